@@ -1,0 +1,1 @@
+"""Each workload beside its peer. A module's `comparisons()` yields its rows."""

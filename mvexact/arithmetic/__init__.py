@@ -1,0 +1,1 @@
+"""Float, rational and symbolic numbers: convert, compare, solve."""

@@ -1,0 +1,48 @@
+"""How inner loops are compiled, cached and spread over threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Error-free transformations need every operation rounded exactly as written.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, release the GIL, and cache on disk."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        # Neither the install nor the user's cache folder can be written.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A small piece of a kernel. Python cannot call it."""
+    compile_inline = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(Function, compile_inline(function))
+
+
+def thread_count() -> int:
+    """The cores at hand, or `NUMBA_NUM_THREADS` if that is set."""
+    return int(os.environ.get("NUMBA_NUM_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` on all cores. Plain threads, unlike Numba's pool, survive a fork and nest safely."""
+    items = list(items)
+    workers = min(thread_count(), len(items))
+    if workers <= 1:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

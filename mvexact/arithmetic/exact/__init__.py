@@ -1,0 +1,1 @@
+"""Rationals and rational functions, on FLINT."""

@@ -1,0 +1,1 @@
+"""Float models: double-double numbers that carry a guaranteed error radius."""

@@ -1,0 +1,167 @@
+"""Gaussian elimination that never subtracts (Grassmann, Taksar and Heyman), blocked on BLAS.
+
+The matrix I − γP is held as its off-diagonal entries, all ≤ 0, and a last column with minus each
+row's sum. A pivot is rebuilt from the rest of its row, so no step cancels, and every entry of the
+inverse keeps its relative accuracy however ill-conditioned the matrix is.
+"""
+
+from ctypes import CFUNCTYPE, byref, c_char_p, c_double, c_int, c_void_p
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.compiled import inlined, kernel
+from mvexact.arithmetic.floating.balls import U, add_in_any_order, fma
+from mvexact.arithmetic.systems import Floats, Mask
+
+UNBLOCKED_STATES = 96
+
+
+def _panel_width(states: int) -> int:
+    return states if states <= UNBLOCKED_STATES else min(max(states // 128 * 8, 32), 96)
+
+
+def relative_error(states: int) -> float:
+    """A bound on |computed − true| / (A⁻¹|b|) in each entry of a solve; see docs/accuracy.md."""
+    width = _panel_width(states)
+    pivot_roundings = states + 4 + (width * width if width < states else 0)
+    return 4 * (states + 4) ** 2 * pivot_roundings * U
+
+
+def factorize(matrices: Floats, discount: float, slack: float, stopped: Mask) -> Floats:
+    """L and U of I − γP for each (S, S) matrix P, packed in (S, S + 1) arrays."""
+    states = matrices.shape[1]
+    width = _panel_width(states)
+    factors = _assemble(matrices, discount, slack, stopped)
+    for start in range(0, states, width):
+        stop = min(start + width, states)
+        _eliminate_block(factors, start, stop)
+        if stop < states:
+            for matrix in factors:
+                _update_rest(matrix, start, stop)
+    return factors
+
+
+@kernel
+def _assemble(matrices: Floats, discount: float, slack: float, stopped: Mask) -> Floats:
+    members, states, _ = matrices.shape
+    factors = np.empty((members, states, states + 1))
+    for member in range(members):
+        for i in range(states):
+            scale = 0.0 if stopped[i] else -discount
+            for j in range(states):
+                factors[member, i, j] = scale * matrices[member, i, j]
+            factors[member, i, states] = -1.0 if stopped[i] else -slack
+    return factors
+
+
+@inlined
+def _sum(matrix: Floats, row: int, start: int, stop: int) -> float:
+    total = 0.0
+    for j in range(stop - start):
+        total = add_in_any_order(total, matrix[np.uint64(row), np.uint64(start + j)])
+    return total
+
+
+@kernel
+def _eliminate_block(factors: Floats, start: int, stop: int) -> None:
+    """Factor one diagonal block, counting all that lies to its right as slack."""
+    beyond = np.empty(stop - start)
+    for member in range(len(factors)):
+        matrix = factors[member]
+        for i in range(start, stop):
+            beyond[i - start] = _sum(matrix, i, stop, matrix.shape[1])
+        for k in range(start, stop):
+            pivot = -(beyond[k - start] + _sum(matrix, k, k + 1, stop))
+            matrix[k, k] = pivot
+            for i in range(k + 1, stop):
+                if matrix[i, k] != 0:
+                    multiplier = matrix[i, k] / pivot
+                    matrix[i, k] = multiplier
+                    beyond[i - start] -= multiplier * beyond[k - start]
+                    row, source = np.uint64(i), np.uint64(k)
+                    for offset in range(stop - k - 1):
+                        j = np.uint64(k + 1 + offset)
+                        matrix[row, j] = fma(-multiplier, matrix[source, j], matrix[row, j])
+
+
+@cache
+def _blas(name: str, flags: int, pointers: int) -> Any:
+    """SciPy's BLAS by address, since its Python wrappers would copy each strided block."""
+    from numba.extending import get_cython_function_address
+
+    prototype = CFUNCTYPE(None, *[c_char_p] * flags, *[c_void_p] * pointers)
+    return prototype(get_cython_function_address("scipy.linalg.cython_blas", name))
+
+
+def _update_rest(matrix: Floats, start: int, stop: int) -> None:
+    """Finish the block's rows and columns, and add its effect to the trailing matrix."""
+    states, stride = matrix.shape
+    origin = matrix.ctypes.data
+    diagonal, right, below, rest = (
+        origin + 8 * (row * stride + column) for row in (start, stop) for column in (start, stop)
+    )
+    width, rows, columns, lead = (
+        byref(c_int(count)) for count in (stop - start, states - stop, stride - stop, stride)
+    )
+    one, minus_one = byref(c_double(1)), byref(c_double(-1))
+    solve, product = _blas("dtrsm", 4, 7), _blas("dgemm", 2, 11)
+    # BLAS reads columns first, so it sees every block transposed.
+    solve(b"R", b"U", b"N", b"U", columns, width, one, diagonal, lead, right, lead)
+    solve(b"L", b"L", b"N", b"N", width, rows, one, diagonal, lead, below, lead)
+    product(b"N", b"N", columns, rows, width, minus_one, right, lead, below, lead, one, rest, lead)
+
+
+@inlined
+def _gather(matrix: Floats, i: int, start: int, count: int, x: Floats, y: Floats) -> None:
+    x_total = y_total = 0.0
+    for offset in range(count):
+        j = np.uint64(start + offset)
+        x_total = add_in_any_order(x_total, matrix[np.uint64(i), j] * x[j])
+        y_total = add_in_any_order(y_total, matrix[np.uint64(i), j] * y[j])
+    x[i] -= x_total
+    y[i] -= y_total
+
+
+@inlined
+def _spread(matrix: Floats, i: int, start: int, count: int, x: Floats, y: Floats) -> None:
+    x_here, y_here = -x[i], -y[i]
+    for offset in range(count):
+        j = np.uint64(start + offset)
+        x[j] = fma(matrix[np.uint64(i), j], x_here, x[j])
+        y[j] = fma(matrix[np.uint64(i), j], y_here, y[j])
+
+
+@kernel
+def substitute(
+    factors: Floats, left: bool, residual: Floats, accuracy: float
+) -> tuple[Floats, Floats]:
+    """Solve for each vector of balls in floats, and bound each entry's error in the same sweep.
+
+    The inverse has no negative entry, so it maps a bound on the input to one on the output.
+    """
+    members, states, _ = factors.shape
+    vectors = residual.shape[1] // states
+    steps, errors = np.empty((vectors, states)), np.empty((vectors, states))
+    for vector in range(vectors):
+        matrix, x, y = factors[vector // (vectors // members)], steps[vector], errors[vector]
+        for i in range(states):
+            index = vector * states + i
+            x[i] = residual[0, index]
+            y[i] = ((accuracy + U) * abs(x[i]) + residual[2, index]) * (1 + 2 * accuracy)
+        if left:
+            for i in range(states):
+                x[i] /= matrix[i, i]
+                y[i] /= matrix[i, i]
+                _spread(matrix, i, i + 1, states - i - 1, x, y)
+            for i in range(states - 1, 0, -1):
+                _spread(matrix, i, 0, i, x, y)
+        else:
+            for i in range(1, states):
+                _gather(matrix, i, 0, i, x, y)
+            for i in range(states - 1, -1, -1):
+                _gather(matrix, i, i + 1, states - i - 1, x, y)
+                x[i] /= matrix[i, i]
+                y[i] /= matrix[i, i]
+    return steps, errors

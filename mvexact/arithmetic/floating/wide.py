@@ -1,0 +1,185 @@
+"""Arrays of double-double numbers, each with a guaranteed error radius."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mvexact.arithmetic.floating import wide_kernels
+from mvexact.arithmetic.floating.balls import Ball
+from mvexact.arithmetic.floating.wide_kernels import ADD, DIVIDE, MULTIPLY, SUBTRACT
+from mvexact.arithmetic.systems import Array, Floats
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+def _operator(operation: int, reflected: bool = False) -> Callable[["Wide", Any], "Wide"]:
+    def apply(left: "Wide", right: Any) -> "Wide":
+        if type(right) is not Wide:
+            right = Wide.of(right)
+        if reflected:
+            left, right = right, left
+        shape, size, left_repeat, right_repeat = _broadcast_plan(left.shape, right.shape)
+        if not left_repeat:
+            left = left.rearranged(lambda part: np.broadcast_to(part, shape))
+        if not right_repeat:
+            right = right.rearranged(lambda part: np.broadcast_to(part, shape))
+        balls = wide_kernels.elementwise(
+            operation, left.balls, left_repeat, right.balls, right_repeat, size
+        )
+        return Wide(balls, shape)
+
+    return apply
+
+
+class Wide:
+    """An immutable array in which each true value lies within `radius` of `high + low`.
+
+    >>> third = Wide.of(1) / 3
+    >>> bool(abs((3 * third - 1).high) <= (3 * third - 1).radius < 1e-30)
+    True
+    """
+
+    __slots__ = ("balls", "shape")
+    __array_ufunc__ = None  # so that `ndarray * Wide` comes here
+
+    def __init__(self, balls: Floats, shape: Shape) -> None:
+        self.balls = balls
+        self.shape = shape
+
+    @staticmethod
+    def of(values: Any) -> "Wide":
+        """Floats, integers or a mask, exactly."""
+        if type(values) is int and abs(values) > 2**53:
+            high = float(values)
+            rest = float(values - int(high))
+            return Wide(np.array([[high], [rest], [abs(rest) * 2.0**-52]]), ())
+        array = np.asarray(values)
+        balls = np.zeros((3, array.size))
+        balls[0] = array.ravel()
+        return Wide(balls, array.shape)
+
+    @staticmethod
+    def from_parts(parts: Sequence[Array]) -> "Wide":
+        """From the high parts, the low parts and the radii."""
+        return Wide(np.array(parts, order="C").reshape(3, -1), np.shape(parts[0]))
+
+    @property
+    def parts(self) -> Floats:
+        return self.balls.reshape(3, *self.shape)
+
+    @property
+    def high(self) -> Floats:
+        """The nearest floats."""
+        return self.balls[0, :].reshape(self.shape)
+
+    @property
+    def radius(self) -> Floats:
+        return self.balls[2, :].reshape(self.shape)
+
+    @property
+    def ball(self) -> Ball:
+        """A scalar's high part, low part and radius."""
+        high, low, radius = self.balls.ravel().tolist()
+        return high, low, radius
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> "Wide":
+        return self.rearranged(np.transpose)
+
+    def rearranged(self, move: Callable[[Array], Array]) -> "Wide":
+        """Apply a function that only selects, copies or moves entries."""
+        parts = self.parts
+        return Wide.from_parts([move(parts[index, ...]) for index in range(3)])
+
+    def transpose(self, *axes: int) -> "Wide":
+        return self.rearranged(lambda part: part.transpose(*axes))
+
+    def reshape(self, *shape: Any) -> "Wide":
+        return Wide(self.balls, self.balls[0].reshape(*shape).shape)
+
+    def sum(self, axis: int | None = None) -> "Wide":
+        if axis is None:
+            return self.reshape(-1).sum(0)
+        shape, outer, count, inner = _sum_plan(self.shape, axis)
+        return Wide(wide_kernels.sum_middle(self.balls, outer, count, inner), shape)
+
+    def rounded(
+        self, members: int, tolerance: float, natural_size: float, entrywise: bool
+    ) -> tuple[Any, Floats, int]:
+        """Floats; each member's error bound, negated if it is too wide; and how many are."""
+        floats, bounds, short = wide_kernels.round_and_judge(
+            self.balls, members, tolerance, natural_size, entrywise
+        )
+        return floats.reshape(self.shape) if self.shape else float(floats[0]), bounds, short
+
+    def __getitem__(self, key: Any) -> "Wide":
+        return self.rearranged(lambda part: part[key])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Wide number has no truth value; compare .high and .radius")
+
+    __add__ = __radd__ = _operator(ADD)
+    __mul__ = __rmul__ = _operator(MULTIPLY)
+    __sub__, __rsub__ = _operator(SUBTRACT), _operator(SUBTRACT, reflected=True)
+    __truediv__, __rtruediv__ = _operator(DIVIDE), _operator(DIVIDE, reflected=True)
+
+    def __neg__(self) -> "Wide":
+        return Wide(self.balls * [[-1.0], [-1.0], [1.0]], self.shape)
+
+    def __pow__(self, exponent: int) -> "Wide":
+        if exponent < 0:
+            return 1 / self**-exponent
+        if exponent <= 1:
+            return self if exponent else Wide.of(np.ones(self.shape))
+        half = self ** (exponent // 2)
+        return half * half * self if exponent % 2 else half * half
+
+    def __matmul__(self, other: Any) -> "Wide":
+        """(..., n) times a vector or an (n, m) matrix."""
+        right = other if type(other) is Wide else Wide.of(other)
+        if right.ndim > 2 or self.shape[-1] != right.shape[0]:
+            raise ValueError(f"cannot multiply shapes {self.shape} and {right.shape}")
+        if right.ndim == 1:
+            return (self * right).sum(-1)
+        leading = self.shape[:-1]
+        balls = wide_kernels.matrix_product(self.balls, right.balls, prod(leading), *right.shape)
+        return Wide(balls, (*leading, right.shape[1]))
+
+    def __rmatmul__(self, other: Any) -> "Wide":
+        return Wide.of(other) @ self
+
+    def __repr__(self) -> str:
+        return f"Wide({self.high!r} ± {self.radius.max(initial=0):.1e})"
+
+
+@lru_cache(maxsize=1024)
+def _broadcast_plan(left: Shape, right: Shape) -> tuple[Shape, int, int, int]:
+    shape = np.broadcast_shapes(left, right)
+    return shape, prod(shape), _repeat(left, shape), _repeat(right, shape)
+
+
+def _repeat(operand: Shape, shape: Shape) -> int:
+    """How often to repeat each entry before tiling; 0 if that cannot give the broadcast."""
+    padded = (1,) * (len(shape) - len(operand)) + operand
+    real_axes = [axis for axis, length in enumerate(padded) if length != 1]
+    if not real_axes:
+        return prod(shape)
+    start, stop = real_axes[0], real_axes[-1] + 1
+    return prod(shape[stop:]) if padded[start:stop] == shape[start:stop] else 0
+
+
+@lru_cache(maxsize=1024)
+def _sum_plan(shape: Shape, axis: int) -> tuple[Shape, int, int, int]:
+    axis = range(len(shape))[axis]
+    before, after = shape[:axis], shape[axis + 1 :]
+    return before + after, prod(before), shape[axis], prod(after)

@@ -1,0 +1,258 @@
+"""The three number systems, and the one place where users' numbers enter them.
+
+A *stored* array is what users pass and get back: float64, or objects that are all `Fraction` or
+all SymPy expressions.
+"""
+
+import math
+import re
+import reprlib
+import sys
+from collections.abc import Callable
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from numbers import Integral, Rational, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvexact.errors import InvalidArgument
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Scalar: TypeAlias = Any
+Place: TypeAlias = str | Callable[[tuple[int, ...]], str]
+"""An array's name, or a function that names the entry at an index."""
+
+MAX_DIGITS = 4000
+MAX_MEANT_DENOMINATOR = 10_000
+_NUMBER = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE](?P<exponent>[+-]?\d+))?)")
+
+
+class System(Enum):
+    """How a model holds its numbers."""
+
+    FLOAT = "float"
+    EXACT = "exact"
+    SYMBOLIC = "symbolic"
+
+    def convert(self, values: Any, place: Place, *, literal: bool = False) -> Array:
+        """A new stored array of finite numbers.
+
+        A float enters an exact or symbolic system as the number that was `meant`, or as its
+        binary value if `literal`.
+
+        >>> System.EXACT.convert([0.1, "1/3"], "rewards").tolist()
+        [Fraction(1, 10), Fraction(1, 3)]
+        """
+        array = as_array(values, place if isinstance(place, str) else "the input")
+        if array.dtype == object:
+            if self is System.FLOAT and set(map(type, array.flat)) <= {float}:
+                return self.convert(array.astype(float), place)
+            return self._convert_each(array, place, literal)
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            index = first_index(~np.isfinite(array))
+            raise InvalidArgument(
+                f"{describe(place, index)} is {array[index]}; it must be a finite number."
+            )
+        if self is System.FLOAT:
+            return np.array(array, dtype=np.float64, order="C")
+        distinct, inverse = np.unique(array, return_inverse=True)
+        converted = self._convert_each(distinct, place, literal)
+        return converted[inverse.ravel()].reshape(array.shape)
+
+    def scalar(self, value: Any, name: str, *, literal: bool = False) -> Scalar:
+        """One stored number."""
+        try:
+            number = _read(value)
+            if self is System.FLOAT:
+                return _to_float(number)
+            if isinstance(number, float):
+                number = Fraction(number) if literal else meant(number)
+            if self is System.SYMBOLIC:
+                return _to_expression(number)
+            if not isinstance(number, Fraction):
+                raise ValueError("a symbol has no exact value; substitute a number for it")
+        except ValueError as error:
+            raise InvalidArgument(f"{name} is {show(value)}: {error}.") from None
+        return number
+
+    def _convert_each(self, array: Array, place: Place, literal: bool) -> Array:
+        result = np.empty(array.size, dtype=np.float64 if self is System.FLOAT else object)
+        for position, value in enumerate(array.flat):
+            try:
+                result[position] = self.scalar(value, "", literal=literal)
+            except InvalidArgument as error:
+                index = tuple(map(int, np.unravel_index(position, array.shape)))
+                raise InvalidArgument(f"{describe(place, index)}{error}") from None
+        return result.reshape(array.shape)
+
+    def zeros(self, shape: int | tuple[int, ...]) -> Array:
+        """A stored array of zeros."""
+        if self is System.FLOAT:
+            return np.zeros(shape)
+        return np.full(shape, self.scalar(0, "zero"), dtype=object)
+
+
+def as_array(values: Any, name: str) -> Array:
+    """An array of real numbers or of objects, with no entry changed. It may not be a copy."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            array = np.array(values, dtype=object)
+    except (ValueError, TypeError):
+        raise InvalidArgument(
+            f"{name} is not a rectangular array of numbers: {show(values)}. "
+            "Give every row the same length."
+        ) from None
+    return array
+
+
+def systems_in(values: Any) -> set[System]:
+    """The systems that these entries ask for. Integers ask for none."""
+    if type(values) is float:
+        return {System.FLOAT}
+    array = as_array(values, "the input")
+    if array.dtype != object:
+        return {System.FLOAT} if array.dtype.kind == "f" else set()
+    found = set()
+    for value in {type(value): value for value in array.flat}.values():
+        if isinstance(value, float | np.floating) or getattr(value, "is_Float", False):
+            found.add(System.FLOAT)
+        elif _is_expression(value) and not value.is_Rational:
+            found.add(System.SYMBOLIC)
+        elif not isinstance(value, int | np.integer | np.bool_):
+            found.add(System.EXACT)
+    return found
+
+
+def has_symbols(*arguments: Any) -> bool:
+    """Whether any entry of any argument makes a computation symbolic."""
+    return "sympy" in sys.modules and any(
+        System.SYMBOLIC in systems_in(argument) for argument in arguments if argument is not None
+    )
+
+
+def parse_number(text: str) -> Fraction:
+    """Read an integer, a decimal or a fraction exactly; raise ValueError with the reason.
+
+    >>> parse_number("2.5e-1")
+    Fraction(1, 4)
+    """
+    text = text.strip()
+    match = _NUMBER.fullmatch(text) if len(text) <= MAX_DIGITS else None
+    if match is None:
+        raise ValueError(f"write a number such as 0.9, 1e-3 or 9/10, in {MAX_DIGITS} characters")
+    if abs(int(match["exponent"] or 0)) > MAX_DIGITS:
+        raise ValueError(f"exponents are limited to ±{MAX_DIGITS}; rescale it")
+    try:
+        return Fraction(text)
+    except ZeroDivisionError:
+        raise ValueError("its denominator must not be 0") from None
+
+
+def meant(number: float) -> Fraction:
+    """The simple fraction within 4 ulps of a float, or else its shortest decimal.
+
+    >>> meant(0.33333333333333337), meant(0.123456789)
+    (Fraction(1, 3), Fraction(123456789, 1000000000))
+    """
+    binary = Fraction(number)
+    simple = binary.limit_denominator(MAX_MEANT_DENOMINATOR)
+    if simple and abs(simple - binary) <= 4 * Fraction(math.ulp(number)):
+        return simple
+    return Fraction(repr(number))
+
+
+def provably(compare: Callable[[Any], Any], stored: Array) -> Mask:
+    """Where a comparison such as `lambda p: p < 0` surely holds, whatever the symbols stand for."""
+    if stored.dtype != object:
+        return np.asarray(compare(stored))
+    # An undecided SymPy relation refuses bool(), but is never equal to True.
+    holds = [compare(value) == True for value in stored.flat]  # noqa: E712
+    return np.array(holds, dtype=bool).reshape(stored.shape)
+
+
+def first_index(mask: Mask) -> tuple[int, ...]:
+    """The index of the first true entry."""
+    return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
+
+
+def describe(place: Place, index: tuple[int, ...]) -> str:
+    """Name one entry of an array for an error message."""
+    if not isinstance(place, str):
+        return place(index)
+    return f"{place}[{', '.join(map(str, index))}]" if index else place
+
+
+def show(value: Any) -> str:
+    """A user's value, cut to fit in an error message."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    try:
+        text = str(value) if isinstance(value, Fraction) else reprlib.repr(value)
+    except ValueError:
+        return "a number of thousands of digits"
+    return text if len(text) <= 60 else f"{text[:28]}...{text[-28:]}"
+
+
+def frozen(array: Array) -> Array:
+    """The same array, made read-only."""
+    array.setflags(write=False)
+    return array
+
+
+def _is_expression(value: Any) -> bool:
+    return "sympy" in sys.modules and isinstance(value, sys.modules["sympy"].Expr)
+
+
+def _read(value: Any) -> Any:
+    """A finite float, a Fraction or a SymPy expression."""
+    if type(value) is Fraction:
+        return value
+    if isinstance(value, float) or getattr(value, "is_Float", False):
+        if not math.isfinite(value):
+            raise ValueError("it must be a finite number")
+        return float(value)
+    if isinstance(value, Integral | np.bool_):
+        return Fraction(int(value))
+    if isinstance(value, Rational):
+        return Fraction(int(value.numerator), int(value.denominator))
+    if isinstance(value, str | Decimal):
+        return parse_number(str(value))
+    if _is_expression(value):
+        return value
+    if isinstance(value, Real):
+        return _read(float(value))
+    if getattr(value, "shape", None) == () and hasattr(value, "item") and np.isrealobj(value):
+        return _read(value.item())
+    raise ValueError('it must be a real number, a string such as "9/10" or a SymPy expression')
+
+
+def _to_float(number: Any) -> float:
+    if type(number) is float:
+        return number
+    try:
+        rounded = float(number)
+    except OverflowError:
+        rounded = math.inf
+    except TypeError:
+        raise ValueError("a symbol has no float value; substitute a number for it") from None
+    if not math.isfinite(rounded) or (rounded == 0 and number != 0):
+        raise ValueError("it is outside the range of floats; rescale it or use exact numbers")
+    return rounded
+
+
+def _to_expression(number: Any) -> Any:
+    import sympy
+
+    if isinstance(number, Fraction):
+        return sympy.Rational(number.numerator, number.denominator)
+    if number.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo, sympy.I):
+        raise ValueError("it must be finite and real")
+    return number.xreplace(
+        {atom: _to_expression(meant(float(atom))) for atom in number.atoms(sympy.Float)}
+    )

@@ -1,0 +1,1 @@
+"""Models, policies, features and their validation."""

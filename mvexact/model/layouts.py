@@ -1,0 +1,193 @@
+"""From the arrays and nested lists that users hold to an outcome table, numbers untouched."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Mask, System, as_array, first_index, show
+from mvexact.errors import InvalidModel
+from mvexact.model.table import OutcomeTable, offsets_from, require_size
+
+
+def is_scipy_sparse(value: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
+def table_from_arrays(
+    transitions: Any, rewards: Any, available: Any, system: System
+) -> tuple[OutcomeTable, Mask]:
+    """The outcomes of (S, A, S) or sparse (S·A, S) transitions, and the available actions."""
+    table = (
+        _sparse_rows(transitions)
+        if is_scipy_sparse(transitions)
+        else _dense_rows(transitions, system)
+    )
+    shape, offsets, probability, next_state = table
+    allowed = _read_available(available, shape)
+    counts = np.diff(offsets)
+    reward = _outcome_rewards(rewards, allowed, counts, next_state, system)
+    ended = np.zeros(len(reward), dtype=bool)
+    outcomes = OutcomeTable(shape, offsets, probability, next_state, reward, ended)
+    return outcomes.select(np.repeat(allowed.ravel(), counts)), allowed
+
+
+def _dense_rows(transitions: Array, system: System) -> tuple[tuple[int, int], Array, Array, Array]:
+    if (
+        transitions.ndim != 3
+        or transitions.shape[0] != transitions.shape[2]
+        or not transitions.size
+    ):
+        raise InvalidModel(
+            f"transitions has shape {transitions.shape}; it must be (states, actions, states). "
+            "For (actions, states, states) use from_mdptoolbox; for a chain P pass P[:, None]."
+        )
+    if transitions.dtype == object:
+        transitions = system.convert(transitions, "transitions")
+    states, actions, _ = transitions.shape
+    possible = transitions != 0
+    next_state = np.broadcast_to(np.arange(states, dtype=np.int32), possible.shape)[possible]
+    offsets = offsets_from(np.count_nonzero(possible, axis=2).ravel())
+    return (states, actions), offsets, transitions[possible], next_state
+
+
+def _sparse_rows(transitions: Any) -> tuple[tuple[int, int], Array, Array, Array]:
+    shape = transitions.shape
+    if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
+        raise InvalidModel(
+            f"sparse transitions has shape {shape}; it must be (states * actions, states), "
+            "with state s and action a in row s * actions + a."
+        )
+    pairs = shape[1], shape[0] // shape[1]
+    require_size(pairs, transitions.nnz)
+    rows = transitions.tocsr()
+    return (
+        pairs,
+        rows.indptr.astype(np.int64),
+        rows.data[: rows.nnz],
+        rows.indices[: rows.nnz].astype(np.int32),
+    )
+
+
+def _read_available(available: Any, shape: tuple[int, int]) -> Mask:
+    if available is None:
+        return np.ones(shape, dtype=bool)
+    mask = as_array(available, "available")
+    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
+        raise InvalidModel(
+            f"available is {show(available)}, of shape {mask.shape}; "
+            f"it must hold True or False in shape {shape}."
+        )
+    return mask.astype(bool)
+
+
+def _outcome_rewards(
+    rewards: Any, allowed: Mask, counts: Array, next_state: Array, system: System
+) -> Array:
+    states, actions = allowed.shape
+    if is_scipy_sparse(rewards) and rewards.shape == (states * actions, states):
+        pairs = np.repeat(np.arange(len(counts)), counts)
+        return np.asarray(rewards.tocsr()[pairs, next_state]).ravel()
+    shapes = [(states,), (states, actions), (states, actions, states)]
+    if is_scipy_sparse(rewards) or rewards.shape not in shapes:
+        raise InvalidModel(
+            f"rewards has shape {rewards.shape}; it must be {shapes[0]}, {shapes[1]} or "
+            f"{shapes[2]}, or sparse and shaped as the sparse transitions."
+        )
+    if rewards.ndim > 1 and not allowed.all():
+        rewards = rewards.copy()
+        rewards[~allowed] = 0
+    if rewards.dtype.kind == "f" and np.isneginf(rewards).any():
+        raise InvalidModel(
+            f"rewards{list(first_index(np.isneginf(rewards)))} is -inf. "
+            "To rule an action out, pass available=, or use from_quantecon."
+        )
+    rewards = system.convert(rewards, "rewards")
+    if rewards.ndim == 3:
+        return np.asarray(
+            rewards.reshape(-1, states)[np.repeat(np.arange(len(counts)), counts), next_state]
+        )
+    return np.repeat(np.broadcast_to(rewards.reshape(states, -1), allowed.shape).ravel(), counts)
+
+
+def table_from_nested(
+    nested: Any, states: Sequence[Hashable] | None, actions: Sequence[Hashable] | None
+) -> tuple[OutcomeTable, Sequence[Hashable] | None, Sequence[Hashable] | None]:
+    """The outcomes of `nested[s][a]`, and the labels. Mappings go by label, lists by position."""
+    by_state = _items(nested, "the table")
+    by_action = [_items(row, f"table[{show(state)}]") for state, row in by_state]
+    state_keys, states = _keys([nested], [by_state], states)
+    action_keys, actions = _keys([row for _, row in by_state], by_action, actions)
+    rows = []
+    for (state, _), choices in zip(by_state, by_action, strict=True):
+        for action, outcomes in choices:
+            if outcomes is not None and not _is_list(outcomes):
+                raise _not_an_outcome(state, action, outcomes)
+            for outcome in () if outcomes is None else outcomes:
+                if not _is_list(outcome) or len(outcome) not in (3, 4):
+                    raise _not_an_outcome(state, action, outcome)
+                probability, successor, reward, terminated = (*outcome, False)[:4]
+                if not isinstance(terminated, bool | np.bool_ | Integral) or terminated not in (
+                    0,
+                    1,
+                ):
+                    raise _not_an_outcome(state, action, outcome)
+                try:
+                    where = state_keys[state], action_keys[action], state_keys[successor]
+                except (KeyError, TypeError):
+                    raise InvalidModel(
+                        f"table[{show(state)}][{show(action)}] has the outcome {show(outcome)}, "
+                        "whose state, action or next state is not in the model. Add it."
+                    ) from None
+                rows.append((*where, probability, reward, terminated))
+    if not rows:
+        raise InvalidModel("the table has no outcomes; give each state at least one action.")
+    state, action, successor, probability, reward, ended = zip(*rows, strict=True)
+    table = OutcomeTable.from_rows(
+        (len(state_keys), len(action_keys)),
+        np.array(state),
+        np.array(action),
+        np.fromiter(probability, dtype=object),
+        np.array(successor),
+        np.fromiter(reward, dtype=object),
+        np.array(ended, dtype=bool),
+    )
+    return table, states, actions
+
+
+def _is_list(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, tuple | list | Sequence) and not isinstance(value, str | bytes)
+
+
+def _items(container: Any, name: str) -> list[tuple[Any, Any]]:
+    if isinstance(container, Mapping):
+        return list(container.items())
+    if not _is_list(container):
+        raise InvalidModel(f"{name} is {show(container)}; it must be a list or a dict.")
+    return list(enumerate(container))
+
+
+def _keys(
+    containers: list[Any], items: list[list[tuple[Any, Any]]], labels: Sequence[Hashable] | None
+) -> tuple[dict[Any, int], Sequence[Hashable] | None]:
+    """Each key's position, and the labels: as given, else sorted numbers, else first seen first."""
+    keys = list(dict.fromkeys(key for pairs in items for key, _ in pairs))
+    if all(isinstance(key, Integral) for key in keys):
+        keys.sort()
+    if any(isinstance(container, Mapping) for container in containers):
+        if labels is None:
+            labels = keys
+        elif isinstance(labels, Sequence | np.ndarray) and all(key in labels for key in keys[:1]):
+            keys = list(labels)
+    return {key: position for position, key in enumerate(keys)}, labels
+
+
+def _not_an_outcome(state: Any, action: Any, value: Any) -> InvalidModel:
+    return InvalidModel(
+        f"table[{show(state)}][{show(action)}] holds {show(value)}; it must be a list of "
+        "(probability, next state, reward, terminated), with terminated True or False."
+    )

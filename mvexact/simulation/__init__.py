@@ -1,0 +1,1 @@
+"""The compiled sampler, and the Gymnasium environment over it."""

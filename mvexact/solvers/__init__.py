@@ -1,0 +1,1 @@
+"""Closed forms: values, distributions, projections, gradients, risk and control."""

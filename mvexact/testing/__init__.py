@@ -1,0 +1,1 @@
+"""The oracle for other people's code."""

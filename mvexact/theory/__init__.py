@@ -1,0 +1,1 @@
+"""The claims, their bounds, and exact sampling errors."""
