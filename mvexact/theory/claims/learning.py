@@ -1,0 +1,5 @@
+"""The claims about learning."""
+
+from mvexact.theory.claims.record import Claim
+
+ROWS: tuple[Claim, ...] = ()

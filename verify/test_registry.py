@@ -1,0 +1,48 @@
+"""Every row of the registry has the tests that its verdict and tightness call for."""
+
+from collections import defaultdict
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from mvexact.theory.claims import CLAIMS, Tightness, Verdict, evaluation, learning
+
+
+@pytest.fixture(scope="module")
+def marked():
+    """mark -> the claims that some test in verify/ names in it, whichever tests were selected."""
+    names = defaultdict(set)
+    for path in Path(__file__).parent.glob("test_*.py"):
+        for name, test in vars(import_module(f"verify.{path.stem}")).items():
+            for mark in getattr(test, "pytestmark", []) if name.startswith("test_") else []:
+                if mark.name in ("claim", "counterexample", "tightening"):
+                    names[mark.name].update(mark.args)
+    return names
+
+
+def named(condition):
+    return {name for name, claim in CLAIMS.items() if condition(claim)}
+
+
+def test_names_are_distinct():
+    assert len(CLAIMS) == len(evaluation.ROWS) + len(learning.ROWS)
+
+
+def test_every_claim_is_tested_or_cited(marked):
+    assert marked["claim"] == named(lambda claim: claim.verdict is not Verdict.CITED)
+    assert marked["claim"] == named(lambda claim: claim.methods)
+
+
+def test_every_false_claim_has_a_counterexample(marked):
+    assert named(lambda claim: claim.verdict is Verdict.FALSE) <= marked["counterexample"]
+    assert marked["counterexample"] <= CLAIMS.keys()
+
+
+def test_every_attained_bound_has_a_tightening_test(marked):
+    assert marked["tightening"] == named(lambda claim: claim.tightness is Tightness.ATTAINED)
+
+
+def test_whatever_does_not_simply_hold_has_a_note():
+    doubtful = named(lambda c: c.verdict is not Verdict.HOLDS or c.tightness is Tightness.LOOSE)
+    assert doubtful <= named(lambda claim: claim.note)
