@@ -1,0 +1,193 @@
+"""Models on which the textbook formulas lose their digits in float64."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Scalar
+from mvexact.model.mdp import MDP
+from mvexact.model.table import Outcome
+from mvexact.solvers.evaluation import evaluate
+from mvexact.testing.blueprints import Blueprint, Kind, Rows, normalised
+
+DISCOUNTS = (0.9, 0.0, 0.99, *(1 - 10.0**-k for k in (5, 6, 8, 9, 10, 12, 14)), 1 - 2.0**-53)
+OFFSETS = (0, 0, 10**8, -(10**8))
+LOGIT_GAPS = (40, 600)
+LONGEST_CHAIN = 81
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a family works from. The families that are long chains have `length` states."""
+
+    kind: Kind
+    blueprint: Blueprint
+    discount: float
+    length: int
+
+    def rows(self, structure: str, *, termination: bool = False) -> Rows:
+        termination &= self.kind.termination
+        kind = replace(self.kind, structure=structure, termination=termination)
+        return normalised(kind.rows(self.blueprint))
+
+    def chain(self, row: Callable[[int], list[Outcome]], length: int) -> Rows:
+        """All actions alike."""
+        return normalised([[row(s)] * self.blueprint.n_actions for s in range(length)])
+
+
+@dataclass(frozen=True)
+class Family:
+    rows: Callable[[Draft], Rows]
+    min_states: int = 1
+    takes_offset: bool = True
+    max_discount: float = 1.0
+
+
+def hostile_model(draft: Draft, family: Family, offset: int) -> MDP:
+    rows = family.rows(draft)
+    if family.takes_offset:
+        rows = _paying(rows, lambda s, row, outcome: outcome.reward + offset)
+    mdp = replace(draft.kind, exact=False).model(rows, draft.discount, draft.blueprint)
+    return mdp.exact(literal=True) if draft.kind.exact else mdp
+
+
+def _each_row(rows: Rows, change: Callable[[int, list[Outcome]], list[Outcome]]) -> Rows:
+    return [[row and change(s, row) for row in choices] for s, choices in enumerate(rows)]
+
+
+def _paying(rows: Rows, reward: Callable[[int, list[Outcome], Outcome], Scalar]) -> Rows:
+    return _each_row(rows, lambda s, row: [o._replace(reward=reward(s, row, o)) for o in row])
+
+
+def _weighted(rows: Rows, weights: Callable[[list[Outcome]], list[Scalar]]) -> Rows:
+    return _each_row(
+        rows,
+        lambda s, row: [o._replace(probability=p) for o, p in zip(row, weights(row), strict=True)],
+    )
+
+
+def _scaled(draft: Draft, factor: float) -> Rows:
+    return _paying(draft.rows("ergodic"), lambda s, row, outcome: outcome.reward * factor)
+
+
+def _coupled(draft: Draft, digits: int) -> Rows:
+    """Two classes that a rare step joins."""
+
+    def leaking(s: int, row: list[Outcome]) -> list[Outcome]:
+        return [*row, Outcome(Fraction(1, 10**digits), int(s % 3 == 0), row[0].reward, False)]
+
+    return normalised(_each_row(draft.rows("reducible"), leaking))
+
+
+def _birth_death(draft: Draft, rare_reward: bool) -> Rows:
+    """The last state has a stationary mass of about 1e-297, and alone pays or alone does not."""
+    last = draft.length - 1
+    up = Fraction(10.0 ** (-297 / last))
+
+    def row(s: int) -> list[Outcome]:
+        reward = int((s == last) == rare_reward)
+        return [
+            Outcome(1, max(s - 1, 0), reward, False),
+            Outcome(up, min(s + 1, last), reward, False),
+        ]
+
+    return draft.chain(row, draft.length)
+
+
+def _haddad_monmege(draft: Draft) -> Rows:
+    """Two arms that fall back to the centre at each step with chance 1/2. One tip pays."""
+    arm = (draft.length - 1) // 2
+
+    def row(s: int) -> list[Outcome]:
+        if s == 0:
+            return [Outcome(3, 1, 0, False), Outcome(1, arm + 1, 0, False)]
+        if s in (arm, 2 * arm) or s > 2 * arm:
+            return [Outcome(1, s, int(s == arm), False)]
+        return [Outcome(1, s + 1, 0, False), Outcome(1, 0, 0, False)]
+
+    return draft.chain(row, draft.length)
+
+
+def _ring(draft: Draft) -> Rows:
+    rows = draft.rows("deterministic")
+    return _each_row(rows, lambda s, row: [row[0]._replace(next_state=(s + 1) % len(rows))])
+
+
+def _alternating(draft: Draft) -> Rows:
+    return _paying(draft.rows("periodic"), lambda s, row, outcome: (-1) ** s)
+
+
+def _offset_class(draft: Draft) -> Rows:
+    return _paying(draft.rows("reducible"), lambda s, row, o: o.reward + 10**8 * (s % 3 == 1))
+
+
+def _zero_gain(draft: Draft) -> Rows:
+    """Mean changes of a potential, which cancel in the long run under every policy."""
+    return _paying(
+        draft.rows("ergodic"), lambda s, row, _: sum(o.probability * o.next_state for o in row) - s
+    )
+
+
+def _shaped(draft: Draft) -> Rows:
+    """Random rewards whose discounted sum is certain."""
+    discount = Fraction(draft.discount)
+    return _paying(draft.rows("ergodic"), lambda s, row, o: 1 + s - discount * o.next_state)
+
+
+def _cancelling_objective(draft: Draft) -> Rows:
+    """Under the uniform policy at λ = 1, η is only the rounding of the rewards."""
+    rows = draft.rows("ergodic")
+    mdp = replace(draft.kind, exact=True).model(rows, Fraction(draft.discount), draft.blueprint)
+    objective = evaluate(mdp, risk_aversion=1).objective
+    return _paying(rows, lambda s, row, outcome: outcome.reward - objective)
+
+
+def _thirds(draft: Draft, third: float) -> Rows:
+    rows = _each_row(draft.rows("any"), lambda s, row: (row * 3)[:3])
+    return _weighted(rows, lambda row: [third] * 3)
+
+
+def _float32_softmax(draft: Draft) -> Rows:
+    def softmax(row: list[Outcome]) -> list[float]:
+        weights = np.exp(np.array([3 * o.probability for o in row], dtype=np.float32))
+        return list(map(float, weights / weights.sum()))
+
+    return _weighted(draft.rows("ergodic"), softmax)
+
+
+def _nearly_certain(draft: Draft, structure: str, gap: int) -> Rows:
+    rare = math.exp(-gap)
+    return _weighted(draft.rows(structure), lambda row: [1.0] + [rare] * (len(row) - 1))
+
+
+FAMILIES = {
+    "plain": Family(lambda draft: draft.rows("any", termination=True)),
+    "tiny rewards": Family(partial(_scaled, factor=1e-150), takes_offset=False),
+    # Any nearer to 1, and second moments leave the range of floats.
+    "huge rewards": Family(
+        partial(_scaled, factor=1e150), takes_offset=False, max_discount=1 - 1e-5
+    ),
+    **{f"coupling 1e-{k}": Family(partial(_coupled, digits=k), 2) for k in (10, 14, 18)},
+    "rare reward": Family(partial(_birth_death, rare_reward=True), 2),
+    "rare loss": Family(partial(_birth_death, rare_reward=False), 2),
+    "ring": Family(_ring),
+    "alternating": Family(_alternating, 2),
+    "reducible": Family(lambda draft: draft.rows("reducible", termination=True), 2),
+    "offset class": Family(_offset_class, 2),
+    "zero gain": Family(_zero_gain, takes_offset=False),
+    "cancelling objective": Family(_cancelling_objective, takes_offset=False),
+    "shaped": Family(_shaped),
+    "thirds": Family(partial(_thirds, third=1 / 3)),
+    "short thirds": Family(partial(_thirds, third=0.333333)),
+    "float32 softmax": Family(_float32_softmax),
+    "Haddad-Monmege": Family(_haddad_monmege, 3),
+    **{
+        f"logit gap {gap}": Family(partial(_nearly_certain, structure="ergodic", gap=gap))
+        for gap in LOGIT_GAPS
+    },
+    "nearly certain classes": Family(partial(_nearly_certain, structure="reducible", gap=200), 2),
+}

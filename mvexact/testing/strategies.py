@@ -1,0 +1,215 @@
+"""Hypothesis strategies. Every example is valid by construction, and none is filtered out."""
+
+import math
+from fractions import Fraction
+from functools import cache
+from random import Random
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from mvexact.arithmetic.systems import Array, Scalar, System
+from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.model.mdp import MDP
+from mvexact.model.table import Outcome
+from mvexact.model.validation import read_choice, read_count, read_discount
+from mvexact.solvers.evaluation import require_model
+from mvexact.testing import blueprints, hostile
+from mvexact.testing.blueprints import Blueprint, Choice, Kind, State, random_blueprint, shares
+
+MAX_PAIRS = 100_000
+POLICY_KINDS = ("any", "positive", "deterministic", "hostile")
+
+# Hypothesis gives an example about 8 kB of choices, so larger things grow from one seed.
+_DRAWN_STATES, _DRAWN_ACTIONS, _DRAWN_ENTRIES = 8, 4, 256
+_SEEDS = st.integers(0, 2**32 - 1)
+_ENTRIES = (0, 1, -1, 2, -2, 3)
+
+
+def mdps(
+    *,
+    min_states: int = 1,
+    max_states: int | None = None,
+    min_actions: int = 1,
+    max_actions: int | None = None,
+    discount: Any = None,
+    rewards: str = "random",
+    termination: bool = True,
+    unavailable_actions: bool = True,
+    structure: str = "any",
+    exact: bool = False,
+) -> st.SearchStrategy[MDP]:
+    """Small models, of up to 4 states and 3 actions unless told otherwise.
+
+    `discount` is a number or a strategy; by default it is one of eight fractions from 0 to 99/100.
+    `rewards` says what a reward may depend on: "state", "action", "transition", or "random" for
+    each outcome on its own. `termination` and `unavailable_actions` allow those, in some models.
+    `structure` is "any", "ergodic", "periodic", "reducible" or "deterministic", and then holds
+    under every policy, or "hostile" for models that defeat float64. At discount 1, every policy
+    of an "any" or "deterministic" model surely ends.
+
+    Examples shrink towards one state with one action that stays and pays 0, at discount 1/2.
+    """
+    kind = Kind(
+        read_choice(rewards, "rewards", blueprints.REWARD_KINDS),
+        bool(termination),
+        bool(unavailable_actions),
+        read_choice(structure, "structure", blueprints.STRUCTURES),
+        bool(exact),
+    )
+    least = 2 if structure in ("periodic", "reducible") else 1
+    usual = hostile.LONGEST_CHAIN if structure == "hostile" else 4
+    states = read_sizes(min_states, max_states, "states", usual, least)
+    actions = read_sizes(min_actions, max_actions, "actions", 3)
+    if states[-1] * actions[-1] > MAX_PAIRS:
+        raise LimitExceeded(
+            f"max_states * max_actions is {states[-1] * actions[-1]:,}; the limit is "
+            f"{MAX_PAIRS:,}. Lower them: small models find the same bugs."
+        )
+    if structure == "hostile":
+        return _hostile_mdps(kind, states, actions, _discounts(discount, hostile.DISCOUNTS))
+    drawn = st.tuples(_discounts(discount, blueprints.DISCOUNTS), _blueprints(states, actions))
+    return drawn.map(lambda parts: kind.build(parts[1], parts[0]))
+
+
+def policies(mdp: MDP, *, kind: str = "any") -> st.SearchStrategy[Array]:
+    """(S, A) probabilities in the model's number system, 0 where an action is unavailable.
+
+    `kind` is "any", "positive" (every available action is taken), "deterministic", or "hostile"
+    (probabilities down to exp(−600)). Examples shrink towards always taking the first available
+    action, or if positive, towards the uniform policy.
+    """
+    require_model(mdp)
+    weights: tuple[Scalar, ...] = {
+        "any": (0, 1, 2, 3),
+        "positive": (1, 2, 3, 7),
+        "deterministic": tuple(range(mdp.n_actions)),
+        "hostile": (0, 1, 2, *(Fraction(math.exp(-gap)) for gap in hostile.LOGIT_GAPS)),
+    }[read_choice(kind, "kind", POLICY_KINDS)]
+    shape = (mdp.n_states, 1) if kind == "deterministic" else mdp.table.shape
+
+    def policy(drawn: Array) -> Array:
+        if kind == "deterministic":
+            drawn = (mdp.available.cumsum(axis=1) - 1) == drawn % mdp.available.sum(1)[:, None]
+        return policy_from(mdp, drawn)
+
+    return arrays(weights, shape).map(policy)
+
+
+def policy_from(mdp: MDP, weights: Array) -> Array:
+    """Probabilities in proportion to the (S, A) rational weights of the available actions."""
+    policy = np.zeros(mdp.table.shape, dtype=object)
+    for s, offered in enumerate(mdp.available):
+        policy[s, offered] = shares(weights[s, offered].tolist())
+    return mdp.system.convert(policy, "policy")
+
+
+def features(
+    mdp: MDP, *, min_features: int = 1, max_features: int | None = None, independent: bool = True
+) -> st.SearchStrategy[Array]:
+    """(S, K) small integers in the model's number system, with up to 3 columns by default.
+
+    The columns are linearly independent, so K ≤ S, unless `independent` is False. Examples shrink
+    towards one feature that marks the first state.
+    """
+    require_model(mdp)
+    size, counts = mdp.n_states, read_sizes(min_features, max_features, "features", 3)
+    if independent:
+        if counts[0] > size:
+            raise InvalidArgument(
+                f"min_features is {counts[0]}, but {size} states have at most {size} independent "
+                "features. Lower it, raise min_states, or pass independent=False."
+            )
+        counts = range(counts[0], min(counts[-1], size) + 1)
+
+    @st.composite
+    def matrices(draw: st.DrawFn) -> Array:
+        count = draw(st.sampled_from(counts))
+        matrix = draw(arrays(_ENTRIES, (size, count)))
+        if independent:
+            # Some `count` rows become a product of two triangles with no 0 on their diagonals.
+            square = matrix[:count]
+            lower = np.tril(square, -1) + np.eye(count, dtype=int)
+            upper = np.triu(square) + np.diag(square.diagonal() == 0)
+            matrix[:count] = lower @ upper
+            matrix = np.roll(matrix, draw(st.integers(0, size - 1)), axis=0)
+        return mdp.system.convert(matrix, "features")
+
+    return matrices()
+
+
+def arrays(entries: tuple[Scalar, ...], shape: tuple[int, ...]) -> st.SearchStrategy[Array]:
+    """Object arrays of these entries, which shrink towards the first."""
+    count = math.prod(shape)
+    flat: st.SearchStrategy[Any] = (
+        st.tuples(*[st.sampled_from(entries)] * count)
+        if count <= _DRAWN_ENTRIES
+        else _SEEDS.map(lambda seed: Random(seed).choices(entries, k=count))
+    )
+    return flat.map(lambda drawn: np.array(drawn, dtype=object).reshape(shape))
+
+
+def read_sizes(low: Any, high: Any, name: str, usual: int, least: int = 1) -> range:
+    """From `min_<name>` to `max_<name>`, which if omitted leaves room above the minimum."""
+    low = max(read_count(low, f"min_{name}"), least)
+    high = max(usual, low + 1) if high is None else read_count(high, f"max_{name}", low)
+    return range(low, high + 1)
+
+
+def _discounts(given: Any, usual: tuple[Scalar, ...]) -> st.SearchStrategy[Scalar]:
+    if given is None:
+        return st.sampled_from(usual)
+    if isinstance(given, st.SearchStrategy):
+        return given.map(lambda discount: read_discount(discount, System.EXACT))
+    return st.just(read_discount(given, System.EXACT))
+
+
+@cache
+def _blueprints(states: range, actions: range) -> st.SearchStrategy[Blueprint]:
+    def seeded(drawn: tuple[int, int, int]) -> Blueprint:
+        return random_blueprint(Random(drawn[2]), drawn[0], drawn[1])
+
+    large = st.tuples(st.sampled_from(states), st.sampled_from(actions), _SEEDS).map(seeded)
+    few_states = range(states[0], min(states[-1], _DRAWN_STATES) + 1)
+    few_actions = range(actions[0], min(actions[-1], _DRAWN_ACTIONS) + 1)
+    if not few_states or not few_actions:
+        return large
+    if (few_states, few_actions) != (states, actions):
+        return _blueprints(few_states, few_actions) | large
+    switch = st.sampled_from((False, True, True))
+    outcome = st.tuples(
+        st.sampled_from(blueprints.WEIGHTS),
+        st.integers(0, states[-1] - 1),
+        st.sampled_from(blueprints.REWARDS),
+        st.sampled_from(blueprints.ENDINGS),
+    ).map(Outcome._make)
+    outcomes = st.lists(outcome, min_size=1, max_size=blueprints.MAX_OUTCOMES)
+    choice = st.tuples(st.sampled_from(blueprints.OFFERS), outcomes).map(Choice._make)
+    # Spare choices are drawn too, so that dropping an action disturbs nothing else.
+    state = st.tuples(st.sampled_from(blueprints.STARTS), st.tuples(*[choice] * actions[-1]))
+    # Left alone, lists are mostly of the least length. A drawn floor shrinks away harmlessly.
+    lists = {n: st.lists(state.map(State._make), min_size=n, max_size=states[-1]) for n in states}
+    listed = st.sampled_from([*states, *states[1:]]).flatmap(lists.__getitem__)
+    parts = st.tuples(st.sampled_from([*actions, *actions[1:]]), switch, switch, listed)
+    return parts.map(Blueprint._make)
+
+
+def _hostile_mdps(
+    kind: Kind, states: range, actions: range, discounts: st.SearchStrategy[Scalar]
+) -> st.SearchStrategy[MDP]:
+    families = [each for each in hostile.FAMILIES.values() if each.min_states <= states[-1]]
+
+    @st.composite
+    def models(draw: st.DrawFn) -> MDP:
+        family = draw(st.sampled_from(families))
+        sizes = range(max(states[0], family.min_states), states[-1] + 1)
+        discount = draw(discounts)
+        if isinstance(discount, float):  # one of ours; the caller's come as fractions
+            discount = min(discount, family.max_discount)
+        offset, length = draw(st.sampled_from(hostile.OFFSETS)), draw(st.sampled_from(sizes))
+        blueprint = draw(_blueprints(sizes[:5], actions))
+        draft = hostile.Draft(kind, blueprint, float(discount), length)
+        return hostile.hostile_model(draft, family, offset)
+
+    return models()
