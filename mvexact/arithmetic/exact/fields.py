@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from flint import fmpq
 
-from mvexact.arithmetic.numbers import Chain, Numbers, Resolvent, Transitions, Working
+from mvexact.arithmetic.exact.elimination import Row, Solver
+from mvexact.arithmetic.exact.resolvents import BlockResolvent, BlockSolvers
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.numbers import Chain, Numbers, Transitions, Working
 from mvexact.arithmetic.systems import Array, Mask
 
+ZERO, ONE = fmpq(0), fmpq(1)
+_ZERO_AND_ONE = np.array([ZERO, ONE], dtype=object)
 
-class FieldNumbers(Numbers):
+
+class FieldNumbers(Numbers, BlockSolvers):
+    """A constant is an `fmpq` in either field."""
+
     @abstractmethod
     def element(self, value: Any) -> Any:
         """One stored number or integer as a field element."""
@@ -20,10 +29,18 @@ class FieldNumbers(Numbers):
         """One field element as users see it."""
 
     @abstractmethod
+    def dense_solver(self, matrix: list[list[Any]]) -> Solver:
+        """For any square matrix. It raises ZeroDivisionError if that is singular."""
+
     def solve_dense(self, matrix: Array, columns: Array) -> Array:
         """The X with matrix @ X = columns. Raises ZeroDivisionError if the matrix is singular."""
+        if not columns.size:
+            return columns
+        return np.array(self.dense_solver(matrix.tolist()).solve(list(columns)), dtype=object)
 
     def lift(self, stored: Any) -> Working:
+        if isinstance(stored, np.ndarray) and stored.dtype == bool:
+            return _ZERO_AND_ONE[stored.astype(np.intp)]
         return np.frompyfunc(self.element, 1, 1)(stored)
 
     def export(self, working: Working) -> Any:
@@ -33,7 +50,7 @@ class FieldNumbers(Numbers):
         return np.concatenate(parts, axis)
 
     def zeros(self, shape: int | tuple[int, ...]) -> Array:
-        return np.full(shape, self.element(0), dtype=object)
+        return np.full(shape, ZERO, dtype=object)
 
     def scatter(self, values: Working, groups: Array, count: int) -> Working:
         totals = self.zeros(count)
@@ -57,10 +74,11 @@ class FieldTransitions(Transitions):
     ) -> None:
         self._numbers, self._shape = numbers, shape
         self._offsets, self._successors = offsets, successors
-        self._rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-        weights = numbers.lift(probabilities)
-        sums = numbers.scatter(weights, self._rows, len(offsets) - 1)
-        self._probabilities = weights / sums[self._rows]
+        self._pairs = np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
+        self._probabilities = numbers.lift(probabilities)
+        sums = numbers.scatter(self._probabilities, self._pairs, len(offsets) - 1)
+        if any(total and total != ONE for total in sums.tolist()):
+            self._probabilities /= sums[self._pairs]
 
     def expect(self, values: Working) -> Working:
         means = self.average(values[..., self._successors], slice(0, len(self._offsets) - 1))
@@ -69,44 +87,43 @@ class FieldTransitions(Transitions):
     def average(self, per_outcome: Working, rows: slice) -> Working:
         offsets = self._offsets[rows.start : rows.stop + 1]
         terms = per_outcome * self._probabilities[offsets[0] : offsets[-1]]
-        filled = np.diff(offsets) > 0
+        filled = offsets[1:] > offsets[:-1]
         means = self._numbers.zeros((*terms.shape[:-1], len(filled)))
         means[..., filled] = np.add.reduceat(terms, offsets[:-1][filled] - offsets[0], axis=-1)
         return means
 
+    @lazy
+    def _steps(self) -> tuple[list[int], list[int]]:
+        return (self._pairs // self._shape[1]).tolist(), self._successors.tolist()
+
     def chain(self, policy: Working) -> "FieldChain":
-        states, actions = self._shape
-        matrix = self._numbers.zeros((states, states))
-        masses = policy.ravel()[self._rows] * self._probabilities
-        np.add.at(matrix, (self._rows // actions, self._successors), masses)
-        return FieldChain(self._numbers, matrix)
+        rows: list[Row] = [{} for _ in range(self._shape[0])]
+        masses = policy.ravel()[self._pairs] * self._probabilities
+        for state, successor, mass in zip(*self._steps, masses.tolist(), strict=True):
+            if mass:
+                row = rows[state]
+                row[successor] = row[successor] + mass if successor in row else mass
+        return FieldChain(self._numbers, rows)
 
 
 class FieldChain(Chain):
-    def __init__(self, numbers: FieldNumbers, matrix: Array) -> None:
-        self._numbers, self._matrix = numbers, matrix
+    def __init__(self, numbers: FieldNumbers, rows: list[Row]) -> None:
+        self._numbers, self._rows = numbers, rows
 
     def advance(self, distribution: Working) -> Working:
-        return distribution @ self._matrix
+        later = self._numbers.zeros(distribution.shape)
+        here, there = np.moveaxis(distribution, -1, 0), np.moveaxis(later, -1, 0)
+        for mass, row in zip(here, self._rows, strict=True):
+            for successor, probability in row.items():
+                there[successor] += mass * probability
+        return later
 
-    def resolvent(self, discount: Working, stopped: Mask | None = None) -> "FieldResolvent":
-        matrix = self._matrix * -discount
-        if stopped is not None:
-            matrix[stopped] = self._numbers.element(0)
-        matrix[np.diag_indices(len(matrix))] += 1
-        return FieldResolvent(self._numbers, matrix)
-
-
-class FieldResolvent(Resolvent):
-    def __init__(self, numbers: FieldNumbers, matrix: Array) -> None:
-        self._numbers, self._matrix = numbers, matrix
-
-    def solve(self, rewards: Working, careful: bool = False) -> Working:
-        return self._solve(self._matrix, rewards)
-
-    def solve_left(self, initial: Working, careful: bool = False) -> Working:
-        return self._solve(self._matrix.T, initial)
-
-    def _solve(self, matrix: Array, known: Array) -> Array:
-        columns = known.reshape(-1, len(matrix)).T
-        return self._numbers.solve_dense(matrix, columns).T.reshape(known.shape)
+    def resolvent(self, discount: Working, stopped: Mask | None = None) -> BlockResolvent:
+        rows = self._rows
+        if isinstance(discount, np.ndarray):
+            discount = discount.item()
+        if not discount:
+            rows = [{} for _ in rows]
+        elif stopped is not None:
+            rows = [{} if stop else row for row, stop in zip(rows, stopped.tolist(), strict=True)]
+        return BlockResolvent(self._numbers, rows, discount)
