@@ -1,0 +1,215 @@
+"""Our own format, which holds all of a float or exact model."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from itertools import chain, pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, System, show
+from mvexact.errors import InvalidFile
+from mvexact.io.plain import read_numbers, require_summable, to_readable
+from mvexact.model.mdp import MDP
+from mvexact.model.table import OutcomeTable, offsets_from
+from mvexact.model.validation import read_choice
+
+FORMAT_VERSION = 1
+KEYS = "format_version", "number_system", "discount", "states", "actions", "initial", "outcomes"
+MAX_LABEL_DEPTH = 20
+
+
+def require_numeric(mdp: MDP) -> None:
+    if mdp.system is System.SYMBOLIC:
+        raise InvalidFile(
+            "a symbolic model cannot be saved, since reading it would mean running text as code. "
+            "Save it with numbers, and pass the symbol when loading, as in discount=gamma."
+        )
+
+
+def model_to_plain(mdp: MDP) -> dict[str, Any]:
+    """A model as the data of its JSON file.
+
+    >>> model_to_plain(MDP([[[1]]], ["1/3"], "9/10"))["outcomes"]
+    [[[['1', 0, '1/3', False]]]]
+    """
+    require_numeric(mdp)
+    table = mdp.table
+    columns = (
+        to_readable(table.probability),
+        table.next_state.tolist(),
+        to_readable(table.reward),
+        table.terminated.tolist(),
+    )
+    flat = list(map(list, zip(*columns, strict=True)))
+    pairs = [flat[start:stop] for start, stop in pairwise(table.offsets.tolist())]
+    return {
+        "format_version": FORMAT_VERSION,
+        "number_system": mdp.system.value,
+        "discount": to_readable(np.array([mdp.discount]))[0],
+        "states": list(map(_plain_label, mdp.states)),
+        "actions": list(map(_plain_label, mdp.actions)),
+        "initial": to_readable(mdp.initial_weights),
+        "outcomes": [pairs[at : at + mdp.n_actions] for at in range(0, len(pairs), mdp.n_actions)],
+    }
+
+
+def model_json(mdp: MDP) -> str:
+    """The text of a model's file, with one state's outcomes to a line."""
+    data = model_to_plain(mdp)
+    outcomes = ",\n    ".join(map(json.dumps, data.pop("outcomes")))
+    fields = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in data.items())
+    return f'{{\n{fields}  "outcomes": [\n    {outcomes}\n  ]\n}}\n'
+
+
+def parse_json(text: str) -> Any:
+    """JSON with no repeated key, and its decimals as written."""
+
+    def unrepeated(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        data = dict(items)
+        if len(data) < len(items):
+            key = Counter(key for key, _ in items).most_common(1)[0][0]
+            raise InvalidFile(f"the key {show(key)} is repeated. Keep one of them.")
+        return data
+
+    try:
+        return json.loads(text, object_pairs_hook=unrepeated, parse_float=Decimal)
+    except json.JSONDecodeError as error:
+        raise InvalidFile(
+            f"line {error.lineno}, column {error.colno}, at {show(text[error.pos :][:20])}, is not "
+            f"JSON ({error.msg}). JSON has no comments, and no comma before a closing bracket."
+        ) from None
+    except RecursionError:
+        raise InvalidFile("its brackets nest too deeply for a model. Check the file.") from None
+    except InvalidFile:
+        raise
+    except (ValueError, ArithmeticError):
+        raise InvalidFile("a number has too many digits or too large an exponent.") from None
+
+
+def model_from_plain(data: Any) -> MDP:
+    """The model that `model_to_plain` described."""
+    _require_keys(data)
+    system = str(data["number_system"]).strip().lower()
+    exact = read_choice(system, "number_system", ("float", "exact")) == "exact"
+    states, actions = (
+        [_read_label(label, key) for label in _list(data[key], key)]
+        for key in ("states", "actions")
+    )
+    initial = _numbers(
+        _list(data["initial"], "initial", len(states)), exact, lambda state: f"initial[{state}]"
+    )
+    require_summable(initial, np.zeros(len(initial), dtype=int))
+    discount = _numbers([data["discount"]], exact, lambda _: "discount").item()
+    table = _read_outcomes(data["outcomes"], (len(states), len(actions)), exact)
+    return MDP.from_outcomes(table, discount, initial, states=states, actions=actions, exact=exact)
+
+
+def _require_keys(data: Any) -> None:
+    if not isinstance(data, Mapping):
+        raise InvalidFile(f"it holds {show(data)}; a model is an object with {', '.join(KEYS)}.")
+    version = data.get("format_version", FORMAT_VERSION)
+    if isinstance(version, bool) or version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+        raise InvalidFile(
+            f"format_version is {show(version)}, and this mvexact reads {FORMAT_VERSION}. "
+            "If the file is newer, upgrade mvexact."
+        )
+    if missing := [key for key in KEYS if key not in data]:
+        raise InvalidFile(f"it lacks {', '.join(missing)}; mvexact.save writes a file to imitate.")
+
+
+def _list(value: Any, name: str, length: int | None = None) -> list[Any]:
+    if not isinstance(value, list) or not value:
+        raise InvalidFile(f"{name} is {show(value)}; it must be a list with entries.")
+    if length not in (None, len(value)):
+        raise InvalidFile(f"{name} has {len(value)} entries; the labels call for {length}.")
+    return value
+
+
+def _numbers(values: Any, exact: bool, place: Callable[[int], str]) -> Array:
+    texts = [str(v) if isinstance(v, Decimal | str | int | float) else show(v) for v in values]
+    return read_numbers(texts, exact, place)
+
+
+def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeTable:
+    by_state = enumerate(_list(nested, "outcomes", shape[0]))
+    pairs = [pair for s, row in by_state for pair in _list(row, f"outcomes[{s}]", shape[1])]
+
+    def name_pair(pair: int) -> str:
+        return "outcomes[{}][{}]".format(*divmod(pair, shape[1]))
+
+    for pair, outcomes in enumerate(pairs):
+        if not isinstance(outcomes, list):
+            raise InvalidFile(f"{name_pair(pair)} is {show(outcomes)}; write [] if unavailable.")
+    offsets = offsets_from(np.fromiter(map(len, pairs), int, len(pairs)))
+
+    def name(index: int) -> str:
+        pair = int(np.searchsorted(offsets, index, side="right")) - 1
+        return f"{name_pair(pair)}[{index - offsets[pair]}]"
+
+    flat = _list(list(chain.from_iterable(pairs)), "the list of all outcomes")
+    for index, outcome in enumerate(flat):
+        if not _is_outcome(outcome, shape[0]):
+            raise InvalidFile(
+                f"{name(index)} is {show(outcome)}; it must be [probability, next state's position "
+                f"from 0 to {shape[0] - 1}, reward, true or false]."
+            )
+    probability, successor, reward, ended = ([outcome[i] for outcome in flat] for i in range(4))
+    table = OutcomeTable(
+        shape,
+        offsets,
+        _numbers(probability, exact, lambda index: f"the probability of {name(index)}"),
+        np.array(successor, dtype=np.int32),
+        _numbers(reward, exact, lambda index: f"the reward of {name(index)}"),
+        np.array(ended, dtype=bool),
+    )
+    require_summable(table.probability, table.pairs)
+    return table
+
+
+def _is_outcome(outcome: Any, states: int) -> bool:
+    return (
+        type(outcome) is list
+        and len(outcome) == 4
+        and type(outcome[1]) in (int, float, Decimal)
+        and 0 <= outcome[1] < states
+        and outcome[1] == int(outcome[1])
+        and outcome[3] in (False, True)
+    )
+
+
+def _plain_label(label: Any, depth: int = 0) -> Any:
+    if label is None or isinstance(label, str | int):
+        return label
+    if isinstance(label, np.generic | Integral):
+        return _plain_label(label.item() if isinstance(label, np.generic) else int(label))
+    if isinstance(label, float) and math.isfinite(label):
+        return label
+    if isinstance(label, Fraction):
+        return {"fraction": to_readable(np.array([label]))[0]}
+    if isinstance(label, tuple) and depth < MAX_LABEL_DEPTH:
+        return [_plain_label(part, depth + 1) for part in label]
+    raise InvalidFile(
+        f"the label {show(label)} cannot be saved. Use text, finite numbers, or tuples of them."
+    )
+
+
+def _read_label(label: Any, name: str, depth: int = 0) -> Hashable:
+    if label is None or isinstance(label, str | int):
+        return label
+    if isinstance(label, list) and depth < MAX_LABEL_DEPTH:
+        return tuple(_read_label(part, name, depth + 1) for part in label)
+    is_fraction = isinstance(label, dict) and list(label) == ["fraction"]
+    if is_fraction or isinstance(label, Decimal | float):
+        number = label["fraction"] if is_fraction else label
+        read: Hashable = _numbers([number], is_fraction, lambda _: f"a label in {name}").item()
+        return read
+    raise InvalidFile(
+        f"{name} holds {show(label)}; a label is text, a number, or a list of those "
+        f"nested up to {MAX_LABEL_DEPTH} deep."
+    )

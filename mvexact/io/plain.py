@@ -1,0 +1,102 @@
+"""Stored numbers as text and JSON data, and back."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import MAX_DIGITS, Array, System, meant, parse_number, show
+from mvexact.errors import InvalidFile, LimitExceeded
+
+DECIMAL = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+MAX_COMMON_DENOMINATOR_DIGITS = 2 * MAX_DIGITS
+
+
+def to_plain(value: Any) -> Any:
+    """Data for `json.dumps`, from numbers and arrays, or dicts, lists and tuples of them.
+
+    Fractions and SymPy expressions become strings. JSON has no NaN or infinity, so those are None.
+
+    >>> to_plain({"value": np.array([Fraction(9, 10), Fraction(2)]), "state": (0, 1.5)})
+    {'value': ['9/10', '2'], 'state': [0, 1.5]}
+    """
+    if isinstance(value, np.ndarray | np.generic):
+        is_plain = value.dtype.kind in "biuf" and np.isfinite(value).all()
+        return value.tolist() if is_plain else to_plain(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): to_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    if isinstance(value, Fraction):
+        # str() refuses integers of over 4300 digits, and exact results often have more.
+        return f"{Decimal(value.numerator)}/{Decimal(value.denominator)}".removesuffix("/1")
+    return str(value)
+
+
+def to_readable(stored: Array) -> list[Any]:
+    """A vector as floats or strings that `read_numbers` gives back unchanged."""
+    plain: list[Any] = to_plain(stored)
+    if stored.dtype == object and (longest := max(map(len, plain))) > MAX_DIGITS:
+        raise LimitExceeded(
+            f"a fraction has {longest:,} characters, and files hold up to {MAX_DIGITS:,}. "
+            "Round to floats first, as with mdp.floating()."
+        )
+    return plain
+
+
+def read_numbers(texts: Sequence[str], exact: bool, place: Callable[[int], str]) -> Array:
+    """A stored vector, from decimals and fractions in Python's spelling."""
+    read = _read_exact if exact else _read_float
+    known: dict[str, Any] = {}
+    for position, text in enumerate(texts):
+        if text not in known:
+            try:
+                known[text] = read(text)
+            except ValueError as error:
+                reason = str(error).rpartition(": ")[2].rstrip(".")
+                raise InvalidFile(f"{place(position)} is {show(text)}: {reason}.") from None
+    return np.fromiter(map(known.get, texts), object if exact else float, len(texts))
+
+
+def _read_float(text: str) -> float:
+    if DECIMAL.fullmatch(text) and 0 < abs(number := float(text)) < math.inf:
+        return number
+    rounded: float = System.FLOAT.scalar(text, "")
+    return math.copysign(rounded, -1) if text.startswith("-") else rounded
+
+
+def _read_exact(text: str) -> Fraction:
+    """As written, unless it is the print of a float, which stands for the number it `meant`."""
+    written = parse_number(text)
+    if "." not in text:
+        return written
+    number, digits = float(text), len(Decimal(text).as_tuple().digits)
+    is_printed_float = math.isfinite(number) and written in (
+        Fraction(repr(number)),
+        Fraction(f"{number:.{digits - 1}e}"),
+    )
+    return meant(number) if is_printed_float else written
+
+
+def require_summable(probabilities: Array, rows: Array) -> None:
+    """Refuse rows of fractions whose sums would take time and memory quadratic in their length."""
+    if probabilities.dtype != object:
+        return
+    most = 10**MAX_COMMON_DENOMINATOR_DIGITS
+    common: dict[int, int] = defaultdict(lambda: 1)
+    for row, probability in zip(rows.tolist(), probabilities.tolist(), strict=True):
+        common[row] = math.lcm(common[row], probability.denominator)
+        if common[row] > most:
+            raise LimitExceeded(
+                f"the probability {show(probability)} takes its distribution's common denominator "
+                f"past {MAX_COMMON_DENOMINATOR_DIGITS:,} digits. Read the file as floats."
+            )
