@@ -19,7 +19,7 @@ from mvexact.arithmetic.systems import (
     show,
     systems_in,
 )
-from mvexact.errors import InvalidModel, LimitExceeded
+from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 from mvexact.model import layouts
 from mvexact.model.table import Outcomes, OutcomeTable
 from mvexact.model.validation import (
@@ -402,6 +402,13 @@ class MDP:
         }
         given = ", ".join(f"{key}={value!r}" for key, value in options.items() if value is not None)
         return "\n".join([*lines, f"], {given})"])
+
+
+def require_model(mdp: Any) -> None:
+    if not isinstance(mdp, MDP):
+        raise InvalidArgument(
+            f"mdp is {show(mdp)}; build a model with MDP, load, from_gymnasium or examples."
+        )
 
 
 def _choose_system(dynamics: list[Array], others: list[Any], exact: bool | None) -> System:

@@ -59,27 +59,34 @@ class Certifier:
         return bool(self._process.transitions.is_dense)  # type: ignore[attr-defined]
 
     def __call__(
-        self, name: str, formula: Formula, natural_size: NaturalSize, *, never_cancels: bool = False
+        self,
+        name: str,
+        formula: Formula,
+        natural_size: NaturalSize,
+        *,
+        entrywise: bool = True,
+        never_cancels: bool = False,
     ) -> Certified:
         """The formula's result, good to the tolerance; `name` is for the error if it cannot be.
 
+        On the dense route each entry is judged against itself, unless not `entrywise`.
         `never_cancels` marks a subtraction-free formula. The dense route gets each of its entries
         to a few roundings even where the worst-case radius cannot show that.
         """
         process = self._process
         if process.numbers.system is not System.FLOAT:
             return Certified(process.numbers.export(formula(self.quick)), 0)
-        is_dense = self.is_dense
-        result, bounds, short = self.judge(formula(self.quick), natural_size, is_dense)
+        entrywise = entrywise and self.is_dense
+        result, bounds, short = self.judge(formula(self.quick), natural_size, entrywise)
         if not short:
             return Certified(result, float(bounds[0]))
         working = formula(self.careful)
-        result, bounds, short = self.judge(working, natural_size, is_dense)
+        result, bounds, short = self.judge(working, natural_size, entrywise)
         if short and self._is_small():
             return self._rescued(name, formula, natural_size)
         if short:
             result, bounds, short = self.judge(working, natural_size, entrywise=False)
-        if short and not (never_cancels and is_dense and np.isfinite(result).all()):
+        if short and not (never_cancels and self.is_dense and np.isfinite(result).all()):
             raise self._refusal(name, result, -bounds[0])
         return Certified(result, abs(float(bounds[0])))
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.lazy import lazy
-from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols, show
+from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols
 from mvexact.errors import InvalidArgument, MvexactError
 from mvexact.model.mdp import MDP
+from mvexact.model.mdp import require_model as require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_choice, read_positive, read_risk_aversion
 from mvexact.solvers.certification import DEFAULT_TOLERANCE, Certified, Certifier
@@ -57,13 +58,6 @@ def evaluate(
     kind = Evaluation if probabilities.ndim == 2 else BatchEvaluation
     risk_aversion = _read_risk_aversions(risk_aversion, system)
     return kind(mdp, probabilities, risk_aversion, system, read_positive(tolerance, "tolerance"))
-
-
-def require_model(mdp: Any) -> None:
-    if not isinstance(mdp, MDP):
-        raise InvalidArgument(
-            f"mdp is {show(mdp)}; build a model with MDP, load, from_gymnasium or examples."
-        )
 
 
 def _read_risk_aversions(values: Any, system: System) -> Any:

@@ -1,7 +1,7 @@
 """A model in working numbers, with termination spelled out as one more state.
 
 If any outcome terminates, state S is the hidden absorbing state: it has one action, pays 0, and
-time keeps running in it. So every chain here is stochastic, and no formula treats termination apart.
+time keeps running in it. So every chain is stochastic, and no formula treats termination apart.
 """
 
 from collections.abc import Callable
