@@ -79,31 +79,53 @@ class Evaluation:
     value = Quantity("V", "the expected return from each state", PER_STATE, value_size)
     action_value = Quantity("Q", "E[R + γV(s') | s, a]", PER_ACTION, value_size)
     advantage = Quantity("A", "Q − V", PER_ACTION, value_size)
-    second_moment_value = Quantity("M", "the value of R²", PER_STATE, square_value_size)
-    volatility_value = Quantity("W", "the value of (R − J)²", PER_STATE, square_value_size)
-    action_volatility = Quantity("X", "E[(R − J)² + γW(s') | s, a]", PER_ACTION, square_value_size)
+    second_moment_value = Quantity(
+        "M", "the value of R²", PER_STATE, square_value_size, signed=False
+    )
+    volatility_value = Quantity(
+        "W", "the value of (R − J)²", PER_STATE, square_value_size, signed=False
+    )
+    action_volatility = Quantity(
+        "X", "E[(R − J)² + γW(s') | s, a]", PER_ACTION, square_value_size, signed=False
+    )
     transformed_value = Quantity("V^λ", "V − λW", PER_STATE, transformed_size, True)
     transformed_action_value = Quantity("Q^λ", "Q − λX", PER_ACTION, transformed_size, True)
     transformed_advantage = Quantity("A^λ", "Q^λ − V^λ", PER_ACTION, transformed_size, True)
     mean_reward = Quantity("J", "(1 − γ) μ0·V", SCALAR, reward_size)
     expected_return = Quantity("μ0·V", "the expected return from the start", SCALAR, value_size)
     volatility = Quantity(
-        "ν²", "(1 − γ) μ0·W, the variance of the step reward", SCALAR, square_size
+        "ν²", "(1 − γ) μ0·W, the variance of the step reward", SCALAR, square_size, signed=False
     )
     objective = Quantity("η", "J − λν²", SCALAR, objective_size, True)
     return_variance = Quantity(
-        "Var(G|s)", "the variance of the return from each state", PER_STATE, square_value_size
+        "Var(G|s)",
+        "the variance of the return from each state",
+        PER_STATE,
+        square_value_size,
+        signed=False,
     )
     total_return_variance = Quantity(
-        "σ²", "the variance of the return from the start", SCALAR, square_value_size
+        "σ²", "the variance of the return from the start", SCALAR, square_value_size, signed=False
     )
-    discounted_distribution = Quantity("d", "(1 − γ) Σ γᵗ Pr(s_t = s)", PER_STATE, unit_size)
-    occupancy = Quantity("dπ", "d(s) π(a|s)", PER_ACTION, unit_size)
+    discounted_distribution = Quantity(
+        "d", "(1 − γ) Σ γᵗ Pr(s_t = s)", PER_STATE, unit_size, signed=False
+    )
+    occupancy = Quantity("dπ", "d(s) π(a|s)", PER_ACTION, unit_size, signed=False)
     stationary_distribution = Quantity(
-        "μ", "the one distribution with μP = μ", PER_STATE, unit_size, follows_graph=True
+        "μ",
+        "the one distribution with μP = μ",
+        PER_STATE,
+        unit_size,
+        signed=False,
+        follows_graph=True,
     )
     long_run_distribution = Quantity(
-        "μ∞", "the time average from the start", PER_STATE, unit_size, follows_graph=True
+        "μ∞",
+        "the time average from the start",
+        PER_STATE,
+        unit_size,
+        signed=False,
+        follows_graph=True,
     )
 
     def __init__(
@@ -143,6 +165,8 @@ class Evaluation:
                 )
             else:
                 known = self._compute(quantity, self.risk_aversion)
+            if not quantity.signed and self.system is System.FLOAT:
+                known = Certified(known.result * (known.result > 0) + 0.0, known.bound)
             if isinstance(known.result, np.ndarray):
                 frozen(known.result)
             self._results[quantity.name] = known

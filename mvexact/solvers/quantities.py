@@ -24,6 +24,8 @@ class Quantity:
     natural_size: Callable[[float, float, float], float]
     """Of Rmax, the horizon 1/(1 − γ) and λ."""
     takes_risk_aversion: bool = False
+    signed: bool = True
+    """If not, noise below 0 is cut off, which can only bring a float nearer to the truth."""
     follows_graph: bool = False
     """Whether it rests on the chain's closed classes, and is then a subtraction-free formula."""
 

@@ -6,19 +6,21 @@ have small separators, so they need elimination. A model may have parts of both 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
 from mvexact.arithmetic.lazy import lazy
-from mvexact.arithmetic.systems import Floats, Mask
+from mvexact.arithmetic.systems import Array, Floats, Mask
 
 REDUCTION = 2e-11
 """Of the residual, in one iterative solve. Two of them reach the refinement's quick target."""
 PROBE_ITERATIONS = 12
 MAX_ITERATIONS = 4000
+RARE_STEP = 1e-3
 MAX_DIRECT_FLOPS = 4e12
 
 
@@ -52,6 +54,13 @@ class Block:
         places = np.argsort(reverse_cuthill_mckee(flows))
         spans = np.abs(places[flows.indices] - places.repeat(np.diff(flows.indptr)))
         return 3 * float(spans.max(initial=0) + self.hubs.sum()) ** 3
+
+    def tight_groups(self) -> Array:
+        """A group number for each state, joining those linked by a step that is not rare."""
+        steps = self.flows.tocoo()
+        common = steps.data > RARE_STEP * self.diagonal[steps.row]
+        links = csr_array((steps.data[common], (steps.row[common], steps.col[common])), steps.shape)
+        return np.asarray(connected_components(links, connection="weak")[1])
 
     def cheap_states(self) -> Mask:
         """States whose elimination adds no steps, no two of them neighbours."""
@@ -135,11 +144,43 @@ def _is_worth_eliminating(cheap: Mask) -> bool:
     return len(cheap) > 1 and cheap.sum() >= min(8, len(cheap) / 50)
 
 
+class _SlowModes:
+    """Groups of states that mix fast within themselves. A small chain on the groups solves for
+    each group's common level, which iteration alone would need about 1/(1 − γ) steps to find."""
+
+    def __init__(self, block: Block, groups: Array | None = None) -> None:
+        states, leak = len(block.leak), block.leak / block.diagonal
+        self.members: Any = np.ones((states, 1))
+        self.effect: Any = leak[:, None]
+        between = csr_array((1, 1))
+        if groups is not None:
+            self.members = csr_array((np.ones(states), groups, np.arange(states + 1)))
+            steps = block.flows.tocoo()
+            crossing = groups[steps.row] != groups[steps.col]
+            rows = steps.row[crossing]
+            entries = (
+                steps.data[crossing] / block.diagonal[rows],
+                (rows, groups[steps.col[crossing]]),
+            )
+            away = csr_array(entries, shape=self.members.shape)
+            self.effect = diags_array(leak + away.sum(axis=1)) @ self.members - away
+            between = csr_array(self.members.T @ away)
+        self.block = Block(between, leak @ self.members)
+
+    @lazy
+    def solver(self) -> Solver:
+        return Direct(self.block)
+
+    def levels(self, x: Floats, left: bool) -> Floats:
+        return self.solver.solve(x @ self.members, left)
+
+
 class Iterative(Solver):
     """BiCGSTAB, for as long as that looks cheaper than elimination."""
 
     def __init__(self, block: Block) -> None:
         self._block = block
+        self._modes = _SlowModes(block)
         self._successor: Solver | None = None
         self._budget: int | None = None
 
@@ -164,6 +205,9 @@ class Iterative(Solver):
             flops_per_iteration = 4 * block.flows.nnz + 20 * len(block.leak)
             self._budget = int(min(block.direct_flops / flops_per_iteration / 8, MAX_ITERATIONS))
             if self._budget > 8 * PROBE_ITERATIONS:
+                grouped = _SlowModes(block, block.tight_groups())
+                if grouped.block.direct_flops < block.direct_flops / 1000:
+                    self._modes = grouped
                 return True
         if block.direct_flops > MAX_DIRECT_FLOPS:
             return False
@@ -171,27 +215,29 @@ class Iterative(Solver):
         return True
 
     def _iterate(self, known: Floats, left: bool) -> tuple[Floats, bool]:
-        """Solve with rows scaled to a unit diagonal and the slow constant mode scaled up to 1."""
-        flows, diagonal = self._block.flows, self._block.diagonal
-        leak = self._block.leak / diagonal
-        boost = 1 / leak.mean() - 1
-        push = leak * (boost / len(leak))
-        backward = flows.T
+        """Solve with rows scaled to a unit diagonal, and the slow modes scaled up to 1."""
+        flows, diagonal, modes = self._block.flows, self._block.diagonal, self._modes
+        backward, members, effect = flows.T, modes.members, modes.effect
 
-        def product(x: Floats) -> Floats:
+        def product(x: Floats) -> Any:
             if left:
-                return np.asarray(x - backward @ (x / diagonal) + (push * x).sum())
-            return np.asarray(x - (flows @ x) / diagonal + x.sum() * push)
+                return (
+                    x
+                    - backward @ (x / diagonal)
+                    + members.dot(modes.solver.solve(x @ effect, left))
+                )
+            return x - (flows @ x) / diagonal + effect.dot(modes.levels(x, left))
 
-        known = known + boost * known.mean() if left else known / diagonal
+        known = known + members.dot(modes.levels(known, left)) if left else known / diagonal
         size = np.abs(known).max()
         if not 0 < size < np.inf:
-            return known, True
-        solution, converged = _krylov(
-            LinearOperator(flows.shape, product, dtype=float), known / size, self._budget
-        )
+            return known, bool(size == 0)
+        operator = LinearOperator(flows.shape, product, dtype=float)
+        solution, converged = _krylov(operator, known / size, self._budget)
         solution *= size
-        return solution / diagonal if left else solution + boost * solution.mean(), converged
+        if left:
+            return solution / diagonal, converged
+        return solution + members.dot(modes.levels(solution, left)), converged
 
 
 def _krylov(operator: LinearOperator, known: Floats, budget: int | None) -> tuple[Floats, bool]:
