@@ -1,0 +1,36 @@
+"""Reading the arguments that the exact errors and the learning bounds share."""
+
+from typing import Any
+
+from mvexact.arithmetic.systems import Array, System, has_symbols, show
+from mvexact.errors import InvalidArgument, InvalidPolicy
+from mvexact.model.mdp import MDP, require_model
+from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.model.validation import read_risk_aversion
+from mvexact.solvers.evaluation import Evaluation, evaluate
+
+
+def evaluate_one(mdp: MDP, policy: Any, risk_aversion: Any = 0) -> Evaluation:
+    """`evaluate`, for one policy and one risk aversion."""
+    require_model(mdp)
+    system = System.SYMBOLIC if has_symbols(risk_aversion) else mdp.system
+    evaluation = evaluate(mdp, policy, read_risk_aversion(risk_aversion, system))
+    if evaluation.policy.ndim != 2:
+        raise InvalidPolicy(f"policy is a batch of {len(evaluation.policy)}; give one at a time.")
+    return evaluation
+
+
+def evaluate_softmax(mdp: MDP, policy: Any, risk_aversion: Any) -> Evaluation:
+    if not isinstance(policy, SoftmaxPolicy):
+        raise InvalidPolicy(f"policy is {show(policy)}; this needs a SoftmaxPolicy.")
+    return evaluate_one(mdp, policy, risk_aversion)
+
+
+def read_coefficients(values: Any, name: str, count: int, system: System) -> Array:
+    """One stored number for each feature; zeros for None."""
+    coefficients = system.zeros(count) if values is None else system.convert(values, name)
+    if coefficients.shape != (count,):
+        raise InvalidArgument(
+            f"{name} has shape {coefficients.shape}; give one for each of the {count} features."
+        )
+    return coefficients

@@ -1,0 +1,202 @@
+"""The second moments of a vector that a Markov chain updates linearly.
+
+On each step τ of the chain, z ← z + push_τ (pull_τ · z). The matrices X_s = E[zzᵀ; the chain is in s]
+then follow a linear recursion (a Markov jump linear system; Hu and Syed 2019). The first entry of z
+is the constant 1, so X holds the mean too. Symmetric matrices are packed as their lower triangles.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.errors import LimitExceeded
+
+MAX_EXACT_STEPS = 1000
+GUARANTEED_UNKNOWNS = 150
+"""Up to this many numbers in all the X_s, floats carry a guaranteed error radius."""
+MAX_OPERATIONS = 2e13
+_MAX_SQUARED_UNKNOWNS = 5000
+_MAX_ENTRIES_IN_A_STEP = 1e8
+_MONITOR_MARGIN = 4
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`batches` runs of `batch_size` steps, each starting from z = kept[copies].
+
+    `kept` is the leading part of z, which alone outlives a batch.
+    """
+
+    batch_size: int
+    batches: int
+    copies: Array
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """Each step of a chain, and its update. A `next_state` past the last is drawn from `restart`."""
+
+    numbers: Any
+    state: Array
+    next_state: Array
+    probability: Working
+    restart: Working
+    push: Working
+    pull: Working
+    first_state: Working
+    first_moments: Working
+    """E[zzᵀ] at the start, for the kept part of z, which is independent of the first state."""
+
+    def moments(self, schedule: Schedule) -> tuple[Array, Floats | None]:
+        """The stored E[zzᵀ] of the kept part at the end, and for floats each entry's error."""
+        steps = schedule.batch_size * schedule.batches
+        if self.numbers.system is not System.FLOAT:
+            if steps > MAX_EXACT_STEPS:
+                raise LimitExceeded(
+                    f"exact moments gain digits with every step, and {steps:,} steps are past the "
+                    f"limit of {MAX_EXACT_STEPS:,}. Use mdp.floating()."
+                )
+            return self.numbers.export(self._total(self._by_stepping(schedule))), None
+        if self._unknowns <= GUARANTEED_UNKNOWNS:
+            # Stepping would add up the radii of terms that cancel, and widen them exponentially.
+            total = self._total(self._by_squaring(schedule))
+            return total.high, total.radius
+        return self._monitored(schedule)
+
+    def _monitored(self, schedule: Schedule) -> tuple[Floats, Floats]:
+        """Plain floats, run again on inputs moved by their own error to see which digits stay."""
+        route = self._cheaper_route(schedule)
+        generator = np.random.default_rng(0)
+        inputs = ("probability", "restart", "push", "pull", "first_state", "first_moments")
+        totals = []
+        for shake in (0, 1, 1):
+            plain = {}
+            for name in inputs:
+                balls = getattr(self, name)
+                error = balls.radius + 2 * np.spacing(balls.high) * (balls.high != 0)
+                plain[name] = balls.high + shake * error * generator.uniform(-1, 1, balls.shape)
+            jumps = replace(self, numbers=_PlainFloats, **plain)
+            with np.errstate(all="ignore"):
+                totals.append(jumps._total(route(jumps, schedule)))
+        with np.errstate(all="ignore"):
+            return totals[0], _MONITOR_MARGIN * np.ptp(totals, axis=0)
+
+    def _cheaper_route(self, schedule: Schedule) -> Any:
+        """Costs are in operations of a matrix product; a pass over an entry is worth about 150."""
+        steps = schedule.batch_size * schedule.batches
+        entries = len(self.state) * self.push.shape[1] ** 2
+        one_step = 150 * entries + 2e6
+        costs = {}
+        if entries <= _MAX_ENTRIES_IN_A_STEP:
+            costs[Jumps._by_stepping] = min(steps, MAX_OPERATIONS) * one_step
+        if costs and self._unknowns <= _MAX_SQUARED_UNKNOWNS:
+            squarings = 2 * self._unknowns**3 * steps.bit_length()
+            costs[Jumps._by_squaring] = squarings + len(self._rows) * one_step
+        if min(costs.values(), default=np.inf) > MAX_OPERATIONS:
+            raise LimitExceeded(
+                f"following {self._unknowns:,} second moments through {steps:,} steps is past the "
+                f"limit of {MAX_OPERATIONS:.0e} operations. Use fewer features, states or steps."
+            )
+        return min(costs, key=costs.__getitem__)
+
+    def _by_stepping(self, schedule: Schedule) -> Working:
+        kept, copies = self._start(), self._packed_copies(schedule)
+        for _ in range(schedule.batches):
+            moments = kept[:, copies]
+            for _ in range(schedule.batch_size):
+                moments = self._arrivals(self._moved(moments[self.state]), 0, 1)[0]
+            kept = moments[:, : kept.shape[1]]
+        return kept
+
+    def _by_squaring(self, schedule: Schedule) -> Working:
+        start, size, length = self._start(), self._size, len(self._rows)
+        images = [self._arrivals(self._moved(unit), self.state, size) for unit in np.eye(length)]
+        step = self.numbers.concatenate(images, 1).reshape(self._unknowns, self._unknowns)
+        count = size * start.shape[1]
+        if schedule.batches == 1:
+            moments = start[:, self._packed_copies(schedule)].reshape(1, -1)
+            moments = _times_power(moments, step, schedule.batch_size)
+            return moments.reshape(size, length)[:, : start.shape[1]]
+        units = np.eye(count).reshape(count, *start.shape)[..., self._packed_copies(schedule)]
+        batch = _times_power(self.numbers.lift(units.reshape(count, -1)), step, schedule.batch_size)
+        batch = batch.reshape(count, size, length)[..., : start.shape[1]].reshape(count, count)
+        return _times_power(start.reshape(1, count), batch, schedule.batches).reshape(start.shape)
+
+    def _moved(self, moments: Working) -> Working:
+        """What each step makes of the packed X of its state, times its probability."""
+        rows, columns = self._rows, self._columns
+        reach = (moments[..., self._places] * self.pull[:, None, :]).sum(-1)
+        arm = reach + (reach * self.pull).sum(-1)[:, None] / 2 * self.push
+        cross = self.push[:, rows] * arm[:, columns] + self.push[:, columns] * arm[:, rows]
+        return (moments + cross) * self.probability[:, None]
+
+    def _arrivals(self, moved: Working, group: Any, groups: int) -> Working:
+        """The sum over each group of steps that arrives in each state; (groups, size, packed)."""
+        ends, length = self._size + 1, moved.shape[1]
+        cells = (group * ends + self.next_state.astype(np.int64))[:, None] * length
+        totals = self.numbers.scatter(
+            moved.reshape(-1), (cells + np.arange(length)).ravel(), groups * ends * length
+        ).reshape(groups, ends, length)
+        return totals[:, :-1] + self.restart[:, None] * totals[:, -1:]
+
+    def _start(self) -> Working:
+        packed = self.first_moments[np.tril_indices(len(self.first_moments))]
+        return self.first_state[:, None] * packed
+
+    def _total(self, kept: Working) -> Working:
+        """Dividing by the total probability removes its drift, which every entry shares."""
+        length, total = len(self.first_moments), kept.sum(0)
+        return (total / total[0])[self._places[:length, :length]]
+
+    def _packed_copies(self, schedule: Schedule) -> Array:
+        return np.asarray(self._places[schedule.copies[self._rows], schedule.copies[self._columns]])
+
+    @property
+    def _size(self) -> int:
+        return len(self.restart)
+
+    @property
+    def _unknowns(self) -> int:
+        return self._size * len(self._rows)
+
+    @lazy
+    def _rows(self) -> Array:
+        return np.tril_indices(self.push.shape[1])[0]
+
+    @lazy
+    def _columns(self) -> Array:
+        return np.tril_indices(self.push.shape[1])[1]
+
+    @lazy
+    def _places(self) -> Array:
+        """Where each entry of a symmetric matrix lies when packed."""
+        places = np.empty((self.push.shape[1],) * 2, dtype=np.intp)
+        order = np.arange(len(self._rows))
+        places[self._rows, self._columns] = places[self._columns, self._rows] = order
+        return places
+
+
+class _PlainFloats:
+    """As much of `Numbers` as the recursion needs, on float64 arrays and BLAS."""
+
+    lift = staticmethod(np.asarray)
+    concatenate = staticmethod(np.concatenate)
+
+    @staticmethod
+    def scatter(values: Floats, groups: Array, count: int) -> Array:
+        return np.bincount(groups, values, count)
+
+
+def _times_power(rows: Working, matrix: Working, exponent: int) -> Working:
+    """rows @ matrix**exponent, by repeated squaring."""
+    while exponent:
+        if exponent % 2:
+            rows = rows @ matrix
+        exponent //= 2
+        if exponent:
+            matrix = matrix @ matrix
+    return rows

@@ -1,0 +1,135 @@
+"""The exact moments of Ĵ, the Monte-Carlo estimate of J (Eldowa 2021, Algorithm 3.1).
+
+Ĵ is the mean of L independent copies of G = (1 − γ) Σ_{t<T} γᵗ R_t. If G has the central moments
+ζ2, ζ3 and ζ4, then Ĵ has ζ2/L, ζ3/L² and (ζ4 + 3(L − 1)ζ2²)/L³.
+"""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from math import comb, prod
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_count
+from mvexact.solvers.formulas import Formulas
+from mvexact.solvers.risk.moments import start_moments
+from mvexact.theory.records import brief
+from mvexact.theory.sampling.arguments import evaluate_one
+
+_LONGEST_TAIL_FOLLOWED = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanRewardMoments:
+    """The law of Ĵ, to fourth order. Each array holds the orders 0 to 4."""
+
+    target: Scalar
+    """J."""
+    mean: Scalar
+    episode_moments: Array
+    """The central moments of one episode's G."""
+    central_moments: Array
+    error_moments: Array
+    """E(Ĵ − J)ᵏ."""
+    square_bias: Scalar
+    """E Ĵ² − J²."""
+    square_variance: Scalar
+    """Var(Ĵ²)."""
+    square_error: Scalar
+    """E(Ĵ² − J²)²."""
+
+    @property
+    def bias(self) -> Scalar:
+        return self.error_moments.item(1)
+
+    @property
+    def variance(self) -> Scalar:
+        return self.central_moments.item(2)
+
+    @property
+    def mean_square_error(self) -> Scalar:
+        return self.error_moments.item(2)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={brief(getattr(self, name))}" for name in ("target", "bias", "variance"))
+        return f"<MeanRewardMoments: {', '.join(shown)}>"
+
+
+def mean_reward_moments(
+    mdp: MDP, policy: Any = None, *, episodes: int, horizon: int
+) -> MeanRewardMoments:
+    """The moments of Ĵ from that many episodes of `horizon` steps, and the bias and variance of Ĵ².
+
+    >>> coin = MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 1, False)]]], "1/2")
+    >>> mean_reward_moments(coin, episodes=5, horizon=2)
+    <MeanRewardMoments: target=1/2, bias=-1/8, variance=1/64>
+    """
+    evaluation = evaluate_one(mdp, policy)
+    episodes, horizon = read_count(episodes, "episodes"), read_count(horizon, "horizon")
+    law = cache(partial(EstimateLaw, episodes=episodes, horizon=horizon))
+
+    def certified(name: str, degree: int, *order: int) -> Scalar:
+        def formula(formulas: Formulas) -> Working:
+            found = getattr(law(formulas), name)
+            return found[degree] if order else found
+
+        return evaluation.certify(
+            f"Ĵ's {name}", formula, lambda reward, _: prod([reward] * degree), entrywise=False
+        ).result
+
+    def orders(name: str, *known: int) -> Array:
+        computed = [certified(name, order, order) for order in range(len(known), 5)]
+        return frozen(np.array([*evaluation.system.convert(known, ""), *computed]))
+
+    return MeanRewardMoments(
+        evaluation.mean_reward,
+        certified("mean", 1),
+        orders("episode_moments", 1, 0),
+        orders("central_moments", 1, 0),
+        orders("error_moments", 1),
+        certified("square_bias", 2),
+        certified("square_variance", 4),
+        certified("square_error", 4),
+    )
+
+
+class EstimateLaw:
+    """What `MeanRewardMoments` holds, in working numbers."""
+
+    def __init__(self, formulas: Formulas, episodes: int, horizon: int) -> None:
+        J, slack, lift = formulas.mean_reward, formulas.process.slack, formulas.numbers.lift
+        total, central = start_moments(formulas, 4, horizon)
+        self.mean = mean = slack * total
+        self.episode_moments = [slack**order * central[order] for order in range(5)]
+        _, _, second, third, fourth = self.episode_moments
+        share = 1 / lift(episodes)
+        self.central_moments = one, _, second, third, fourth = (
+            lift(1),
+            lift(0),
+            second * share,
+            third * share**2,
+            (fourth * share + 3 * (1 - share) * second**2) * share**2,
+        )
+        is_long = horizon > _LONGEST_TAIL_FOLLOWED or formulas.numbers.system is not System.FLOAT
+        bias = mean - J if is_long else -_tail(formulas, horizon)
+        powers = [one, bias, bias**2, bias**3, bias**4]
+        self.error_moments = [
+            sum(comb(k, j) * self.central_moments[j] * powers[k - j] for j in range(k + 1))
+            for k in range(5)
+        ]
+        self.square_bias = bias * (mean + J) + second
+        self.square_variance = 4 * mean * (mean * second + third) + (fourth - second**2)
+        self.square_error = self.square_variance + self.square_bias**2
+
+
+def _tail(formulas: Formulas, horizon: int) -> Working:
+    """What the horizon cuts from J. Unlike a difference of means, it keeps its digits if tiny."""
+    process = formulas.process
+    distribution = process.initial
+    for _ in range(horizon):
+        distribution = formulas.chain.advance(distribution)
+    return process.slack * process.discount**horizon * (distribution @ formulas.value)
