@@ -1,0 +1,230 @@
+"""Feature matrices for linear approximation: one row for each state, in the model's numbers."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from math import comb, prod
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats, Scalar, System, as_array, frozen, show
+from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.model.layouts import is_scipy_sparse
+from mvexact.model.mdp import MDP, require_model
+from mvexact.model.validation import holds, read_count, read_positive, require_non_negative
+
+__all__ = ["aggregation", "gaussian", "per_action", "polynomial", "tabular"]
+
+MAX_ENTRIES = 2**27
+
+
+def tabular(mdp: MDP, only: Any = None) -> Array:
+    """One indicator for each state, or for each state of the mask `only`.
+
+    >>> tabular(MDP(np.eye(3)[:, None], [0, 0, 0], 0.5), only=[True, False, True])
+    array([[1., 0.],
+           [0., 0.],
+           [0., 1.]])
+    """
+    require_model(mdp)
+    chosen = np.ones(mdp.n_states, dtype=bool) if only is None else as_array(only, "only")
+    if chosen.dtype != bool or chosen.shape != (mdp.n_states,) or not chosen.any():
+        raise InvalidArgument(
+            f"only is {show(only)}; give a mask of {mdp.n_states} booleans, at least one true."
+        )
+    return _indicators(mdp, np.where(chosen, np.cumsum(chosen) - 1, -1))
+
+
+def aggregation(mdp: MDP, groups: Any) -> Array:
+    """One indicator for each group of states.
+
+    `groups` is each state's group, and the columns follow their sorted order; or a number of runs
+    of neighbouring states, as equal in length as can be.
+    """
+    require_model(mdp)
+    states = mdp.n_states
+    if isinstance(groups, Real):
+        count = read_count(groups, "groups")
+        if count > states:
+            raise InvalidArgument(f"groups is {count}; it can be at most the {states} states.")
+        return _indicators(mdp, np.arange(states) * count // states)
+    try:
+        listed = list(groups)
+        columns = {group: column for column, group in enumerate(sorted(set(listed)))}
+    except TypeError:
+        listed = []
+    if len(listed) != states:
+        raise InvalidArgument(
+            f"groups is {show(groups)}; give a number of groups, or {states} labels that sort."
+        )
+    return _indicators(mdp, np.array([columns[group] for group in listed]))
+
+
+def gaussian(
+    mdp: MDP, centres: Any, width: Any = None, *, positions: Any = None, constant: bool = False
+) -> Floats:
+    """exp(−(‖x − centre‖/width)²) for each centre, after a column of ones if `constant`.
+
+    `centres` lists points, or is a number of evenly spaced ones along each axis, ends included;
+    `width` is then their largest spacing unless given. A state's position x is its row of
+    `positions`; by default its label if that is a number or a tuple of them, and else its index.
+    """
+    points = _read_positions(mdp, positions, System.FLOAT)
+    dimensions = points.shape[1]
+    if isinstance(centres, Integral):
+        count = read_count(centres, "centres")
+        require_entries((len(points), count**dimensions), "features")
+        low, high = points.min(axis=0), points.max(axis=0)
+        axes = np.linspace(low, high, count) if count > 1 else (low + high)[None] / 2
+        centres = np.stack(np.meshgrid(*axes.T, indexing="ij"), axis=-1).reshape(-1, dimensions)
+        if width is None:
+            width = (high - low).max() / max(count - 1, 1) or 1
+    elif width is None:
+        raise InvalidArgument("width is missing; give one, or give centres as a number.")
+    centres = _as_columns(System.FLOAT.convert(centres, "centres"))
+    if centres.ndim != 2 or centres.shape[1] != dimensions or not len(centres):
+        raise InvalidArgument(
+            f"centres has shape {centres.shape}; give a whole number, or a list of points "
+            f"with {dimensions} coordinates each."
+        )
+    require_entries((len(points), len(centres)), "features")
+    width = read_positive(width, "width")
+    with np.errstate(over="ignore"):
+        squares = sum(((points[:, [i]] - centres[:, i]) / width) ** 2 for i in range(dimensions))
+    bumps: Floats = np.exp(-squares)
+    return np.hstack([np.ones((len(points), 1)), bumps]) if constant else bumps
+
+
+def polynomial(mdp: MDP, degree: int, *, positions: Any = None) -> Array:
+    """Every monomial of a state's position up to a total degree, lowest first: 1, x, y, x², xy, y².
+
+    Positions are as in `gaussian`, and are not rescaled.
+
+    >>> polynomial(MDP(np.eye(3)[:, None], [0, 0, 0], 0.5), 2)
+    array([[1., 0., 0.],
+           [1., 1., 1.],
+           [1., 2., 4.]])
+    """
+    require_model(mdp)
+    points = _read_positions(mdp, positions, mdp.system)
+    degree, dimensions = read_count(degree, "degree", least=0), points.shape[1]
+    require_entries((len(points), comb(degree + dimensions, dimensions)), "features")
+    columns = {(): mdp.system.zeros(len(points)) + 1}
+    with np.errstate(over="ignore", invalid="ignore"):
+        for order in range(1, degree + 1):
+            for axes in combinations_with_replacement(range(dimensions), order):
+                columns[axes] = columns[axes[:-1]] * points[:, axes[-1]]  # type: ignore[index]
+    features = np.stack(list(columns.values()), axis=1)
+    if mdp.system is System.FLOAT and not np.isfinite(features).all():
+        raise InvalidArgument(
+            f"degree is {degree}, and the powers overflow floats. Pass smaller positions=."
+        )
+    return features
+
+
+def per_action(mdp: MDP, features: Any) -> Array:
+    """(S, A, A·K) features of pairs: the state's K features in the action's block, 0 elsewhere."""
+    require_model(mdp)
+    return in_blocks(read_features(mdp, features), mdp.n_actions)
+
+
+def in_blocks(features: Array, actions: int) -> Array:
+    states, count = features.shape
+    require_entries((states, actions, actions * count), "features")
+    blocks = np.full((states, actions, actions, count), features.flat[0] * 0, dtype=features.dtype)
+    blocks[:, np.arange(actions), np.arange(actions)] = features[:, None]
+    return blocks.reshape(states, actions, -1)
+
+
+def read_features(
+    mdp: MDP, features: Any, system: System | None = None, *, pairs: bool = False
+) -> Array:
+    """Read-only (S, K) features in `system`, by default the model's; with `pairs`, also (S, A, K).
+
+    A vector is one feature.
+    """
+    if is_scipy_sparse(features):
+        require_entries(features.shape, "features")
+        features = features.toarray()
+    array = as_array(features, "features")
+    shape, array = array.shape, _as_columns(array)
+    allowed = _row_shapes(mdp, pairs)
+    if array.shape[:-1] not in allowed or not array.size:
+        shapes = " or ".join(f"({', '.join(map(str, rows))}, K)" for rows in allowed)
+        raise InvalidArgument(
+            f"features has shape {shape}; it must be {shapes}, with a row for each state."
+        )
+    require_entries(array.shape, "features")
+    return frozen((system or mdp.system).convert(array, "features"))
+
+
+def read_state_weights(
+    mdp: MDP, state_weights: Any, system: System | None = None, *, pairs: bool = False
+) -> Array:
+    """Read-only (S,) weights, not yet divided by their sum; with `pairs`, also (S, A)."""
+    weights = (system or mdp.system).convert(state_weights, "state_weights")
+    allowed = _row_shapes(mdp, pairs)
+    if weights.shape not in allowed:
+        raise InvalidArgument(
+            f"state_weights has shape {weights.shape}; it must be {' or '.join(map(str, allowed))}."
+        )
+    require_non_negative(weights, "state_weights")
+    if not (weights != 0).any():
+        raise InvalidArgument("state_weights are all 0; give some state a weight above 0.")
+    if weights.ndim == 2 and (forbidden := (weights != 0) & ~mdp.available).any():
+        raise InvalidArgument(
+            f"state_weights gives weight to {mdp.name_pair(int(forbidden.argmax()))}, which is "
+            "unavailable. Set it to 0; see mdp.available."
+        )
+    return frozen(weights)
+
+
+def read_unit_interval(value: Any, name: str, system: System) -> Scalar:
+    """A stored number from 0 to 1, such as a trace decay."""
+    number = system.scalar(value, name)
+    if holds(lambda x: x < 0, number) or holds(lambda x: x > 1, number):
+        raise InvalidArgument(f"{name} is {show(value)}; it must be between 0 and 1.")
+    return number
+
+
+def require_entries(shape: Sequence[int], name: str, limit: int = MAX_ENTRIES) -> None:
+    if prod(shape) > limit:
+        raise LimitExceeded(
+            f"{name} would have shape {show(tuple(shape))}, past the limit of {limit:,} entries. "
+            "Use fewer features or a smaller model."
+        )
+
+
+def _row_shapes(mdp: MDP, pairs: bool) -> list[tuple[int, ...]]:
+    return [(mdp.n_states,), mdp.table.shape] if pairs else [(mdp.n_states,)]
+
+
+def _as_columns(array: Array) -> Array:
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _indicators(mdp: MDP, columns: Array) -> Array:
+    """A 1 in each state's column; none for column −1."""
+    shape = len(columns), int(columns.max()) + 1
+    require_entries(shape, "features")
+    features = mdp.system.zeros(shape)
+    features[columns >= 0, columns[columns >= 0]] = mdp.system.scalar(1, "one")
+    return features
+
+
+def _read_positions(mdp: MDP, positions: Any, system: System) -> Array:
+    """(S, dimensions) coordinates."""
+    require_model(mdp)
+    if positions is None:
+        points = [label if isinstance(label, tuple) else (label,) for label in mdp.states]
+        kinds = {type(coordinate) for point in points for coordinate in point}
+        numeric = all(issubclass(kind, Real) for kind in kinds) and len(set(map(len, points))) == 1
+        positions = points if numeric else np.arange(mdp.n_states)
+    array = _as_columns(system.convert(positions, "positions"))
+    if array.ndim != 2 or len(array) != mdp.n_states or not array.size:
+        raise InvalidArgument(
+            f"positions has shape {np.shape(positions)}; give a number or a row of coordinates "
+            f"for each of the {mdp.n_states} states."
+        )
+    return array

@@ -1,0 +1,62 @@
+"""ε-greedy policies."""
+
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols, show
+from mvexact.errors import InvalidPolicy
+from mvexact.model.features import read_unit_interval
+from mvexact.model.mdp import MDP
+from mvexact.model.policies import ParametricPolicy
+from mvexact.model.validation import read_choice, reported_as
+
+
+class EpsilonGreedyPolicy(ParametricPolicy):
+    """ε spread evenly over the available actions, and 1 − ε on the best of them.
+
+    Tied actions `"share"` the 1 − ε, or the `"first"` takes it. The values of unavailable actions
+    are never read.
+
+    >>> mdp = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
+    >>> EpsilonGreedyPolicy([[3, 5]], 0.1).action_probabilities(mdp).tolist()
+    [[Fraction(1, 20), Fraction(19, 20)]]
+    """
+
+    def __init__(self, action_values: Any, epsilon: Any, *, ties: str = "first") -> None:
+        with reported_as(InvalidPolicy):
+            self.action_values = frozen(as_array(action_values, "action_values").copy())
+            self.ties = read_choice(ties, "ties", ["first", "share"])
+            self.epsilon = epsilon
+            self._epsilon_in(System.EXACT)
+        if has_symbols(self.action_values):
+            raise InvalidPolicy("action_values has symbols, which have no order; give numbers.")
+
+    def _epsilon_in(self, system: System) -> tuple[Any, System]:
+        system = System.SYMBOLIC if has_symbols(self.epsilon) else system
+        return read_unit_interval(self.epsilon, "epsilon", system), system
+
+    def action_probabilities(self, mdp: MDP) -> Array:
+        epsilon, system = self._epsilon_in(mdp.system)
+        anywhere, best = (
+            system.convert(chosen, "policy") / chosen.sum(axis=1, keepdims=True)
+            for chosen in (mdp.available, self._greedy(mdp))
+        )
+        return np.asarray(anywhere * epsilon + best * (1 - epsilon))
+
+    def _greedy(self, mdp: MDP) -> Array:
+        values, available = self.action_values, mdp.available
+        if values.shape != available.shape:
+            raise InvalidPolicy(
+                f"action_values has shape {values.shape}; the model needs {available.shape}."
+            )
+        own_system = System.FLOAT if values.dtype.kind == "f" else System.EXACT
+        with reported_as(InvalidPolicy):
+            values = own_system.convert(
+                np.where(available, values, 0), "action_values", literal=True
+            )
+        best = available & (values == np.where(available, values, values.min()).max(1)[:, None])
+        return np.asarray(best if self.ties == "share" else best & (best.cumsum(axis=1) == 1))
+
+    def __repr__(self) -> str:
+        return f"<EpsilonGreedyPolicy: epsilon={show(self.epsilon)}, ties={self.ties!r}>"

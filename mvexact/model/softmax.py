@@ -1,0 +1,184 @@
+"""Softmax policies: π(a|s) ∝ exp(θ·x(s, a)) over the available actions."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.numbers import Numbers, Working, numbers_of
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen, has_symbols, systems_in
+from mvexact.errors import InvalidPolicy
+from mvexact.model.features import in_blocks, require_entries
+from mvexact.model.logits import logit_map
+from mvexact.model.mdp import MDP
+from mvexact.model.policies import ParametricPolicy, read_policy
+from mvexact.model.validation import reported_as
+
+_VANISHING_GAP = -800
+_LARGEST_LOGIT_ERROR = 2.0**-50
+
+
+class SoftmaxPolicy(ParametricPolicy):
+    """A log-linear policy with (S, A, K) features and (K,) parameters, or a (B, K) batch of them.
+
+    Logits are formed without loss, and each probability is then rounded to a float, on exact models
+    too. Symbols among the parameters or features give expressions in `exp`.
+
+    >>> mdp = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
+    >>> SoftmaxPolicy.tabular([[800, 800]]).action_probabilities(mdp)
+    array([[0.5, 0.5]])
+    """
+
+    parameters: Array
+    compact_features: Array | None
+    """The features as given: (S, A, K), or (S, F) if per action, or None if tabular."""
+
+    def __init__(self, features: Any, parameters: Any) -> None:
+        stored = _read(features, "features", "(S, A, K)", 3)
+        self._build(stored, stored.shape[:2], stored.shape[2], parameters)
+
+    @classmethod
+    def tabular(cls, logits: Any) -> "SoftmaxPolicy":
+        """From (S, A) logits. Parameter s·A + a is the logit of (s, a)."""
+        logits, policy = _read(logits, "logits", "(S, A)", 2), cls.__new__(cls)
+        policy._build(None, logits.shape, logits.size, logits.ravel())
+        return policy
+
+    @classmethod
+    def per_action(cls, state_features: Any, parameters: Any) -> "SoftmaxPolicy":
+        """From (S, F) state features and (A, F) parameters, which are kept flat, row by row."""
+        features = _read(state_features, "state_features", "(S, F)", 2)
+        blocks, policy = _read(parameters, "parameters", "(A, F)", 2), cls.__new__(cls)
+        if blocks.shape[1] != features.shape[1]:
+            raise InvalidPolicy(
+                f"parameters has shape {blocks.shape}; give a row of {features.shape[1]} for each "
+                "action, one for each state feature."
+            )
+        policy._build(features, (len(features), len(blocks)), blocks.size, blocks.ravel())
+        return policy
+
+    def _build(
+        self, features: Array | None, shape: tuple[int, ...], count: int, parameters: Any
+    ) -> None:
+        self.compact_features, self._shape = features, shape
+        self.parameters = _read(parameters, "parameters", f"({count},)", 1, 2)
+        if self.parameters.shape[-1] != count:
+            raise InvalidPolicy(
+                f"parameters has shape {self.parameters.shape}; give a flat vector of {count}, "
+                "one for each feature, or a batch of those."
+            )
+
+    def with_parameters(self, parameters: Any) -> "SoftmaxPolicy":
+        """The same features with other (K,) or (B, K) parameters."""
+        other = copy(self)
+        other._build(self.compact_features, self._shape, self.parameters.shape[-1], parameters)
+        return other
+
+    @lazy
+    def features(self) -> Array:
+        """(S, A, K). A tabular or per-action policy builds them only when they are read."""
+        states, actions = self._shape
+        if self.compact_features is None:
+            require_entries((states, actions, states * actions), "features")
+            return frozen(np.eye(states * actions).reshape(states, actions, -1))
+        if self.compact_features.ndim == 2:
+            return frozen(in_blocks(self.compact_features, actions))
+        return self.compact_features
+
+    def action_probabilities(self, mdp: MDP) -> Array:
+        """(S, A), or (B, S, A) for a batch: floats, or expressions if there are symbols."""
+        if self._shape != mdp.table.shape:
+            raise InvalidPolicy(
+                f"the softmax policy is for {self._shape[0]} states and {self._shape[1]} actions, "
+                f"but the model has {mdp.n_states} and {mdp.n_actions}."
+            )
+        shape = self.parameters.shape[:-1] + self._shape
+        if has_symbols(self.compact_features, self.parameters):
+            return _symbolic_softmax(self._logits(mdp, System.SYMBOLIC), mdp).reshape(shape)
+        system = System.FLOAT if mdp.system is System.FLOAT else System.EXACT
+        logits = self._logits(mdp, system)
+        return _softmax(numbers_of(system), logits, mdp.available).reshape(shape)
+
+    def _logits(self, mdp: MDP, system: System) -> Working:
+        numbers, reference = numbers_of(system), mdp.available.argmax(axis=1)
+        parameters = system.convert(np.atleast_2d(self.parameters), "parameters")
+        features = self.compact_features
+        features = None if features is None else system.convert(features, "features")
+        mapping = logit_map(numbers, features, reference, mdp.n_actions)
+        return mapping.logits(numbers.lift(parameters))
+
+    def scores(self, mdp: MDP) -> Array:
+        """(S, A, K): ψ = ∇ log π(a|s) = x(s, a) − Σ_b π(b|s) x(s, b); 0 if a is unavailable."""
+        stored = read_policy(mdp, self)
+        system = System.SYMBOLIC if has_symbols(stored) else mdp.system
+        numbers, features = numbers_of(system), system.convert(self.features, "features")
+        likeliest = (stored != 0 if system is System.SYMBOLIC else stored).argmax(axis=1)
+        origins = features[np.arange(len(features)), likeliest][:, None]
+        gaps = numbers.lift(features) - numbers.lift(origins)
+        means = (numbers.with_axes(numbers.distribution(stored), 1) * gaps).sum(axis=1)
+        scores = (gaps - means[:, None]) * numbers.lift(mdp.available[..., None])
+        return np.asarray(numbers.export(scores))
+
+    def __repr__(self) -> str:
+        states, actions = self._shape
+        if self.parameters.ndim > 1 or states * actions * len(self.parameters) > 400:
+            return (
+                f"<SoftmaxPolicy: {states:,} states, {actions:,} actions, "
+                f"parameters of shape {self.parameters.shape}>"
+            )
+        if self.compact_features is None:
+            return f"SoftmaxPolicy.tabular({self.parameters.reshape(self._shape).tolist()})"
+        return f"SoftmaxPolicy({self.features.tolist()}, {self.parameters.tolist()})"
+
+
+def _read(values: Any, name: str, expected: str, *dimensions: int) -> Array:
+    """A read-only copy: expressions if there are symbols, fractions if there are no floats."""
+    with reported_as(InvalidPolicy):
+        asked = systems_in(values)
+        order = System.SYMBOLIC, System.FLOAT, System.EXACT
+        array = next((each for each in order if each in asked), System.FLOAT).convert(values, name)
+    if array.ndim not in dimensions or not array.size:
+        raise InvalidPolicy(f"{name} has shape {array.shape}; it must be {expected}.")
+    return frozen(array)
+
+
+def _softmax(numbers: Numbers, logits: Working, available: Mask) -> Floats:
+    """Rounding a gap of 700 would cost three digits of its exponential, so its rest is kept."""
+    gaps = logits
+    for _ in range(2):  # huge logits may round alike, but their gaps do not
+        rounded = numbers.export(gaps)
+        best = np.where(available, rounded, -np.inf).argmax(axis=-1)
+        member, state = np.indices(best.shape, sparse=True)
+        gaps = gaps - numbers.with_axes(gaps[member, state, best], 1)
+    rounded = numbers.export(gaps)
+    vanishing = ~available | (rounded < _VANISHING_GAP)
+    if numbers.system is System.FLOAT:
+        _require_known(gaps, available)
+    high = np.where(vanishing, 0, rounded).astype(float)
+    rest = np.where(vanishing, 0, numbers.export(gaps - numbers.lift(high))).astype(float)
+    weights = np.where(vanishing, 0, np.exp(high))
+    weights += weights * rest
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def _require_known(gaps: Working, available: Mask) -> None:
+    with np.errstate(invalid="ignore"):
+        vanishes = gaps.high + gaps.radius < _VANISHING_GAP
+    unknown = available & ~vanishes & ~(gaps.radius <= _LARGEST_LOGIT_ERROR)
+    unknown &= np.count_nonzero(available & ~vanishes, axis=-1, keepdims=True) > 1
+    if unknown.any():
+        state = int(unknown.any(axis=(0, 2)).argmax())
+        raise InvalidPolicy(
+            f"the logits in row {state} are too large for floats to tell apart. "
+            "Scale the parameters or features down, or use mdp.exact()."
+        )
+
+
+def _symbolic_softmax(logits: Working, mdp: MDP) -> Array:
+    import sympy
+
+    expressions = numbers_of(System.SYMBOLIC).export(logits)
+    weights = np.frompyfunc(lambda logit: sympy.exp(logit).expand(), 1, 1)(expressions)
+    weights = np.where(mdp.available, weights, sympy.S.Zero)
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))

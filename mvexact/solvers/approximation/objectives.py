@@ -1,0 +1,237 @@
+"""The four errors of a linear value function, their minimisers, and the projection Π.
+
+With δ = r + γPv − v, each is a mean square under the state weights:
+
+    value               V − v
+    bellman             δ
+    projected_bellman   Πδ
+    td                  R + γv(s') − v(s), over the outcomes too
+"""
+
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.small_systems import product, solve, solve_tested
+from mvexact.arithmetic.systems import Array, Scalar
+from mvexact.errors import InvalidArgument
+from mvexact.model.features import require_entries
+from mvexact.model.validation import read_choice
+from mvexact.solvers.approximation.fixed_points import (
+    MAX_MATRIX_ENTRIES,
+    LinearFit,
+    fitted,
+    fixed_point,
+    linear_fit,
+)
+from mvexact.solvers.approximation.members import over_members, over_policies
+from mvexact.solvers.approximation.problems import Problem, Span, read_problem
+from mvexact.solvers.approximation.spaces import Space
+from mvexact.solvers.approximation.targets import Rewards, Target, largest_entry
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.process import Steps
+
+
+class ApproximationErrors(NamedTuple):
+    """Mean squares: VE, BE, PBE and TDE."""
+
+    value: Scalar
+    bellman: Scalar
+    projected_bellman: Scalar
+    td: Scalar
+
+
+def best_fit(
+    result: Evaluation,
+    features: Any,
+    error: str = "value",
+    *,
+    state_weights: Any = None,
+    method: str = "direct",
+    quantity: str = "transformed_value",
+    mean_reward: Any = None,
+    least_norm: bool = False,
+) -> LinearFit:
+    """The coefficients that minimise one of the `ApproximationErrors`, given by its name.
+
+    The other arguments are those of `td_fixed_point`.
+
+    >>> from mvexact import MDP, evaluate
+    >>> coin = MDP([[["1/2", "1/2"]]] * 2, [1, 0], discount="1/2")
+    >>> best_fit(evaluate(coin), [[1, 0], [0, 1]], "td").values
+    array([Fraction(7, 5), Fraction(3, 5)], dtype=object)
+    """
+    read_choice(error, "error", ApproximationErrors._fields)
+
+    def compute(problem: Problem, target: Target) -> tuple[Any, ...]:
+        if error in ("value", "projected_bellman"):
+            span = problem.span(least_norm)
+            locate = partial(fixed_point, span, int(error == "value"))
+        else:
+            span = problem.span(least_norm, problem.space.support_and_next)
+            locate = partial(_least_bellman_error if error == "bellman" else _least_td_error, span)
+        return fitted(problem, span, target, locate)
+
+    given = read_problem(result, features, state_weights, mean_reward)
+    return linear_fit(*given, (quantity, method, mean_reward), compute)
+
+
+def _least_bellman_error(span: Span, space: Space, rewards: Rewards) -> Working:
+    if span.is_square and space.is_closed:
+        return span.project(space, rewards.values)
+    trials = space.minus_next(span.basis(space).vectors)
+    return solve_tested(space.numbers, trials * space.weights, trials, rewards.means)
+
+
+def _least_td_error(span: Span, space: Space, rewards: Rewards) -> Working:
+    """Solves E[bbᵀ]ω = E[Rb] for b = φ − γφ', from the masses that arrive in each state."""
+    numbers, table, discount = space.numbers, space.process.table, space.process.discount
+    pairs, probabilities = table.pairs, numbers.lift(table.probability)
+    sums = numbers.scatter(probabilities, pairs, len(table.counts))
+    flows = space.pair_weights.reshape(-1)[pairs] * probabilities / sums[pairs]
+    steps = Steps(*np.divmod(pairs, table.shape[1]), table.next_state, numbers.lift(table.reward))
+    arrivals, payments = (
+        space.arrivals(numbers.scatter(masses, table.next_state, table.shape[0]))
+        for masses in (flows, flows * rewards.of(steps))
+    )
+    features, weights = span.basis(space).vectors, space.weights
+    cross = product(numbers, features * weights, space.minus_next(features).T)
+    squares = product(numbers, features * (arrivals * discount**2 - weights), features.T)
+    known = features @ (weights * rewards.means[0] - payments * discount)
+    return solve(numbers, cross + cross.T + squares, known.reshape(1, -1))
+
+
+def approximation_errors(
+    result: Evaluation,
+    features: Any,
+    coefficients: Any,
+    *,
+    offset: Any = 0,
+    state_weights: Any = None,
+    quantity: str = "transformed_value",
+    mean_reward: Any = None,
+) -> ApproximationErrors:
+    """The errors of the values `features @ coefficients + offset`.
+
+    Coefficients of shape (..., K), such as a learner's history, give errors of shape (...).
+    """
+    result, features, state_weights = read_problem(
+        result, features, state_weights, coefficients, offset, mean_reward
+    )
+    system, count = result.system, features.shape[-1]
+    offset, coefficients = (
+        system.scalar(offset, "offset"),
+        system.convert(coefficients, "coefficients"),
+    )
+    if coefficients.shape[-1:] != (count,) or not coefficients.size:
+        raise InvalidArgument(
+            f"coefficients has shape {coefficients.shape}; give one for each of the {count} "
+            "features, along the last axis."
+        )
+    require_entries((coefficients.size // count, *features.shape[:-1]), "the values")
+
+    def compute(member: Evaluation) -> tuple[Any, ...]:
+        problem = Problem(member, features, state_weights)
+        target = Target.read(member, quantity, "direct", mean_reward)
+        errors = cache(partial(_errors, problem, _own_span(problem), target, coefficients, offset))
+
+        def size(reward: float, horizon: float) -> float:
+            value = target.natural_size(reward, horizon)
+            return value * value
+
+        return tuple(
+            problem.certify(f"{name} error", lambda at, i=i: errors(at)[i], size)  # type: ignore[misc]
+            for i, name in enumerate(ApproximationErrors._fields)
+        )
+
+    return ApproximationErrors(*over_members(result, compute))
+
+
+def _own_span(problem: Problem) -> Span | None:
+    """Independent features that project the weighted entries as all do; None if all are 0."""
+    support = problem.space.support
+    columns = problem.pivots(support).columns
+    return Span(problem.rows[columns], support) if len(columns) else None
+
+
+def _errors(
+    problem: Problem,
+    span: Span | None,
+    target: Target,
+    coefficients: Array,
+    offset: Scalar,
+    space: Space,
+) -> list[Working]:
+    numbers, process, rewards = space.numbers, space.process, Rewards(space, target)
+    stacked = numbers.lift(coefficients.reshape(-1, len(problem.rows)))
+    values = product(numbers, stacked, numbers.lift(problem.rows))
+    values = values + numbers.lift(space.live) * numbers.lift(offset)
+    misses = rewards.means - space.minus_next(values)
+    if span is None:
+        projected = misses * 0
+    else:
+        projected = product(numbers, span.project(space, misses), span.basis(space).vectors)
+
+    later = space.state_values(values)
+    ahead = later * process.discount
+
+    def square(step: Steps) -> Working:
+        here = values[:, space.at(step.state, step.action)]
+        return (rewards.of(step) + ahead[:, step.next_state] - here) ** 2
+
+    squares = process.expect(square)
+    if len(space.shape) == 2:  # the next action is random too
+        spread = values.reshape(-1, *space.shape) - numbers.with_axes(later, 1)
+        variances = space.formulas.average(spread * spread) * process.discount**2
+        squares = squares + process.transitions.expect(variances)
+    means = (rewards.values - values) ** 2, misses**2, projected**2, space.from_pairs(squares)
+    shape = coefficients.shape[:-1]
+    return [(mean @ space.weights).reshape(shape)[()] for mean in means]
+
+
+def project(
+    result: Evaluation,
+    features: Any,
+    values: Any,
+    *,
+    state_weights: Any = None,
+    least_norm: bool = False,
+) -> Array:
+    """Πv: the linear function nearest to any (..., S) values, or to (..., S, A) action values.
+
+    Dependent features are an error only where they leave an unweighted entry open.
+    """
+    result, features, state_weights = read_problem(result, features, state_weights, values)
+    values, shape = result.system.convert(values, "values"), features.shape[:-1]
+    if values.shape[-len(shape) :] != shape or not values.size:
+        raise InvalidArgument(f"values has shape {values.shape}; it must end in {shape}.")
+    size = largest_entry(values, result.system)
+
+    def compute(member: Evaluation) -> tuple[Array]:
+        problem = Problem(member, features, state_weights)
+        rows, span = problem.space.padded_rows(values), _own_span(problem)
+        if span is None or span.rank < len(problem.pivots(problem.space.live).columns):
+            span = problem.span(least_norm)
+
+        def formula(space: Space) -> Working:
+            coordinates = span.project(space, space.numbers.lift(rows))
+            nearest = product(space.numbers, coordinates, span.basis(space).vectors)
+            return space.visible(nearest).reshape(values.shape)
+
+        return (problem.certify("projection", formula, lambda *_: size, len(rows) == 1),)
+
+    return np.asarray(over_policies(result, compute)[0])
+
+
+def projection(
+    result: Evaluation, features: Any, *, state_weights: Any = None, least_norm: bool = False
+) -> Array:
+    """The matrix Π = Φ(ΦᵀDΦ)⁻¹ΦᵀD: (S, S), or (S·A, S·A) for (S, A, K) features."""
+    shape = read_problem(result, features, state_weights)[1].shape[:-1]
+    size = int(np.prod(shape))
+    require_entries((size, size), "the projection", MAX_MATRIX_ENTRIES)
+    units = np.eye(size, dtype=bool).reshape(size, *shape)
+    images = project(result, features, units, state_weights=state_weights, least_norm=least_norm)
+    return images.reshape(*images.shape[: -len(shape)], size).swapaxes(-1, -2)

@@ -1,0 +1,163 @@
+"""One policy's features and weights, shared by every try at a formula."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic import rank
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.small_systems import lift_exact, product, solve, solve_tested
+from mvexact.arithmetic.systems import Array, Mask, System
+from mvexact.errors import NotUnique, Undefined
+from mvexact.model.features import read_features, read_state_weights
+from mvexact.model.layouts import is_scipy_sparse
+from mvexact.model.validation import list_labels
+from mvexact.solvers.approximation.members import read_evaluation
+from mvexact.solvers.approximation.spaces import Pairs, Space, States
+from mvexact.solvers.approximation.targets import largest_entry
+from mvexact.solvers.certification import NaturalSize
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.formulas import Formulas
+
+
+def read_problem(
+    result: Any, features: Any, state_weights: Any, *others: Any
+) -> tuple[Evaluation, Array, Array | None]:
+    """The evaluation, features and weights, checked and in one number system."""
+    dense_features = None if is_scipy_sparse(features) else features
+    result = read_evaluation(result, dense_features, state_weights, *others)
+    mdp, system = result.mdp, result.system
+    features = read_features(mdp, features, system, pairs=True)
+    if state_weights is not None:
+        state_weights = read_state_weights(mdp, state_weights, system, pairs=features.ndim == 3)
+    return result, features, state_weights
+
+
+class Problem:
+    """For one policy and one risk aversion. `rows` is Φᵀ, stored, and 0 where a run has ended."""
+
+    def __init__(self, result: Evaluation, features: Array, state_weights: Array | None) -> None:
+        self.result = result
+        self._kind, self._state_weights = (Pairs if features.ndim == 3 else States), state_weights
+        self._spaces: dict[Formulas, Space] = {}
+        self.space = self.space_of(result.certify.quick)
+        self.rows = self.space.padded_rows(np.moveaxis(features, -1, 0))
+        self.feature_size = largest_entry(self.rows, result.system) or 1.0
+
+    def space_of(self, formulas: Formulas) -> Space:
+        if formulas not in self._spaces:
+            self._spaces[formulas] = self._kind(formulas, self._state_weights)
+        return self._spaces[formulas]
+
+    def certify(
+        self,
+        name: str,
+        formula: Callable[[Space], Working],
+        natural_size: NaturalSize,
+        entrywise: bool = True,
+    ) -> Any:
+        """The formula's stored result, as `Evaluation.certify` gives it."""
+        try:
+            return self.result.certify(
+                name,
+                lambda formulas: formula(self.space_of(formulas)),
+                natural_size,
+                entrywise=entrywise,
+            ).result
+        except ZeroDivisionError:
+            raise NotUnique(
+                f"the equations for the {name} are singular, though the features are independent: "
+                "under these weights they have no solution, or many. Leave state_weights= out, "
+                "or change the weights or the features."
+            ) from None
+
+    def pivots(self, entries: Mask) -> rank.Pivots:
+        """Of the features on some entries."""
+        return rank.pivots(self.result.system, self.rows.T[entries])
+
+    def span(self, least_norm: bool, entries: Mask | None = None) -> "Span":
+        """The features' span on the entries that decide a fit, by default the weighted ones."""
+        entries = self.space.support if entries is None else entries
+        found = self.pivots(entries)
+        if not len(found.columns):
+            raise Undefined(
+                "every feature is 0 wherever there is weight, so nothing can be fitted. "
+                "Change the features or pass other state_weights=."
+            )
+        if len(found.columns) == len(self.rows):
+            return Span(self.rows, entries)
+        if not least_norm:
+            raise self._ambiguity(found, entries)
+        mixtures = rank.row_space(self.result.system, found, self.rows.T[entries])
+        return Span(self.rows, entries, mixtures)
+
+    def _ambiguity(self, found: rank.Pivots, entries: Mask) -> NotUnique:
+        count, space = len(self.rows), self.space
+        spare = ~np.isin(np.arange(count), found.columns)
+        message = (
+            f"the coefficients are not unique: where there is weight, the {count} features have "
+            f"rank {len(found.columns)}. Drop columns {list_labels(range(count), spare)}, or pass "
+            "least_norm=True for the solution that TD reaches from 0."
+        )
+        if len(self.pivots(space.live).columns) > len(found.columns):
+            states = self.result.mdp.states
+            unseen = (space.live & ~entries).reshape(space.shape[0], -1).any(axis=1)
+            what = "states" if len(space.shape) == 1 else "some actions of states"
+            message += f" Or pass state_weights= that cover {what} {list_labels(states, unseen)}."
+        return NotUnique(message)
+
+
+class Span:
+    """Independent combinations of the features: all of them, or the exact `mixtures` of them."""
+
+    def __init__(self, rows: Array, entries: Mask, mixtures: Array | None = None) -> None:
+        self._rows, self.entries, self._mixtures = rows, entries, mixtures
+        self._bases: dict[System, Basis] = {}
+        self.rank = len(rows if mixtures is None else mixtures)
+        self.is_square = self.rank == entries.sum()
+        """Whether it holds every function on its entries, so that their weights do not matter."""
+
+    def basis(self, space: Space) -> "Basis":
+        numbers = space.numbers
+        if numbers.system not in self._bases:
+            vectors, changes = numbers.lift(self._rows), []
+            if self._mixtures is not None:
+                changes = [lift_exact(numbers, self._mixtures)]
+                vectors = product(numbers, changes[0], vectors)
+            if numbers.system is System.FLOAT:
+                from mvexact.arithmetic.floating.bases import well_conditioned
+
+                vectors, later = well_conditioned(vectors, self._rough_weights(space))
+                changes = later + changes
+            self._bases[numbers.system] = Basis(vectors, changes)
+        return self._bases[numbers.system]
+
+    def _rough_weights(self, space: Space) -> Array:
+        if self.is_square:
+            return self.entries.astype(float)
+        weights = np.maximum(space.weights.high, np.finfo(float).tiny)
+        return np.where(space.support, weights, self.entries / len(weights))
+
+    def solve(self, space: Space, trials: Working, targets: Working) -> Working:
+        """The coordinates x with Ψᵀ D (targets − x @ trials) = 0, for the basis Ψ."""
+        numbers = space.numbers
+        if self.is_square:
+            return solve(numbers, trials[:, self.entries], targets[:, self.entries])
+        return solve_tested(numbers, self.basis(space).vectors * space.weights, trials, targets)
+
+    def project(self, space: Space, rows: Working) -> Working:
+        """The coordinates of the nearest functions in the weighted norm."""
+        return self.solve(space, self.basis(space).vectors, rows)
+
+
+class Basis:
+    """Working vectors that span the features, and the changes that lead from those to them."""
+
+    def __init__(self, vectors: Working, changes: list[Working]) -> None:
+        self.vectors, self._changes = vectors, changes
+
+    def coefficients(self, coordinates: Working) -> Working:
+        for change in self._changes:
+            coordinates = coordinates @ change
+        return coordinates

@@ -1,0 +1,140 @@
+"""First and second derivatives.
+
+With g(s) = Σ_a π A ψ, Y = (I − γP)⁻¹g and Y'(s, a) = γ E[Y(s')]:
+
+    ∇²η = Σ w π [A (ψψᵀ + ∇ψ) + ψY'ᵀ + Y'ψᵀ] + 2λ ∇J∇Jᵀ
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array
+from mvexact.errors import InvalidArgument
+from mvexact.model.features import require_entries
+from mvexact.model.mdp import MDP
+from mvexact.solvers.approximation.fixed_points import MAX_MATRIX_ENTRIES
+from mvexact.solvers.approximation.members import over_members
+from mvexact.solvers.certification import DEFAULT_TOLERANCE
+from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy
+from mvexact.solvers.evaluation import Evaluation, evaluate
+
+
+def gradient(
+    mdp: MDP,
+    policy: Any,
+    risk_aversion: Any = 0,
+    *,
+    quantity: str = "objective",
+    scores: Any = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> Array:
+    """(K,): the gradient of η, or of `mean_reward`, `expected_return` or `volatility`.
+
+    `policy` is a `SoftmaxPolicy`, or any policy with its (S, A, K) `scores` ∇ log π(a|s). Their
+    mean in each state is taken off, so the Jacobian of a network's logits serves as well.
+
+    >>> from mvexact import SoftmaxPolicy
+    >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
+    >>> gradient(bandit, SoftmaxPolicy.tabular([[0, 0]]))
+    array([Fraction(-1, 4), Fraction(1, 4)], dtype=object)
+    """
+    result, features = read_scored_policy(mdp, policy, risk_aversion, scores, tolerance)
+
+    def compute(member: Evaluation) -> tuple[Array]:
+        return (Derivative(member, quantity, features).certify("gradient", _gradient, 1),)
+
+    return np.asarray(over_members(result, compute)[0])
+
+
+def _gradient(at: Sensitivity) -> Working:
+    return at.gradient
+
+
+def probability_gradient(
+    mdp: MDP,
+    policy: Any = None,
+    risk_aversion: Any = 0,
+    *,
+    quantity: str = "objective",
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> Array:
+    """(S, A): ∂η/∂π(a|s) = d(s) A^λ(s, a), for any policy, with each row divided by its sum.
+
+    Back-propagate it through your own probabilities to get the gradient of their parameters.
+    """
+
+    def formula(at: Sensitivity) -> Working:
+        return at.process.visible(at.numbers.with_axes(at.weights, 1) * at.advantages, -2)
+
+    def compute(member: Evaluation) -> tuple[Array]:
+        return (Derivative(member, quantity).certify("gradient", formula, 1),)
+
+    result = evaluate(mdp, policy, risk_aversion, tolerance=tolerance)
+    return np.asarray(over_members(result, compute)[0])
+
+
+def hessian(
+    mdp: MDP,
+    policy: Any,
+    risk_aversion: Any = 0,
+    *,
+    quantity: str = "objective",
+    scores: Any = None,
+    score_gradients: Any = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> Array:
+    """(K, K): the Hessian, with the arguments of `gradient`. It takes K solves.
+
+    `scores` need their (S, A, K, K) `score_gradients` ∇² log π(a|s), or 0 if logits are linear.
+    """
+    if (scores is None) != (score_gradients is None):
+        raise InvalidArgument(
+            "scores and score_gradients go together; pass score_gradients=0 if the logits are "
+            "linear in the parameters."
+        )
+    result, features = read_scored_policy(
+        mdp, policy, risk_aversion, scores, tolerance, score_gradients
+    )
+    bends = None if features is None else _read_bends(result, features, score_gradients)
+
+    def compute(member: Evaluation) -> tuple[Array]:
+        derivative = Derivative(member, quantity, features)
+        require_entries((derivative.count,) * 2, "the Hessian", MAX_MATRIX_ENTRIES)
+        return (derivative.certify("Hessian", partial(_hessian, derivative.count, bends), 2),)
+
+    return np.asarray(over_members(result, compute)[0])
+
+
+def _read_bends(result: Evaluation, scores: Array, score_gradients: Any) -> Array | None:
+    if score_gradients is None:
+        return None
+    bends, shape = result.system.convert(score_gradients, "score_gradients"), scores.shape
+    if bends.shape == () and bends == 0:
+        return None
+    if bends.shape != shape + shape[-1:]:
+        raise InvalidArgument(
+            f"score_gradients has shape {bends.shape}; it must be {shape + shape[-1:]}, or 0."
+        )
+    return bends
+
+
+def _hessian(count: int, bends: Array | None, at: Sensitivity) -> Working:
+    formulas, process, numbers = at.formulas, at.process, at.numbers
+
+    def half(scores: Working) -> Working:
+        changes = at.advantages * scores
+        later = process.discount * process.transitions.expect(formulas.value_of(changes))
+        return at.mean_times_scores(formulas.advantage_of(changes / 2 + later))
+
+    halves = at.matrix(count, half)
+    if at.curvature != 0:
+        slope = at.mean_times_scores(formulas.advantage)
+        halves = halves + numbers.with_axes(slope, 1) * slope * (numbers.lift(at.curvature) / 2)
+    if bends is not None:
+        pulls = process.visible(at.occupancy * at.advantages, -2).reshape(-1)
+        bent = pulls @ numbers.lift(bends.reshape(-1, count * count))
+        halves = halves + bent.reshape(count, count) / 2
+    return halves + halves.T
