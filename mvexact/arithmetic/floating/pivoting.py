@@ -1,0 +1,94 @@
+"""Values along a sequence of deterministic policies, each differing from the last in few states.
+
+A float inverse is kept up to date in O(S²) a switch (Sherman and Morrison). It only proposes: the
+error bound comes from the double-double residual, so a poor inverse costs radius, never truth.
+"""
+
+import numpy as np
+
+from mvexact.arithmetic.compiled import kernel
+from mvexact.arithmetic.floating import residuals
+from mvexact.arithmetic.floating.balls import TINY, UP, U
+from mvexact.arithmetic.floating.floats import FloatTransitions
+from mvexact.arithmetic.floating.wide import Wide
+from mvexact.arithmetic.systems import Array, Floats
+
+MAX_ENTRIES = 2**24
+MIN_SLACK = 1e-5
+_UPDATES_PER_INVERSE = 200
+
+
+class Pivoter:
+    """For a dense model and a stack of (vectors, S, A) rewards."""
+
+    @staticmethod
+    def suits(transitions: FloatTransitions, discount: float) -> bool:
+        states, actions = transitions.shape
+        fits = transitions.is_dense and states * states * actions <= MAX_ENTRIES
+        return fits and 1 - discount >= MIN_SLACK
+
+    def __init__(self, transitions: FloatTransitions, discount: float, rewards: Wide) -> None:
+        states, actions = transitions.shape
+        constant_policies = np.eye(actions)[:, None, :].repeat(states, axis=1)
+        *_, high, low, self._entry_error = transitions.chain(Wide.of(constant_policies)).matrix
+        self._rows = np.stack([high, low]).reshape(2, actions, states, states)
+        self._rewards, self._discount = rewards, discount
+        self._slack = (1 - Wide.of(discount)).ball
+        self._states = np.arange(states)
+        self._never = np.zeros(states, dtype=bool)
+        self._restart(np.zeros(states, dtype=np.int64))
+
+    def _restart(self, actions: Array) -> None:
+        self._actions, self._updates = actions.copy(), 0
+        self._matrix = np.ascontiguousarray(self._rows[:, actions, self._states])
+        self._inverse = np.linalg.inv(np.eye(len(actions)) - self._discount * self._matrix[0])
+
+    def _switch(self, actions: Array) -> None:
+        changed = np.flatnonzero(actions != self._actions)
+        self._updates += len(changed)
+        if self._updates > _UPDATES_PER_INVERSE:
+            self._restart(actions)
+            return
+        for state in changed.tolist():
+            row = self._rows[:, actions[state], state]
+            effect = self._discount * (row[0] - self._matrix[0, state]) @ self._inverse
+            _add_outer(self._inverse, self._inverse[:, state] / (1 - effect[state]), effect)
+            self._matrix[:, state], self._actions[state] = row, actions[state]
+
+    def values(self, actions: Array) -> Wide:
+        """(vectors, S): the value of each reward under these actions."""
+        self._switch(actions)
+        known = self._rewards[:, self._states, actions]
+        residual, steps = known.balls, []
+        high, low = self._matrix.reshape(2, -1)
+        matrix = None, None, high, low, self._entry_error
+        for _ in range(2):
+            steps.append(
+                np.array([self._inverse @ row for row in residual[0].reshape(known.shape)])
+            )
+            residuals.subtract_right(
+                *matrix, (self._discount, 0.0, 0.0), self._slack, self._never, steps[-1], residual
+            )
+        sizes = (np.abs(residual[0]) + residual[2]).reshape(known.shape).max(axis=1)
+        total: Wide = Wide.of(steps[0]) + steps[1]
+        underflow = len(high) * TINY * (1 + np.abs(steps[0]).max())
+        total.parts[2] += ((sizes + underflow) * (UP * UP / self._slack[0]))[:, None]
+        return total
+
+    def rough_advantages(self, values: Wide) -> tuple[Floats, Floats]:
+        """(vectors, S, A) advantages in plain floats, and a bound on each vector's error."""
+        rewards, high, states = self._rewards.high, values.high, len(self._states)
+        rows = self._rows[0].reshape(-1, states)
+        later = np.array([rows @ vector for vector in high]).reshape(len(high), -1, states)
+        advantages = rewards + self._discount * later.transpose(0, 2, 1) - high[:, :, None]
+        size = np.abs(rewards).max(axis=(1, 2)) + np.abs(high).max(axis=1)
+        inherited = self._rewards.radius.max(axis=(1, 2)) + 2 * values.radius.max(axis=1)
+        return advantages, ((states + 16) * U * size + inherited + states * TINY) * UP
+
+
+@kernel
+def _add_outer(matrix: Floats, column: Floats, row: Floats) -> None:
+    for i in range(len(column)):
+        factor = column[i]
+        for j in range(len(row)):
+            matrix[i, j] += factor * row[j]

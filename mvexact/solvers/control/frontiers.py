@@ -1,0 +1,173 @@
+"""The optimal policy for every risk aversion at once.
+
+Two policies tie at 1/λ = Δν²/ΔJ. For neighbours on the hull, joined by a slope k, that is
+k − J − J', which stays accurate however little they differ. The frontier keeps the vertices along
+which 1/λ falls and stays above 0.
+"""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import is_sharp, limits, middle, surely_positive
+from mvexact.arithmetic.systems import Array, Scalar, frozen, has_symbols
+from mvexact.errors import LimitExceeded
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_positive, read_risk_aversion
+from mvexact.solvers.certification import DEFAULT_TOLERANCE
+from mvexact.solvers.control.hull import Hull, Vertex
+from mvexact.solvers.control.optimum import require_discount
+from mvexact.solvers.control.planning import (
+    Planner,
+    Undecided,
+    decided,
+    deterministic,
+    require_ordering,
+)
+from mvexact.solvers.evaluation import Evaluation, evaluate
+
+MAX_STATES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """One policy, with its J and ν², and the closed range of λ over which it is optimal."""
+
+    mean_reward: Scalar
+    volatility: Scalar
+    lowest_risk_aversion: Scalar
+    highest_risk_aversion: Scalar
+    """`math.inf` for the last segment."""
+    _mdp: MDP = field(repr=False)
+    _actions: Array = field(repr=False)
+
+    @property
+    def policy(self) -> Array:
+        """(S, A), deterministic."""
+        return deterministic(self._mdp, self._actions)
+
+
+@dataclass(frozen=True, eq=False)
+class Frontier:
+    """The optimal policies in order of rising λ, and so of falling J and ν²."""
+
+    mdp: MDP
+    segments: tuple[Segment, ...]
+    tolerance: float
+
+    @property
+    def breakpoints(self) -> Array:
+        """The λ > 0 where the optimum changes."""
+        starts = [segment.lowest_risk_aversion for segment in self.segments]
+        return frozen(np.array(starts)[1:])
+
+    def at(self, risk_aversion: Any) -> Evaluation:
+        """The evaluation of the optimal policy; at a breakpoint, of the less volatile one."""
+        if has_symbols(risk_aversion):
+            require_ordering(self.mdp, "Frontier.at", risk_aversion)
+        aversion = read_risk_aversion(risk_aversion, self.mdp.system)
+        count = bisect_right(self.segments, aversion, key=lambda each: each.lowest_risk_aversion)
+        policy = self.segments[count - 1].policy
+        return evaluate(self.mdp, policy, aversion, tolerance=self.tolerance)
+
+    def __repr__(self) -> str:
+        first, final = (float(self.segments[end].mean_reward) for end in (0, -1))
+        return f"<Frontier: {len(self.segments):,} segments, J from {first:.6g} to {final:.6g}>"
+
+
+def frontier(mdp: MDP, *, tolerance: float = DEFAULT_TOLERANCE) -> Frontier:
+    """Every policy that maximises η = J − λν² over some range of λ, from the model's start.
+
+    >>> gamble = [[[(1, 0, 1, False)], [("1/2", 0, 0, False), ("1/2", 0, 4, False)]]]
+    >>> frontier(MDP.from_outcomes(gamble, discount="1/2")).breakpoints
+    array([Fraction(1, 4)], dtype=object)
+    """
+    require_ordering(mdp, "frontier")
+    require_discount(mdp)
+    tolerance = read_positive(tolerance, "tolerance")
+    if mdp.n_states > MAX_STATES:
+        raise LimitExceeded(
+            f"the model has {mdp.n_states:,} states, and a frontier, which has about as many "
+            f"segments, is limited to {MAX_STATES:,}. Call optimize at the risk aversions you need."
+        )
+    return decided(mdp, tolerance, "the frontier", lambda planner: _Envelope(planner).frontier())
+
+
+class _Envelope:
+    """The vertices kept so far, and 1/λ where each ties with the next."""
+
+    def __init__(self, planner: Planner) -> None:
+        if planner.is_float and planner.precision == "quick":
+            raise Undecided  # a breakpoint is a ratio of small differences
+        self._planner, self._hull = planner, Hull(planner)
+        self._vertices: list[Vertex] = []
+        self._ties: list[Working] = []
+
+    def frontier(self) -> Frontier:
+        for vertex in self._hull.vertices():
+            if vertex.slope is None:
+                self._vertices[-1:] = [vertex]
+            else:
+                self._add(vertex)
+        planner, kept = self._planner, self._vertices[:1]
+        ends = [planner.mdp.system.scalar(0, "")]
+        for before, vertex, tie in zip(
+            self._vertices, self._vertices[1:], self._ties, strict=False
+        ):
+            if limits(tie)[1] <= 0:
+                break
+            if is_sharp(tie, planner.tolerance / 2):
+                kept.append(vertex)
+                ends.append(self._stored(1 / tie))
+            else:
+                self._require_negligible(before.volatility - vertex.volatility, 2)
+        segments = map(self._segment, kept, ends, [*ends[1:], math.inf])
+        return Frontier(planner.mdp, tuple(segments), planner.tolerance)
+
+    def _add(self, vertex: Vertex) -> None:
+        vertices, ties = self._vertices, self._ties
+        tie = vertex.slope - vertices[-1].mean - vertex.mean
+        while ties:
+            fall = ties[-1] - tie
+            if self._is_imperceptible(fall, tie):
+                vertices[-1] = vertex
+                return
+            if surely_positive(fall):
+                break
+            if limits(fall)[1] > 0:
+                drops = vertices[-2].mean - vertices[-1].mean, vertices[-1].mean - vertex.mean
+                self._require_negligible(min(drops, key=middle), 1)
+            del vertices[-1], ties[-1]
+            tie = (vertices[-1].volatility - vertex.volatility) / (vertices[-1].mean - vertex.mean)
+        vertices.append(vertex)
+        ties.append(tie)
+
+    def _is_imperceptible(self, fall: Working, tie: Working) -> bool:
+        """Whether two float breakpoints agree to the tolerance, and so are one."""
+        if not self._planner.is_float:
+            return False
+        lower, upper = limits(fall)
+        return bool(max(upper, -lower) <= self._planner.tolerance / 2 * abs(middle(tie)))
+
+    def _require_negligible(self, difference: Working, power: int) -> None:
+        """A breakpoint that floats cannot place may go only if it changes next to nothing."""
+        lower, upper = limits(difference)
+        scale = math.prod([float(np.ptp(self._planner.mdp.table.reward))] * power)
+        self._planner.require_negligible(float(max(upper, -lower)), scale)
+
+    def _stored(self, number: Working) -> Scalar:
+        planner = self._planner
+        return planner.mdp.system.scalar(planner.numbers.export(number), "a number of the frontier")
+
+    def _segment(self, vertex: Vertex, lowest: Scalar, highest: Scalar) -> Segment:
+        planner, numbers = self._planner, (vertex.mean + self._hull.centre, vertex.volatility)
+        if all(is_sharp(number, planner.tolerance) for number in numbers):
+            mean, volatility = map(self._stored, numbers)
+        else:
+            result = planner.plan(vertex.actions).evaluation
+            mean, volatility = result.mean_reward, result.volatility
+        return Segment(mean, volatility, lowest, highest, planner.mdp, vertex.actions)

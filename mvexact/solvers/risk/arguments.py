@@ -1,0 +1,48 @@
+"""What the risk measures accept."""
+
+from typing import Any
+
+from mvexact.arithmetic.systems import Scalar, System, show
+from mvexact.errors import InvalidArgument, Undefined
+from mvexact.model.validation import read_count
+from mvexact.solvers.evaluation import BatchEvaluation, Evaluation
+
+
+def require_evaluation(evaluation: Any) -> None:
+    if isinstance(evaluation, BatchEvaluation):
+        raise InvalidArgument("evaluation is a batch; pass one member, such as evaluation[0].")
+    if not isinstance(evaluation, Evaluation):
+        raise InvalidArgument(
+            f"evaluation is {show(evaluation)}; pass the result of evaluate or optimize."
+        )
+
+
+def require_numbers(evaluation: Evaluation, name: str) -> None:
+    require_evaluation(evaluation)
+    if evaluation.system is System.SYMBOLIC:
+        raise Undefined(
+            f"{name} orders or exponentiates rewards, which cannot be done with symbols. "
+            "Substitute numbers for them; return_moments does take symbols."
+        )
+
+
+def read_horizon(horizon: Any) -> int | None:
+    return None if horizon is None else read_count(horizon, "horizon", 0)
+
+
+def read_level(level: Any, system: System) -> Scalar:
+    converted = system.scalar(level, "level")
+    if not 0 < converted <= 1:
+        raise InvalidArgument(
+            f"level is {show(level)}; it must be above 0 and at most 1, "
+            "such as 0.05 for the worst 5%."
+        )
+    return converted
+
+
+def read_power(order: Any, system: System) -> Scalar:
+    """The order of a semi-deviation."""
+    converted = system.scalar(order, "order")
+    if converted < 1:
+        raise InvalidArgument(f"order is {show(order)}; it must be 1 or more.")
+    return converted
