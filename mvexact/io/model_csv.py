@@ -1,6 +1,7 @@
 """The transition table that CRAAM and MDPs.jl exchange: one outcome to a row."""
 
 from collections.abc import Hashable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,9 @@ def read_model_csv(
             f"{len(state):,} rows name {len(states):,} states and {len(actions):,} actions, so "
             "nearly no pair is available. Number the actions from 0 in every state."
         )
-    require_summable(probability[rows], state * len(actions) + action)
     ended = _terminated(sheet, columns.get("terminated"))
     listed = state, action, probability[rows], successor, reward[rows], ended[rows]
+    require_summable(listed[2], state * len(actions) + action)
 
     absorbing = np.flatnonzero(np.bincount(state, minlength=len(states)) == 0)
     zero = np.zeros_like(absorbing)
@@ -107,7 +108,6 @@ def _identify(sheet: Sheet, columns: list[int], rows: Array) -> tuple[list[Any],
         codes = codes[rows]
         used = np.flatnonzero(np.bincount(codes)).tolist()
         read.append((labels, codes, [labels[code] for code in used]))
-        _require_one_spelling(sheet, column, labels, codes, rows)
     distinct = list(dict.fromkeys(label for _, _, used in read for label in used))
     if fault := _label_fault(distinct):
         label, reason = fault
@@ -116,6 +116,8 @@ def _identify(sheet: Sheet, columns: list[int], rows: Array) -> tuple[list[Any],
                 row = rows[np.argmax(codes == labels.index(label))]
                 cell = sheet.cell(row, column)
                 raise InvalidFile(f"{sheet.place(row, column)} is {show(cell)}, {reason}")
+    if float in set(map(type, distinct)):
+        _require_one_spelling(sheet, columns, rows)
     if not isinstance(distinct[0], str):
         distinct.sort()
     position = {label: index for index, label in enumerate(distinct)}
@@ -124,19 +126,16 @@ def _identify(sheet: Sheet, columns: list[int], rows: Array) -> tuple[list[Any],
     ]
 
 
-def _require_one_spelling(
-    sheet: Sheet, column: int, labels: list[Any], codes: Array, rows: Array
-) -> None:
+def _require_one_spelling(sheet: Sheet, columns: list[int], rows: Array) -> None:
     """1.1 and 1.10 are one number, but as ids they may well be two."""
-    seen: dict[float, str] = {}
-    if float not in set(map(type, labels)):
-        return
-    for code, first in zip(*np.unique(codes, return_index=True), strict=True):
-        cell = sheet.cell(rows[first], column)
-        if isinstance(labels[code], float) and seen.setdefault(labels[code], cell) != cell:
+    spellings: dict[float, str] = {}
+    for column, row in product(columns, rows.tolist()):
+        cell = sheet.cell(row, column)
+        label = read_label(cell)
+        if isinstance(label, float) and spellings.setdefault(label, cell) != cell:
             raise InvalidFile(
-                f"{sheet.place(rows[first], column)} is {show(cell)}, the same number as "
-                f"{show(seen[labels[code]])}. Spell them alike, or give them names."
+                f"{sheet.place(row, column)} is {show(cell)}, the same number as "
+                f"{show(spellings[label])}. Spell them alike, or give them names."
             )
 
 

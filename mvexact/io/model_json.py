@@ -132,7 +132,8 @@ def _list(value: Any, name: str, length: int | None = None) -> list[Any]:
 
 
 def _numbers(values: Any, exact: bool, place: Callable[[int], str]) -> Array:
-    texts = [str(v) if isinstance(v, Decimal | str | int | float) else show(v) for v in values]
+    kinds = Decimal, str, float, int
+    texts = [str(value) if isinstance(value, kinds) else show(value) for value in values]
     return read_numbers(texts, exact, place)
 
 
@@ -153,34 +154,29 @@ def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeT
         return f"{name_pair(pair)}[{index - offsets[pair]}]"
 
     flat = _list(list(chain.from_iterable(pairs)), "the list of all outcomes")
-    for index, outcome in enumerate(flat):
-        if not _is_outcome(outcome, shape[0]):
+
+    def require(valid: Any) -> None:
+        if not np.all(valid):
+            index = int(np.argmin(valid))
             raise InvalidFile(
-                f"{name(index)} is {show(outcome)}; it must be [probability, next state's position "
-                f"from 0 to {shape[0] - 1}, reward, true or false]."
+                f"{name(index)} is {show(flat[index])}; it must be [probability, next state's "
+                f"position from 0 to {shape[0] - 1}, reward, true or false]."
             )
+
+    require([type(item) is list and len(item) == 4 and item[3] in (False, True) for item in flat])
     probability, successor, reward, ended = ([outcome[i] for outcome in flat] for i in range(4))
+    position = _numbers(successor, False, lambda index: f"the next state of {name(index)}")
+    require((position >= 0) & (position < shape[0]) & (position % 1 == 0))
     table = OutcomeTable(
         shape,
         offsets,
         _numbers(probability, exact, lambda index: f"the probability of {name(index)}"),
-        np.array(successor, dtype=np.int32),
+        position.astype(np.int32),
         _numbers(reward, exact, lambda index: f"the reward of {name(index)}"),
         np.array(ended, dtype=bool),
     )
     require_summable(table.probability, table.pairs)
     return table
-
-
-def _is_outcome(outcome: Any, states: int) -> bool:
-    return (
-        type(outcome) is list
-        and len(outcome) == 4
-        and type(outcome[1]) in (int, float, Decimal)
-        and 0 <= outcome[1] < states
-        and outcome[1] == int(outcome[1])
-        and outcome[3] in (False, True)
-    )
 
 
 def _plain_label(label: Any, depth: int = 0) -> Any:

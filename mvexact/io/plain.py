@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ def to_readable(stored: Array) -> list[Any]:
 
 def read_numbers(texts: Sequence[str], exact: bool, place: Callable[[int], str]) -> Array:
     """A stored vector, from decimals and fractions in Python's spelling."""
+    if not exact and (floats := plain_floats(texts)) is not None:
+        return floats
     read = _read_exact if exact else _read_float
     known: dict[str, Any] = {}
     for position, text in enumerate(texts):
@@ -65,6 +68,19 @@ def read_numbers(texts: Sequence[str], exact: bool, place: Callable[[int], str])
                 reason = str(error).rpartition(": ")[2].rstrip(".")
                 raise InvalidFile(f"{place(position)} is {show(text)}: {reason}.") from None
     return np.fromiter(map(known.get, texts), object if exact else float, len(texts))
+
+
+def plain_floats(texts: Sequence[str]) -> Array | None:
+    """Floats, quickly, if every text is a decimal within their range."""
+    if "".join(texts).encode(errors="replace").translate(None, b"0123456789.eE+- "):
+        return None
+    try:
+        floats = np.fromiter(map(float, texts), float, len(texts))
+    except ValueError:
+        return None
+    zeros = set(compress(texts, (floats == 0).tolist()))
+    underflows = any(text.lower().partition("e")[0].strip("0.+- ") for text in zeros)
+    return None if underflows or not np.isfinite(floats).all() else floats
 
 
 def _read_float(text: str) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidFile
-from mvexact.io.plain import DECIMAL, read_numbers
+from mvexact.io.plain import DECIMAL, plain_floats, read_numbers
 from mvexact.io.spelling import LARGEST_WHOLE_FLOAT, fold, is_number, read_label, respell_all
 
 SEPARATORS = ";\t|, "
@@ -36,7 +36,7 @@ class Sheet:
     @staticmethod
     def under_header(text: str, is_header: Callable[[list[str]], bool]) -> "Sheet | None":
         """The table under the first line that passes as a header with some separator."""
-        lines = text.split("\n", MAX_HEADER_LINE)[:MAX_HEADER_LINE]
+        lines = [match[0] for match in islice(re.finditer("(?m)^.*", text), MAX_HEADER_LINE)]
         for number, line in enumerate(lines):
             for separator in [mark for mark in SEPARATORS if mark in line.strip(" ")] or ";":
                 header = split(line.removeprefix("# "), separator)
@@ -61,8 +61,7 @@ class Sheet:
         cells = self._columns[column]
         if isinstance(cells, np.ndarray):
             if np.abs(cells).max() < LARGEST_WHOLE_FLOAT and (cells == np.rint(cells)).all():
-                distinct, codes = np.unique(cells.astype(np.int64), return_inverse=True)
-                return distinct.tolist(), codes
+                return _distinct(cells.astype(np.int64))
             cells = self._rows[1][column]
         index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         return list(map(read_label, index)), np.fromiter(map(index.get, cells), int, len(cells))
@@ -70,12 +69,8 @@ class Sheet:
     def numbers(self, columns: Sequence[int], exact: bool | None) -> Array:
         """(columns, rows) stored numbers. By default they are exact if there is a fraction."""
         chosen = [self._columns[column] for column in columns]
-        if not exact and all(isinstance(cells, np.ndarray) for cells in chosen):
-            floats = np.array(chosen)
-            # Only a value below 1 rules out that a point marks thousands.
-            sure = self.separator == "," or ((floats > 0) & (floats < 1)).any()
-            if (sure or "." not in self.body) and np.isfinite(floats).all():
-                return floats
+        if not exact and (floats := self._plain_numbers(chosen)) is not None:
+            return floats
 
         def place(position: int) -> str:
             column, row = divmod(position, len(self))
@@ -90,6 +85,22 @@ class Sheet:
             exact = any("/" in text for text in texts)
         return read_numbers(texts, exact, place).reshape(len(columns), len(self))
 
+    def _plain_numbers(self, chosen: list[Array | list[str]]) -> Array | None:
+        """Floats, if every cell is a bare decimal and its mark cannot be one of thousands."""
+        has_commas = self.separator != "," and "." not in self.body
+        parts = []
+        for cells in chosen:
+            if has_commas and isinstance(cells, list):
+                cells = [cell.replace(",", ".") for cell in cells]
+            parts.append(plain_floats(cells) if isinstance(cells, list) else cells)
+        if any(part is None for part in parts) or not np.isfinite(floats := np.array(parts)).all():
+            return None
+        if self.separator == "," or (has_commas and "," not in self.body):
+            return floats
+        # No number with thousands begins with 0.
+        is_sure = ((floats > 0) & (floats < 1)).any() and re.search(r"\b0[.,]\d", self.body)
+        return floats if is_sure else None
+
     @lazy
     def _columns(self) -> Sequence[Array | list[str]]:
         """Floats for a column of plain numbers, and otherwise the cells."""
@@ -99,15 +110,14 @@ class Sheet:
         body, separator = self.body, self.separator
         if '"' in body or _LONG_ZEROS in body or any(s.search(body) for s in _UNDERFLOW_SIGNS):
             return None
-        lines = body.split("\n")
-        first = split(lines[0], separator)
+        first = split(next(_lines(body), ""), separator)
         types = [float if DECIMAL.fullmatch(cell) else object for cell in first]
         # Without a column of numbers past the first, a row that is no data could pass as data.
         if len(first) != len(self.header) or float not in types[1:]:
             return None
         try:
             table = np.loadtxt(
-                lines,
+                _lines(body),
                 np.dtype([("", kind) for kind in types]),
                 comments=None,
                 delimiter=None if separator == " " else separator,
@@ -146,7 +156,7 @@ class Sheet:
 
 def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, each with the number of the line on which it begins."""
-    lines = io.StringIO(text)
+    lines = _lines(text)
     reader = _reader(map(str.strip, lines) if separator == " " else lines, separator)
     line = first_line
     try:
@@ -155,7 +165,7 @@ def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[in
                 yield line, row
             line = first_line + reader.line_num
     except csv.Error as error:
-        start = next(islice(io.StringIO(text), line - first_line, None), "")
+        start = next(islice(_lines(text), line - first_line, None), "")
         raise InvalidFile(
             f"line {line}, {show(start.strip())}, is not valid CSV ({error}). Check its quotes."
         ) from None
@@ -164,7 +174,7 @@ def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[in
 def split(line: str, separator: str) -> list[str]:
     """One line's cells, stripped, up to the last that is filled; none if it is malformed."""
     try:
-        row = next(_reader([line.strip(" ")], separator), [])
+        row: list[str] = next(_reader([line.strip(" ")], separator), [])
     except csv.Error:
         return []
     return [cell.strip() for cell in _trimmed(row)]
@@ -195,8 +205,31 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
+def _distinct(ids: Array) -> tuple[list[int], Array]:
+    """As `numpy.unique` with the inverse, but with no sort if the ids are close together."""
+    least = ids.min()
+    if ids.max() - least > 4 * len(ids):
+        distinct, codes = np.unique(ids, return_inverse=True)
+        return distinct.tolist(), codes
+    present = np.bincount(ids - least) > 0
+    return (np.flatnonzero(present) + least).tolist(), (np.cumsum(present) - 1)[ids - least]
+
+
 def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """The lines with their ends, a piece at a time, so that they never all exist at once."""
+
+    def pieces() -> Iterator[io.StringIO]:
+        start = 0
+        while start < len(text):
+            stop = text.find("\n", start + 2**16) + 1 or len(text)
+            yield io.StringIO(text[start:stop])
+            start = stop
+
+    return chain.from_iterable(pieces())
 
 
 def _trimmed(row: list[str]) -> list[str]:

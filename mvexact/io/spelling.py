@@ -88,7 +88,7 @@ def read_label(cell: str) -> Hashable:
         return int(integer[1])
     if DECIMAL.fullmatch(text) and abs(number := float(text)) < LARGEST_WHOLE_FLOAT:
         return int(number) if number.is_integer() else number
-    return unicodedata.normalize("NFC", cell)
+    return unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
 
 
 def label_cell(label: Hashable) -> str:
