@@ -1,0 +1,142 @@
+"""Risk of the return from the model's start, as a guaranteed interval of a requested width.
+
+The quantile, CVaR and exponential utility are monotone and move with an added constant. So if the
+return lies between Y + a and Y + b on every path, each lies between its value for Y plus a and b.
+"""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Floats, System
+from mvexact.errors import Inaccurate
+from mvexact.model.validation import read_positive
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.risk.arguments import read_horizon, read_level, read_power, require_numbers
+from mvexact.solvers.risk.lattice import Lattice
+from mvexact.solvers.risk.truncation import Interval, Truncation, U, checked
+
+# Shares of the width. What is left over is for rounding.
+_TAIL_SHARE = 0.1
+_LATTICE_SHARE = 0.85
+_UNDERFLOW = 1e-280
+
+
+def _law(evaluation: Evaluation, width: float, horizon: Any) -> tuple[Truncation, Lattice]:
+    truncation = Truncation(evaluation, read_horizon(horizon), _TAIL_SHARE * width)
+    return truncation, Lattice(truncation, _LATTICE_SHARE * width)
+
+
+def return_quantile(
+    evaluation: Evaluation, level: Any, *, width: float, horizon: int | None = None
+) -> Interval:
+    """The least y with Pr(G ≤ y) ≥ level: the value at risk. G sums `horizon` steps, or all."""
+    require_numbers(evaluation, "return_quantile")
+    level, width = read_level(level, evaluation.system), read_positive(width, "width")
+    truncation, lattice = _law(evaluation, width, horizon)
+    masses, slop = lattice.masses, 1 + lattice.accuracy
+    if level == 1:
+        first = final = len(masses) - 1
+    else:
+        # Summed from the nearer end, so that a level near 1 is as sharp as one near 0.
+        share = float(min(level, 1 - level))
+        doubt = np.array([share / slop - _UNDERFLOW, share * slop + _UNDERFLOW])
+        if 2 * level <= 1:
+            first, final = np.searchsorted(np.cumsum(masses[:-1]), doubt).tolist()
+        else:
+            final, first = (
+                len(masses) - 1 - np.searchsorted(np.cumsum(masses[:0:-1]), doubt)
+            ).tolist()
+    if (final - first) * lattice.spacing > width / 50:
+        from flint import fmpq
+
+        first = final = first + bisect_left(
+            range(first, final),
+            True,
+            key=lambda cell: lattice.exact_mass_up_to(cell) >= fmpq(*level.as_integer_ratio()),
+        )
+    return truncation.enclosing(*lattice.returns(first, final), width)
+
+
+def return_cvar(
+    evaluation: Evaluation, level: Any, *, width: float, horizon: int | None = None
+) -> Interval:
+    """The mean of the worst `level` of the return's mass. G sums `horizon` steps, or all.
+
+    >>> from mvexact import MDP, evaluate
+    >>> coin = MDP.from_outcomes([[[(0.5, 0, 0, False), (0.5, 0, 1, False)]]], discount=0.5)
+    >>> 0.25 in return_cvar(evaluate(coin), 0.25, width=1e-4)  # G is uniform on [0, 2]
+    True
+    """
+    require_numbers(evaluation, "return_cvar")
+    level, width = read_level(level, evaluation.system), read_positive(width, "width")
+    truncation, lattice = _law(evaluation, width, horizon)
+    cells, share = np.arange(len(lattice.masses)), System.FLOAT.scalar(level, "level")
+    with np.errstate(over="ignore"):
+        shortfalls = np.append(0, np.cumsum(np.cumsum(lattice.masses[:-1]))) / share
+        lower = (cells - shortfalls * (1 + lattice.accuracy) - cells * (_UNDERFLOW / share)).max()
+        upper = (cells - shortfalls * (1 - lattice.accuracy)).max()
+    return truncation.enclosing(*lattice.returns(max(lower, 0), upper), width)
+
+
+def return_semi_deviation(
+    evaluation: Evaluation, order: Any = 2, *, width: float, horizon: int | None = None
+) -> Interval:
+    """(E max(E G − G, 0)^order)^(1/order). G sums `horizon` steps, or all."""
+    require_numbers(evaluation, "return_semi_deviation")
+    power, width = read_power(order, System.FLOAT), read_positive(width, "width")
+    truncation, lattice = _law(evaluation, width / 2, horizon)
+    masses, cells, slop = lattice.masses, np.arange(len(lattice.masses)), 1 + 2 * lattice.accuracy
+    mean = float(masses @ cells)
+    # The gaps as shares of the largest, the mean itself, so that no power overflows.
+    moment = float(masses @ np.maximum(1 - cells / mean, 0) ** power) if mean > 0 else 0.0
+    lower, upper = (
+        mean * lattice.spacing * max(each, 0) ** (1 / power)
+        for each in (moment / slop - _UNDERFLOW, moment * slop + _UNDERFLOW)
+    )
+    # Moving each path by between a and b moves the semi-deviation by at most b − a.
+    reach = truncation.enclosing(*lattice.returns(0, 0), width).width
+    reach += (lattice.accuracy + 2000 * U) * mean * lattice.spacing + _UNDERFLOW
+    return checked(max(lower - reach, 0), upper + reach, width)
+
+
+def return_exponential_utility(
+    evaluation: Evaluation, sensitivity: Any, *, width: float, horizon: int | None = None
+) -> Interval:
+    """ln(E exp(βG))/β, for β = `sensitivity`; below 0 is risk-averse. It needs no lattice."""
+    require_numbers(evaluation, "return_exponential_utility")
+    beta, width = System.FLOAT.scalar(sensitivity, "sensitivity"), read_positive(width, "width")
+    truncation = Truncation(evaluation, read_horizon(horizon), width / 2)
+    if min(truncation.chance.min(), truncation.initial.min()) < _UNDERFLOW:
+        raise Inaccurate(
+            f"a step has a probability below {_UNDERFLOW}, which the exponential could magnify "
+            "beyond what floats hold. Set such probabilities to 0."
+        )
+    utilities, sizes = np.zeros(len(truncation.starts) - 1), 0.0
+    for factor in truncation.factors[::-1]:
+        outcomes = factor * truncation.reward + utilities[truncation.next_state]
+        utilities = _certainty_equivalents(outcomes, truncation.chance, truncation.starts, beta)
+        sizes += np.abs(outcomes).max()
+    starts = np.array([0, len(truncation.initial)])
+    (utility,) = _certainty_equivalents(
+        utilities[truncation.first_states], truncation.initial, starts, beta
+    )
+    # No step magnifies an earlier error, and each adds a few roundings for each of its terms.
+    terms = sizes * (np.diff(truncation.starts).max() + 16) + truncation.size * (starts[1] + 16)
+    return truncation.enclosing(utility - 8 * U * terms, utility + 8 * U * terms, width)
+
+
+def _certainty_equivalents(outcomes: Floats, chances: Floats, starts: Any, beta: float) -> Floats:
+    """ln(Σ chance·exp(β·outcome))/β over each run of outcomes."""
+    firsts, spread = starts[:-1], abs(beta) * float(np.ptp(outcomes))
+    if spread < U:
+        return np.add.reduceat(chances * outcomes, firsts)
+    anchors = (np.maximum if beta > 0 else np.minimum).reduceat(outcomes, firsts)
+    with np.errstate(over="ignore"):
+        exponents = beta * (outcomes - anchors.repeat(np.diff(starts)))
+    if spread < 1:
+        logarithms = np.log1p(np.add.reduceat(chances * np.expm1(exponents), firsts))
+    else:
+        logarithms = np.log(np.add.reduceat(chances * np.exp(exponents), firsts))
+    return np.asarray(anchors + logarithms / beta)

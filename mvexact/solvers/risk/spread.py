@@ -1,0 +1,71 @@
+"""Criteria made of the return's mean and standard deviation σ, from the model's start."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Scalar, System, has_symbols
+from mvexact.errors import Undefined
+from mvexact.model.policies import read_policy
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.formulas import Formulas
+from mvexact.solvers.risk.arguments import require_evaluation
+
+
+def sharpe_ratio(evaluation: Evaluation) -> Scalar:
+    """E G / σ: a float, or with symbols an expression.
+
+    >>> from mvexact import MDP, evaluate
+    >>> coin = MDP.from_outcomes([[[(0.5, 0, 1, True), (0.5, 0, 5, True)]]], discount=1)
+    >>> sharpe_ratio(evaluate(coin)), mean_minus_deviations(evaluate(coin), 1)
+    (1.5, 1.0)
+    """
+    require_evaluation(evaluation)
+    if evaluation.total_return_variance == 0:
+        raise Undefined(
+            "the return has a variance of 0, so it has no Sharpe ratio. "
+            "Compare policies by mean_minus_deviations instead."
+        )
+    return _combined(
+        evaluation, "the Sharpe ratio", lambda mean, sigma, _: mean / sigma, 0, lambda *_: 1.0
+    )
+
+
+def mean_minus_deviations(evaluation: Evaluation, deviations: Any) -> Scalar:
+    """E G − deviations · σ: a float, or with symbols an expression."""
+    require_evaluation(evaluation)
+    if evaluation.system is not System.SYMBOLIC and has_symbols(deviations):
+        mdp = evaluation.mdp.exact()
+        policy = read_policy(mdp, evaluation.policy, System.SYMBOLIC)
+        evaluation = Evaluation(mdp, policy, 0, System.SYMBOLIC, evaluation.tolerance)
+    count = evaluation.system.scalar(deviations, "deviations")
+    return _combined(
+        evaluation,
+        "the mean minus deviations",
+        lambda mean, sigma, count: mean - count * sigma,
+        count,
+        lambda reward, horizon: reward * horizon * (1 + abs(count)),
+    )
+
+
+def _combined(
+    evaluation: Evaluation,
+    name: str,
+    combine: Callable[[Any, Any, Any], Any],
+    constant: Scalar,
+    natural_size: Callable[[float, float], float],
+) -> Scalar:
+    if evaluation.system is System.SYMBOLIC:
+        from sympy import sqrt
+
+        return combine(evaluation.expected_return, sqrt(evaluation.total_return_variance), constant)
+    from mvexact.arithmetic.elementary import elementary
+
+    def on_balls(mean: Any, variance: Any, constant: Any) -> Any:
+        return combine(mean, variance.nonnegative_part().sqrt(), constant)
+
+    def formula(formulas: Formulas) -> Working:
+        moments = formulas.expected_return, formulas.total_return_variance
+        return elementary(on_balls, *moments, formulas.numbers.lift(constant))
+
+    return System.FLOAT.scalar(evaluation.certify(name, formula, natural_size).result, name)

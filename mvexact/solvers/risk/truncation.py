@@ -1,0 +1,127 @@
+"""The return cut off after T steps, in floats, with bounds on all that this changes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.errors import Inaccurate, LimitExceeded, Undefined
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.formulas import Formulas
+from mvexact.solvers.risk.moves import Moves
+
+U = 2.0**-53
+MAX_STEPS = 200_000
+MAX_MOVES = 5e8
+"""Steps times the outcomes that the policy can draw."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The true value lies between `lower` and `upper`, rounding included."""
+
+    lower: float
+    upper: float
+
+    @property
+    def width(self) -> float:
+        return self.upper - self.lower
+
+    def __contains__(self, number: Any) -> bool:
+        return bool(self.lower <= number <= self.upper)
+
+
+class Truncation:
+    """One policy's moves among the states that it can reach, which are numbered afresh."""
+
+    def __init__(self, evaluation: Evaluation, horizon: int | None, allowance: float) -> None:
+        """`allowance` is how wide a range the dropped tail may span."""
+        formulas = evaluation.certify.quick
+        process, moves = formulas.process, Moves.of(formulas)
+        self.evaluation, self.discount = evaluation, float(process.mdp.discount)
+        reachable = formulas.structure.reachable
+        positions = np.cumsum(reachable) - 1
+        self._kept = kept = reachable[moves.state]
+        self._starting = process.padded(process.mdp.initial_weights) != 0
+        self.state, self.next_state = (
+            positions[moves.state[kept]],
+            positions[moves.next_state[kept]],
+        )
+        self.starts = np.searchsorted(self.state, np.arange(positions[-1] + 2))
+        self.first_states: Array = positions[self._starting]
+        self.reward: Floats = System.FLOAT.convert(moves.reward[kept], "a reward")
+        chances = System.FLOAT.convert(formulas.numbers.export(moves.chance[kept]), "a chance")
+        initial = formulas.numbers.export(process.initial[self._starting])
+        self.chance, self.initial = chances, System.FLOAT.convert(initial, "initial")
+        self.steps, self.tail = self._cut(horizon, allowance)
+        self.factors: Floats = np.cumprod([1.0, *[self.discount] * self.steps])[:-1]
+        largest = float(np.abs(self.reward).max())
+        self.size = largest * float(self.factors.sum()) + max(map(abs, self.tail))
+        """A bound on the return, and on each part of it."""
+        # γᵗ R_t is computed with 2t + 2 roundings, those of the inputs among them.
+        self.rounding = U * largest * float(self.factors @ (2 * np.arange(self.steps) + 8))
+        if not self.rounding + 64 * U * self.size < allowance:
+            raise too_narrow()
+
+    def exact_chances(self) -> tuple[Array, Array]:
+        """`chance` and `initial` as rationals."""
+        certifier = self.evaluation.certify
+        is_float = self.evaluation.system is System.FLOAT
+        formulas: Formulas = certifier.exact if is_float else certifier.quick
+        return Moves.of(formulas).chance[self._kept], formulas.process.initial[self._starting]
+
+    def _cut(self, horizon: int | None, allowance: float) -> tuple[int, tuple[float, float]]:
+        """The steps to keep, and the least and the most that the later ones can add."""
+        discount = self.evaluation.mdp.discount
+        slack = float(1 - discount)
+        if horizon is None and slack == 0:
+            raise Undefined(
+                "at discount 1 the return has no bounded tail to cut off. Pass horizon=, or use a "
+                "discount below 1; return_moments needs neither."
+            )
+        low, high = float(self.reward.min()), float(self.reward.max())
+        if horizon is not None:
+            low, high = min(low, 0), max(high, 0)
+        needed = math.inf
+        if slack > 0 and (high - low) / slack <= allowance:
+            needed = 0
+        elif slack == 1:
+            needed = 1
+        elif slack > 0:
+            needed = (math.log(allowance) + math.log(slack) - math.log(high - low)) / math.log1p(
+                -slack
+            )
+        is_whole = horizon is not None and horizon <= needed + 1
+        steps = horizon if is_whole and horizon is not None else needed
+        if steps > MAX_STEPS or steps * len(self.reward) > MAX_MOVES:
+            raise LimitExceeded(
+                f"this interval needs {steps:,.0f} steps over {len(self.reward):,} outcomes; the "
+                f"limits are {MAX_STEPS:,} steps and {MAX_MOVES:.0e} for the product. Pass a "
+                "larger width= or a shorter horizon=."
+            )
+        steps = math.ceil(steps)
+        if is_whole:
+            return steps, (0.0, 0.0)
+        weight, error = self.discount**steps / slack, (steps + 8) * U
+        reach = weight * error * max(high, -low) + 2.0**-1000
+        return steps, (weight * low - reach, weight * high + reach)
+
+    def enclosing(self, lower: float, upper: float, width: float) -> Interval:
+        """An interval for the return, from one for a monotone measure of the steps kept."""
+        reach = self.rounding + 16 * U * self.size
+        return checked(lower + self.tail[0] - reach, upper + self.tail[1] + reach, width)
+
+
+def checked(lower: float, upper: float, width: float) -> Interval:
+    if not upper - lower <= width:
+        raise too_narrow()
+    return Interval(float(lower), float(upper))
+
+
+def too_narrow() -> Inaccurate:
+    return Inaccurate(
+        "rounding in floats keeps the interval wider than asked. Pass a larger width=, or subtract "
+        "a constant from the rewards."
+    )

@@ -1,0 +1,246 @@
+"""Risk measures against enumerated paths, and against laws known in closed form."""
+
+import math
+import pickle
+from collections import defaultdict
+from fractions import Fraction as F
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mvexact as mv
+from mvexact import MDP, evaluate
+from mvexact.errors import Inaccurate, InvalidArgument, LimitExceeded, Undefined
+from mvexact.solvers import risk
+from tests.solvers.brute_force import random_model, return_law, solve
+
+seeds = st.integers(0, 10**6)
+levels = st.sampled_from([F(1, 64), F(1, 4), F(1, 2), F(3, 4), F(15, 16), F(1)])
+
+
+def coin(discount, low=0, high=1, ends=False, **options):
+    row = [(F(1, 2), 0, low, ends), (F(1, 2), 0, high, ends)]
+    return evaluate(MDP.from_outcomes([[row]], discount, **options))
+
+
+def both(mdp):
+    """One dyadic policy on the exact model and on its float twin."""
+    weights = mdp.available * F(1, 4)
+    weights[np.arange(mdp.n_states), mdp.available.argmax(axis=1)] += 1 - weights.sum(axis=1)
+    return evaluate(mdp, weights), evaluate(mdp.floating(), weights)
+
+
+def close(floats, truth):
+    return np.allclose(floats, np.array(truth, dtype=float), rtol=1e-12, atol=1e-22)
+
+
+def mean(law, function=lambda y: y):
+    return sum(mass * function(y) for y, mass in law.items())
+
+
+def quantile(law, level):
+    return next(y for y in law if sum(law[x] for x in law if x <= y) >= level)
+
+
+def cvar(law, level):
+    total, left = 0, level
+    for y, mass in law.items():
+        total, left = total + y * min(mass, left), left - min(mass, left)
+    return total / level
+
+
+def semi_deviation(law, order):
+    centre = mean(law)
+    return float(mean(law, lambda y: max(centre - y, 0) ** order)) ** (1 / order)
+
+
+def utility(law, beta):
+    return math.log(mean(law, lambda y: math.exp(beta * y))) / beta
+
+
+def step_law(result):
+    mdp, states = result.mdp, range(result.mdp.n_states)
+    flow = np.array([result.policy[s] @ mdp.transitions[s] for s in states])
+    matrix = np.eye(len(states), dtype=int) - mdp.discount * flow.T
+    visits = solve(matrix.tolist(), (1 - mdp.discount) * mdp.initial)
+    law = defaultdict(F, {0: 1 - sum(visits)})
+    for s in states:
+        for chance, row in zip(result.policy[s], mdp.outcomes[s], strict=True):
+            for outcome in row:
+                law[outcome.reward] += visits[s] * chance * outcome.probability
+    return {y: mass for y, mass in sorted(law.items()) if mass}
+
+
+@given(seeds, st.integers(0, 4), st.sampled_from([None, 1]))
+def test_finite_moments_equal_path_enumeration(seed, horizon, discount):
+    exact, floats = both(random_model(seed, discount))
+    law = return_law(exact.mdp, exact.policy, horizon)
+    centre = mean(law)
+    for central in (False, True):
+        truth = [mean(law, lambda y, k=k, c=central: (y - c * centre) ** k) for k in range(5)]
+        assert risk.return_moments(exact, 4, horizon, central=central).tolist() == truth
+        assert close(risk.return_moments(floats, 4, horizon, central=central), truth)
+    cubes = mean(return_law(exact.mdp, exact.policy, horizon, start=0), lambda y: y**3)
+    assert risk.return_moments(exact, 3, horizon, per_state=True)[3, 0] == cubes
+
+
+@given(seeds)
+def test_infinite_moments_are_the_limit_and_agree_with_the_variance(seed):
+    exact, floats = both(random_model(seed))
+    central = risk.return_moments(exact, 3, central=True, per_state=True)
+    assert central[2].tolist() == exact.return_variance.tolist()
+    assert risk.return_moments(exact, 2, central=True)[2] == exact.total_return_variance
+    assert close(risk.return_moments(floats, 4, 10**9), risk.return_moments(exact, 4))
+
+
+def test_moments_of_known_laws():
+    uniform = [F(2**k, k + 1) for k in range(13)]
+    assert risk.return_moments(coin("1/2"), 12).tolist() == uniform
+    walk = risk.return_moments(coin(1, -1, 1), 4, 10**6)
+    assert walk.tolist() == [1, 0, 10**6, 0, 3 * 10**12 - 2 * 10**6]
+    geometric = MDP.from_outcomes([[[("1/2", 0, 1, False), ("1/2", 0, 1, True)]]], 1)
+    assert risk.return_moments(evaluate(geometric), 4).tolist() == [1, 2, 6, 26, 150]
+
+
+def test_stepping_and_the_cut_tail_on_a_larger_model():
+    result = evaluate(mv.examples.garnet(600, discount=0.5))
+    assert close(risk.return_moments(result, 2, 70), risk.return_moments(result, 2, 10**12))
+    assert close(risk.return_moments(result, 1, 10**12, per_state=True)[1], result.value)
+
+
+def test_central_moments_survive_a_large_offset():
+    moments = risk.return_moments(coin(0.5, 1e12, 1e12 + 1, exact=False), 6, central=True)
+    assert close(moments, [1, 0, F(1, 3), 0, F(1, 5), 0, F(1, 7)])
+
+
+def test_symbols_go_through_moments_and_roots_only():
+    import sympy
+
+    g = sympy.Symbol("g", positive=True)
+    result = coin(g)
+    assert sympy.cancel(risk.return_moments(result, 2, central=True)[2] - 1 / (4 - 4 * g**2)) == 0
+    assert sympy.expand(risk.return_moments(result, 1, 3)[1] - (1 + g + g**2) / 2) == 0
+    assert risk.sharpe_ratio(result).subs(g, sympy.Rational(1, 2)) == sympy.sqrt(3)
+    assert risk.mean_minus_deviations(coin(1, 1, 5, ends=True, exact=False), g) == 3 - 2 * g
+    with pytest.raises(Undefined, match="symbols"):
+        risk.reward_cvar(result, 0.5)
+
+
+@given(seeds, levels)
+def test_step_measures_equal_their_definitions(seed, level):
+    exact, floats = both(random_model(seed))
+    law = step_law(exact)
+    found = risk.reward_distribution(exact)
+    assert dict(zip(found.values, found.probabilities, strict=True)) == law
+    assert risk.reward_distribution(floats).values.tolist() == list(law)
+    assert close(risk.reward_distribution(floats).probabilities, list(law.values()))
+    assert risk.reward_cvar(exact, level) == cvar(law, level)
+    assert close(risk.reward_cvar(floats, level), cvar(law, level))
+    assert risk.reward_semi_deviation(exact, 1) == mean(law, lambda y: max(mean(law) - y, 0))
+    for result in (exact, floats):
+        assert risk.reward_quantile(result, level) == quantile(law, level)
+        for order in (1, 2, 2.5):
+            assert close(
+                float(risk.reward_semi_deviation(result, order)), semi_deviation(law, order)
+            )
+        for beta in (-2, 0.125):
+            assert risk.reward_exponential_utility(result, beta) == pytest.approx(
+                utility(law, beta), abs=1e-13
+            )
+
+
+def test_cvar_splits_an_atom():
+    for top in (2, 3):
+        row = [("1/3", 0, reward, False) for reward in (0, 2, top)]
+        assert risk.reward_cvar(evaluate(MDP.from_outcomes([[row]], 0)), "1/2") == F(2, 3)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_exponential_utility_at_extreme_sensitivities(exact):
+    result = coin(0.5, exact=exact)
+    assert close(risk.reward_exponential_utility(result, -1e6), math.log(2) / 1e6)
+    assert close(risk.reward_exponential_utility(result, 1e300), 1)
+    assert close(risk.reward_exponential_utility(coin(0.5, -1, 1, exact=exact), -1e-40), -5e-41)
+    assert risk.reward_exponential_utility(result, 0) == 0.5
+    for beta, truth in ((1e300, 2), (-1e-300, 1), (0, 1), (-1e4, math.log(2e4) / 1e4)):
+        assert truth in risk.return_exponential_utility(result, beta, width=1e-10)
+
+
+@given(seeds, levels, st.integers(0, 4), st.sampled_from([None, 1]))
+def test_return_intervals_hold_the_enumerated_truth(seed, level, horizon, discount):
+    results = both(random_model(seed, discount))
+    law = return_law(results[0].mdp, results[0].policy, horizon)
+    options = {"width": 0.01, "horizon": horizon}
+    for result in results:
+        for interval, truth in (
+            (risk.return_quantile(result, level, **options), quantile(law, level)),
+            (risk.return_cvar(result, level, **options), cvar(law, level)),
+            (risk.return_semi_deviation(result, 3, **options), semi_deviation(law, 3)),
+        ):
+            assert truth in interval
+            assert interval.width <= 0.01
+        interval = risk.return_exponential_utility(result, -0.5, **options)
+        assert interval.lower - 1e-15 <= utility(law, -0.5) <= interval.upper + 1e-15
+
+
+@pytest.mark.parametrize("width", [3, 0.1, 1e-4])
+def test_infinite_return_intervals_on_a_uniform_law(width):
+    result = coin(0.5, -1.3, -0.3, exact=False)  # G is uniform on [−2.6, −0.6]
+    for interval, truth in (
+        (risk.return_quantile(result, 0.3, width=width), -2),
+        (risk.return_quantile(result, 0.9, width=width), -0.8),
+        (risk.return_quantile(result, 1, width=width), -0.6),
+        (risk.return_cvar(result, 0.1, width=width), -2.5),
+        (risk.return_semi_deviation(result, width=width), math.sqrt(1 / 6)),
+        (risk.return_exponential_utility(result, 1, width=width), math.log(math.sinh(1)) - 1.6),
+    ):
+        assert truth in interval
+        assert interval.width <= width
+    assert pickle.loads(pickle.dumps(interval)) == interval
+
+
+@given(seeds)
+def test_cvar_of_all_the_mass_holds_the_expected_return(seed):
+    exact, floats = both(random_model(seed, discount=0.75))
+    assert exact.expected_return in risk.return_cvar(floats, 1, width=0.05)
+
+
+def test_a_quantile_on_a_gap_is_settled_exactly():
+    assert -1 in risk.return_quantile(coin(0.9, -1, 1, ends=True, exact=False), 0.5, width=0.01)
+    assert F(1, 2) in risk.return_quantile(coin("1/3"), "1/2", width=1e-4)  # Cantor's law
+    assert 1 in risk.return_quantile(coin("1/3"), F(1, 2) + F(1, 10**30), width=1e-4)
+
+
+def test_spread_criteria():
+    for exact in (False, True):
+        assert close(risk.sharpe_ratio(coin(0.5, exact=exact)), math.sqrt(3))
+        assert close(risk.mean_minus_deviations(coin(0.5, exact=exact), 2), 1 - 2 / math.sqrt(3))
+        assert risk.mean_minus_deviations(coin(1, 1, 5, ends=True, exact=exact), 1.5) == 0
+        assert risk.mean_minus_deviations(coin(0.5, 1, 1, exact=exact), 3) == 2
+        with pytest.raises(Undefined, match="variance of 0"):
+            risk.sharpe_ratio(coin(0.9, 1, 1, exact=exact))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: risk.reward_cvar(coin(0.5), 0), InvalidArgument, "level is 0"),
+        (lambda: risk.reward_cvar(coin(0.5).mdp, 1), InvalidArgument, "result of evaluate"),
+        (lambda: risk.sharpe_ratio(evaluate(coin(0).mdp, [[[1]]])), InvalidArgument, "batch"),
+        (lambda: risk.reward_semi_deviation(coin(0.5), 0.5), InvalidArgument, "order is 0.5"),
+        (lambda: risk.reward_quantile(coin(1, ends=True), 1), Undefined, "discount 1"),
+        (lambda: risk.return_cvar(coin(1, ends=True), 1, width=1), Undefined, "horizon="),
+        (lambda: risk.return_cvar(coin(0.5), 1, width=0), InvalidArgument, "width is 0"),
+        (lambda: risk.return_cvar(coin(0.9), 1, width=1e-9), LimitExceeded, "times as large"),
+        (lambda: risk.return_cvar(coin(1 - 1e-9), 1, width=1), LimitExceeded, "steps"),
+        (lambda: risk.return_cvar(coin(0.5), 1, width=1e-30), Inaccurate, "larger width"),
+        (lambda: risk.return_moments(coin(1), 2), Undefined, "never ends"),
+        (lambda: risk.return_moments(coin(0.9), 4, 10**9), LimitExceeded, "float model"),
+        (lambda: risk.return_moments(coin(0.9), 1000), LimitExceeded, "order"),
+    ],
+)
+def test_refusals_say_why(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
