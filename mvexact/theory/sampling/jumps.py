@@ -192,8 +192,12 @@ class _PlainFloats:
 
 
 def _times_power(rows: Working, matrix: Working, exponent: int) -> Working:
-    """rows @ matrix**exponent, by repeated squaring."""
+    """rows @ matrix**exponent, by repeated squaring; for plain floats, only while that pays."""
     while exponent:
+        if isinstance(matrix, np.ndarray) and exponent * max(len(rows), 16) <= len(matrix):
+            for _ in range(exponent):
+                rows = rows @ matrix
+            break
         if exponent % 2:
             rows = rows @ matrix
         exponent //= 2

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, Scalar, frozen
+from mvexact.arithmetic.systems import Array, Floats, Scalar, System, frozen
 from mvexact.errors import Diverged, Inaccurate
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.formulas import Formulas
 from mvexact.theory.records import brief
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 
 RECURSION_TOLERANCE = 1e-9
+MAX_STEP_ENTRIES = 10**7
 _LEAST_SCALE = 1e-6
 
 
@@ -27,6 +30,12 @@ class Moments:
     def __repr__(self) -> str:
         error = brief(self.mean_square_error)
         return f"<Moments of {len(self.target)} coefficients: mean_square_error={error}>"
+
+
+def finest_formulas(evaluation: Evaluation) -> Formulas:
+    """A recursion has no second try, so its inputs get every digit at once."""
+    certify = evaluation.certify
+    return certify.careful if evaluation.system is System.FLOAT else certify.quick
 
 
 def moments_of(

@@ -1,0 +1,1 @@
+"""The bounds on learning: the critic, the actor and linear SARSA, with their constants."""

@@ -1,0 +1,203 @@
+"""The finite-sample bounds on projected linear SARSA (Zou, Xu and Liang 2019, Theorems 1 and 2).
+
+The explicit constants were not compared with the paper's text. They are derived in docs/theory.md,
+which needs three corrections: the mixing time in Λ is clamped at 0 and has 2κ for κ, τ is at least
+1, and Theorem 2 gains a start-up term if w_s > 1/2.
+"""
+
+from dataclasses import replace
+from math import ceil, log
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import System, show
+from mvexact.errors import HypothesisFails
+from mvexact.model.features import read_unit_interval
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_count, read_positive
+from mvexact.theory.learning.constants import (
+    SOUND,
+    diameter,
+    largest_norm,
+    least_eigenvalue,
+    require_continuing,
+)
+from mvexact.theory.learning.mixing import mixing_of_every_policy
+from mvexact.theory.prediction import reals
+from mvexact.theory.prediction.reals import Real, precisely, real
+from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.records import Bound, Constant
+from mvexact.theory.sampling.arguments import read_coefficients
+from mvexact.theory.sampling.sarsa import read_pair_features, sarsa_fixed_points, sarsa_system
+
+_LEAST_RATE = 0.25  # any larger rate is valid too, and the bounds divide by it
+_FIXED_POINT_ERROR = 1e-9
+_AUTHORS = "Zou, Xu and Liang 2019"
+
+
+@precisely
+def sarsa_constants(
+    mdp: MDP, features: Any, *, temperature: Any, radius: Any, exploration: Any = 0
+) -> dict[str, Constant]:
+    """G, C, κ, ρ, Λ, w_l and w_s. The theorems need w_s > 0, which this does not demand."""
+    return _Sarsa(mdp, features, temperature, radius, exploration).setting.constants
+
+
+@precisely
+def sarsa_decaying_step_bound(
+    mdp: MDP,
+    features: Any,
+    *,
+    steps: int,
+    step_size: Any,
+    temperature: Any,
+    radius: Any,
+    exploration: Any = 0,
+    sharper: bool = False,
+) -> Bound:
+    """Theorem 1, for α_t = step_size/(t + 1) with w = 1/(2·step_size) ≤ w_s:
+
+        E‖θ_T − θ*‖² ≤ G² (4C|A|Gτ² + (12 + 2ΛC)τ + 1)(ln T + 1)/(4w²T) + 2G² (τw + w + 1/ρ)/(w²T),
+
+    where κρ^τ ≤ α_T. The sharper form is what the derivation gives before it is simplified.
+    """
+    sarsa = _Sarsa(mdp, features, temperature, radius, exploration)
+    T, first = read_count(steps, "steps"), real(read_positive(step_size, "step_size"))
+    w, G, rate = 1 / (2 * first), sarsa.update_norm, sarsa.rate
+    if w > sarsa.require_contraction():
+        raise HypothesisFails(
+            f"the hypothesis w ≤ w_s fails: step_size is {show(step_size)}, and it must be at least "
+            f"1/(2w_s) = {float(1 / (2 * sarsa.contraction)):.6g}."
+        )
+    lag = sarsa.lag(first / (T + 1))
+    if sharper:
+        mixing = sarsa.reach * G * (2 * lag * w + 1 / rate)
+    else:
+        mixing = 2 * G * G * (lag * w + w + 1 / rate)
+    terms = {
+        "noise and drift": sarsa.drift(lag, sharper) * (reals.log(T) + 1) / (4 * w * w * T),
+        "mixing": mixing / (w * w * T),
+    }
+    return sarsa.bound("Theorem 1", terms, sharper)
+
+
+@precisely
+def sarsa_constant_step_bound(
+    mdp: MDP,
+    features: Any,
+    *,
+    steps: int,
+    step_size: Any,
+    temperature: Any,
+    radius: Any,
+    exploration: Any = 0,
+    initial_coefficients: Any = None,
+    sharper: bool = False,
+) -> Bound:
+    """Theorem 2, for a constant α < 1/(2w_s), with κρ^τ ≤ α:
+
+        E‖θ_T − θ*‖² ≤ exp(−2αw_sT)‖θ_0 − θ*‖² + αG² ((12 + 2ΛC)τ + 4GC|A|τ² + 8/ρ + 1)/(2w_s).
+
+    The sharper form is what the derivation gives before it is simplified.
+    """
+    sarsa = _Sarsa(mdp, features, temperature, radius, exploration)
+    T, step = read_count(steps, "steps"), real(read_positive(step_size, "step_size"))
+    w, G = sarsa.require_contraction(), sarsa.update_norm
+    if not 2 * step * w < 1:
+        raise HypothesisFails(
+            f"the hypothesis α < 1/(2w_s) fails: step_size is {show(step_size)}, and the limit is "
+            f"{float(1 / (2 * w)):.6g}. Lower it."
+        )
+    count = len(sarsa.fixed_point)
+    start = read_coefficients(initial_coefficients, "initial_coefficients", count, System.FLOAT)
+    if largest_norm(start) > sarsa.radius:
+        raise HypothesisFails(
+            f"the hypothesis ‖θ_0‖ ≤ R fails: initial_coefficients lie outside the radius {radius}."
+        )
+    distance = largest_norm(start - sarsa.fixed_point) + _FIXED_POINT_ERROR * sarsa.radius
+    lag = sarsa.lag(step)
+    mixing = (4 * sarsa.reach if sharper else 8 * G) * G / sarsa.rate
+    terms = {
+        "start": (-2 * step * w * T).exp() * distance**2,
+        "noise and drift": step * sarsa.drift(lag, sharper) / (2 * w),
+        "mixing": step * mixing / (2 * w),
+    }
+    if sharper or not 2 * w <= 1:
+        fade = (-2 * step * w * max(T - lag, 0)).exp()
+        terms["start-up"] = 4 * step * sarsa.reach * G * lag * fade
+    return sarsa.bound("Theorem 2", terms, sharper)
+
+
+class _Sarsa:
+    def __init__(
+        self, mdp: MDP, features: Any, temperature: Any, radius: Any, exploration: Any
+    ) -> None:
+        self.setting = setting = Setting(mdp, None)
+        require_continuing(setting)
+        mdp, note = mdp.floating(), setting.note
+        features = read_pair_features(mdp, features)
+        if (longest := largest_norm(features[mdp.available])) > 1:
+            raise HypothesisFails(
+                f"the hypothesis ‖φ‖ ≤ 1 fails: the longest feature vector has norm "
+                f"{float(longest):.6g}. Divide the features by it."
+            )
+        self.radius = real(read_positive(radius, "radius"))
+        self.update_norm = note("G", setting.reward_limit + 2 * self.radius, SOUND)
+        softness = 4 * real(read_positive(temperature, "temperature"))
+        greed = 1 - real(read_unit_interval(exploration, "exploration", System.FLOAT))
+        self.policy_slope = note("C", greed * diameter(mdp, features) / softness, SOUND)
+
+        mixing = mixing_of_every_policy(mdp)[0]
+        self.scale = note("κ", real(mixing.scale), SOUND)
+        self.rate = note("ρ", real(max(mixing.rate, _LEAST_RATE)), SOUND)
+        # Two rows of Pᵗ are within min(1, 2κρᵗ) of each other, and any head of that sum may be cut.
+        head = max(ceil(log(2 * mixing.scale) / -log(float(self.rate)) - 1e-9), 0)
+        tail = (2 * self.scale * self.rate**head).max(1) / (1 - self.rate)
+        self.sensitivity = note("Λ", self.update_norm * mdp.n_actions * (2 + head + tail), SOUND)
+
+        options = {"temperature": temperature, "exploration": exploration}
+        points = sarsa_fixed_points(mdp, features, radius=radius, starts=1, **options)
+        if not points:
+            raise HypothesisFails(
+                f"the hypothesis ‖θ*‖ ≤ R fails: no fixed point was found within the radius "
+                f"{show(radius)}. Raise the radius or the temperature."
+            )
+        self.fixed_point = points[0].coefficients
+        error = _FIXED_POINT_ERROR * self.radius
+        self.reach = self.radius + (largest_norm(self.fixed_point) + error).min(self.radius)
+        matrix = sarsa_system(mdp, features, self.fixed_point, **options).matrix
+        least = least_eigenvalue(-(matrix + matrix.T) / 2, float(np.abs(matrix).max()))
+        self.coupling = self.policy_slope * self.sensitivity
+        least = note("w_l", least + self.coupling * real(0.0, _FIXED_POINT_ERROR))
+        self.contraction = note("w_s", least - self.coupling, SOUND)
+
+    def require_contraction(self) -> Real:
+        if not self.contraction > 0:
+            raise HypothesisFails(
+                "the smoothness hypothesis w_s = w_l − CΛ > 0 fails: w_l is "
+                f"{float(self.contraction + self.coupling):.6g} and CΛ is "
+                f"{float(self.coupling):.6g}. Raise the temperature or the exploration."
+            )
+        return self.contraction
+
+    def lag(self, step: Real) -> int:
+        """τ: the steps after which the chain is within one step size of its stationary law."""
+        least = (reals.log(step / self.scale) / reals.log(self.rate)).upper().ceil()
+        lag = max(int(least.unique_fmpz()), 1)
+        self.setting.note("τ", real(lag), SOUND)
+        return lag
+
+    def drift(self, lag: int, sharper: bool) -> Real:
+        """The noise of one step, and the bias from θ moving during τ steps, per unit of α."""
+        G, E = self.update_norm, self.reach
+        turning = self.policy_slope * self.setting.mdp.n_actions * G
+        if not sharper:
+            return G * G * (1 + (12 + 2 * self.coupling) * lag + 4 * turning * lag**2)
+        slope = 2 * G + (3 + self.coupling) * E
+        return G * (G + 2 * slope * lag + E * turning * lag * (lag + 1))
+
+    def bound(self, theorem: str, terms: dict[str, Real], sharper: bool) -> Bound:
+        bound = self.setting.bound("E‖θ_T − θ*‖²", theorem, terms)
+        source = f"{'sharper than ' * sharper}{_AUTHORS}, {theorem}; constants derived here"
+        return replace(bound, source=source)

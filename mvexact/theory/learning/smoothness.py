@@ -1,0 +1,87 @@
+"""How smooth the objective is in a softmax's parameters (Eldowa 2021, appendix B, Proposition 5.3).
+
+With D the largest distance between the features of two actions of one state, Cψ = D, Lψ = D²/4 and
+Cπ = D/4. The source's C_d is false for κ < 1, so C_d = Cπ/(1 − γ), which needs no mixing.
+"""
+
+from typing import Any
+
+from mvexact.model.mdp import MDP
+from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.model.validation import read_choice, read_positive
+from mvexact.solvers.certification import DEFAULT_TOLERANCE
+from mvexact.solvers.derivatives import gradient
+from mvexact.theory.learning.constants import Smoothness
+from mvexact.theory.prediction.reals import precisely, real, reals
+from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.records import Bound
+from mvexact.theory.sampling.arguments import evaluate_softmax, read_coefficients
+
+_LEMMAS = {
+    "occupancy": ("TV(dπ, d'π')", "Lemma B.1", "occupancy_terms"),
+    "mean_reward": ("|J − J'|", "Lemma B.2", "mean_reward_terms"),
+    "transformed_action_value": ("max |Q^λ − Q^λ'|", "Lemma B.3", "action_value_terms"),
+    "gradient": ("‖∇η − ∇η'‖", "Lemma B.4", "gradient_terms"),
+}
+
+
+def smoothness_of(mdp: MDP, policy: SoftmaxPolicy, risk_aversion: Any, sharper: bool) -> Smoothness:
+    """For the whole class of the softmax, whatever its parameters."""
+    setting = Setting(mdp, None, risk_aversion)
+    evaluate_softmax(mdp, policy, risk_aversion)
+    return Smoothness(setting, mdp.system.convert(policy.features, "features"), sharper)
+
+
+@precisely
+def lipschitz_bound(
+    mdp: MDP,
+    policy: SoftmaxPolicy,
+    risk_aversion: Any = 0,
+    *,
+    quantity: str = "gradient",
+    sharper: bool = False,
+) -> Bound:
+    """Lemmas B.1 to B.4: C_d, L_J, L_Q or L_η, for all parameters of the softmax.
+
+    `quantity` is "occupancy", "mean_reward", "transformed_action_value" or "gradient". The sharper
+    L_J is C_d times the range of the rewards, and the sharper L_Q leaves the first step out.
+    """
+    change, source, terms = _LEMMAS[read_choice(quantity, "quantity", list(_LEMMAS))]
+    smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
+    is_sharper = sharper and quantity != "occupancy"
+    return smoothness.setting.bound(
+        f"{change}/‖θ − θ'‖", source, getattr(smoothness, terms), is_sharper
+    )
+
+
+@precisely
+def ascent_bound(
+    mdp: MDP,
+    policy: SoftmaxPolicy,
+    risk_aversion: Any = 0,
+    *,
+    step_size: Any,
+    direction: Any,
+    sharper: bool = False,
+) -> Bound:
+    """Proposition 5.3: the most that η can fall on a step αv. A negative value is a sure gain.
+
+        η(θ) − η(θ + αv) ≤ −(α/2 − 2L_η α²)‖∇η‖² + (α/2 + 2L_η α²)‖v − ∇η‖²
+
+    The sharper form is −α v·∇η + L_η α²‖v‖²/2, with the sharper L_η.
+    """
+    smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
+    read_positive(step_size, "step_size")
+    step = smoothness.setting.read_number(step_size, "step_size")
+    v = reals(read_coefficients(direction, "direction", len(policy.parameters), mdp.system))
+    stored = gradient(mdp, policy, risk_aversion)
+    slope = reals(stored, DEFAULT_TOLERANCE * float(abs(stored).max()))
+    curve = smoothness.gradient * step * step
+    if sharper:
+        terms = {"slope": -step * (v @ slope), "curvature": curve * (v @ v) / real(2)}
+    else:
+        terms = {
+            "gradient": (2 * curve - step / 2) * (slope @ slope),
+            "error of the direction": (2 * curve + step / 2) * ((v - slope) @ (v - slope)),
+        }
+    return smoothness.setting.bound("η(θ) − η(θ + αv)", "Proposition 5.3", terms, sharper)

@@ -1,0 +1,152 @@
+"""The mean dynamics of linear SARSA (Zou, Xu and Liang 2019).
+
+The coefficients θ give the policy π_θ = (1 − ε) softmax(φ·θ/temperature) + ε·uniform, where ε is
+`exploration`. Under it the mean update is ḡ(θ) = A_θ θ + b_θ, and SARSA can only settle at a zero.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.systems import Array, Floats, frozen
+from mvexact.errors import InvalidArgument, NotUnique
+from mvexact.model.features import read_features, read_unit_interval
+from mvexact.model.mdp import MDP, require_model
+from mvexact.model.policies import read_policy
+from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.model.validation import read_count, read_positive
+from mvexact.solvers.approximation import td_fixed_point, td_system
+from mvexact.solvers.evaluation import evaluate
+from mvexact.theory.sampling.arguments import read_coefficients
+
+_DIFFERENCE_STEP = 1e-5
+_LARGEST_LAST_STEP = 1e-10
+_SAME_POINT = 1e-6
+_NEWTON_STEPS = 3
+
+
+class SarsaSystem(NamedTuple):
+    matrix: Array
+    """A_θ."""
+    vector: Array
+    """b_θ."""
+    direction: Array
+    """ḡ(θ)."""
+    policy: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SarsaFixedPoint:
+    coefficients: Floats
+    policy: Floats
+    stable: bool
+    """Whether the mean dynamics return to it from nearby."""
+
+
+def sarsa_system(
+    mdp: MDP, features: Any, coefficients: Any, *, temperature: Any, exploration: Any = 0
+) -> SarsaSystem:
+    """A_θ, b_θ and ḡ(θ) for (S, A, K) features, weighted by the long-run visits of π_θ.
+
+    >>> mdp = MDP([[[1], [1]]], [1], discount="1/2")
+    >>> sarsa_system(mdp, [[[1], [-1]]], [0], temperature=1).matrix
+    array([[Fraction(-1, 1)]], dtype=object)
+    """
+    features, system = read_pair_features(mdp, features), mdp.system
+    coefficients = read_coefficients(coefficients, "coefficients", features.shape[2], system)
+    read_positive(temperature, "temperature")
+    share = read_unit_interval(exploration, "exploration", system)
+    softmax = SoftmaxPolicy(features, coefficients / system.scalar(temperature, "temperature"))
+    result = evaluate(mdp, (1 - share) * read_policy(mdp, softmax) + share * read_policy(mdp, None))
+    found, numbers = td_system(result, features), numbers_of(system)
+    direction = numbers.lift(found.matrix) @ numbers.lift(coefficients) + numbers.lift(found.vector)
+    return SarsaSystem(found.matrix, found.vector, frozen(numbers.export(direction)), result.policy)
+
+
+def sarsa_fixed_points(
+    mdp: MDP,
+    features: Any,
+    *,
+    temperature: Any,
+    radius: Any,
+    exploration: Any = 0,
+    starts: int = 16,
+) -> list[SarsaFixedPoint]:
+    """The zeros of ḡ within `radius` of 0 that a root finder reaches from `starts` spread points.
+
+    They are floats, in lexicographic order. A search cannot show that there are no others.
+    """
+    from scipy.optimize import root
+
+    require_model(mdp)
+    mdp = mdp.floating()
+    features, radius = read_pair_features(mdp, features), read_positive(radius, "radius")
+    temperature, starts = read_positive(temperature, "temperature"), read_count(starts, "starts")
+    td_fixed_point(evaluate(mdp), features)  # dependent features would make a line of zeros
+
+    def system(coefficients: Floats) -> SarsaSystem:
+        return sarsa_system(
+            mdp, features, coefficients, temperature=temperature, exploration=exploration
+        )
+
+    def miss(coefficients: Floats) -> Floats:
+        """From θ to the TD fixed point of π_θ. Unlike ḡ, it is not small where visits are rare."""
+        found = system(coefficients)
+        return np.asarray(np.linalg.solve(found.matrix, found.direction))
+
+    def jacobian(function: Any, point: Floats) -> Floats:
+        length = _DIFFERENCE_STEP * min(radius, temperature / float(abs(features).max()))
+        steps = np.eye(len(point)) * max(length, 1e-9 * float(abs(point).max()))
+        slopes = [
+            (function(point + step) - function(point - step)) / (2 * step.max()) for step in steps
+        ]
+        return np.transpose(slopes)
+
+    points: list[Floats] = []
+    for start in _spread_points(starts, features.shape[2], radius):
+        try:
+            point = root(miss, start, tol=1e-11).x
+            scale = max(float(np.linalg.norm(point)), _SAME_POINT * radius)
+            if any(np.linalg.norm(point - other) <= _SAME_POINT * scale for other in points):
+                continue
+            for _ in range(_NEWTON_STEPS):
+                step = np.linalg.solve(jacobian(miss, point), miss(point))
+                point = point - step
+                if np.linalg.norm(step) <= _LARGEST_LAST_STEP * scale:
+                    break
+            else:
+                continue
+        except (NotUnique, np.linalg.LinAlgError):
+            continue  # so greedy that some probabilities are 0 in floats
+        if all(np.linalg.norm(point - other) > _SAME_POINT * scale for other in points):
+            points.append(point)
+
+    def described(point: Floats) -> SarsaFixedPoint:
+        rates = np.linalg.eigvals(jacobian(lambda near: system(near).direction, point)).real
+        return SarsaFixedPoint(frozen(point + 0.0), system(point).policy, bool(rates.max() < 0))
+
+    return [
+        described(point) for point in sorted(points, key=tuple) if np.linalg.norm(point) <= radius
+    ]
+
+
+def read_pair_features(mdp: MDP, features: Any) -> Array:
+    require_model(mdp)
+    stored = read_features(mdp, features, pairs=True)
+    if stored.ndim != 3:
+        raise InvalidArgument(
+            f"features has shape {stored.shape}; SARSA needs (S, A, K), such as "
+            "features.per_action(mdp, features)."
+        )
+    return stored
+
+
+def _spread_points(count: int, dimensions: int, radius: float) -> Floats:
+    """0, and then a Halton sequence in the cube, pulled into the ball."""
+    from scipy.stats.qmc import Halton
+
+    points = 2 * Halton(dimensions, scramble=False).random(count) - 1
+    points[0] = 0
+    return np.asarray(radius * points / np.linalg.norm(points, axis=1, keepdims=True).clip(1))
