@@ -23,7 +23,7 @@ STRUCTURES = ("any", "ergodic", "periodic", "reducible", "deterministic", "hosti
 # Simplest first. Repeats set the odds.
 DISCOUNTS = tuple(map(Fraction, ("1/2", "9/10", "1/4", "3/4", "1/3", "19/20", "99/100", "0")))
 WEIGHTS = (1, 1, 2, 3, 7)
-REWARDS = (0, 1, -1, 2, -2, 3, -3, 5)
+REWARDS = (0, 1, -1, 2, -2, Fraction(5, 2), -3, 5)
 ENDINGS = (False, False, False, True)
 OFFERS = (True, True, True, False)
 STARTS = (0, 1, 2, 3)
@@ -49,6 +49,10 @@ class Blueprint(NamedTuple):
     terminates: bool
     restricts: bool
     states: Sequence[State]
+
+    @property
+    def starts(self) -> list[int]:
+        return [state.start for state in self.states]
 
 
 def random_blueprint(random: Random, n_states: int, n_actions: int) -> Blueprint:
@@ -82,9 +86,9 @@ class Kind:
         rows = self.rows(blueprint)
         if discount == 1 and self.structure in ("any", "deterministic"):
             rows = self._surely_ending(rows)
-        return self.model(normalised(rows), discount, blueprint)
+        return self.model(normalised(rows), discount, blueprint.starts)
 
-    def model(self, rows: Rows, discount: Scalar, blueprint: Blueprint) -> MDP:
+    def model(self, rows: Rows, discount: Scalar, starts: list[int]) -> MDP:
         """From rows of probabilities, with rewards that depend on no more than they may."""
         depth = REWARD_KINDS.index(self.rewards) + 1
         paid: dict[tuple[int, ...], Scalar] = {}
@@ -99,7 +103,6 @@ class Kind:
             ]
             for s, choices in enumerate(rows)
         ]
-        starts = [state.start for state in blueprint.states]
         initial = shares((starts + [0] * len(rows))[: len(rows)])
         return MDP.from_outcomes(table, discount, initial, exact=self.exact)
 

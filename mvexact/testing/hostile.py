@@ -51,7 +51,7 @@ def hostile_model(draft: Draft, family: Family, offset: int) -> MDP:
     rows = family.rows(draft)
     if family.takes_offset:
         rows = _paying(rows, lambda s, row, outcome: outcome.reward + offset)
-    mdp = replace(draft.kind, exact=False).model(rows, draft.discount, draft.blueprint)
+    mdp = replace(draft.kind, exact=False).model(rows, draft.discount, draft.blueprint.starts)
     return mdp.exact(literal=True) if draft.kind.exact else mdp
 
 
@@ -141,7 +141,9 @@ def _shaped(draft: Draft) -> Rows:
 def _cancelling_objective(draft: Draft) -> Rows:
     """Under the uniform policy at λ = 1, η is only the rounding of the rewards."""
     rows = draft.rows("ergodic")
-    mdp = replace(draft.kind, exact=True).model(rows, Fraction(draft.discount), draft.blueprint)
+    mdp = replace(draft.kind, exact=True).model(
+        rows, Fraction(draft.discount), draft.blueprint.starts
+    )
     objective = evaluate(mdp, risk_aversion=1).objective
     return _paying(rows, lambda s, row, outcome: outcome.reward - objective)
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mvexact.arithmetic.systems import Array, Scalar, System
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP
+from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.table import Outcome
 from mvexact.model.validation import read_choice, read_count, read_discount
 from mvexact.solvers.evaluation import require_model
@@ -23,8 +24,10 @@ POLICY_KINDS = ("any", "positive", "deterministic", "hostile")
 
 # Hypothesis gives an example about 8 kB of choices, so larger things grow from one seed.
 _DRAWN_STATES, _DRAWN_ACTIONS, _DRAWN_ENTRIES = 8, 4, 256
-_SEEDS = st.integers(0, 2**32 - 1)
+# Hypothesis mixes constants from whatever modules are loaded into wide ranges, but not into these.
+_SEEDS = st.tuples(*[st.integers(0, 63)] * 4).map(bytes)
 _ENTRIES = (0, 1, -1, 2, -2, 3)
+_PARAMETERS = (0, 1, -1, 0.5, -0.5, 0.25)
 
 
 def mdps(
@@ -97,6 +100,22 @@ def policies(mdp: MDP, *, kind: str = "any") -> st.SearchStrategy[Array]:
     return arrays(weights, shape).map(policy)
 
 
+def softmax_policies(mdp: MDP, *, max_features: int = 4) -> st.SearchStrategy[SoftmaxPolicy]:
+    """Softmax policies over (S, A, K) small integer features, with parameters in [−1, 1].
+
+    Examples shrink towards the uniform policy, with one feature that is 0.
+    """
+    require_model(mdp)
+
+    def of_size(count: int) -> st.SearchStrategy[SoftmaxPolicy]:
+        drawn = st.tuples(
+            arrays(_ENTRIES[:5], (*mdp.table.shape, count)), arrays(_PARAMETERS, (count,))
+        )
+        return drawn.map(lambda parts: SoftmaxPolicy(*(part.astype(float) for part in parts)))
+
+    return st.sampled_from(read_sizes(1, max_features, "features", 4)).flatmap(of_size)
+
+
 def policy_from(mdp: MDP, weights: Array) -> Array:
     """Probabilities in proportion to the (S, A) rational weights of the available actions."""
     policy = np.zeros(mdp.table.shape, dtype=object)
@@ -167,7 +186,7 @@ def _discounts(given: Any, usual: tuple[Scalar, ...]) -> st.SearchStrategy[Scala
 
 @cache
 def _blueprints(states: range, actions: range) -> st.SearchStrategy[Blueprint]:
-    def seeded(drawn: tuple[int, int, int]) -> Blueprint:
+    def seeded(drawn: tuple[int, int, bytes]) -> Blueprint:
         return random_blueprint(Random(drawn[2]), drawn[0], drawn[1])
 
     large = st.tuples(st.sampled_from(states), st.sampled_from(actions), _SEEDS).map(seeded)

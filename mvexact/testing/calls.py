@@ -1,0 +1,72 @@
+"""Calling a user's function: it gets its own copies, and may answer in any array library."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Floats, Mask, describe, first_index, show
+from mvexact.errors import InvalidArgument
+
+
+class Misbehaved(Exception):
+    """The function gave nothing to compare. `kind` stays the same while a case shrinks."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def require_function(fn: Any) -> None:
+    if not callable(fn):
+        raise InvalidArgument(f"fn is {show(fn)}; pass the function itself, not its result.")
+
+
+def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """`fn(*arguments.values())`, as nested lists if it returns any kind of array."""
+    given = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments.values()]
+    try:
+        result = fn(*given)
+    except Exception as error:
+        message = f"The function raised {type(error).__name__}: {error}"
+        if isinstance(error, ValueError) and "read-only" in str(error):
+            message += "\nIt changes its inputs, or needs to be able to. Work on a copy."
+        raise Misbehaved(type(error).__name__, message) from error
+    for (name, original), used in zip(arguments.items(), given, strict=True):
+        if used is not original and not np.array_equal(original, used):
+            raise Misbehaved(
+                "changed",
+                f"The function changed its input `{name}` from {show(original.tolist())} to "
+                f"{show(used.tolist())}. Work on a copy, and return the result.",
+            )
+    return _plain(result)
+
+
+def _plain(result: Any) -> Any:
+    # Unlike np.asarray, tolist() also takes tensors that need gradients or live on a GPU.
+    if hasattr(result, "tolist"):
+        return result.tolist()
+    return [_plain(each) for each in result] if isinstance(result, list | tuple) else result
+
+
+def read_answer(result: Any, *shapes: tuple[int, ...], compared: Mask | None = None) -> Floats:
+    """Finite floats in one of these shapes, with 0 wherever they are not `compared`."""
+    wanted = " or ".join(f"shape {shape}" if shape else "one number" for shape in shapes)
+    try:
+        entries = np.array(result, dtype=object)
+        found = np.array([float(entry) for entry in entries.flat]).reshape(entries.shape)
+    except (TypeError, ValueError, OverflowError):
+        raise Misbehaved(
+            "type", f"The function returned {show(result)}; expected {wanted}, of real numbers."
+        ) from None
+    if found.shape not in shapes:
+        raise Misbehaved("shape", f"The function returned shape {found.shape}; expected {wanted}.")
+    if compared is not None:
+        found = np.where(compared, found, 0)
+    if not np.isfinite(found).all():
+        index = first_index(~np.isfinite(found))
+        value = "NaN" if np.isnan(found[index]) else found[index]
+        raise Misbehaved(
+            "not finite", f"The function returned {value}, at {describe('result', index)}."
+        )
+    return found

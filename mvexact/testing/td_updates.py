@@ -1,0 +1,146 @@
+"""`check_td_update`: is the expected step of a linear TD(0) update the exact one?"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from mvexact.arithmetic.systems import Floats
+from mvexact.estimators.enumeration import enumerate_td_update
+from mvexact.model.mdp import MDP
+from mvexact.testing import strategies
+from mvexact.testing.calls import call, read_answer, require_function
+from mvexact.testing.search import run_check
+from mvexact.testing.slips import TERMINATION_IGNORED
+from mvexact.testing.trials import DEFAULT_TOLERANCE, Arguments, Trial, read_tolerance, slip
+
+_COEFFICIENTS = (0, 1, -1, 2, -0.5, 3)
+_STEP_SIZES = (0.5, 0.25, 0.1)
+
+
+def check_td_update(
+    fn: Callable[..., Any],
+    *,
+    termination: bool = True,
+    tolerance: float = DEFAULT_TOLERANCE,
+    examples: int = 100,
+    seed: int = 0,
+) -> None:
+    """Raise `Mismatch` unless `fn` is the linear TD(0) update.
+
+    `fn(coefficients, features, reward, next_features, terminated, discount, step_size)` takes one
+    step, with (K,) arrays and plain numbers, and returns the new coefficients. It is called on
+    every outcome of a model, so its mean is compared with the exact one free of sampling noise.
+    A terminated step's `next_features` are not zero: heeding the flag is the function's job.
+
+    >>> def update(w, x, reward, next_x, terminated, discount, step_size):
+    ...     target = reward if terminated else reward + discount * next_x @ w
+    ...     return w + step_size * (target - x @ w) * x
+    >>> check_td_update(update, examples=10)
+    """
+    __tracebackhide__ = True
+    require_function(fn)
+    tolerance = read_tolerance(tolerance)
+
+    def checked(**step: Any) -> Floats:
+        return read_answer(call(fn, step), step["coefficients"].shape)
+
+    def judge(arguments: Arguments) -> Trial:
+        found, expected = _mean_update(arguments, checked)
+        scale = max(1, np.abs(expected).max(), np.abs(arguments["coefficients"]).max())
+        return Trial("the mean of new coefficients", arguments, expected, found, tolerance * scale)
+
+    def making(mistake: dict[str, Any], trial: Trial) -> Floats:
+        return _mean_update(trial.arguments, partial(_update, **mistake))[0]
+
+    slips = [each for cause, mistake in _MISTAKES for each in slip(cause, partial(making, mistake))]
+    models = strategies.mdps(max_states=3, max_actions=2, termination=termination)
+    run_check([models.flatmap(_cases)], judge, slips, examples, seed)
+
+
+@st.composite
+def _cases(draw: st.DrawFn, mdp: MDP) -> Arguments:
+    policy = draw(strategies.policies(mdp))
+    features = draw(strategies.features(mdp, independent=False))
+    return {
+        "mdp": mdp,
+        "policy": policy,
+        "features": features,
+        "coefficients": draw(strategies.arrays(_COEFFICIENTS, features.shape[1:])).astype(float),
+        "step_size": draw(st.sampled_from(_STEP_SIZES)),
+    }
+
+
+def _mean_update(arguments: Arguments, update: Callable[..., Floats]) -> tuple[Floats, Floats]:
+    """The mean of `update` over all steps, from equally likely states, and the exact mean."""
+    mdp, features = arguments["mdp"], arguments["features"]
+
+    def each_step(steps: Any) -> Floats:
+        columns = steps.states, steps.rewards, steps.next_states, steps.terminated
+        updated = [
+            update(
+                coefficients=arguments["coefficients"],
+                features=features[state],
+                reward=float(reward),
+                next_features=features[next_state],
+                terminated=bool(terminated),
+                discount=mdp.discount,
+                step_size=arguments["step_size"],
+            )
+            for state, reward, next_state, terminated in zip(*columns, strict=True)
+        ]
+        return np.array(updated)
+
+    means = enumerate_td_update(**arguments, update=each_step, state_weights=np.ones(mdp.n_states))
+    return means.found, means.exact
+
+
+def _update(
+    coefficients: Floats,
+    features: Floats,
+    reward: float,
+    next_features: Floats,
+    terminated: bool,
+    discount: float,
+    step_size: float,
+    *,
+    bootstrap: Callable[[float, bool], float] = lambda discount, ends: discount * (not ends),
+    paid: Callable[[bool], bool] = lambda ends: True,
+    direction: Callable[[Floats, Floats, Floats], Floats] = lambda here, later, there: here,
+    finish: Callable[[Floats, Floats, float], Floats] = lambda old, step, size: old + size * step,
+) -> Floats:
+    """TD(0), with the parts that people get wrong open to replacement."""
+    later = bootstrap(discount, terminated) * next_features
+    error = reward * paid(terminated) + (later - features) @ coefficients
+    return finish(coefficients, error * direction(features, later, next_features), step_size)
+
+
+_MISTAKES: list[tuple[str, dict[str, Any]]] = [
+    ("the coefficients never change", {"finish": lambda old, step, size: old}),
+    (TERMINATION_IGNORED, {"bootstrap": lambda discount, ends: discount}),
+    ("the terminated flag is inverted", {"bootstrap": lambda discount, ends: discount * ends}),
+    (
+        "the discount is applied twice: γ² stands where γ should",
+        {"bootstrap": lambda discount, ends: discount**2 * (not ends)},
+    ),
+    ("the discount is missing", {"bootstrap": lambda discount, ends: not ends}),
+    ("the next state's value is never added", {"bootstrap": lambda discount, ends: 0}),
+    ("the reward of a terminated step is dropped", {"paid": lambda ends: not ends}),
+    (
+        "the gradient flows through the target: this is the residual gradient, not TD",
+        {"direction": lambda here, later, there: here - later},
+    ),
+    ("the step follows the next state's features", {"direction": lambda here, later, there: there}),
+    ("the sign is flipped", {"finish": lambda old, step, size: old - size * step}),
+    ("the step size is ignored", {"finish": lambda old, step, size: old + step}),
+    (
+        "the step is twice too long, as from a squared loss without its 1/2",
+        {"finish": lambda old, step, size: old + 2 * size * step},
+    ),
+    (
+        "this is the change; return the new coefficients",
+        {"finish": lambda old, step, size: size * step},
+    ),
+]
