@@ -1,11 +1,13 @@
 """How inner loops are compiled, cached and spread over threads."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -13,6 +15,24 @@ Result = TypeVar("Result")
 
 # Error-free transformations need every operation rounded exactly as written.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Logs once that a pause is due to compilation."""
+
+    has_spoken = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("mvexact.") and not self.has_spoken:
+            self.has_spoken = True
+            logging.getLogger("mvexact").info("Compiling inner loops; later runs will skip this.")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:

@@ -91,14 +91,18 @@ class Numbers(ABC):
     ) -> Transitions:
         """The (S, A) rows of a model, from compressed sparse rows that may repeat a successor."""
 
+    def inner(self, left: Working, right: Working) -> Working:
+        """The sum of products along the last axis, with broadcasting."""
+        return (left * right).sum(axis=-1)
+
     def distribution(self, stored: Array) -> Working:
         """Stored probabilities, divided by their sums along the last axis."""
         weights = self.lift(stored)
         return weights / self.with_axes(weights.sum(axis=-1), 1)
 
     def with_axes(self, working: Working, count: int) -> Working:
-        """Append axes of length 1 for broadcasting. A bare scalar needs none."""
-        if not hasattr(working, "shape"):
+        """Append axes of length 1 for broadcasting. A scalar needs none."""
+        if not getattr(working, "shape", ()):
             return working
         return working.reshape(working.shape + (1,) * count)
 

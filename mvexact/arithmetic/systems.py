@@ -66,6 +66,8 @@ class System(Enum):
 
     def scalar(self, value: Any, name: str, *, literal: bool = False) -> Scalar:
         """One stored number."""
+        if self is System.FLOAT and type(value) in (int, float) and abs(value) < 1e308:
+            return float(value)
         try:
             number = _read(value)
             if self is System.FLOAT:

@@ -50,7 +50,11 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     array = as_array(policy.action_probabilities(mdp) if literal else policy, "policy")
     shape = mdp.table.shape
     if array.shape == shape[:1]:
-        probabilities = system.convert(_chosen_actions(array, shape[1]), "policy")
+        probabilities = _chosen_actions(array, shape[1])
+        is_float = system is System.FLOAT
+        probabilities = (
+            probabilities.astype(float) if is_float else system.convert(probabilities, "policy")
+        )
     elif array.shape == shape or (batch and array.shape[1:] == shape and len(array)):
         if array.dtype == object and has_symbols(array):
             system = System.SYMBOLIC

@@ -7,6 +7,7 @@ the same floats. docs/accuracy.md has the argument.
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +16,7 @@ import numpy as np
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Floats, System
-from mvexact.errors import Inaccurate
+from mvexact.errors import Inaccurate, LimitExceeded
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.process import Process
 
@@ -33,6 +34,13 @@ class Certified(NamedTuple):
 
     result: Any
     bound: Any
+
+
+def is_small(process: Process) -> bool:
+    """Whether exact arithmetic may settle what floats cannot."""
+    return (
+        process.size <= EXACT_RESCUE_STATES and len(process.table.reward) <= EXACT_RESCUE_OUTCOMES
+    )
 
 
 class Certifier:
@@ -82,8 +90,9 @@ class Certifier:
             return Certified(result, float(bounds[0]))
         working = formula(self.careful)
         result, bounds, short = self.judge(working, natural_size, entrywise)
-        if short and self._is_small():
-            return self._rescued(name, formula, natural_size)
+        if short and is_small(process):
+            with suppress(LimitExceeded):
+                return self._rescued(name, formula, natural_size)
         if short:
             result, bounds, short = self.judge(working, natural_size, entrywise=False)
         if short and not (never_cancels and self.is_dense and np.isfinite(result).all()):
@@ -108,13 +117,6 @@ class Certifier:
             return 1.0
         horizon: float = self.quick.resolvent.horizon  # type: ignore[attr-defined]
         return horizon if math.isfinite(horizon) else 1.0
-
-    def _is_small(self) -> bool:
-        process = self._process
-        return (
-            process.size <= EXACT_RESCUE_STATES
-            and len(process.table.reward) <= EXACT_RESCUE_OUTCOMES
-        )
 
     def _rescued(self, name: str, formula: Formula, natural_size: NaturalSize) -> Certified:
         fractions = np.asarray(self.exact.numbers.export(formula(self.exact)), dtype=object)

@@ -165,7 +165,7 @@ class Evaluation:
                 )
             else:
                 known = self._compute(quantity, self.risk_aversion)
-            if not quantity.signed and self.system is System.FLOAT:
+            if not quantity.signed and self.system is System.FLOAT and not self.certify.is_dense:
                 known = Certified(known.result * (known.result > 0) + 0.0, known.bound)
             if isinstance(known.result, np.ndarray):
                 frozen(known.result)

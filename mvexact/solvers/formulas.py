@@ -68,7 +68,7 @@ class Formulas:
 
     def average(self, per_action: Working) -> Working:
         """Σ_a π(a|s) x(s, a)."""
-        return (self.policy * per_action).sum(axis=-1)
+        return self.numbers.inner(self.policy, per_action)
 
     def value_of(self, rewards: Working) -> Working:
         """The value of (..., S, A) mean rewards."""
@@ -81,7 +81,7 @@ class Formulas:
     def normalised_mean(self, values: Working) -> Working:
         """(1 − γ) μ0·values."""
         self._require_discount()
-        return self.process.slack * (values @ self.process.initial)
+        return self.numbers.inner(values, self.process.discounted_start)
 
     def advantage_of(self, action_values: Working) -> Working:
         """x(s, a) − Σ_b π(b|s) x(s, b); 0 for an unavailable action."""
@@ -99,9 +99,9 @@ class Formulas:
         numbers = self.numbers
         ranks = stored_weights != 0 if stored_weights.dtype == object else stored_weights
         likeliest = ranks.argmax(axis=-1)[..., None] == np.arange(ranks.shape[-1])
-        anchor = (values * numbers.lift(likeliest)).sum(axis=-1)
+        anchor = numbers.inner(values, numbers.lift(likeliest))
         gaps = (values - numbers.with_axes(anchor, 1)) * numbers.lift(~likeliest)
-        return gaps - numbers.with_axes((weights * gaps).sum(axis=-1), 1)
+        return gaps - numbers.with_axes(numbers.inner(weights, gaps), 1)
 
     def _require_discount(self) -> None:
         if self.process.is_undiscounted:
@@ -236,9 +236,9 @@ class Formulas:
     @lazy
     def discounted_distribution(self) -> Working:
         self._require_discount()
-        start = self.process.slack * self.process.initial
+        start = self.process.discounted_start
         if self.stored_policy.ndim > 2:
-            start = start * self.numbers.lift(np.ones((len(self.stored_policy), 1)))
+            start = start[np.indices(self.stored_policy.shape[:-1])[-1]]
         return self.resolvent.solve_left(start, self.careful)
 
     @lazy

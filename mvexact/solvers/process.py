@@ -100,6 +100,11 @@ class Process:
         return list(pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()))
 
     @lazy
+    def discounted_start(self) -> Working:
+        """(1 − γ) μ0."""
+        return self.slack * self.initial
+
+    @lazy
     def available(self) -> Mask:
         return (self.table.counts > 0).reshape(self.table.shape)
 

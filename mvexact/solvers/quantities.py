@@ -25,7 +25,7 @@ class Quantity:
     """Of Rmax, the horizon 1/(1 − γ) and λ."""
     takes_risk_aversion: bool = False
     signed: bool = True
-    """If not, noise below 0 is cut off, which can only bring a float nearer to the truth."""
+    """If not, the sparse routes' noise below 0 is cut off, which can only reduce the error."""
     follows_graph: bool = False
     """Whether it rests on the chain's closed classes, and is then a subtraction-free formula."""
 

@@ -22,6 +22,7 @@ def _panel_width(states: int) -> int:
     return states if states <= UNBLOCKED_STATES else min(max(states // 128 * 8, 32), 96)
 
 
+@cache
 def relative_error(states: int) -> float:
     """A bound on |computed − true| / (A⁻¹|b|) in each entry of a solve; see docs/accuracy.md."""
     width = _panel_width(states)
@@ -33,7 +34,8 @@ def factorize(matrices: Floats, discount: float, slack: float, stopped: Mask) ->
     """L and U of I − γP for each (S, S) matrix P, packed in (S, S + 1) arrays."""
     states = matrices.shape[1]
     width = _panel_width(states)
-    factors = _assemble(matrices, discount, slack, stopped)
+    factors = np.empty((len(matrices), states, states + 1))
+    _assemble(matrices, discount, slack, stopped, factors)
     for start in range(0, states, width):
         stop = min(start + width, states)
         _eliminate_block(factors, start, stop)
@@ -44,16 +46,16 @@ def factorize(matrices: Floats, discount: float, slack: float, stopped: Mask) ->
 
 
 @kernel
-def _assemble(matrices: Floats, discount: float, slack: float, stopped: Mask) -> Floats:
+def _assemble(
+    matrices: Floats, discount: float, slack: float, stopped: Mask, factors: Floats
+) -> None:
     members, states, _ = matrices.shape
-    factors = np.empty((members, states, states + 1))
     for member in range(members):
         for i in range(states):
             scale = 0.0 if stopped[i] else -discount
             for j in range(states):
                 factors[member, i, j] = scale * matrices[member, i, j]
             factors[member, i, states] = -1.0 if stopped[i] else -slack
-    return factors
 
 
 @inlined
@@ -114,14 +116,16 @@ def _update_rest(matrix: Floats, start: int, stop: int) -> None:
 
 
 @inlined
-def _gather(matrix: Floats, i: int, start: int, count: int, x: Floats, y: Floats) -> None:
+def _gather(
+    matrix: Floats, i: int, start: int, count: int, way: int, x: Floats, y: Floats
+) -> tuple[float, float]:
+    """Entry i less the effect of those solved. The newest comes last, so rows can overlap in time."""
     x_total = y_total = 0.0
     for offset in range(count):
-        j = np.uint64(start + offset)
+        j = np.uint64(start + way * offset)
         x_total = add_in_any_order(x_total, matrix[np.uint64(i), j] * x[j])
         y_total = add_in_any_order(y_total, matrix[np.uint64(i), j] * y[j])
-    x[i] -= x_total
-    y[i] -= y_total
+    return x[i] - x_total, y[i] - y_total
 
 
 @inlined
@@ -135,33 +139,27 @@ def _spread(matrix: Floats, i: int, start: int, count: int, x: Floats, y: Floats
 
 @kernel
 def substitute(
-    factors: Floats, left: bool, residual: Floats, accuracy: float
-) -> tuple[Floats, Floats]:
-    """Solve for each vector of balls in floats, and bound each entry's error in the same sweep.
+    matrix: Floats, left: bool, residual: Floats, accuracy: float, x: Floats, y: Floats
+) -> None:
+    """Solve into x, and in the same sweep bound each entry's error into y.
 
     The inverse has no negative entry, so it maps a bound on the input to one on the output.
     """
-    members, states, _ = factors.shape
-    vectors = residual.shape[1] // states
-    steps, errors = np.empty((vectors, states)), np.empty((vectors, states))
-    for vector in range(vectors):
-        matrix, x, y = factors[vector // (vectors // members)], steps[vector], errors[vector]
+    states = len(matrix)
+    for i in range(states):
+        x[i] = residual[0, i]
+        y[i] = ((accuracy + U) * abs(x[i]) + residual[2, i]) * (1 + 2 * accuracy)
+    if left:
         for i in range(states):
-            index = vector * states + i
-            x[i] = residual[0, index]
-            y[i] = ((accuracy + U) * abs(x[i]) + residual[2, index]) * (1 + 2 * accuracy)
-        if left:
-            for i in range(states):
-                x[i] /= matrix[i, i]
-                y[i] /= matrix[i, i]
-                _spread(matrix, i, i + 1, states - i - 1, x, y)
-            for i in range(states - 1, 0, -1):
-                _spread(matrix, i, 0, i, x, y)
-        else:
-            for i in range(1, states):
-                _gather(matrix, i, 0, i, x, y)
-            for i in range(states - 1, -1, -1):
-                _gather(matrix, i, i + 1, states - i - 1, x, y)
-                x[i] /= matrix[i, i]
-                y[i] /= matrix[i, i]
-    return steps, errors
+            scale = 1 / matrix[i, i]
+            x[i], y[i] = x[i] * scale, y[i] * scale
+            _spread(matrix, i, i + 1, states - i - 1, x, y)
+        for i in range(states - 1, 0, -1):
+            _spread(matrix, i, 0, i, x, y)
+    else:
+        for i in range(1, states):
+            x[i], y[i] = _gather(matrix, i, 0, i, 1, x, y)
+        for i in range(states - 1, -1, -1):
+            scale = 1 / matrix[i, i]
+            x_rest, y_rest = _gather(matrix, i, states - 1, states - i - 1, -1, x, y)
+            x[i], y[i] = x_rest * scale, y_rest * scale

@@ -8,7 +8,7 @@ import numpy as np
 
 from mvexact.arithmetic.floating import row_kernels, wide_kernels
 from mvexact.arithmetic.floating.balls import U2
-from mvexact.arithmetic.floating.chains import DenseChain, FloatChain, SparseChain
+from mvexact.arithmetic.floating.chains import DenseChain, FloatChain
 from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.numbers import Numbers, Transitions
 from mvexact.arithmetic.systems import Array, System, frozen
@@ -29,6 +29,16 @@ class FloatNumbers(Numbers):
     def concatenate(self, parts: Sequence[Wide], axis: int = 0) -> Wide:
         joined = np.concatenate([part.parts for part in parts], axis if axis < 0 else axis + 1)
         return Wide(joined.reshape(3, -1), joined.shape[1:])
+
+    def inner(self, left: Wide, right: Wide) -> Wide:
+        return left.inner(right)
+
+    def distribution(self, stored: Array) -> Wide:
+        balls = np.empty((3, stored.size))
+        wide_kernels.normalise(
+            frozen(stored.ravel().astype(float, copy=False)), stored.shape[-1], balls
+        )
+        return Wide(balls, stored.shape)
 
     def scatter(self, values: Wide, groups: Array, count: int) -> Wide:
         return Wide(wide_kernels.scatter(values.balls, groups.astype(np.int64), count), (count,))
@@ -81,9 +91,13 @@ class FloatTransitions(Transitions):
     def chain(self, policy: Wide) -> FloatChain:
         """A dense model also takes a (B, S, A) batch of policies."""
         rows = self.offsets, self.successors, self.probabilities, self.scales
+        states, actions = self.shape
         if self.is_dense:
-            high, low = row_kernels.dense_chain(*rows, self.full_rows, policy.balls, *self.shape)
-            return DenseChain(high, low, self.entry_error)
-        return SparseChain(
-            *row_kernels.sparse_chain(*rows, policy.balls, *self.shape), self.entry_error
-        )
+            shape = policy.balls.shape[1] // (states * actions), states * states
+            highs, lows = np.zeros(shape), np.zeros(shape)
+            row_kernels.dense_chain(*rows, self.full_rows, policy.balls, states, highs, lows)
+            return DenseChain(highs, lows, states, self.entry_error)
+        from mvexact.arithmetic.floating.sparse_chains import SparseChain
+
+        parts = row_kernels.sparse_chain(*rows, policy.balls, states, actions)
+        return SparseChain(*parts, self.entry_error)

@@ -1,7 +1,7 @@
 """Passes over a chain's matrix in double-double, each adding its own rounding to the radius.
 
-Every kernel takes flat `high` and `low` parts with row `starts` and `columns`. A dense matrix, or
-a stack of them, has None for both, and Numba compiles the other branch away.
+Every kernel takes flat `high` and `low` parts with row `starts` and `columns`. A dense matrix has
+None for both, and Numba compiles the other branch away.
 """
 
 import numpy as np
@@ -17,7 +17,6 @@ from mvexact.arithmetic.floating.balls import (
     fma,
     load,
     multiply,
-    negate,
     store,
     two_sum,
 )
@@ -25,13 +24,10 @@ from mvexact.arithmetic.systems import Array, Floats, Mask
 
 
 @inlined
-def _row_span(
-    starts: Array | None, entries: int, states: int, state: int, vector: int, vectors: int
-) -> tuple[int, int]:
+def _row_span(starts: Array | None, states: int, state: int) -> tuple[int, int]:
     if starts is None:
-        member = vector // (vectors // (entries // (states * states)))
-        return (member * states + state) * states, states
-    return np.int64(starts[state]), np.int64(starts[state + 1] - starts[state])  # type: ignore[return-value]
+        return state * states, states
+    return int(starts[state]), starts[state + 1] - starts[state]
 
 
 @inlined
@@ -90,14 +86,10 @@ def subtract_right(
     vectors, states = steps.shape
     for vector in range(vectors):
         x = steps[vector]
-        origin = _row_span(starts, len(high), states, 0, vector, vectors)[0]
         for state in range(states):
             gain = (-x[state], 0.0, 0.0)
             if not stopped[state]:
-                if starts is None:
-                    first, count = origin + state * states, states
-                else:
-                    first, count = _row_span(starts, len(high), states, state, vector, vectors)
+                first, count = _row_span(starts, states, state)
                 change = _mean_change(columns, high, low, first, count, x, x[state], entry_error)
                 gain = add(multiply(discount, change), multiply(slack, gain))
             index = vector * states + state
@@ -113,37 +105,33 @@ def advance(
     entry_error: float,
     stopped: Mask,
     masses: Floats,
-) -> Floats:
-    """xP as balls, for each row x of `masses`, leaving out the rows of stopped states."""
-    vectors, states = masses.shape
-    result = np.empty((3, vectors * states))
-    upper, lower, radius = np.empty(states), np.empty(states), np.empty(states)
-    for vector in range(vectors):
-        for j in range(states):
-            upper[j] = lower[j] = radius[j] = 0.0
-        for state in range(states):
-            mass = masses[vector, state]
-            if stopped[state] or mass == 0:
-                continue
-            first, count = _row_span(starts, len(high), states, state, vector, vectors)
-            for k in range(count):
-                entry, to = np.uint64(first + k), _column(columns, first, k)
-                term = high[entry] * mass
-                upper[to], carry = two_sum(upper[to], term)
-                rest = carry + fma(low[entry], mass, fma(high[entry], mass, -term))
-                lower[to] += rest
-                radius[to] += U * (abs(lower[to]) + abs(rest)) + 2 * entry_error * abs(term)
-        for j in range(states):
-            total, rest = two_sum(upper[j], lower[j])
-            underflow = states * TINY if total != 0 else 0.0
-            store(result, vector * states + j, (total, rest, 2 * radius[j] + underflow))
-    return result
+    result: Floats,
+) -> None:
+    """result = masses·P, leaving out the rows of stopped states."""
+    states = len(masses)
+    upper, lower, radius = result[0], result[1], result[2]
+    for j in range(states):
+        upper[j] = lower[j] = radius[j] = 0.0
+    for state in range(states):
+        mass = masses[state]
+        if stopped[state] or mass == 0:
+            continue
+        first, count = _row_span(starts, states, state)
+        for k in range(count):
+            entry, to = np.uint64(first + k), _column(columns, first, k)
+            term = high[entry] * mass
+            upper[to], carry = two_sum(upper[to], term)
+            rest = carry + fma(low[entry], mass, fma(high[entry], mass, -term))
+            lower[to] += rest
+            radius[to] += U * (abs(lower[to]) + abs(rest)) + 2 * entry_error * abs(term)
+    for j in range(states):
+        upper[j], lower[j] = two_sum(upper[j], lower[j])
+        radius[j] = 2 * radius[j] + (states * TINY if upper[j] != 0 else 0.0)
 
 
 @kernel
-def subtract_left(discount: Ball, steps: Floats, advanced: Floats, residual: Floats) -> None:
+def subtract_left(discount: Ball, step: Floats, advanced: Floats, residual: Floats) -> None:
     """residual −= step·(I − γP), given step·P."""
-    flat = steps.reshape(steps.size)
-    for i in range(len(flat)):
-        loss = add((flat[i], 0.0, 0.0), negate(multiply(discount, load(advanced, i))))
-        store(residual, i, add(load(residual, i), negate(loss)))
+    for i in range(len(step)):
+        gain = add(multiply(discount, load(advanced, i)), (-step[i], 0.0, 0.0))
+        store(residual, i, add(load(residual, i), gain))

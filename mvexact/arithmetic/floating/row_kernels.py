@@ -79,28 +79,29 @@ def dense_chain(
     full: Mask,
     policies: Floats,
     states: int,
-    actions: int,
-) -> tuple[Floats, Floats]:
-    """The high and low parts of each policy's (S, S) matrix."""
-    members = policies.shape[1] // (states * actions)
-    highs, lows = np.zeros((members, states, states)), np.zeros((members, states, states))
+    highs: Floats,
+    lows: Floats,
+) -> None:
+    """Add each policy's matrix to a flat row of `highs` and `lows`."""
+    members, actions = len(highs), len(full) // states
     for member in range(members):
+        high, low = highs[member], lows[member]
         for state in range(states):
-            high, low = highs[member, state], lows[member, state]
+            origin = np.uint64(state * states)
             for row in range(state * actions, (state + 1) * actions):
                 choice = load(policies, member * states * actions + row)
                 if choice[0] == 0:
                     continue
                 weight = multiply(choice, load(scales, row))
+                first = np.uint64(offsets[row])
                 if full[row]:
-                    masses = probabilities[offsets[row] :]
-                    for j in range(states):
-                        high[j], low[j] = _add_mass(high[j], low[j], weight, masses[j])
+                    for k in range(states):
+                        j, mass = origin + np.uint64(k), probabilities[first + np.uint64(k)]
+                        high[j], low[j] = _add_mass(high[j], low[j], weight, mass)
                 else:
                     for k in range(offsets[row], offsets[row + 1]):
-                        j = successors[k]
+                        j = origin + np.uint64(successors[k])
                         high[j], low[j] = _add_mass(high[j], low[j], weight, probabilities[k])
-    return highs, lows
 
 
 @kernel

@@ -26,8 +26,9 @@ def _operator(operation: int, reflected: bool = False) -> Callable[["Wide", Any]
             left = left.rearranged(lambda part: np.broadcast_to(part, shape))
         if not right_repeat:
             right = right.rearranged(lambda part: np.broadcast_to(part, shape))
-        balls = wide_kernels.elementwise(
-            operation, left.balls, left_repeat, right.balls, right_repeat, size
+        balls = np.empty((3, size))
+        wide_kernels.elementwise(
+            operation, left.balls, left_repeat, right.balls, right_repeat, balls
         )
         return Wide(balls, shape)
 
@@ -110,12 +111,23 @@ class Wide:
         shape, outer, count, inner = _sum_plan(self.shape, axis)
         return Wide(wide_kernels.sum_middle(self.balls, outer, count, inner), shape)
 
+    def inner(self, other: "Wide") -> "Wide":
+        """`(self * other).sum(-1)`, without the products' array where one shape ends in the other."""
+        plan = _inner_plan(self.shape, other.shape)
+        if plan is None:
+            return (self * other).sum(-1)
+        shape, rows = plan
+        balls = np.empty((3, rows))
+        wide_kernels.inner_products(self.balls, other.balls, self.shape[-1], balls)
+        return Wide(balls, shape)
+
     def rounded(
         self, members: int, tolerance: float, natural_size: float, entrywise: bool
     ) -> tuple[Any, Floats, int]:
         """Floats; each member's error bound, negated if it is too wide; and how many are."""
-        floats, bounds, short = wide_kernels.round_and_judge(
-            self.balls, members, tolerance, natural_size, entrywise
+        floats, bounds = np.empty(self.balls.shape[1]), np.empty(members)
+        short = wide_kernels.round_and_judge(
+            self.balls, tolerance, natural_size, entrywise, floats, bounds
         )
         return floats.reshape(self.shape) if self.shape else float(floats[0]), bounds, short
 
@@ -150,7 +162,7 @@ class Wide:
         if right.ndim > 2 or self.shape[-1] != right.shape[0]:
             raise ValueError(f"cannot multiply shapes {self.shape} and {right.shape}")
         if right.ndim == 1:
-            return (self * right).sum(-1)
+            return self.inner(right)
         leading = self.shape[:-1]
         balls = wide_kernels.matrix_product(self.balls, right.balls, prod(leading), *right.shape)
         return Wide(balls, (*leading, right.shape[1]))
@@ -176,6 +188,14 @@ def _repeat(operand: Shape, shape: Shape) -> int:
         return prod(shape)
     start, stop = real_axes[0], real_axes[-1] + 1
     return prod(shape[stop:]) if padded[start:stop] == shape[start:stop] else 0
+
+
+@lru_cache(maxsize=1024)
+def _inner_plan(left: Shape, right: Shape) -> tuple[Shape, int] | None:
+    shorter, longer = sorted((left, right), key=len)
+    if not shorter or not shorter[-1] or longer[-len(shorter) :] != shorter:
+        return None
+    return longer[:-1], prod(longer[:-1])
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ import numpy as np
 from mvexact.arithmetic.compiled import kernel
 from mvexact.arithmetic.floating.balls import (
     UP,
+    Ball,
     add,
     divide,
     is_zero,
@@ -41,10 +42,10 @@ def _broadcast(balls: Floats, repeat: int, size: int) -> Floats:
 
 @kernel
 def elementwise(
-    operation: int, left: Floats, left_repeat: int, right: Floats, right_repeat: int, size: int
-) -> Floats:
+    operation: int, left: Floats, left_repeat: int, right: Floats, right_repeat: int, result: Floats
+) -> None:
+    size = result.shape[1]
     a, b = _broadcast(left, left_repeat, size), _broadcast(right, right_repeat, size)
-    result = np.empty((3, size))
     if operation == ADD:
         for i in range(size):
             store(result, i, add(load(a, i), load(b, i)))
@@ -57,7 +58,36 @@ def elementwise(
     else:
         for i in range(size):
             store(result, i, divide(load(a, i), load(b, i)))
-    return result
+
+
+@kernel
+def inner_products(left: Floats, right: Floats, length: int, result: Floats) -> None:
+    """One for each row of `length` entries; the shorter operand's rows are used in turn."""
+    left_start = right_start = 0
+    for row in range(result.shape[1]):
+        total = multiply(load(left, left_start), load(right, right_start))
+        for k in range(1, length):
+            i, j = np.uint64(left_start + k), np.uint64(right_start + k)
+            total = add(total, multiply(load(left, i), load(right, j)))
+        store(result, row, total)
+        left_start = left_start + length if left_start + length < left.shape[1] else 0
+        right_start = right_start + length if right_start + length < right.shape[1] else 0
+
+
+@kernel
+def normalise(weights: Floats, length: int, result: Floats) -> None:
+    """Divide each row of `length` floats by its sum."""
+    for start in range(0, len(weights), length):
+        total = (0.0, 0.0, 0.0)
+        for i in range(start, start + length):
+            total = add(total, (weights[i], 0.0, 0.0))
+        for i in range(start, start + length):
+            store(result, i, divide((weights[i], 0.0, 0.0), total))
+
+
+@kernel
+def complement(ball: Ball) -> Ball:
+    return add((1.0, 0.0, 0.0), negate(ball))
 
 
 @kernel
@@ -100,14 +130,19 @@ def scatter(balls: Floats, groups: Array, count: int) -> Floats:
 
 @kernel
 def round_and_judge(
-    balls: Floats, members: int, tolerance: float, natural_size: float, entrywise: bool
-) -> tuple[Floats, Floats, int]:
+    balls: Floats,
+    tolerance: float,
+    natural_size: float,
+    entrywise: bool,
+    rounded: Floats,
+    bounds: Floats,
+) -> int:
     """Round to floats, and for each member give its error bound, negated if it is not enough.
 
-    Also counts the members that fall short. NaN anywhere makes a bound infinite.
+    Returns the number of members that fall short. NaN anywhere makes a bound infinite.
     """
-    length = balls.shape[1] // members
-    rounded, bounds, short = np.empty(balls.shape[1]), np.empty(members), 0
+    members = len(bounds)
+    length, short = balls.shape[1] // members, 0
     negligible = natural_size * 2.0**-960  # entries this far down are near underflow
     for member in range(members):
         bound, scale, each_is_good = 0.0, 1e-12 * natural_size, True
@@ -120,4 +155,4 @@ def round_and_judge(
         enough = bound <= tolerance * scale and bound < np.inf and (each_is_good or not entrywise)
         bounds[member] = bound if enough else -bound
         short += not enough
-    return rounded, bounds, short
+    return short

@@ -1,0 +1,139 @@
+"""A sparse matrix in double-double, and its resolvent, bounded by the residual alone."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mvexact.arithmetic.floating import residuals
+from mvexact.arithmetic.floating.balls import UP, U
+from mvexact.arithmetic.floating.chains import (
+    CAREFUL_TARGET,
+    DenseChain,
+    DenseResolvent,
+    FloatChain,
+    FloatResolvent,
+)
+from mvexact.arithmetic.floating.refinement import PATIENCE, absorb
+from mvexact.arithmetic.floating.sparse import SparseInverse
+from mvexact.arithmetic.floating.wide import Wide
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.systems import Array, Floats, Mask
+
+QUICK_TARGET = 2.0**-62
+STALLED = 2.0**-44
+LAST_RESORT_DENSE_STATES = 4096
+
+
+class SparseChain(FloatChain):
+    def __init__(
+        self, starts: Array, columns: Array, high: Floats, low: Floats, entry_error: float
+    ) -> None:
+        self.states = len(starts) - 1
+        self.matrix = starts, columns, high, low, entry_error
+        self.high, self.low = (
+            csr_array((part, columns, starts), shape=(self.states,) * 2) for part in (high, low)
+        )
+
+    def as_dense(self) -> DenseChain:
+        highs, lows = (part.toarray().reshape(1, -1) for part in (self.high, self.low))
+        return DenseChain(highs, lows, self.states, self.matrix[-1])
+
+    def resolvent(self, discount: Wide, stopped: Mask | None = None) -> "SparseResolvent":
+        return SparseResolvent(self, discount, stopped)
+
+
+class SparseResolvent(FloatResolvent):
+    """Refines an inexact inverse of any kind, and changes route if the bound will not come down."""
+
+    def __init__(self, chain: SparseChain, discount: Wide, stopped: Mask | None) -> None:
+        super().__init__(chain.states, discount, stopped)
+        self._matrix = chain.matrix
+        self._as_dense = lambda: chain.as_dense().resolvent(discount, stopped)
+        self._dense: DenseResolvent | None = None
+        self._inverse = SparseInverse(chain.high, self._discount[0], self._slack[0], self._stopped)
+
+    def refined(self, known: Wide, left: bool, careful: bool) -> Wide:
+        vectors = known.balls.reshape(3, -1, self._states)
+        solutions = np.empty_like(vectors)
+        for index in range(vectors.shape[1]):
+            solutions[:, index] = self._solution(vectors[:, index], left, careful)
+        return Wide(solutions.reshape(3, -1), known.shape)
+
+    def _solution(self, known: Floats, left: bool, careful: bool) -> Floats:
+        while self._dense is None:
+            solution = self._refine(known, left, careful)
+            if not careful or not self._has_stalled(solution, known) or not self._change_route():
+                return solution
+        return self._dense.refined(Wide(known.copy(), (self._states,)), left, careful).balls
+
+    def _refine(self, known: Floats, left: bool, careful: bool) -> Floats:
+        target = CAREFUL_TARGET if careful else QUICK_TARGET
+        if left and not careful:
+            # A distribution's entries shrink as 1/S, while the bound on each is that of their sum.
+            target = min(target * self._states, 2.0**-46)
+        total, best, patience = np.empty(known.shape), np.empty(known.shape), PATIENCE
+        for index, (step, sizes) in enumerate(self._steps(known.copy(), left)):
+            errors = np.full(self._states, self._error_bound(sizes, left, careful))
+            patience = absorb(
+                total, best, step, errors, index, patience, target, False, self._underflow
+            )
+            if not patience:
+                break
+        return best
+
+    def _steps(self, residual: Floats, left: bool) -> Iterator[tuple[Floats, Floats]]:
+        """Each step, with a bound on each entry of the residual that it leaves."""
+        while True:
+            step = self._inverse.solve(residual[0], left)
+            if left:
+                advanced = np.empty_like(residual)
+                residuals.advance(*self._matrix, self._stopped, step, advanced)
+                residuals.subtract_left(self._discount, step, advanced, residual)
+            else:
+                residuals.subtract_right(
+                    *self._matrix, self._discount, self._slack, self._stopped, step[None], residual
+                )
+            with np.errstate(all="ignore"):
+                sizes = (np.abs(residual[0]) + residual[2]) * UP
+            yield step, sizes
+
+    def _error_bound(self, sizes: Floats, left: bool, careful: bool) -> float:
+        largest = float(sizes.max())
+        if not 0 < largest < np.inf:
+            return largest
+        if not left:
+            return largest * self.horizon * UP
+        bound = float((sizes / largest).sum()) * (1 + (self._states + 4) * U) * self.horizon
+        return largest * (min(bound, self._largest_column_sum) if careful else bound) * UP
+
+    def _has_stalled(self, solution: Floats, known: Floats) -> bool:
+        inherited = float(known[2].max()) * self._states * self.horizon
+        allowed = STALLED * float(np.abs(solution[0]).max()) + inherited
+        return not solution[2].max() <= allowed < np.inf
+
+    def _change_route(self) -> bool:
+        for stale in ("horizon", "_largest_column_sum"):
+            vars(self).pop(stale, None)
+        if self._inverse.change_route():
+            return True
+        if self._states <= LAST_RESORT_DENSE_STATES:
+            self._dense = self._as_dense()
+        return self._dense is not None
+
+    def _longest_episode(self) -> float:
+        return self._largest_sum(left=False) if self._dense is None else self._dense.horizon
+
+    @lazy
+    def _largest_column_sum(self) -> float:
+        return self._largest_sum(left=True)
+
+    def _largest_sum(self, left: bool) -> float:
+        # If At ≥ 1 − r in every entry, then A⁻¹1 is at most t/(1 − r).
+        ones, largest = Wide.of(np.ones(self._states)).balls, 0.0
+        for step, sizes in islice(self._steps(ones, left), 8):
+            largest += abs(float(step.max()))
+            if sizes.max() < 0.5:
+                return largest / (1 - float(sizes.max())) * UP
+        return np.inf

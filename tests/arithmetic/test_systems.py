@@ -1,0 +1,48 @@
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from mvexact.arithmetic.systems import System, meant
+from mvexact.errors import InvalidArgument
+
+
+@pytest.mark.parametrize(
+    ("number", "fraction"),
+    [
+        (0.33333333333333337, "1/3"),
+        (0.09999999999999998, "1/10"),
+        (1 / 9973, "1/9973"),
+        (1 / 10007, repr(1 / 10007)),
+        (1 / 3 + 5 * 2.0**-54, repr(1 / 3 + 5 * 2.0**-54)),
+        (5e-324, "5e-324"),
+        (-0.0, "0"),
+    ],
+)
+def test_a_float_becomes_the_number_that_was_meant(number, fraction):
+    assert meant(number) == Fraction(fraction)
+
+
+def test_every_kind_of_number_is_read():
+    given = [1, np.int8(2), np.float32(0.5), "1/3", " 2e-1 ", Decimal("0.1"), True, 10**30]
+    expected = ["1", "2", "1/2", "1/3", "1/5", "1/10", "1", "1e30"]
+    converted = System.EXACT.convert(given, "x")
+    assert converted.tolist() == [Fraction(text) for text in expected]
+    assert {type(entry) for entry in converted} == {Fraction}
+    assert System.FLOAT.convert(given, "x").tolist() == [float(Fraction(t)) for t in expected]
+
+
+@pytest.mark.parametrize("system", [System.FLOAT, System.EXACT])
+@pytest.mark.parametrize(
+    "bad", [np.nan, np.inf, "1e999999999", "1/0", "__import__('os')", "9" * 5000, None, 1j, ""]
+)
+def test_a_bad_number_is_refused_with_its_place(system, bad):
+    with pytest.raises(InvalidArgument, match=r"rewards\[1, 0\] is "):
+        system.convert([[1.5, 2], [bad, 3]], "rewards")
+
+
+@pytest.mark.parametrize("text", ["1e400", "1e-400"])
+def test_a_number_outside_the_range_of_floats_is_not_rounded_away(text):
+    with pytest.raises(InvalidArgument, match="range of floats"):
+        System.FLOAT.scalar(text, "reward")

@@ -1,0 +1,142 @@
+"""Large sparse chains of each shape, against answers known by construction."""
+
+import flint
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+import mvexact as mv
+from mvexact.arithmetic.floating import blocks, sparse_chains
+from mvexact.errors import Inaccurate
+
+N = 20_000
+RNG = np.random.default_rng
+
+
+def model(successors, chances, rewards, discount, **options):
+    states, width = successors.shape
+    masses = np.broadcast_to(chances, successors.shape).ravel()
+    rows = masses, successors.ravel(), np.arange(0, successors.size + 1, width)
+    return mv.MDP(csr_array(rows, shape=(states, states)), rewards, discount, **options)
+
+
+def random_graph():
+    return RNG(0).integers(0, N, (N, 4)), 1 / 4
+
+
+def acyclic():
+    return (RNG(0).random((N, 4)) * np.arange(N)[:, None]).astype(int), 1 / 4
+
+
+def core_with_a_long_loop():
+    successors = RNG(0).integers(0, N // 2, (N, 4))
+    successors[N // 2 :] = (np.arange(N // 2, N)[:, None] + 1) % N
+    successors[0, 0] = N // 2
+    shuffle = RNG(1).permutation(N)
+    return shuffle[successors][np.argsort(shuffle)], 1 / 4
+
+
+def weakly_joined_clusters():
+    successors = (
+        RNG(0).integers(0, N // 10, (N, 4)) + (np.arange(N) // (N // 10) * (N // 10))[:, None]
+    )
+    successors[:, 0] = RNG(1).integers(0, N, N)
+    return successors, [2.0**-20, 1 / 2 - 2.0**-20, 1 / 4, 1 / 4]
+
+
+def torus():
+    return (np.arange(N)[:, None] + [1, -1, 141, -141]) % N, 1 / 4
+
+
+def components_in_a_row():
+    block = np.arange(N) // 500
+    successors = RNG(0).integers(0, 500, (N, 4)) + 500 * block[:, None]
+    successors[::50, 0] = (RNG(1).random(N // 50) * 500 * block[::50]).astype(int)
+    return successors, 1 / 4
+
+
+SHAPES = [
+    random_graph,
+    acyclic,
+    core_with_a_long_loop,
+    weakly_joined_clusters,
+    torus,
+    components_in_a_row,
+]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_planted_value_is_recovered(shape):
+    successors, chances = shape()
+    discount = 1 - 2.0**-24
+    planted = RNG(2).integers(0, 16, N).astype(float)
+    # Every product and sum here is exact in floats.
+    rewards = planted - discount * (planted[successors] * chances).sum(axis=1) + 1
+    result = mv.evaluate(model(successors, chances, rewards, discount))
+    truth = planted + 2.0**24
+    assert np.abs(result.value - truth).max() <= result.error_bound("value") < 1e-12 * 2**24
+    distribution = result.discounted_distribution
+    assert distribution.min() >= 0
+    assert distribution @ rewards == pytest.approx(truth.mean() / 2**24, rel=1e-11)
+
+
+def tridiagonal_values(down, up, rewards, discount):
+    """V of a walk that stays put at both ends, by the Thomas algorithm in 400 bits."""
+    with flint.ctx.workprec(400):
+        gamma, last = flint.arb(discount), len(rewards) - 1
+        slopes, offsets = [flint.arb(0)], [flint.arb(0)]
+        for state, reward in enumerate(rewards.tolist()):
+            stay = down * (state == 0) + up * (state == last)
+            pivot = 1 - gamma * (stay + down * slopes[-1])
+            offsets.append(((reward + gamma * down * offsets[-1]) / pivot).mid())
+            slopes.append((gamma * up * (state < last) / pivot).mid())
+        values = [flint.arb(0)]
+        for slope, offset in zip(slopes[:0:-1], offsets[:0:-1], strict=True):
+            values.append(offset + slope * values[-1])
+        return np.array([float(value) for value in values[:0:-1]])
+
+
+def test_a_long_path_near_discount_one():
+    states, discount = np.arange(100_000), 1 - 1e-10
+    rewards = RNG(0).normal(size=len(states))
+    successors = np.clip(states[:, None] + [-1, 1], 0, states[-1])
+    result = mv.evaluate(model(successors, 1 / 2, rewards, discount))
+    truth = tridiagonal_values(0.5, 0.5, rewards, discount)
+    assert np.abs(result.value - truth).max() <= 1e-12 * np.abs(truth).max()
+    # The walk is symmetric, so the uniform start is stationary.
+    assert_allclose(result.discounted_distribution, 1e-5, rtol=1e-12)
+    assert_allclose(result.stationary_distribution, 1e-5, rtol=1e-12)
+    assert result.volatility == pytest.approx(rewards.var(), rel=1e-12)
+
+
+def test_a_long_ring_near_discount_one():
+    states, discount = np.arange(100_000), 1 - 1e-10
+    result = mv.evaluate(
+        model((states[:, None] + 1) % 100_000, 1.0, 1.0 * (states == 0), discount, start=0)
+    )
+    rate = np.log1p(discount - 1)
+    lap = -np.expm1(100_000 * rate)
+    assert_allclose(result.value, np.exp(-states % 100_000 * rate) / lap, rtol=1e-12)
+    assert_allclose(
+        result.discounted_distribution, (1 - discount) * np.exp(states * rate) / lap, rtol=1e-12
+    )
+
+
+def test_a_long_episode_at_discount_one():
+    states = np.arange(5001)
+    successors = np.where(states[:, None] % 5000 == 0, states[:, None], states[:, None] + [-1, 1])
+    result = mv.evaluate(model(successors, 1 / 2, 1.0 * (states % 5000 > 0), 1, start=1000))
+    assert np.array_equal(result.value, states * (5000 - states))
+    assert result.long_run_distribution[[0, 1, 5000]] == pytest.approx([0.8, 0, 0.2], rel=1e-12)
+
+
+def test_a_solver_that_stalls_raises_or_changes_route(monkeypatch):
+    mdp = mv.examples.garnet(600, 1, 4)
+    truth = mv.evaluate(mdp).value
+    monkeypatch.setattr(blocks.Iterative, "solve", lambda self, known, left: known / 100)
+    monkeypatch.setattr(blocks.Iterative, "change_route", lambda self: False)
+    assert mv.evaluate(mdp).value == pytest.approx(truth, rel=1e-12)
+    monkeypatch.setattr(sparse_chains, "LAST_RESORT_DENSE_STATES", 0)
+    with pytest.raises(Inaccurate, match="value"):
+        _ = mv.evaluate(mdp).value
