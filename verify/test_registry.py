@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from mvexact.theory.claims import CLAIMS, Tightness, Verdict, evaluation, learning
+from verify import table
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +47,7 @@ def test_every_attained_bound_has_a_tightening_test(marked):
 def test_whatever_does_not_simply_hold_has_a_note():
     doubtful = named(lambda c: c.verdict is not Verdict.HOLDS or c.tightness is Tightness.LOOSE)
     assert doubtful <= named(lambda claim: claim.note)
+
+
+def test_the_table_in_the_docs_is_current():
+    assert table.PAGE.read_text(encoding="utf-8") == table.current_page(), "python -m verify.table"

@@ -1,5 +1,5 @@
-"""The claims about evaluation."""
+"""The claims about evaluating a policy and about the optimum: chapters 1 to 4 of Eldowa (2021)."""
 
-from mvexact.theory.claims.record import Claim
+from mvexact.theory.claims import estimation, foundations, volatility
 
-ROWS: tuple[Claim, ...] = ()
+ROWS = (*foundations.ROWS, *volatility.ROWS, *estimation.ROWS)

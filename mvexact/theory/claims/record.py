@@ -9,6 +9,7 @@ from typing import Any
 
 MEASURED = Path(__file__).with_name("ratios.json")
 """Written by `pytest verify --campaign --record`, and by nothing else."""
+DERIVED = "derived here"
 
 
 class Verdict(StrEnum):

@@ -1,0 +1,207 @@
+"""Planning, linear approximation, policy gradients and risk measures (Eldowa 2021, ch. 1 and 2)."""
+
+from mvexact.theory.claims.record import DERIVED, Claim, Method, Tightness, Verdict
+
+_EXACT = (Method.EXACT,)
+
+ROWS = (
+    Claim(
+        "closed-forms",
+        "every attribute of evaluate equals its definition",
+        "Eldowa 2021, (1.2), (2.12), (3.1) to (3.8)",
+        Verdict.HOLDS,
+        (Method.EXACT, Method.FLOATS),
+        note="Refereed by Gaussian elimination in plain fractions and by listing paths.",
+    ),
+    Claim(
+        "bellman-equations",
+        "V = T^π V, and V* = T* V*",
+        "Eldowa 2021, (1.3), (1.4)",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "bellman-operators-contract",
+        "T^π and T* are monotone γ-contractions in ‖·‖∞; π is optimal iff T^π V* = V*",
+        "Eldowa 2021, Propositions 1.1, 1.2",
+        Verdict.HOLDS,
+        _EXACT,
+        Tightness.ATTAINED,
+    ),
+    Claim(
+        "policy-improvement",
+        "if Q^π(s, π'(s)) ≥ V^π(s) in every state, then V^π' ≥ V^π",
+        "Eldowa 2021, Theorem 1.1",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "epsilon-greedy-improvement",
+        "if π ≥ ε/|A|, the ε-greedy policy for Q^π is no worse than π",
+        "Eldowa 2021, §1.4.1",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "decaying-exploration",
+        "SARSA with ε = 1/t explores enough to converge",
+        "Eldowa 2021, §1.4.1",
+        Verdict.FALSE,
+        _EXACT,
+        note="With t the global time, a two-state model is never paid with probability 3/4 or "
+        "more. With ε = 1/(visits to the state), every action of a recurring state is "
+        "surely tried.",
+    ),
+    Claim(
+        "sampled-updates-converge",
+        "Monte Carlo, TD, Q-learning and REINFORCE converge if Σα = ∞ and Σα² < ∞",
+        "Eldowa 2021, §1.3, §1.4, §2.1, §2.2",
+        Verdict.CITED,
+        note="No finite run can refute a limit. The limits themselves are checked in other rows.",
+    ),
+    Claim(
+        "linear-fits",
+        "the closed forms minimise the value, Bellman and TD errors; TD(ℓ) solves its "
+        "projected equation, and TD(1) is the projection",
+        "Eldowa 2021, §2.1",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "mean-td-step",
+        "TD's mean step is Aω + b, its mean path is (I + αA)ᵗ, and its one fixed point "
+        "has projected Bellman error 0",
+        "Eldowa 2021, (2.3) to (2.5)",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "td-matrix-is-negative-definite",
+        "(1 − γ)‖Φx‖² ≤ −xᵀAx under the stationary distribution",
+        "Eldowa 2021, §2.1.2",
+        Verdict.HOLDS,
+        _EXACT,
+        Tightness.ATTAINED,
+    ),
+    Claim(
+        "td-fixed-point-error",
+        "‖Φω − V‖ ≤ ‖ΠV − V‖/√(1 − γ²) under the stationary distribution",
+        "Eldowa 2021, §2.1.2",
+        Verdict.HOLDS,
+        _EXACT,
+        Tightness.ATTAINED,
+    ),
+    Claim(
+        "td-error-with-traces-and-weights",
+        "for TD(ℓ) and weights with wP ≤ cw, γ becomes g(1 − ℓ)/(1 − gℓ), where g = γ√c <"
+        " 1; d has c ≤ 1/γ",
+        DERIVED,
+        Verdict.HOLDS,
+        _EXACT,
+        Tightness.ATTAINED,
+    ),
+    Claim(
+        "mini-batch-td-sample-size",
+        "mini-batch TD needs O(ε⁻¹ ln(1/ε)) samples",
+        "Eldowa 2021, §2.1.3",
+        Verdict.CITED,
+        note="It is quoted without constants. Theorem 5.1 has them, and is checked.",
+    ),
+    Claim(
+        "bellman-residual",
+        "‖f − V‖∞ ≤ ‖f − T^π f‖∞/(1 − γ)",
+        "Eldowa 2021, §2.1.5",
+        Verdict.HOLDS,
+        _EXACT,
+        Tightness.ATTAINED,
+    ),
+    Claim(
+        "td-error-minimiser-misses-value",
+        "the minimiser of the squared TD error can miss a representable V",
+        "Eldowa 2021, §2.1.5",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "policy-gradient",
+        "∇(μ0·V) = Σ dπ Q ψ/(1 − γ), whatever baseline is taken from Q",
+        "Eldowa 2021, (2.11) to (2.15)",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "restart-chain",
+        "d is stationary for γP + (1 − γ) 1μ0ᵀ",
+        "Eldowa 2021, §2.2",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "compatible-critic",
+        "a least-squares critic on the scores ψ leaves the gradient unbiased",
+        "Eldowa 2021, §2.2.4",
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "natural-gradient",
+        "the natural gradient F⁻¹∇η is the compatible critic",
+        "Eldowa 2021, (2.18)",
+        Verdict.CORRECTED,
+        _EXACT,
+        note="F is singular for tabular softmax, so take its pseudo-inverse.",
+    ),
+    Claim(
+        "exponential-utility-expansion",
+        "EU_β = EY + (β/2) Var Y + O(β²)",
+        "Eldowa 2021, §2.3.1",
+        Verdict.HOLDS,
+        (Method.SYMBOLIC, Method.INTERVALS),
+    ),
+    Claim(
+        "second-moment-of-the-return",
+        "E[G²] = r² + 2γ r·PV + γ² P E[G²], if the state fixes the reward",
+        "Eldowa 2021, (2.19), (2.21)",
+        Verdict.HOLDS,
+        _EXACT,
+        note="Otherwise the cross term is 2γ E[R V(s')], which does not factor.",
+    ),
+    Claim(
+        "moments-of-the-return",
+        "E[Gᵏ] = Σ_j C(k, j) γʲ E[Rᵏ⁻ʲ G'ʲ], at any horizon",
+        DERIVED,
+        Verdict.HOLDS,
+        _EXACT,
+    ),
+    Claim(
+        "variance-constrained-control-is-hard",
+        "control under a cap on the variance of the return is NP-hard",
+        "Eldowa 2021, §2.3.2",
+        Verdict.CITED,
+        note="Examples cannot test a complexity class. It concerns σ², not the volatility.",
+    ),
+    Claim(
+        "conditional-value-at-risk",
+        "CVaR_α = E[Y given Y ≤ q_α], and it is coherent",
+        "Eldowa 2021, §2.3.3",
+        Verdict.FALSE,
+        _EXACT,
+        note="With atoms that mean is not monotone. max_t {t − E max(t − Y, 0)/α} is coherent.",
+    ),
+    Claim(
+        "semi-deviation-is-coherent",
+        "the lower semi-deviation is coherent",
+        "Eldowa 2021, §2.3.3",
+        Verdict.FALSE,
+        (Method.INTERVALS,),
+        note="It ignores added constants. EY − cσ⁻ is coherent for 0 ≤ c ≤ 1.",
+    ),
+    Claim(
+        "truncation-encloses-risk",
+        "quantiles, CVaR and EU of G lie within γ^T [Rlo, Rhi]/(1 − γ) of those of T "
+        "steps; the semi-deviation, within that width",
+        DERIVED,
+        Verdict.HOLDS,
+        (Method.EXACT, Method.INTERVALS),
+    ),
+)

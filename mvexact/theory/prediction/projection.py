@@ -1,0 +1,53 @@
+"""What bounds need to know of a span of features, erring on the safe side."""
+
+import sys
+
+import numpy as np
+from flint import fmpq_mat
+
+from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.errors import Inaccurate
+from mvexact.theory.prediction.reals import Real, norm, real, reals
+from mvexact.theory.prediction.setting import normalised
+
+_EPSILON = sys.float_info.epsilon
+
+
+def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
+    """At least ‖values − Πvalues‖, for reals, stored features and stored weights.
+
+    No vector of the span is nearer than the projection, so a rounded fit can only overstate it.
+    """
+    kept = weights != 0
+    values, shares = values[kept], normalised(weights[kept])
+    columns, roots = _floats(features[kept]), np.sqrt(shares.astype(float))
+    scaled = columns * roots[:, None]
+    sizes = np.abs(scaled).max(axis=0)
+    sizes[sizes == 0] = 1
+    fit = np.linalg.lstsq(scaled / sizes, values.astype(float) * roots)[0] / sizes
+    rounding = (len(fit) + 2) * _EPSILON * (np.abs(columns) @ np.abs(fit))
+    return norm(values - reals(columns @ fit, rounding), shares)
+
+
+def smallest_positive_eigenvalue(features: Array, counts: Array) -> Real:
+    """At most that of the Gram matrix Σ counts(s) φ(s)φ(s)ᵀ / Σ counts, which must not be 0."""
+    kept = counts != 0
+    rows = features[kept][:, (features[kept] != 0).any(axis=0)]
+    scaled = _floats(rows) * np.sqrt(counts[kept] / counts.sum())[:, None]
+    singular = np.linalg.svd(scaled, compute_uv=False)
+    # Several times the customary bound on the error of LAPACK's singular values.
+    floors = singular - 8 * max(scaled.shape) * _EPSILON * singular[0]
+    if floors[-1] <= 0:
+        floors = floors[
+            : fmpq_mat(reals(System.EXACT.convert(rows, "features", literal=True)).tolist()).rank()
+        ]
+    if floors[-1] <= 0:
+        raise Inaccurate(
+            "on this path the features are independent only in their last digits, so v_N is too "
+            "small to compute and the bound would say nothing. Drop or rescale a feature."
+        )
+    return real(float(floors[-1])) ** 2
+
+
+def _floats(features: Array) -> Floats:
+    return System.FLOAT.convert(features, "features")

@@ -1,0 +1,104 @@
+"""The constants that every bound takes from the model, and the hypotheses that all share."""
+
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System, show
+from mvexact.errors import HypothesisFails, InvalidArgument, Undefined
+from mvexact.model.features import read_state_weights
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_count
+from mvexact.solvers.evaluation import evaluate
+from mvexact.theory.prediction.reals import Real, above, power, real, reals
+from mvexact.theory.records import Bound, Certainty, Constant
+
+
+class Setting:
+    """One policy on one model. Nothing is solved until a bound asks for a true value."""
+
+    def __init__(self, mdp: MDP, policy: Any, risk_aversion: Any = 0) -> None:
+        self.mdp = mdp
+        self.result = result = evaluate(mdp, policy, risk_aversion)
+        if result.system is System.SYMBOLIC:
+            raise Undefined("a bound compares numbers; substitute a number for each symbol.")
+        if result.policy.ndim > 2 or np.ndim(result.risk_aversion):
+            raise InvalidArgument("a bound takes one policy and one risk_aversion, not a batch.")
+        if mdp.discount == 1:
+            raise HypothesisFails(
+                "the hypothesis γ < 1 fails: the discount is 1, and these bounds divide by 1 − γ. "
+                "Use mdp.replace(discount=...)."
+            )
+        self.taken: Mask = (result.policy != 0).ravel().repeat(mdp.table.counts)
+        """The outcomes of the actions that the policy may take."""
+        self.largest_reward = real(abs(mdp.table.reward[self.taken]).max())
+        self.discount = real(mdp.discount)
+        self.slack = 1 - self.discount
+        self.risk_aversion = real(result.risk_aversion)
+        self.constants: dict[str, Constant] = {}
+
+    def note(self, symbol: str, number: Real, certainty: Certainty = Certainty.EXACT) -> Real:
+        """Show a constant with the bound."""
+        self.constants[symbol] = Constant(above(number), certainty)
+        return number
+
+    @property
+    def reward_limit(self) -> Real:
+        """Rmax, over the rewards that can occur and not over their means."""
+        return self.note("Rmax", self.largest_reward)
+
+    def tail(self, horizon: Any) -> Real:
+        """u = γ^horizon: the share of the return that truncation drops."""
+        return self.note("γ^T", power(self.discount, read_count(horizon, "horizon")))
+
+    def truth(self, name: str) -> Any:
+        """An attribute of the evaluation, as reals that surely hold its true value."""
+        stored, error = getattr(self.result, name), self.result.error_bound(name)
+        return reals(stored, error) if np.ndim(stored) else real(stored, error)
+
+    def read_number(self, value: Any, name: str) -> Real:
+        return real(self.mdp.system.scalar(value, name))
+
+    def read_vector(self, values: Any, name: str) -> Array:
+        """One stored number for each state."""
+        stored = self.mdp.system.convert(values, name)
+        if stored.shape != (self.mdp.n_states,):
+            raise InvalidArgument(
+                f"{name} has shape {stored.shape}; give one number for each of the "
+                f"{self.mdp.n_states} states."
+            )
+        return stored
+
+    def read_weights(self, state_weights: Any) -> Array:
+        """Stored weights that need not sum to 1; by default those of TD."""
+        if state_weights is not None:
+            return read_state_weights(self.mdp, state_weights)
+        from mvexact.solvers.approximation import visit_weights
+
+        return visit_weights(self.result)
+
+    def read_failure_probability(self, value: Any) -> Scalar:
+        chance = self.mdp.system.scalar(value, "failure_probability")
+        if not 0 < chance <= 1:
+            raise InvalidArgument(
+                f"failure_probability is {show(value)}; it must be above 0 and at most 1."
+            )
+        return chance
+
+    def bound(
+        self,
+        quantity: str,
+        source: str,
+        terms: dict[str, Real],
+        sharper: bool = False,
+        chance: Scalar = 0,
+    ) -> Bound:
+        credit = f"{'sharper than ' if sharper else ''}Eldowa 2021, {source}"
+        stored = {name: above(term) for name, term in terms.items()}
+        return Bound(quantity, stored, credit, dict(self.constants), chance)
+
+
+def normalised(weights: Array) -> Array:
+    """Stored weights as reals that sum to 1."""
+    shares = reals(weights)
+    return np.asarray(shares / shares.sum())

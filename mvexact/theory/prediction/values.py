@@ -1,0 +1,112 @@
+"""Bounds that need no sampling: Bellman residuals, TD fixed points, the variance of the return."""
+
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, show
+from mvexact.errors import HypothesisFails
+from mvexact.model.features import read_features, read_unit_interval
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_count
+from mvexact.solvers.formulas import Formulas
+from mvexact.theory.prediction.projection import distance_to_span
+from mvexact.theory.prediction.reals import Real, above, power, precisely, real, root
+from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.records import Bound, Certainty, brief
+
+
+@precisely
+def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0) -> Bound:
+    """‖Tⁿf − V‖∞ ≤ γⁿ ‖Tf − f‖∞/(1 − γ), for any estimate f = `value` and n = `sweeps`.
+
+    T is the policy's Bellman operator. Equality holds when f − V is constant.
+
+    >>> residual_bound(MDP([[[1]]], [1], discount="1/2"), value=[5], sweeps=1).value
+    Fraction(3, 2)
+    """
+    setting = Setting(mdp, policy)
+    estimate = setting.read_vector(value, "value")
+    shrinkage = power(setting.discount, read_count(sweeps, "sweeps", least=0))
+
+    def residual(formulas: Formulas) -> Working:
+        f = formulas.numbers.lift(formulas.process.padded(estimate))
+        return formulas.average(formulas.backup(formulas.process.mean_reward, f)) - f
+
+    largest = _largest(setting, "the Bellman residual", residual, abs(estimate).max())
+    terms = {"residual": shrinkage * setting.note("‖Tf − f‖∞", largest) / setting.slack}
+    quantity = f"‖T^{sweeps} f − V‖∞" if sweeps else "‖f − V‖∞"
+    return setting.bound(quantity, "Proposition 1.1 and §2.1.5", terms)
+
+
+@precisely
+def return_variance_bound(mdp: MDP, policy: Any = None) -> Bound:
+    """σ² ≤ ν²/(1 − γ)², with equality when the reward is constant along each path."""
+    setting = Setting(mdp, policy)
+    volatility = setting.note("ν²", setting.truth("volatility"))
+    return setting.bound("σ²", "§3.1", {"volatility": volatility / setting.slack**2})
+
+
+@precisely
+def td_error_bound(
+    mdp: MDP,
+    policy: Any,
+    features: Any,
+    risk_aversion: Any = 0,
+    *,
+    state_weights: Any = None,
+    trace_decay: Any = 0,
+) -> Bound:
+    """The direct TD(ℓ) fixed point obeys ‖Φω − V^λ‖ ≤ ‖ΠV^λ − V^λ‖/√(1 − κ²).
+
+    Here κ = g(1 − ℓ)/(1 − gℓ) and g = γ√c, where c is the most that one step multiplies a state's
+    weight by. The hypothesis is g < 1. TD's default weights have c ≤ 1, which is the published
+    bound; the discounted distribution has c ≤ 1/γ.
+    """
+    setting = Setting(mdp, policy, risk_aversion)
+    columns, weights = read_features(mdp, features), setting.read_weights(state_weights)
+    decay = real(read_unit_interval(trace_decay, "trace_decay", mdp.system))
+    g = setting.discount
+    if state_weights is not None and mdp.discount != 0:
+        growth = setting.note("c", _growth(setting, weights), Certainty.SOUND)
+        if not g * g * growth < 1:
+            raise HypothesisFails(
+                f"the hypothesis γ²c < 1 fails: one step multiplies a state's weight by c = "
+                f"{brief(above(growth))}, so TD need not contract. Leave out state_weights."
+            )
+        g = g * root(growth)
+    kappa = setting.note("κ", g * (1 - decay) / (1 - g * decay))
+    distance = distance_to_span(setting.truth("transformed_value"), columns, weights)
+    setting.note("‖ΠV − V‖", distance, Certainty.SOUND)
+    terms = {"approximation": distance / root((1 - kappa) * (1 + kappa))}
+    is_published = state_weights is None and trace_decay == 0
+    return setting.bound("‖Φω − V‖", "§2.1.2" if is_published else "§2.1.2, extended", terms)
+
+
+def _growth(setting: Setting, weights: Array) -> Real:
+    """max (wP)(s)/w(s)."""
+    table, weighted = setting.mdp.table, weights != 0
+    leaves = weighted[table.pairs // table.shape[1]] & ~weighted[table.next_state]
+    leaves &= setting.taken & ~table.terminated
+    if leaves.any():
+        state = setting.mdp.states[table.next_state[leaves.argmax()]]
+        raise HypothesisFails(
+            f"the hypothesis γ²c < 1 fails: state {show(state)} has weight 0 but follows a state "
+            "with weight. Give it some weight, or leave out state_weights."
+        )
+
+    def ratios(formulas: Formulas) -> Working:
+        lifted, kept = (
+            formulas.numbers.lift(formulas.process.padded(weights)),
+            weighted.nonzero()[0],
+        )
+        return formulas.chain.advance(lifted)[kept] / lifted[kept]
+
+    return _largest(setting, "the growth of the weights", ratios, 1)
+
+
+def _largest(setting: Setting, name: str, formula: Any, size: Any) -> Real:
+    """The largest absolute entry of a formula, on inputs of that size."""
+    found = setting.result.certify(name, formula, lambda reward, _: max(reward, float(size)))
+    return real(np.abs(found.result).max(), found.bound)
