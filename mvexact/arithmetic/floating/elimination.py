@@ -119,7 +119,7 @@ def _update_rest(matrix: Floats, start: int, stop: int) -> None:
 def _gather(
     matrix: Floats, i: int, start: int, count: int, way: int, x: Floats, y: Floats
 ) -> tuple[float, float]:
-    """Entry i less the effect of those solved. The newest comes last, so rows can overlap in time."""
+    """Entry i less the effect of those solved. The newest comes last, so that rows overlap."""
     x_total = y_total = 0.0
     for offset in range(count):
         j = np.uint64(start + way * offset)

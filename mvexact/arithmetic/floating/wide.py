@@ -112,7 +112,7 @@ class Wide:
         return Wide(wide_kernels.sum_middle(self.balls, outer, count, inner), shape)
 
     def inner(self, other: "Wide") -> "Wide":
-        """`(self * other).sum(-1)`, without the products' array where one shape ends in the other."""
+        """`(self * other).sum(-1)`, in one pass where one shape ends in the other."""
         plan = _inner_plan(self.shape, other.shape)
         if plan is None:
             return (self * other).sum(-1)

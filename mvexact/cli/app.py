@@ -1,0 +1,234 @@
+"""The commands. Each imports its work only when it runs, so that --help is quick."""
+
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec
+
+from typer import Argument, Exit, Option, Typer, echo
+
+import mvexact as mv
+from mvexact.cli import options as o
+
+FAILED, BAD_INPUT, UNDECIDED = 1, 2, 3
+
+Parameters = ParamSpec("Parameters")
+
+app = Typer(
+    help="The ground truth for finite MDPs.\n\n"
+    "Exit status: 0 fine, 1 a check or claim failed, 2 bad input, 3 a claim is undecided.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _command(run: Callable[Parameters, None]) -> Callable[Parameters, None]:
+    @wraps(run)
+    def reporting_errors(*arguments: Parameters.args, **options: Parameters.kwargs) -> None:
+        try:
+            if options.get("plot"):
+                mv.plots.check_path(options["plot"])  # type: ignore[arg-type]
+            run(*arguments, **options)
+        except mv.MvexactError as error:
+            from mvexact.cli.terminal import printable
+
+            echo(f"Error: {printable(error)}", err=True)
+            raise Exit(BAD_INPUT) from None
+
+    return app.command()(reporting_errors)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        echo(f"mvexact {import_module('importlib.metadata').version('mvexact')}")
+        raise Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@_command
+def evaluate(
+    model: o.Model,
+    discount: o.Discount = None,
+    risk_aversion: o.RiskAversion = "0",
+    start: o.Start = None,
+    outcome: o.Outcome = None,
+    policy: o.Policy = "uniform",
+    exact: o.Exact = False,
+    quantities: o.Quantities = None,
+    tolerance: o.Tolerance = 1e-12,
+    json: o.Json = False,
+    latex: o.Latex = False,
+    plot: o.Plot = None,
+) -> None:
+    """Print a policy's values, volatility and distributions."""
+    from mvexact.cli import evaluations, inputs
+
+    problem = inputs.read_problem(model, discount, start, outcome, exact, risk_aversion, policy)
+    result = mv.evaluate(problem.mdp, problem.policy, problem.risk_aversion, tolerance=tolerance)
+    if plot:
+        mv.plots.save_evaluation(result, plot)
+    evaluations.report(problem, result, quantities, as_json=json, as_latex=latex)
+
+
+@_command
+def check(
+    model: o.Model,
+    discount: o.Discount = None,
+    risk_aversion: o.RiskAversion = "0",
+    start: o.Start = None,
+    outcome: o.Outcome = None,
+    policy: o.Policy = "uniform",
+    exact: o.Exact = False,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+    plot: o.Plot = None,
+) -> None:
+    """Check the estimators and identities against the exact answers."""
+    from mvexact.cli import audits, inputs
+
+    problem = inputs.read_problem(model, discount, start, outcome, exact, risk_aversion, policy)
+    result = mv.evaluate(problem.mdp, problem.policy, problem.risk_aversion)
+    audit = mv.estimators.audit(problem.mdp, problem.policy, problem.risk_aversion, seed=seed)
+    if plot:
+        mv.plots.save_audit(audit, plot)
+    audits.report(problem, result, audit, seed, as_json=json)
+    if not audit.passed:
+        raise Exit(FAILED)
+
+
+@_command
+def optimize(
+    model: o.Model,
+    discount: o.Discount = None,
+    risk_aversion: o.RiskAversion = "0",
+    start: o.Start = None,
+    outcome: o.Outcome = None,
+    exact: o.Exact = False,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write the policy, for --policy to read."),
+    ] = None,
+    quantities: o.Quantities = None,
+    tolerance: o.Tolerance = 1e-12,
+    json: o.Json = False,
+    latex: o.Latex = False,
+    plot: o.Plot = None,
+) -> None:
+    """Find a globally optimal policy, and evaluate it."""
+    from dataclasses import replace
+
+    from mvexact.cli import evaluations, inputs
+
+    problem = inputs.read_problem(model, discount, start, outcome, exact, risk_aversion)
+    best = mv.optimize(problem.mdp, problem.risk_aversion, tolerance=tolerance)
+    if output:
+        mv.save_policy(problem.mdp, best.policy, output)
+    if plot:
+        mv.plots.save_optimum(best, plot)
+    problem = replace(problem, policy_name="optimal")
+    evaluations.report(problem, best, quantities, as_json=json, as_latex=latex)
+
+
+@_command
+def frontier(
+    model: o.Model,
+    discount: o.Discount = None,
+    start: o.Start = None,
+    outcome: o.Outcome = None,
+    exact: o.Exact = False,
+    json: o.Json = False,
+    plot: o.Plot = None,
+) -> None:
+    """List the optimal policies for every risk aversion."""
+    from mvexact.cli import frontiers, inputs
+
+    problem = inputs.read_problem(model, discount, start, outcome, exact)
+    front = mv.frontier(problem.mdp)
+    if plot:
+        mv.plots.save_frontier(front, plot)
+    frontiers.report(problem, front, as_json=json)
+
+
+@_command
+def prove(
+    claim: Annotated[str, Argument(help='Such as "sigma2 <= nu2/(1 - gamma)**2".')],
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Prove or refute a claim about every finite MDP.
+
+    It may use V, M, W, Vlam, J, nu2, eta, sigma2, gamma, lam and Rmax.
+    """
+    from mvexact.cli import claims
+
+    verdict = mv.symbolic.prove(claim, seed=seed)
+    claims.report_verdict(verdict, as_json=json)
+    raise Exit({"proved": 0, "refuted": FAILED, "undecided": UNDECIDED}[verdict.verdict])
+
+
+app.registered_commands[-1].context_settings = {"ignore_unknown_options": True}  # "-J <= Rmax"
+
+
+@_command
+def claims(json: o.Json = False) -> None:
+    """List the theory's claims, each with its verdict and how it was checked."""
+    from mvexact.cli.claims import report_claims
+
+    report_claims(as_json=json)
+
+
+@_command
+def vectors(
+    file: Annotated[Path | None, Argument(help="Where to write. Default: print.")] = None,
+    count: Annotated[int, Option(help="How many cases.")] = 100,
+    seed: o.Seed = 0,
+    exact: o.Exact = False,
+) -> None:
+    """Write models, policies and answers as JSON, for tests in other languages."""
+    from mvexact.testing.vectors import vectors_text, write_vectors
+
+    if file is None:
+        echo(vectors_text(count=count, seed=seed, exact=exact))
+    else:
+        write_vectors(file, count=count, seed=seed, exact=exact)
+        echo(f"Wrote {count} cases to {file}")
+
+
+@_command
+def study(
+    name: Annotated[
+        str, Argument(help="chapter-6, optimisation, evaluation, rates, optima or all; or a MODEL.")
+    ] = "chapter-6",
+    model: Annotated[str, Argument(metavar="[MODEL]", help=o.MODEL_HELP)] = "chain-walk",
+    discount: o.Discount = None,
+    start: o.Start = None,
+    outcome: o.Outcome = None,
+    folder: Annotated[
+        Path, Option("--folder", "--output", "-o", help="Where figures and tables go.")
+    ] = Path("study"),
+    runs: Annotated[
+        int | None, Option(help="Runs of each setting. Default: the study's own.")
+    ] = None,
+    workers: Annotated[int, Option(help="How many processes.")] = 1,
+    seed: o.Seed = 0,
+) -> None:
+    """Run a built-in experiment, or resume it, and write its figures and tables."""
+    from mvexact.cli import inputs
+
+    if model == "chain-walk" and inputs.names_a_model(name):
+        name, model = "chapter-6", name
+    mdp = inputs.read_problem(model, discount, start, outcome, exact=False).mdp
+    settings: dict[str, Any] = {"folder": folder, "seed": seed, "runs": runs, "workers": workers}
+    for path in mv.studies.run_built_in(name, mdp, **settings):
+        echo(path)

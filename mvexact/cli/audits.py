@@ -1,0 +1,53 @@
+"""The report of `check`."""
+
+from collections import Counter
+from dataclasses import asdict
+from textwrap import fill
+from typing import Any
+
+from typer import echo
+
+from mvexact.cli import evaluations
+from mvexact.cli.inputs import Problem
+from mvexact.cli.settings import print_settings
+from mvexact.cli.terminal import decimal, print_json, print_table, printable
+from mvexact.estimators import Audit
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.quantities import QUANTITIES
+
+
+def report(problem: Problem, result: Evaluation, audit: Audit, seed: int, *, as_json: bool) -> None:
+    if as_json:
+        fields = evaluations.evaluation_fields(
+            result, *evaluations.collect(result, list(QUANTITIES))
+        )
+        verdict = {"passed": audit.passed, "false_alarm_rate": audit.false_alarm_rate, "seed": seed}
+        checks = {"checks": [asdict(row) for row in audit.rows], "method": audit.notes}
+        print_json(fields | verdict | checks)
+        return
+    print_settings(problem)
+    evaluations.print_scalars(result, evaluations.collect(result, evaluations.SCALARS)[0])
+    rows = [
+        (
+            row.name,
+            _cell(row.estimate, 6),
+            _cell(row.target, 6),
+            _cell(row.standard_error, 2),
+            _cell(row.allowed_bias, 2),
+            row.verdict.upper() if row.verdict == "failed" else row.verdict,
+        )
+        for row in audit.rows
+    ]
+    print_table(
+        rows, ["check", "estimate", "exact", "std. error", "bias allowed", "verdict"], range(1, 5)
+    )
+    details = [f"{row.name}: {row.detail}" for row in audit.rows if row.verdict != "passed"]
+    for line in [*details, *audit.notes]:
+        echo(fill(printable(line), 100, subsequent_indent="  "))
+    counts = Counter(row.verdict for row in audit.rows)
+    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("passed", "failed", "skipped"))
+    echo(f"\nChecks: {tally} (seed {seed}).")
+
+
+def _cell(value: Any, digits: int) -> str:
+    return "" if value is None else decimal(value, digits)

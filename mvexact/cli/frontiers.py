@@ -1,0 +1,44 @@
+"""The report of `frontier`."""
+
+from dataclasses import asdict
+
+import numpy as np
+from typer import echo
+
+from mvexact.arithmetic.systems import Array
+from mvexact.cli.inputs import Problem
+from mvexact.cli.settings import print_settings, settings_fields
+from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table
+from mvexact.model.mdp import MDP
+from mvexact.solvers.control.frontiers import Frontier
+
+_CHANGES_SHOWN = 3
+
+
+def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
+    segments = front.segments
+    if as_json:
+        fields = {"breakpoints": front.breakpoints, "segments": list(map(asdict, segments))}
+        print_json(settings_fields(problem.mdp) | fields)
+        return
+    print_settings(problem, with_policy=False)
+    rows = []
+    for index in abridged(len(segments)):
+        if index is None:
+            rows.append([GAP] * 4)
+            continue
+        segment = segments[index]
+        figures = segment.lowest_risk_aversion, segment.mean_reward, segment.volatility
+        changes = _changes(problem.mdp, segments[index - 1].policy, segment.policy) if index else ""
+        rows.append([*(number(figure, 10) for figure in figures), changes])
+    print_table(rows, ["optimal from λ", "J", "ν²", "changes (state: action)"], right=range(3))
+    echo(
+        f"Optimal policies: {len(segments):,}. --json prints them; `optimize` gives the one for a λ."
+    )
+
+
+def _changes(mdp: MDP, before: Array, after: Array) -> str:
+    states = np.flatnonzero((before != after).any(axis=1)).tolist()
+    named = [f"{mdp.states[s]}: {mdp.actions[after[s].argmax()]}" for s in states[:_CHANGES_SHOWN]]
+    rest = len(states) - len(named)
+    return ", ".join(named) + (f" and {rest:,} more" if rest else "")
