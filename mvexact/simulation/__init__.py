@@ -1,1 +1,22 @@
-"""The compiled sampler, and the Gymnasium environment over it."""
+"""The one compiled sampler, and what users see of it: trajectories and a Gymnasium environment."""
+
+from typing import Any
+
+from mvexact.errors import import_extra
+from mvexact.model.mdp import MDP
+from mvexact.simulation.trajectories import Trajectories, sample
+
+__all__ = ["Trajectories", "sample", "to_gymnasium"]
+
+
+def to_gymnasium(mdp: MDP, *, horizon: int | None = None) -> Any:
+    """The model as a Gymnasium environment, truncated after `horizon` steps if that is given.
+
+    Observations and actions are positions in `mdp.states` and `mdp.actions`, and
+    `info["action_mask"]` marks the available actions. Most agents ignore masks, so an unavailable
+    action stands for the state's first available one; `info["action"]` is the one that was taken.
+    """
+    import_extra("gymnasium", "gym")
+    from mvexact.simulation.environment import Environment
+
+    return Environment(mdp, horizon)

@@ -1,0 +1,254 @@
+"""SARSA and Q-learning, on one loop: θ += α(R + γQ(s', a') − Q(s, a))φ(s, a)."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats, System, as_array, show
+from mvexact.errors import InvalidArgument
+from mvexact.estimators import targets
+from mvexact.estimators.linear import Rows, add, dot, read_coefficients, rows_of
+from mvexact.estimators.results import Estimate
+from mvexact.estimators.rewards import Objective
+from mvexact.estimators.softmax import fill_logits, soften
+from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
+from mvexact.estimators.task import divergence_limit
+from mvexact.model.features import read_features, read_unit_interval
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_positive
+from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.loops import inlined, kernel
+from mvexact.simulation.slices import Job, Learner, Plan, drive, repeated, scratch
+from mvexact.simulation.tables import action_table, choose
+from mvexact.simulation.walking import Stop, follow, locate, next_uniform, proceeds
+
+
+def sarsa(
+    mdp: MDP,
+    *,
+    step_size: Any,
+    exploration: Any = 0.1,
+    steps: int | None = None,
+    episodes: int | None = None,
+    horizon: int | None = None,
+    initial_values: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
+) -> Estimate:
+    """Tabular SARSA under an ε-greedy policy, in which tied actions share the greedy probability.
+
+    The estimates are (S, A). With a constant `exploration` their target is the action value of the
+    best ε-greedy policy; with a `Decay` it is Q*, which needs `per_visit` to explore enough.
+    """
+    source, rule = Episodes(mdp, None, horizon), _greedy_rule(step_size, exploration, False)
+    lasting = 0 if rule.exploration.power else rule.exploration.initial
+    plan = source.plan(steps, episodes, runs, seed, path)
+    return _learn_table(source, plan, rule, initial_values, lasting)
+
+
+def q_learning(
+    mdp: MDP,
+    *,
+    step_size: Any,
+    exploration: Any = 0.1,
+    steps: int | None = None,
+    episodes: int | None = None,
+    horizon: int | None = None,
+    initial_values: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
+) -> Estimate:
+    """Tabular Q-learning, behaving as `sarsa` does. The estimates are (S, A), and the target is Q*.
+
+    >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
+    >>> q_learning(bandit, steps=2000, step_size=0.5).estimates.round(6).tolist()
+    [[[1.0, 2.0]]]
+    """
+    source, rule = Episodes(mdp, None, horizon), _greedy_rule(step_size, exploration, True)
+    plan = source.plan(steps, episodes, runs, seed, path)
+    return _learn_table(source, plan, rule, initial_values, 0)
+
+
+def linear_sarsa(
+    mdp: MDP,
+    features: Any,
+    *,
+    steps: int,
+    step_size: Any,
+    temperature: Any,
+    radius: Any,
+    exploration: Any = 0,
+    initial_coefficients: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
+) -> Estimate:
+    """Projected SARSA with (S, A, K) features (Zou, Xu and Liang 2019).
+
+    The policy is softmax(Q/temperature), mixed with a share `exploration` of the uniform one. Each
+    iterate is projected on the ball of that `radius`. The step size 1/(2w(t + 1)) is
+    `Decay(1/(2w))`. The target is the fixed point in the ball; reading it raises if there is not
+    exactly one, and `theory.sarsa_fixed_points` lists them.
+    """
+    source = Episodes(mdp, None, None)
+    model, shape = source.mdp, as_array(features, "features").shape
+    if shape[:-1] != model.table.shape:
+        raise InvalidArgument(
+            f"features has shape {shape}; it must be ({model.n_states}, {model.n_actions}, K). "
+            "features.per_action makes those from state features."
+        )
+    features = read_features(model, features, pairs=True)
+    rule = _Rule(
+        read_schedule(step_size, "step_size"),
+        Schedule(read_unit_interval(exploration, "exploration", System.FLOAT)),
+        read_positive(temperature, "temperature"),
+        read_positive(radius, "radius"),
+    )
+    rows = _pair_rows(source, features.reshape(-1, shape[-1]))
+    initial = read_coefficients(initial_coefficients, shape[-1:], "initial_coefficients")
+    target = partial(
+        targets.sarsa_fixed_point,
+        model,
+        features,
+        rule.temperature,
+        rule.exploration.initial,
+        rule.radius,
+    )
+    plan = source.plan(steps, None, runs, seed, path)
+    return _learn(source, plan, rule, rows, initial, target)
+
+
+class _Rule(NamedTuple):
+    schedule: Schedule
+    exploration: Schedule
+    temperature: float = 0.0
+    """0 for a greedy policy."""
+    radius: float = math.inf
+    off_policy: bool = False
+
+
+def _greedy_rule(step_size: Any, exploration: Any, off_policy: bool) -> _Rule:
+    share = read_schedule(exploration, "exploration", tabular=True, may_be_zero=True)
+    if share.initial > 1:
+        raise InvalidArgument(f"exploration is {show(exploration)}; it must be between 0 and 1.")
+    return _Rule(read_schedule(step_size, "step_size", tabular=True), share, off_policy=off_policy)
+
+
+def _live_pairs(source: Episodes) -> Array:
+    return np.asarray(source.mdp.available & ~source.ended[:, None])
+
+
+def _pair_rows(source: Episodes, features: Floats | None) -> Rows:
+    return rows_of(features, _live_pairs(source).ravel())
+
+
+def _learn_table(
+    source: Episodes, plan: Plan, rule: _Rule, initial_values: Any, exploration: float
+) -> Estimate:
+    shape = source.mdp.table.shape
+    initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
+    target = partial(targets.best_action_value, source.mdp, exploration)
+    initial = np.where(_live_pairs(source), initial, 0)
+    return _learn(source, plan, rule, _pair_rows(source, None), initial, target)
+
+
+def _learn(
+    source: Episodes,
+    plan: Plan,
+    rule: _Rule,
+    rows: Rows,
+    initial: Floats,
+    target: Callable[[], Floats],
+) -> Estimate:
+    mdp = source.mdp
+    table, available = action_table(mdp, source.ended), mdp.available.copy()
+    objective = Objective(float(mdp.discount), 0.0, source.horizon)
+
+    def begin(walkers: Array, part: slice) -> Learner:
+        runs, own = len(walkers), table._replace(choices=scratch(*available.shape))
+        coefficients = repeated(initial.ravel(), runs)
+        state = (
+            coefficients,
+            scratch(runs, dtype=np.int64),
+            scratch(runs, rows.width * rule.schedule.per_visit, dtype=np.int64),
+            scratch(runs, mdp.n_states * rule.exploration.per_visit, dtype=np.int64),
+        )
+        return Learner(
+            lambda stop: _improve(own, walkers, stop, rows, available, objective, rule, state),
+            lambda: coefficients,
+        )
+
+    is_projected = rule.radius < math.inf
+    limit = None if is_projected else divergence_limit(objective, mdp.table.reward, rows, initial)
+    cost = rows.cost * mdp.n_actions + is_projected * rows.width / 4
+    job = Job(begin, rows.width, 3 * rows.width, cost, limit)
+    return Estimate(*drive(job, plan).columns(slice(None), initial.shape), target)
+
+
+@kernel
+def _improve(
+    table: Any,
+    walkers: Any,
+    stop: Stop,
+    rows: Any,
+    available: Any,
+    objective: Any,
+    rule: Any,
+    state: Any,
+) -> None:
+    coefficients, chosen, pair_visits, _ = state
+    actions = available.shape[1]
+    for run in range(len(walkers)):
+        walker = walkers[run]
+        while proceeds(walker, stop):
+            here = locate(table, walker)
+            if rule.off_policy or walker.time == 0:
+                chosen[run] = _act(table.choices, walker, here, rows, available, rule, state, run)
+            pair, updates = here * actions + chosen[run], walker.steps
+            entry = follow(table, walker, pair, objective.horizon)
+            there, later = entry.next_state, 0.0
+            if not entry.ended and rule.off_policy:
+                later = fill_logits(table.choices, there, rows, available, coefficients, run)
+            elif not entry.ended:
+                chosen[run] = _act(table.choices, walker, there, rows, available, rule, state, run)
+                later = dot(rows, there * actions + chosen[run], coefficients, run)
+            error = entry.reward + objective.discount * later - dot(rows, pair, coefficients, run)
+            rate = next_rate(rule.schedule, updates, pair_visits, run, pair)
+            add(rows, pair, rate * error, coefficients, run)
+            if rule.radius < math.inf:
+                _project(coefficients, run, rule.radius)
+
+
+@inlined
+def _act(
+    choices: Any, walker: Any, here: int, rows: Any, available: Any, rule: Any, state: Any, run: int
+) -> int:
+    coefficients, _, _, state_visits = state
+    best = fill_logits(choices, here, rows, available, coefficients, run)
+    soften(choices, here, best, rule.temperature)
+    exploration = next_rate(rule.exploration, walker.steps, state_visits, run, here)
+    if exploration:
+        count = 0
+        for action in range(choices.shape[1]):
+            count += available[here, action]
+        for action in range(choices.shape[1]):
+            evenly = available[here, action] / count
+            choices[here, action] += exploration * (evenly - choices[here, action])
+    return choose(choices, here, next_uniform(walker))
+
+
+@inlined
+def _project(coefficients: Any, run: int, radius: float) -> None:
+    square = 0.0
+    for column in range(coefficients.shape[1]):
+        square += coefficients[run, column] * coefficients[run, column]
+    if square > radius * radius:
+        # An overflow must show as divergence, not shrink the coefficients to 0.
+        shrinkage = radius / math.sqrt(square) if square < math.inf else math.nan
+        for column in range(coefficients.shape[1]):
+            coefficients[run, column] *= shrinkage

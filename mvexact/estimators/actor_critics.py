@@ -1,0 +1,135 @@
+"""Actor-critics that update at every step, with a TD(0) critic and its error δ.
+
+one-step    θ += αγᵗδψ
+compatible  w += βγᵗ(δ − ψ·w)ψ,  θ += αγᵗ(ψ·w)ψ
+natural     the same w, which tends to the natural gradient;  θ += αw after each episode
+"""
+
+from typing import Any, NamedTuple
+
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.estimators.actors import Actor, Ascent, LearnedPolicy
+from mvexact.estimators.linear import add
+from mvexact.estimators.rewards import td_error
+from mvexact.estimators.softmax import add_score, dot_score, refresh
+from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
+from mvexact.model.mdp import MDP
+from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.simulation.loops import kernel
+from mvexact.simulation.slices import Plan, scratch
+from mvexact.simulation.tables import Table
+from mvexact.simulation.walking import locate, proceeds, take_step
+
+
+def actor_critic(
+    mdp: MDP,
+    policy: SoftmaxPolicy,
+    features: Any = None,
+    *,
+    episodes: int,
+    step_size: Any,
+    critic_step_size: Any,
+    horizon: int | None = None,
+    initial_coefficients: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
+) -> LearnedPolicy:
+    """One-step actor-critic, whose critic is tabular without `features`.
+
+    A step size of 0 holds the actor or the critic still. A `Decay` counts episodes.
+    """
+    ascent = Ascent(mdp, policy, features, 0, horizon, initial_coefficients)
+    rule = _Rule(
+        _read_rate(step_size, "step_size"), _read_rate(critic_step_size, "critic_step_size")
+    )
+    return _learn(ascent, rule, ascent.source.plan(None, episodes, runs, seed, path))
+
+
+def natural_actor_critic(
+    mdp: MDP,
+    policy: SoftmaxPolicy,
+    features: Any = None,
+    *,
+    episodes: int,
+    step_size: Any,
+    critic_step_size: Any,
+    compatible_step_size: Any,
+    natural: bool = True,
+    horizon: int | None = None,
+    initial_coefficients: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
+) -> LearnedPolicy:
+    """Actor-critic that fits the advantage as ψ·w, and moves θ along w.
+
+    With `natural=False` it follows the plain gradient through the same fit. `parts["compatible"]`
+    is w. The other arguments are those of `actor_critic`.
+    """
+    ascent = Ascent(mdp, policy, features, 0, horizon, initial_coefficients)
+    rule = _Rule(
+        _read_rate(step_size, "step_size"),
+        _read_rate(critic_step_size, "critic_step_size"),
+        read_schedule(compatible_step_size, "compatible_step_size"),
+        bool(natural),
+    )
+    return _learn(ascent, rule, ascent.source.plan(None, episodes, runs, seed, path), "compatible")
+
+
+class _Rule(NamedTuple):
+    actor: Schedule
+    critic: Schedule
+    compatible: Schedule = Schedule(0.0)
+    natural: bool = False
+
+
+def _read_rate(rate: Any, name: str) -> Schedule:
+    return read_schedule(rate, name, may_be_zero=True)
+
+
+def _learn(ascent: Ascent, rule: _Rule, plan: Plan, *parts: str) -> LearnedPolicy:
+    def begin(table: Table, walkers: Array, actor: Actor, critic: Floats) -> Any:
+        compatible, weights = scratch(*actor.parameters.shape), scratch(len(walkers))
+        state = critic, compatible, weights
+        return (
+            lambda stop: _act_and_criticise(
+                table, walkers, stop, ascent.objective, rule, actor, ascent.rows, state
+            ),
+            [compatible],
+        )
+
+    return ascent.learn(begin, plan, *parts)
+
+
+@kernel
+def _act_and_criticise(
+    table: Any,
+    walkers: Any,
+    stop: Any,
+    objective: Any,
+    rule: Any,
+    actor: Any,
+    rows: Any,
+    state: Any,
+) -> None:
+    critic, compatible, weights = state
+    choices, parameters = table.choices, actor.parameters
+    for run in range(len(walkers)):
+        walker = walkers[run]
+        while proceeds(walker, stop):
+            weight = weights[run] = weights[run] * objective.discount if walker.time else 1.0
+            episodes, rate = walker.episodes, rate_after(rule.actor, walker.episodes)
+            refresh(choices, locate(table, walker), actor, run)
+            entry = take_step(table, walker, objective.horizon)
+            advantage = error = td_error(entry, objective, 0.0, rows, critic, run)
+            add(rows, entry.state, rate_after(rule.critic, episodes) * error, critic, run)
+            if rule.compatible.initial:
+                advantage = dot_score(choices, entry, actor.rows, compatible, run)
+                scale = rate_after(rule.compatible, episodes) * weight * (error - advantage)
+                add_score(choices, entry, actor.rows, scale, compatible, run)
+            if not rule.natural:
+                add_score(choices, entry, actor.rows, rate * weight * advantage, parameters, run)
+            elif walker.time == 0:
+                for column in range(parameters.shape[1]):
+                    parameters[run, column] += rate * compatible[run, column]

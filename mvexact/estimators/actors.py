@@ -1,0 +1,223 @@
+"""What the learners of a softmax policy share: their setting, their memory and their result."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, show
+from mvexact.errors import InvalidArgument, InvalidPolicy
+from mvexact.estimators import targets
+from mvexact.estimators.linear import Rows, read_coefficients
+from mvexact.estimators.mean_reward import add_returns, read_episode_length
+from mvexact.estimators.results import Estimate
+from mvexact.estimators.rewards import read_objective
+from mvexact.estimators.softmax import policy_rows
+from mvexact.estimators.task import divergence_limit, read_state_features
+from mvexact.model.mdp import MDP
+from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.model.validation import read_choice
+from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.loops import inlined
+from mvexact.simulation.slices import (
+    Job,
+    Learner,
+    Plan,
+    Readings,
+    drive,
+    read_length,
+    repeated,
+    scratch,
+)
+from mvexact.simulation.streams import aside
+from mvexact.simulation.tables import Table, action_table
+from mvexact.solvers.evaluation import Evaluation, evaluate
+from mvexact.solvers.quantities import QUANTITIES
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedPolicy:
+    """Independent runs of a policy learner, with the exact truth about where each one went."""
+
+    mdp: MDP
+    initial_policy: SoftmaxPolicy
+    risk_aversion: float
+    parameters: Floats
+    """(runs, K): the last iterate."""
+    samples: Array
+    times: Array | None
+    path: Floats | None
+    """(runs, len(times), K): the parameters after those episodes or iterations."""
+    parts: dict[str, Floats]
+    """What else each run ended with, such as its "critic"."""
+
+    @property
+    def policies(self) -> Floats:
+        """(runs, S, A)."""
+        return self.evaluation.policy
+
+    @lazy
+    def evaluation(self) -> Evaluation:
+        """Of the last iterates, as a batch."""
+        return self._evaluate(self.parameters)
+
+    @lazy
+    def optimum(self) -> Evaluation:
+        """Of the best of all policies, which the softmax family need not hold."""
+        from mvexact.solvers.control import optimize
+
+        return optimize(self.mdp, self.risk_aversion)
+
+    @property
+    def estimates(self) -> Floats:
+        """(runs,): the exact η of each last iterate; at discount 1, its expected return."""
+        return np.asarray(getattr(self.evaluation, self._score))
+
+    @property
+    def target(self) -> float:
+        """The same score of the optimum."""
+        return float(getattr(self.optimum, self._score))
+
+    def curve(self, name: str = "objective") -> Floats:
+        """(runs, len(times), ...): an attribute of the exact evaluation, along the path."""
+        if self.path is None:
+            raise InvalidArgument("these runs kept no path; run them with path=True.")
+        found = getattr(self._along_path, read_choice(name, "name", list(QUANTITIES)))
+        return np.asarray(found.reshape(self.path.shape[:2] + found.shape[1:]))
+
+    @lazy
+    def _along_path(self) -> Evaluation:
+        return self._evaluate(np.reshape(self.path, (-1, self.parameters.shape[1])))  # type: ignore[arg-type]
+
+    @property
+    def _score(self) -> str:
+        return "expected_return" if self.mdp.discount == 1 else "objective"
+
+    def _evaluate(self, parameters: Floats) -> Evaluation:
+        policies = self.initial_policy.with_parameters(parameters)
+        return evaluate(self.mdp, policies, self.risk_aversion)
+
+    def __repr__(self) -> str:
+        runs, count = self.parameters.shape
+        return (
+            f"<LearnedPolicy: {runs:,} runs of {self.samples.mean():,.0f} samples, "
+            f"{count:,} parameters>"
+        )
+
+
+class Actor(NamedTuple):
+    """The policies of some runs. Steps go to `ascent`: the parameters, unless those are held."""
+
+    rows: Rows
+    available: Mask
+    parameters: Floats
+    ascent: Floats
+
+
+class Centring(NamedTuple):
+    """How each iteration gets its Ĵ; with no episodes it keeps the one it has."""
+
+    episodes: int = 0
+    horizon: int = 0
+    shared: bool = False
+
+
+def read_centring(risk_aversion: float, episodes: Any, horizon: Any) -> Centring:
+    if not risk_aversion:
+        return Centring()
+    return Centring(
+        read_length(episodes, "mean_reward_episodes"),
+        read_episode_length(horizon, "mean_reward_horizon"),
+    )
+
+
+@inlined
+def estimate_centre(table: Any, walker: Any, discount: float, centring: Any, lanes: Any) -> Any:
+    """Ĵ, from episodes of its own, or from those that the walker is about to walk."""
+    key, first = walker.key, walker.episodes
+    if not centring.shared:
+        key, first = aside(key), walker.iterations * centring.episodes
+    last = first + centring.episodes
+    total, steps = add_returns(0.0, table, key, first, last, discount, centring.horizon, lanes)
+    walker.steps += 0 if centring.shared else steps
+    return (1 - discount) * total / centring.episodes
+
+
+Begin = Callable[[Table, Array, Actor, Floats], tuple[Callable[[Any], None], list[Floats]]]
+"""From a table, walkers, their actor and their critic's coefficients, to the function that moves
+them on and any further (runs, K) arrays to report."""
+
+
+class Ascent:
+    """A softmax policy on a model, with a linear critic: tabular unless there are `features`."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        policy: Any,
+        features: Any,
+        risk_aversion: Any,
+        horizon: Any = None,
+        coefficients: Any = None,
+    ) -> None:
+        if not isinstance(policy, SoftmaxPolicy) or policy.parameters.ndim > 1:
+            raise InvalidPolicy(
+                f"policy is {show(policy)}; give one SoftmaxPolicy, such as "
+                "SoftmaxPolicy.tabular(np.zeros((S, A)))."
+            )
+        # A softmax policy may take any action, so its episodes end as the uniform one's do.
+        self.source = source = Episodes(mdp, None, horizon)
+        self.mdp, self.policy = source.mdp, policy
+        self.probabilities = policy.action_probabilities(self.mdp)
+        self.objective = read_objective(self.mdp, risk_aversion, source.horizon)
+        self.features, self.rows = read_state_features(source, features)
+        self.coefficients = read_coefficients(coefficients, (self.rows.width,), "the critic")
+
+    def learn(self, begin: Begin, plan: Plan, *parts: str) -> LearnedPolicy:
+        """`parts` names the further arrays."""
+        readings, count = self._drive(begin, plan, len(parts), learns=True)
+        named = {"critic": readings.final[:, count * (len(parts) + 1) :]}
+        for position, name in enumerate(parts, 1):
+            named[name] = readings.final[:, count * position : count * (position + 1)]
+        return LearnedPolicy(
+            self.mdp,
+            self.policy,
+            self.objective.risk_aversion,
+            *readings.columns(slice(count), (count,)),
+            named,
+        )
+
+    def estimate(self, begin: Begin, plan: Plan) -> Estimate:
+        """The step that would be taken, with the policy held where it is. The target is ∇η."""
+        readings, count = self._drive(begin, plan, 0, learns=False)
+        target = partial(
+            targets.exact_gradient, self.mdp, self.policy, self.objective.risk_aversion
+        )
+        return Estimate(*readings.columns(slice(count), (count,)), target)
+
+    def _drive(self, begin: Begin, plan: Plan, extras: int, learns: bool) -> tuple[Readings, int]:
+        mdp, rows = self.mdp, policy_rows(self.mdp, self.policy)
+        table, available = action_table(mdp, self.source.ended), mdp.available.copy()
+        initial = System.FLOAT.convert(self.policy.parameters, "parameters")
+
+        def begin_part(walkers: Array, part: slice) -> Learner:
+            runs = len(walkers)
+            parameters, critic = repeated(initial, runs), repeated(self.coefficients, runs)
+            ascent = parameters if learns else scratch(runs, rows.width)
+            actor = Actor(rows, available, parameters, ascent)
+            own = table._replace(choices=scratch(*available.shape))
+            advance, others = begin(own, walkers, actor, critic)
+            reported = [ascent, *others[:extras], critic] if learns else [ascent]
+            return Learner(advance, lambda: np.hstack(reported))
+
+        limit = np.full(rows.width * (1 + extras), sys.float_info.max)
+        if learns:
+            size = divergence_limit(self.objective, mdp.table.reward, self.rows, self.coefficients)
+            limit = np.append(limit, np.full(self.rows.width, size))
+        memory = 3 * rows.width + 6 * self.rows.width
+        job = Job(begin_part, len(limit), memory, rows.cost * mdp.n_actions, limit)
+        return drive(job, plan), rows.width

@@ -1,0 +1,121 @@
+"""LSTD: ω = (Σ φ(φ − γφ')ᵀ)⁺ Σ φR."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.errors import LimitExceeded
+from mvexact.estimators.linear import span
+from mvexact.estimators.results import Prediction
+from mvexact.estimators.rewards import tail, transformed
+from mvexact.estimators.task import Sampling, Task
+from mvexact.model.mdp import MDP
+from mvexact.simulation.loops import kernel
+from mvexact.simulation.slices import Job, Learner, scratch
+from mvexact.simulation.walking import Stop, proceeds, take_step
+
+MAX_FEATURES = 2048
+_SINGULAR = 1e-12
+
+
+def lstd(
+    mdp: MDP,
+    policy: Any = None,
+    features: Any = None,
+    risk_aversion: Any = 0,
+    *,
+    pathwise: bool = False,
+    **sampling: Unpack[Sampling],
+) -> Prediction:
+    """Least-squares TD; tabular without `features`. The target is the TD(0) fixed point.
+
+    Where the data leave coefficients undetermined, the least ones are returned. With `pathwise`,
+    the path's last step has no successor term (Eldowa 2021, Algorithm 4.1).
+
+    >>> swap = MDP([[[0, 1]], [[1, 0]]], [1, 0], discount=0.5)
+    >>> lstd(swap, steps=2).values.round(4).tolist()
+    [[1.3333, 0.6667]]
+    """
+    task = Task(mdp, policy, features, risk_aversion, **sampling)
+    table, rows, objective, width = task.table, task.rows, task.objective, task.rows.width
+    if width > MAX_FEATURES:
+        raise LimitExceeded(
+            f"LSTD would solve for {width:,} coefficients, and the limit is {MAX_FEATURES:,}. "
+            "Pass fewer features, or use td."
+        )
+
+    def begin(walkers: Array, part: slice) -> Learner:
+        centres = task.place(walkers, part)
+        matrices, (vectors, masses) = (
+            scratch(len(walkers), width, width),
+            scratch(2, len(walkers), width),
+        )
+
+        def advance(stop: Stop) -> None:
+            _accumulate(
+                table, walkers, stop, rows, objective, centres, pathwise, matrices, vectors, masses
+            )
+
+        return Learner(advance, lambda: _least_solutions(matrices, vectors, masses))
+
+    pathwise = bool(pathwise)
+    return task.run(Job(begin, width, 6 * width * width, rows.cost**2))
+
+
+@kernel
+def _accumulate(
+    table: Any,
+    walkers: Any,
+    stop: Any,
+    rows: Any,
+    objective: Any,
+    centres: Any,
+    pathwise: bool,
+    matrices: Any,
+    vectors: Any,
+    masses: Any,
+) -> None:
+    for run in range(len(walkers)):
+        walker = walkers[run]
+        while proceeds(walker, stop):
+            earlier = table.entries[walker.entry]
+            entry = take_step(table, walker, objective.horizon)
+            reward = transformed(objective, entry.reward, centres[run])
+            if entry.ended:
+                reward += objective.discount * tail(objective, centres[run])
+            for position in span(rows, entry.state):
+                row, value = rows.columns[position], rows.values[position]
+                vectors[run, row] += value * reward
+                masses[run, row] += value * value
+                for other in span(rows, entry.state):
+                    matrices[run, row, rows.columns[other]] += value * rows.values[other]
+            # A pathwise step is linked to its successor only once another step has followed.
+            linked = earlier if pathwise else entry
+            if linked.ended or (pathwise and walker.steps == 1):
+                continue
+            for position in span(rows, linked.state):
+                row, value = rows.columns[position], objective.discount * rows.values[position]
+                for other in span(rows, linked.next_state):
+                    matrices[run, row, rows.columns[other]] -= value * rows.values[other]
+
+
+def _least_solutions(matrices: Floats, vectors: Floats, masses: Floats) -> Floats:
+    """Â⁺b̂ for each run. Rank is judged with the features' scales and frequencies divided out."""
+    if not np.isfinite(matrices).all() or not np.isfinite(vectors).all():
+        return np.full(vectors.shape, np.inf)
+    largest = masses.max(axis=1, keepdims=True)
+    scales = np.where(masses > 0, masses, np.where(largest > 0, largest, 1)) ** -0.5
+    left, sizes, right = np.linalg.svd(matrices * scales[:, :, None] * scales[:, None, :])
+    kept = sizes > _SINGULAR * np.maximum(sizes[:, :1], 1)
+    along = (left * (scales * vectors)[:, :, None]).sum(axis=1) / np.where(kept, sizes, np.inf)
+    directions = right * scales[:, None, :]
+    solutions: Floats = (directions * along[:, :, None]).sum(axis=1)
+    lacking = ~kept.all(axis=1)
+    if lacking.any():
+        # Undetermined directions come last; reversed, they span the first columns of the basis.
+        basis = np.linalg.qr(directions[lacking, ::-1].transpose(0, 2, 1)).Q
+        basis = basis * ~kept[lacking, None, ::-1]
+        excess = (basis * solutions[lacking, :, None]).sum(axis=1)
+        solutions[lacking] -= (basis * excess[:, None, :]).sum(axis=2)
+    return solutions

@@ -1,0 +1,170 @@
+"""Monte-Carlo J: Ĵ = (1 − γ) · the mean of Σ_{t<T} γᵗ R_t (Eldowa 2021, Algorithm 3.1)."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.errors import InvalidArgument
+from mvexact.estimators.results import Estimate
+from mvexact.estimators.rewards import require_discount
+from mvexact.estimators.targets import exact_attribute
+from mvexact.model.mdp import MDP
+from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.loops import kernel
+from mvexact.simulation.slices import Job, Learner, drive, read_length, scratch
+from mvexact.simulation.streams import STRIDE, substream, uniform
+from mvexact.simulation.tables import choose, draw
+from mvexact.simulation.trajectories import Trajectories, read_trajectories
+from mvexact.simulation.walking import ENDLESS, Stop, first_state, proceeds
+
+MAX_HORIZON = 2**24
+_LANES = 16
+_EPISODES_AT_ONCE = 64
+
+
+def monte_carlo_mean_reward(
+    mdp: MDP,
+    policy: Any = None,
+    *,
+    episodes: int | None = None,
+    horizon: int | None = None,
+    trajectories: Trajectories | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
+) -> Estimate:
+    """Estimate J from independent episodes of at most `horizon` steps. The target is J.
+
+    Truncation biases it by up to γ^horizon · Rmax. In `trajectories`, `horizon` is by default the
+    length at which episodes were truncated, and an unfinished last episode is left out.
+
+    >>> coin = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
+    >>> found = monte_carlo_mean_reward(coin, episodes=1000, horizon=40, runs=10)
+    >>> found.estimates.shape, float(found.target), round(float(found.mean), 1)
+    ((10,), 0.5, 0.5)
+    """
+    source = Episodes(mdp, policy, horizon)
+    discount = require_discount(source.mdp)
+    target = partial(exact_attribute, source, 0, "mean_reward")
+    if trajectories is not None:
+        if episodes is not None or runs != 1 or path is not False:
+            raise InvalidArgument("trajectories fix the data; leave out episodes, runs and path.")
+        data = read_trajectories(source.mdp, trajectories)
+        found = [_from_record(data[run], discount, horizon) for run in range(len(data.states))]
+        estimates, samples = map(np.array, zip(*found, strict=True))
+        return Estimate(estimates, samples, None, None, target)
+    plan = source.plan(None, read_length(episodes, "episodes"), runs, seed, path)
+    length = source.horizon if horizon is None else read_episode_length(horizon, "horizon")
+    table = source.table
+
+    def begin(walkers: Array, part: slice) -> Learner:
+        lanes, totals = new_lanes(), scratch(len(walkers), 1)
+
+        def advance(stop: Stop) -> None:
+            _accumulate(table, walkers, stop, discount, length, lanes, totals)
+
+        return Learner(
+            advance, lambda: (1 - discount) * totals / walkers["episodes"].clip(1)[:, None]
+        )
+
+    job = Job(begin, width=1, memory=1, step_cost=0.3)
+    return Estimate(*drive(job, plan).columns(slice(1), ()), target)
+
+
+def read_episode_length(value: Any, name: str) -> int:
+    """The horizon of episodes that are drawn or kept whole."""
+    return read_length(value, name, MAX_HORIZON)
+
+
+def _from_record(data: Trajectories, discount: float, horizon: int | None) -> tuple[float, int]:
+    ends = np.flatnonzero(data.terminated | data.truncated)
+    lengths, cut = np.diff(ends, prepend=-1), data.truncated[ends]
+    if horizon is None:
+        limits = lengths[:-1][cut[:-1]] if len(ends) > 1 else lengths
+        horizon = int(limits.min(initial=ENDLESS))
+    short = cut & (lengths < horizon)
+    if short[:-1].any() or short.all():
+        raise InvalidArgument(
+            f"horizon is {horizon}, but an episode was truncated after {lengths[short].min()} "
+            "steps. Lower the horizon, or leave it out."
+        )
+    times = np.arange(ends[-1] + 1) - (ends + 1 - lengths).repeat(lengths)
+    used = (times < horizon) & ~short.repeat(lengths)
+    total = (discount ** times[used] * data.rewards[used]).sum()
+    return (1 - discount) * total / np.count_nonzero(~short), np.count_nonzero(used)
+
+
+class Lanes(NamedTuple):
+    """Episodes that advance side by side, so that no step waits for the one before it."""
+
+    streams: Array
+    states: Array
+    alive: Array
+    numbers: Floats
+    returns: Floats
+
+
+def new_lanes() -> Lanes:
+    return Lanes(*(scratch(_LANES, dtype=kind) for kind in ("u8", "u4", "u4", "f8", "f8")))
+
+
+@kernel
+def add_returns(
+    total: float,
+    table: Any,
+    key: Any,
+    first: int,
+    last: int,
+    discount: float,
+    horizon: int,
+    lanes: Any,
+) -> tuple[float, int]:
+    """`total` plus the returns of a run's episodes from `first` up to `last`; and their steps."""
+    streams, states, alive, numbers, returns = lanes
+    actions, steps = table.choices.shape[1], 0
+    for start in range(first, last, len(streams)):
+        count = min(len(streams), last - start)
+        for lane in range(count):
+            streams[lane] = substream(key, start + lane)
+            states[lane] = first_state(table, streams[lane])
+            alive[lane], returns[lane] = 1, 0.0
+        weight, living, time = 1.0, count, 0
+        while living and time < horizon:
+            if actions:
+                for lane in range(count):
+                    streams[lane] += STRIDE
+                    action = choose(table.choices, states[lane], uniform(streams[lane]))
+                    states[lane] = states[lane] * actions + action
+            for lane in range(count):
+                streams[lane] += STRIDE
+                numbers[lane] = uniform(streams[lane])
+            steps += living
+            living = 0
+            for lane in range(count):
+                entry = table.entries[draw(table, states[lane], numbers[lane])]
+                returns[lane] += weight * alive[lane] * entry.reward
+                alive[lane] &= np.uint32(not entry.last)
+                living += alive[lane]
+                states[lane] = entry.onward
+            weight *= discount
+            time += 1
+        for lane in range(count):
+            total += returns[lane]
+    return total, steps
+
+
+@kernel
+def _accumulate(
+    table: Any, walkers: Any, stop: Any, discount: float, horizon: int, lanes: Any, totals: Any
+) -> None:
+    for run in range(len(walkers)):
+        walker = walkers[run]
+        while proceeds(walker, stop):
+            last = min(walker.episodes + _EPISODES_AT_ONCE, stop.episodes)
+            totals[run, 0], steps = add_returns(
+                totals[run, 0], table, walker.key, walker.episodes, last, discount, horizon, lanes
+            )
+            walker.steps += steps
+            walker.episodes = last

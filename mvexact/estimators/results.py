@@ -1,0 +1,84 @@
+"""What estimators return: every run's result beside the exact answer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.errors import Undefined
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """Independent runs of one estimator. The first axis of each array is over the runs."""
+
+    estimates: Floats
+    samples: Array
+    """The transitions that each run used."""
+    times: Array | None
+    """If a path was asked for, the steps, episodes or iterations after which it was read."""
+    path: Floats | None
+    """(runs, len(times), ...): the estimates at those times."""
+    _find_target: Callable[[], Any]
+
+    @lazy
+    def target(self) -> Any:
+        """The exact quantity that is being estimated, in floats."""
+        return self._find_target()
+
+    @property
+    def errors(self) -> Floats:
+        return np.asarray(self.estimates - self.target)
+
+    @property
+    def mean(self) -> Any:
+        return self.estimates.mean(axis=0)
+
+    @property
+    def standard_error(self) -> Any:
+        """Of `mean`, from the spread of the runs."""
+        if len(self.estimates) < 2:
+            raise Undefined("one run has no standard error; pass runs=2 or more.")
+        return self.estimates.std(axis=0, ddof=1) / np.sqrt(len(self.estimates))
+
+    @property
+    def mean_square_error(self) -> float:
+        """The mean over the runs of ‖estimate − target‖²."""
+        return float(np.square(self.errors).sum() / len(self.estimates))
+
+    def __repr__(self) -> str:
+        mean = np.array2string(np.asarray(self.mean), precision=4, threshold=6, edgeitems=2)
+        return (
+            f"<{type(self).__name__}: {len(self.estimates):,} runs of {self.samples.mean():,.0f} "
+            f"samples, mean {' '.join(mean.split())}>"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction(Estimate):
+    """An estimate of V^λ. `estimates` are coefficients, or values if there are no `features`."""
+
+    features: Floats | None
+    """(S, K), with rows of 0 where episodes have ended."""
+    parts: Mapping[str, Estimate] = field(default_factory=dict)
+    """The estimates that the direct or the factored method was built from."""
+
+    def values_of(self, coefficients: Floats) -> Floats:
+        """From (..., K) to (..., S); `values_of(path)` is the path in values."""
+        if self.features is None:
+            return coefficients
+        # Unlike BLAS, this rounds each run alike however many there are.
+        return np.asarray(np.einsum("...k,sk->...s", coefficients, self.features))
+
+    @lazy
+    def values(self) -> Floats:
+        """(runs, S)."""
+        return self.values_of(self.estimates)
+
+    @lazy
+    def target_values(self) -> Floats:
+        """(S,): the values that the estimator tends to."""
+        return self.values_of(self.target)

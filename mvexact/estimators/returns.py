@@ -1,0 +1,157 @@
+"""Monte-Carlo prediction: move each visited state's value toward the return that followed."""
+
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.errors import InvalidArgument
+from mvexact.estimators.linear import add, dot
+from mvexact.estimators.mean_reward import MAX_HORIZON, read_episode_length
+from mvexact.estimators.results import Prediction
+from mvexact.estimators.rewards import Objective, transformed, value_after
+from mvexact.estimators.step_sizes import Decay, next_rate, read_schedule
+from mvexact.estimators.task import Sampling, Task
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_choice
+from mvexact.simulation.loops import inlined, kernel
+from mvexact.simulation.slices import Job, Learner, repeated, scratch
+from mvexact.simulation.walking import ENDLESS, Stop, proceeds, take_step
+
+SAMPLE_MEAN = Decay(1, per_visit=True)
+
+
+def monte_carlo(
+    mdp: MDP,
+    policy: Any = None,
+    risk_aversion: Any = 0,
+    *,
+    visits: str = "first",
+    step_size: Any = SAMPLE_MEAN,
+    initial_coefficients: Any = None,
+    **sampling: Unpack[Sampling],
+) -> Prediction:
+    """Average the returns that follow the `"first"` visit to a state in an episode, or `"every"`.
+
+    Truncation is not termination: the return of a truncated episode ends with the current estimate
+    of the state that it stopped in. So the target is V^λ at any horizon.
+
+    >>> line = MDP.from_outcomes([[[(1, 1, 3, False)]], [[(1, 1, 2, True)]]], discount=0.5, start=0)
+    >>> monte_carlo(line, episodes=1).values.tolist()
+    [[4.0, 2.0]]
+    """
+    first_only = read_choice(visits, "visits", ["first", "every"]) == "first"
+    task = Task(mdp, policy, None, risk_aversion, **sampling)
+    return _learn(task, step_size, initial_coefficients, first_only)
+
+
+def gradient_monte_carlo(
+    mdp: MDP,
+    policy: Any = None,
+    features: Any = None,
+    risk_aversion: Any = 0,
+    *,
+    step_size: Any,
+    initial_coefficients: Any = None,
+    **sampling: Unpack[Sampling],
+) -> Prediction:
+    """ω += α(G − φ·ω)φ at every step of each episode, once it is over.
+
+    The target is the projection of V^λ. Truncated returns end with the current estimate, and the
+    target is then the fixed point of that.
+    """
+    task = Task(mdp, policy, features, risk_aversion, **sampling)
+    return _learn(task, step_size, initial_coefficients, first_only=False)
+
+
+class Episode(NamedTuple):
+    """Room for one episode: its entries in the table, and the return from each step on."""
+
+    entries: Array
+    returns: Floats
+
+
+def whole_episodes(objective: Objective) -> Objective:
+    """With a horizon that bounds the memory of an episode."""
+    horizon = MAX_HORIZON if objective.horizon == ENDLESS else objective.horizon
+    return objective._replace(horizon=read_episode_length(horizon, "horizon"))
+
+
+def new_episode(horizon: int) -> Episode:
+    """Memory is only claimed as far as episodes really reach."""
+    return Episode(scratch(horizon, dtype=np.uint32), scratch(horizon))
+
+
+@inlined
+def fill_returns(
+    table: Any, episode: Any, length: int, objective: Any, centre: float, later: float
+) -> None:
+    for time in range(length - 1, -1, -1):
+        reward = table.entries[episode.entries[time]].reward
+        later = transformed(objective, reward, centre) + objective.discount * later
+        episode.returns[time] = later
+
+
+def _learn(task: Task, step_size: Any, initial_coefficients: Any, first_only: bool) -> Prediction:
+    if task.plan.unit == "steps" and task.data is None:
+        raise InvalidArgument(
+            "Monte Carlo learns from whole episodes; give episodes= instead of steps=."
+        )
+    table, rows, objective = task.table, task.rows, whole_episodes(task.objective)
+    schedule = read_schedule(step_size, "step_size", tabular=task.is_tabular)
+    initial, limit = task.start(initial_coefficients)
+
+    def begin(walkers: Array, part: slice) -> Learner:
+        centres, episode = task.place(walkers, part), new_episode(objective.horizon)
+        coefficients = repeated(initial, len(walkers))
+        visits = scratch(len(walkers), rows.width * schedule.per_visit, dtype=np.int64)
+        seen = scratch(rows.width * first_only, dtype=bool)
+        state = coefficients, visits, seen
+
+        def advance(stop: Stop) -> None:
+            _follow_returns(
+                table, walkers, stop, rows, objective, centres, schedule, episode, state
+            )
+
+        return Learner(advance, lambda: coefficients)
+
+    return task.run(Job(begin, rows.width, 2 * rows.width, rows.cost, limit=limit), trace_decay=1)
+
+
+@kernel
+def _follow_returns(
+    table: Any,
+    walkers: Any,
+    stop: Any,
+    rows: Any,
+    objective: Any,
+    centres: Any,
+    schedule: Any,
+    episode: Any,
+    state: Any,
+) -> None:
+    coefficients, visits, seen = state
+    for run in range(len(walkers)):
+        walker = walkers[run]
+        while proceeds(walker, stop):
+            length = 0
+            while length == 0 or walker.time:
+                take_step(table, walker, objective.horizon)
+                episode.entries[length] = walker.entry
+                length += 1
+            last = table.entries[walker.entry]
+            later = value_after(last, objective, centres[run], rows, coefficients, run)
+            fill_returns(table, episode, length, objective, centres[run], later)
+            for time in range(length):
+                here = table.entries[episode.entries[time]].state
+                if len(seen):
+                    if seen[here]:
+                        continue
+                    seen[here] = True
+                error = episode.returns[time] - dot(rows, here, coefficients, run)
+                rate = next_rate(schedule, walker.iterations, visits, run, here)
+                add(rows, here, rate * error, coefficients, run)
+                walker.iterations += 1
+            if len(seen):
+                for time in range(length):
+                    seen[table.entries[episode.entries[time]].state] = False

@@ -1,0 +1,142 @@
+"""The arguments that all prediction estimators share, checked once."""
+
+import sys
+from functools import partial
+from typing import Any, TypedDict
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.errors import InvalidArgument
+from mvexact.estimators import targets
+from mvexact.estimators.linear import Rows, read_coefficients, rows_of
+from mvexact.estimators.results import Prediction
+from mvexact.estimators.rewards import Objective, read_objective
+from mvexact.model.features import read_features
+from mvexact.model.mdp import MDP
+from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.slices import Job, drive, read_plan
+from mvexact.simulation.trajectories import Trajectories, read_trajectories, replay_table
+
+_PAST_ALL_VALUES = 1e6
+_LONGEST_HORIZON = 1e9
+
+
+class Sampling(TypedDict, total=False):
+    """Where a prediction estimator's data come from. Give one of the first three."""
+
+    steps: int | None
+    episodes: int | None
+    trajectories: Trajectories | None
+    horizon: int | None
+    """Truncate episodes after this many steps."""
+    mean_reward: Any
+    """The Ĵ in the transformed reward, or one for each run; by default the true J."""
+    runs: int
+    seed: int
+    path: Any
+    """True, a number of checkpoints, or the counts of steps or episodes at which to read."""
+
+
+class Task:
+    """Estimate V^λ of one policy, from sampled or recorded transitions."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        policy: Any,
+        features: Any,
+        risk_aversion: Any,
+        *,
+        steps: Any = None,
+        episodes: Any = None,
+        trajectories: Any = None,
+        horizon: Any = None,
+        mean_reward: Any = None,
+        runs: Any = 1,
+        seed: Any = 0,
+        path: Any = False,
+    ) -> None:
+        self.source = source = Episodes(mdp, policy, horizon)
+        self.objective = read_objective(source.mdp, risk_aversion, source.horizon)
+        self.features, self.rows = read_state_features(source, features)
+        self.data, self._starts_at_zero = None, True
+        if trajectories is None:
+            self.plan, self.table = source.plan(steps, episodes, runs, seed, path), source.table
+        else:
+            if (steps, episodes, horizon, runs) != (None, None, None, 1):
+                raise InvalidArgument(
+                    "trajectories fix the data; leave out steps, episodes, horizon and runs."
+                )
+            self.data = read_trajectories(source.mdp, trajectories)
+            runs, steps = self.data.states.shape
+            self.plan = read_plan("steps", steps, runs, seed, path)
+            self.table = replay_table(self.data, source.ended)
+        self.centres = read_centres(source, self.objective, mean_reward, len(self.plan.runs))
+
+    @property
+    def is_tabular(self) -> bool:
+        return self.features is None
+
+    def start(self, initial_coefficients: Any) -> tuple[Floats, float]:
+        """The first coefficients, and the size past which they have diverged."""
+        initial = read_coefficients(
+            initial_coefficients, (self.rows.width,), "initial_coefficients"
+        )
+        if self.is_tabular:
+            initial[self.source.ended] = 0
+        self._starts_at_zero = not initial.any()
+        rewards = self.table.entries["reward"]
+        return initial, divergence_limit(self.objective, rewards, self.rows, initial, self.centres)
+
+    def place(self, walkers: Array, part: slice) -> Floats:
+        """Put walkers at the start of their recordings, if any, and return their Ĵ."""
+        if self.data is not None:
+            walkers["row"] = np.arange(part.start, part.stop) * self.plan.total
+        return self.centres[part]
+
+    def run(self, job: Job, error: str | None = None, trace_decay: float = 0) -> Prediction:
+        """Carry out the job, whose target is that of `targets.solution`."""
+        find_target = partial(
+            targets.solution,
+            self.source,
+            self.features,
+            self.objective,
+            error,
+            trace_decay,
+            self.data,
+            self._starts_at_zero,
+        )
+        return Prediction(*drive(job, self.plan), find_target, self.features)
+
+
+def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None, Rows]:
+    """None for a table, or (S, K) floats with 0 where episodes have ended; and their rows."""
+    if features is not None:
+        features = read_features(source.mdp, features) * ~source.ended[:, None]
+    return features, rows_of(features, ~source.ended)
+
+
+def read_centres(source: Episodes, objective: Objective, mean_reward: Any, runs: int) -> Floats:
+    """Each run's Ĵ."""
+    if mean_reward is None and objective.risk_aversion:
+        mean_reward = targets.exact_attribute(source, 0, "mean_reward")
+    centres = System.FLOAT.convert(0 if mean_reward is None else mean_reward, "mean_reward")
+    if centres.shape not in ((), (runs,)):
+        raise InvalidArgument(
+            f"mean_reward has shape {centres.shape}; give one number, or one for each of the "
+            f"{runs} runs."
+        )
+    return np.full(runs, centres)
+
+
+def divergence_limit(
+    objective: Objective, rewards: Floats, rows: Rows, initial: Floats, centres: Any = 0
+) -> float:
+    """A million times the largest coefficient that the rewards or the start could explain."""
+    reward = float(np.abs(rewards).max())
+    gap = 2 * reward + float(np.abs(centres).max())
+    horizon = 1 / max(1 - objective.discount, 1 / _LONGEST_HORIZON)
+    value = (reward + objective.risk_aversion * gap * gap) * horizon
+    size = value / rows.largest + float(np.abs(initial).max())
+    return min(_PAST_ALL_VALUES * size, sys.float_info.max)

@@ -1,0 +1,82 @@
+"""A model and a policy as the sampler sees them: in floats, and with the ends of episodes known."""
+
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.systems import Floats, Mask, System, show
+from mvexact.errors import InvalidArgument
+from mvexact.model.mdp import MDP, require_model
+from mvexact.model.policies import read_policy
+from mvexact.simulation.slices import Plan, read_horizon, read_plan
+from mvexact.simulation.tables import Table, policy_table
+from mvexact.solvers.approximation import ended_states
+from mvexact.solvers.evaluation import Evaluation, evaluate
+from mvexact.solvers.structure import Structure
+
+
+def sampled_model(mdp: Any) -> MDP:
+    require_model(mdp)
+    floating: MDP = mdp.floating()
+    return floating
+
+
+class Episodes:
+    """An episode starts from the initial distribution, and the next starts when it is over.
+
+    It *ends* by termination or, at discount 1, on entering a closed class that pays 0. It is
+    *truncated* after `horizon` steps.
+    """
+
+    def __init__(self, mdp: Any, policy: Any, horizon: Any) -> None:
+        self.mdp = sampled_model(mdp)
+        self.policy: Floats = System.FLOAT.convert(read_policy(self.mdp, policy), "policy")
+        self.horizon = read_horizon(horizon)
+        self.truncation = None if horizon is None else self.horizon
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Episodes, (self.mdp, self.policy, self.truncation)
+
+    @lazy
+    def evaluation(self) -> Evaluation:
+        return evaluate(self.mdp, self.policy)
+
+    @property
+    def structure(self) -> Structure:
+        return self.evaluation.certify.quick.structure
+
+    @lazy
+    def ended(self) -> Mask:
+        """The states where nothing more can happen, and whose features count as 0."""
+        if self.mdp.discount == 1 and self.structure.surely_ends:
+            return ended_states(self.evaluation)
+        return np.zeros(self.mdp.n_states, dtype=bool)
+
+    @lazy
+    def table(self) -> Table:
+        return policy_table(self.mdp, self.policy, self.ended)
+
+    def plan(self, steps: Any, episodes: Any, runs: Any, seed: Any, path: Any = False) -> Plan:
+        """For a number of steps or of episodes, whichever is given."""
+        if (steps is None) == (episodes is None):
+            raise InvalidArgument(
+                f"steps is {show(steps)} and episodes is {show(episodes)}; give exactly one."
+            )
+        if episodes is None:
+            return read_plan("steps", steps, runs, seed, path)
+        plan = read_plan("episodes", episodes, runs, seed, path, min(self.horizon, 100))
+        self.require_finite()
+        return plan
+
+    def require_finite(self) -> None:
+        if self.truncation is not None:
+            return
+        structure, states = self.structure, self.mdp.n_states
+        classes = structure.classes[:states]
+        endless = structure.reachable[:states] & (classes >= 0) & ~self.ended
+        if endless.any():
+            raise InvalidArgument(
+                f"an episode may stay in {structure.name_class(classes[endless.argmax()])} for "
+                "ever. Pass horizon= to truncate episodes after that many steps."
+            )
