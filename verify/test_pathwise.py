@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mvexact import theory
+from mvexact import estimators, theory
 from mvexact.errors import HypothesisFails
 from verify.cases import HALF, Case, cases, constant, model, padded, swap
 from verify.inequalities import assert_tightening_is_caught, at_most, ball
@@ -202,6 +202,32 @@ def test_the_sharper_bound_covers_that_random_policy(chance):
     ways, fit = random_sign_errors(1001)
     truth = quantile(ways, (1 - chance) * 2**1001)
     bound = fit.bound(chance, sharper=True)
+    at_most("pathwise-lstd-error-sharper", truth, bound, part="exact features")
+
+
+@pytest.mark.claim("pathwise-lstd-error-sharper")
+def test_the_sharper_bound_covers_our_own_estimator():
+    """With one state, all paths have one bound. By Hoeffding's inequality, the share of runs that
+    break it exceeds δ by `margin` with probability at most FALSE_ALARM."""
+    case = Case(model([[(0, 1), (0, -1)]], Fraction(1, 100)), None, Fraction(1, 20), ONE)
+    runs, chance, length, episodes, horizon = 4000, Fraction(1, 5), 200, 200, 4
+    found = estimators.factored(
+        estimators.lstd,
+        case.mdp,
+        features=ONE,
+        risk_aversion=case.risk_aversion,
+        pathwise=True,
+        steps=length,
+        mean_reward_episodes=episodes,
+        mean_reward_horizon=horizon,
+        runs=runs,
+        seed=0,
+    )
+    errors = abs(found.values[:, 0] - float(case.transformed_value[0]))
+    margin = math.sqrt(math.log(1 / FALSE_ALARM) / (2 * runs))
+    fit = Fit(case, sample_path(case.referee, length, seed=0))
+    bound = fit.bound(chance, sharper=True, episodes=episodes, horizon=horizon)
+    truth = np.quantile(errors, 1 - chance - margin, method="lower")
     at_most("pathwise-lstd-error-sharper", truth, bound, part="exact features")
 
 

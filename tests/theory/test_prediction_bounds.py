@@ -136,12 +136,15 @@ def test_the_variance_expansion_of_a_float_model_is_just_above_the_truth():
         theory.square_variance_expansion(each, **SIZES).value
         for each in (mdp, mdp.exact(literal=True))
     )
-    assert true <= found <= true * (1 + 1e-6)
+    assert true <= found <= true * (1 + 1e-10)
 
 
 def test_extreme_sizes_give_sound_floats():
     assert 0 < theory.mean_reward_bias_bound(SWAP, horizon=10**30).value < 1e-300
     assert theory.square_variance_bound(mv.MDP([[[1.0]]], [1e200], 0.5), episodes=1).value == inf
+    huge = mv.MDP([[[0, 1]], [[1, 0]]], ["1e400", 1], discount="1/2")
+    assert theory.td_error_bound(huge, None, RAMP).value == inf
+    assert theory.square_variance_expansion(huge, **SIZES).value > 10**1500
 
 
 def test_the_largest_reward_is_over_outcomes_that_the_policy_can_draw():

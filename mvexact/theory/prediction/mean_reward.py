@@ -11,7 +11,6 @@ from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.theory.prediction.reals import Real, above, log, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
@@ -99,14 +98,8 @@ def square_variance_expansion(
 
     setting, L = Setting(mdp, policy), read_count(episodes, "episodes")
     moments = mean_reward_moments(mdp, policy, episodes=L, horizon=horizon)
-    span = 2 * above(setting.largest_reward)
-    G, z2, z3, z4 = (
-        setting.note(symbol, real(moment, DEFAULT_TOLERANCE * span**order))
-        for order, (symbol, moment) in enumerate(
-            zip(("Ḡ", "ζ2", "ζ3", "ζ4"), (moments.mean, *moments.episode_moments[2:]), strict=True),
-            start=1,
-        )
-    )
+    G = setting.note_moment("Ḡ", moments.mean, 1)
+    z2, z3, z4 = (setting.note_moment(f"ζ{k}", moments.episode_moments[k], k) for k in (2, 3, 4))
     terms = {
         "in 1/L": 4 * G * G * z2 / L,
         "in 1/L²": (2 * z2 * z2 + 4 * G * z3) / L**2,

@@ -28,8 +28,9 @@ def pathwise_lstd_bound(
     failure_probability: Any,
     sharper: bool = False,
 ) -> Bound:
-    """Theorem 4.2, corrected. `states` holds the positions s_1..s_N of the path, ‖·‖ averages over
-    them, and Ĵ comes from `episodes` episodes of `horizon` steps. Except with probability δ,
+    """Theorem 4.2, corrected. `states` holds the positions s_1..s_N of one path, which restarts
+    only on termination. ‖·‖ averages over them, and Ĵ comes from `episodes` episodes of `horizon`
+    steps. Except with probability δ,
 
         ‖V^λ − V̂^λ‖ ≤ [(1 + 2λRmax) ‖V − Π̂V‖ + λ‖M − Π̂M‖]/√(1 − γ²)
                     + (1 + 3λRmax) Rmax B/(1 − γ)² · √(K/v_N) · γ (√(8 ln(8K/δ)/N) + 1/N)

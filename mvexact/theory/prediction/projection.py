@@ -3,8 +3,9 @@
 import sys
 
 import numpy as np
-from flint import fmpq_mat
+from flint import arb, fmpq_mat
 
+from mvexact.arithmetic.numbers import numbers_of
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import Inaccurate
 from mvexact.theory.prediction.reals import Real, norm, real, reals
@@ -21,10 +22,12 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
     kept = weights != 0
     values, shares = values[kept], normalised(weights[kept])
     columns, roots = _floats(features[kept]), np.sqrt(shares.astype(float))
-    scaled = columns * roots[:, None]
+    scaled, targets = columns * roots[:, None], np.array([float(arb(value)) for value in values])
+    if not np.isfinite(targets).all():
+        return norm(values, shares)
     sizes = np.abs(scaled).max(axis=0)
     sizes[sizes == 0] = 1
-    fit = np.linalg.lstsq(scaled / sizes, values.astype(float) * roots)[0] / sizes
+    fit = np.linalg.lstsq(scaled / sizes, targets * roots)[0] / sizes
     rounding = (len(fit) + 2) * _EPSILON * (np.abs(columns) @ np.abs(fit))
     return norm(values - reals(columns @ fit, rounding), shares)
 
@@ -38,9 +41,8 @@ def smallest_positive_eigenvalue(features: Array, counts: Array) -> Real:
     # Several times the customary bound on the error of LAPACK's singular values.
     floors = singular - 8 * max(scaled.shape) * _EPSILON * singular[0]
     if floors[-1] <= 0:
-        floors = floors[
-            : fmpq_mat(reals(System.EXACT.convert(rows, "features", literal=True)).tolist()).rank()
-        ]
+        exact = numbers_of(System.EXACT).lift(rows)
+        floors = floors[: fmpq_mat(exact.tolist()).rank()]
     if floors[-1] <= 0:
         raise Inaccurate(
             "on this path the features are independent only in their last digits, so v_N is too "

@@ -9,6 +9,7 @@ from mvexact.errors import HypothesisFails, InvalidArgument, Undefined
 from mvexact.model.features import read_state_weights
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
+from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.evaluation import evaluate
 from mvexact.theory.prediction.reals import Real, above, power, real, reals
 from mvexact.theory.records import Bound, Certainty, Constant
@@ -41,6 +42,13 @@ class Setting:
         """Show a constant with the bound."""
         self.constants[symbol] = Constant(above(number), certainty)
         return number
+
+    def note_moment(self, symbol: str, moment: Scalar, degree: int) -> Real:
+        """Show one of `mean_reward_moments`, of that degree in the rewards, with its error."""
+        if not isinstance(moment, float):
+            return self.note(symbol, real(moment))
+        scale = max(abs(moment), DEFAULT_TOLERANCE * above(self.largest_reward**degree))
+        return self.note(symbol, real(moment, DEFAULT_TOLERANCE * scale))
 
     @property
     def reward_limit(self) -> Real:
