@@ -9,6 +9,7 @@ import numpy as np
 from mvexact.arithmetic.compiled import kernel
 from mvexact.arithmetic.floating import residuals
 from mvexact.arithmetic.floating.balls import TINY, UP, U
+from mvexact.arithmetic.floating.chains import DenseChain
 from mvexact.arithmetic.floating.floats import FloatTransitions
 from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.systems import Array, Floats
@@ -30,8 +31,10 @@ class Pivoter:
     def __init__(self, transitions: FloatTransitions, discount: float, rewards: Wide) -> None:
         states, actions = transitions.shape
         constant_policies = np.eye(actions)[:, None, :].repeat(states, axis=1)
-        *_, high, low, self._entry_error = transitions.chain(Wide.of(constant_policies)).matrix
-        self._rows = np.stack([high, low]).reshape(2, actions, states, states)
+        chains = transitions.chain(Wide.of(constant_policies))
+        assert isinstance(chains, DenseChain)
+        self._entry_error = transitions.entry_error
+        self._rows = np.stack([chains.highs, chains.lows]).reshape(2, actions, states, states)
         self._rewards, self._discount = rewards, discount
         self._slack = (1 - Wide.of(discount)).ball
         self._states = np.arange(states)

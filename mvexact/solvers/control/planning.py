@@ -18,7 +18,7 @@ from mvexact.arithmetic.ordering import best_allowed, limits, middle
 from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar, System, frozen, has_symbols
 from mvexact.errors import Inaccurate, Undefined
 from mvexact.model.mdp import MDP
-from mvexact.solvers.certification import EXACT_RESCUE_OUTCOMES, EXACT_RESCUE_STATES
+from mvexact.solvers.certification import is_small
 from mvexact.solvers.control.endings import Endings
 from mvexact.solvers.evaluation import Evaluation, require_model
 from mvexact.solvers.formulas import Formulas
@@ -49,13 +49,10 @@ def decided(mdp: MDP, tolerance: float, name: str, work: Callable[["Planner"], R
     process = Process.of(mdp)
     if mdp.system is not System.FLOAT:
         return work(Planner(mdp, "quick", tolerance))
-    is_small = (
-        process.size <= EXACT_RESCUE_STATES and len(process.table.reward) <= EXACT_RESCUE_OUTCOMES
-    )
     is_dense = process.transitions.is_dense  # type: ignore[attr-defined]
-    for precision in ["quick"] * (not is_dense) + ["careful"] + ["exact"] * is_small:
+    for precision in ["quick"] * (not is_dense) + ["careful"] + ["exact"] * is_small(process):
         try:
-            return work(Planner(mdp, precision, tolerance, is_small))
+            return work(Planner(mdp, precision, tolerance))
         except Undecided:
             continue
     raise Inaccurate(
@@ -102,14 +99,14 @@ class Planner:
     `precision` names the formulas of an evaluation's certifier: quick, careful or exact.
     """
 
-    def __init__(self, mdp: MDP, precision: str, tolerance: float, is_small: bool = False) -> None:
+    def __init__(self, mdp: MDP, precision: str, tolerance: float) -> None:
         self.mdp, self.precision, self.tolerance = mdp, precision, tolerance
         self.process = Process.of(mdp, System.EXACT if precision == "exact" else None)
         self.numbers = self.process.numbers
         self.is_float = self.numbers.system is System.FLOAT
-        self._is_small = is_small
+        self._is_small = is_small(self.process)
         # A small model can afford to settle in exact arithmetic whatever floats leave in doubt.
-        self._allowed_doubt = min(tolerance, _SMALL_MODEL_DOUBT) if is_small else tolerance
+        self._allowed_doubt = min(tolerance, _SMALL_MODEL_DOUBT) if self._is_small else tolerance
 
     def plan(self, actions: Array) -> Plan:
         """The plan that takes one action in each state."""
