@@ -9,8 +9,9 @@ import numpy as np
 from mvexact.arithmetic.systems import Floats
 from mvexact.errors import LimitExceeded
 from mvexact.examples.building import build, regular_table
+from mvexact.model.features import gaussian
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_choice, read_count, read_positive
+from mvexact.model.validation import read_choice, read_count
 
 MAX_CAPACITY = 200
 
@@ -41,15 +42,12 @@ def chain_walk(rewards: str = "A", *, discount: Any = 0.9, exact: bool = False) 
     return build(table, discount, exact, actions=("left", "right"))
 
 
-def chain_walk_features(centres: int = 3, width: float = 6, *, states: int = 15) -> Floats:
-    """(S, 1 + centres): a constant, and exp(−((s − c)/width)²) for c evenly spaced from end to end.
+def chain_walk_features(centres: int = 3, width: float = 6) -> Floats:
+    """(15, 1 + centres): a constant, and exp(−((s − c)/width)²) for c spaced from end to end.
 
     The thesis learns with 3 centres and evaluates with 6.
     """
-    states = read_count(states, "states")
-    peaks = np.linspace(0, states - 1, read_count(centres, "centres"))
-    distance = (np.arange(states)[:, None] - peaks) / read_positive(width, "width")
-    return np.column_stack([np.ones(states), np.exp(-(distance**2))])
+    return gaussian(chain_walk(), centres, width, constant=True)
 
 
 def inventory(capacity: int = 10, *, discount: Any = 0.9, exact: bool = False) -> MDP:

@@ -8,8 +8,8 @@ from mvexact.errors import InvalidFile
 from mvexact.io.atomic import PathLike, read_path, write_text
 from mvexact.io.model_csv import model_csv, read_model_csv
 from mvexact.io.model_json import model_from_plain, model_json, parse_json, require_numeric
-from mvexact.io.reading import blamed_on, read_text, require_model
-from mvexact.model.mdp import MDP
+from mvexact.io.reading import blamed_on, read_text
+from mvexact.model.mdp import MDP, require_model
 
 
 def load(

@@ -98,14 +98,14 @@ def model_from_plain(data: Any) -> MDP:
     system = str(data["number_system"]).strip().lower()
     exact = read_choice(system, "number_system", ("float", "exact")) == "exact"
     states, actions = (
-        [_read_label(label, key) for label in _list(data[key], key)]
+        [_read_label(label, key) for label in listed(data[key], key)]
         for key in ("states", "actions")
     )
-    initial = _numbers(
-        _list(data["initial"], "initial", len(states)), exact, lambda state: f"initial[{state}]"
+    initial = json_numbers(
+        listed(data["initial"], "initial", len(states)), exact, lambda state: f"initial[{state}]"
     )
     require_summable(initial, np.zeros(len(initial), dtype=int))
-    discount = _numbers([data["discount"]], exact, lambda _: "discount").item()
+    discount = json_numbers([data["discount"]], exact, lambda _: "discount").item()
     table = _read_outcomes(data["outcomes"], (len(states), len(actions)), exact)
     return MDP.from_outcomes(table, discount, initial, states=states, actions=actions, exact=exact)
 
@@ -123,7 +123,7 @@ def _require_keys(data: Any) -> None:
         raise InvalidFile(f"it lacks {', '.join(missing)}; mvexact.save writes a file to imitate.")
 
 
-def _list(value: Any, name: str, length: int | None = None) -> list[Any]:
+def listed(value: Any, name: str, length: int | None = None) -> list[Any]:
     if not isinstance(value, list) or not value:
         raise InvalidFile(f"{name} is {show(value)}; it must be a list with entries.")
     if length not in (None, len(value)):
@@ -131,15 +131,15 @@ def _list(value: Any, name: str, length: int | None = None) -> list[Any]:
     return value
 
 
-def _numbers(values: Any, exact: bool, place: Callable[[int], str]) -> Array:
+def json_numbers(values: Any, exact: bool, place: Callable[[int], str]) -> Array:
     kinds = Decimal, str, float, int
     texts = [str(value) if isinstance(value, kinds) else show(value) for value in values]
     return read_numbers(texts, exact, place)
 
 
 def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeTable:
-    by_state = enumerate(_list(nested, "outcomes", shape[0]))
-    pairs = [pair for s, row in by_state for pair in _list(row, f"outcomes[{s}]", shape[1])]
+    by_state = enumerate(listed(nested, "outcomes", shape[0]))
+    pairs = [pair for s, row in by_state for pair in listed(row, f"outcomes[{s}]", shape[1])]
 
     def name_pair(pair: int) -> str:
         return "outcomes[{}][{}]".format(*divmod(pair, shape[1]))
@@ -153,7 +153,7 @@ def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeT
         pair = int(np.searchsorted(offsets, index, side="right")) - 1
         return f"{name_pair(pair)}[{index - offsets[pair]}]"
 
-    flat = _list(list(chain.from_iterable(pairs)), "the list of all outcomes")
+    flat = listed(list(chain.from_iterable(pairs)), "the list of all outcomes")
 
     def require(valid: Any) -> None:
         if not np.all(valid):
@@ -165,14 +165,14 @@ def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeT
 
     require([type(item) is list and len(item) == 4 and item[3] in (False, True) for item in flat])
     probability, successor, reward, ended = ([outcome[i] for outcome in flat] for i in range(4))
-    position = _numbers(successor, False, lambda index: f"the next state of {name(index)}")
+    position = json_numbers(successor, False, lambda index: f"the next state of {name(index)}")
     require((position >= 0) & (position < shape[0]) & (position % 1 == 0))
     table = OutcomeTable(
         shape,
         offsets,
-        _numbers(probability, exact, lambda index: f"the probability of {name(index)}"),
+        json_numbers(probability, exact, lambda index: f"the probability of {name(index)}"),
         position.astype(np.int32),
-        _numbers(reward, exact, lambda index: f"the reward of {name(index)}"),
+        json_numbers(reward, exact, lambda index: f"the reward of {name(index)}"),
         np.array(ended, dtype=bool),
     )
     require_summable(table.probability, table.pairs)
@@ -203,7 +203,7 @@ def _read_label(label: Any, name: str, depth: int = 0) -> Hashable:
     is_fraction = isinstance(label, dict) and list(label) == ["fraction"]
     if is_fraction or isinstance(label, Decimal | float):
         number = label["fraction"] if is_fraction else label
-        read: Hashable = _numbers([number], is_fraction, lambda _: f"a label in {name}").item()
+        read: Hashable = json_numbers([number], is_fraction, lambda _: f"a label in {name}").item()
         return read
     raise InvalidFile(
         f"{name} holds {show(label)}; a label is text, a number, or a list of those "

@@ -1,5 +1,6 @@
 """`load_policy` and `save_policy`."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +9,30 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, System, has_symbols, show
 from mvexact.errors import InvalidFile, InvalidPolicy
 from mvexact.io.atomic import PathLike, open_atomically, read_path, write_text
+from mvexact.io.model_json import json_numbers, listed, parse_json
+from mvexact.io.plain import require_summable, to_plain
 from mvexact.io.policy_csv import policy_csv, read_policy_csv
-from mvexact.io.reading import blamed_on, read_text, require_model, require_readable
-from mvexact.model.mdp import MDP
+from mvexact.io.reading import blamed_on, read_text, require_readable
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
+from mvexact.model.validation import list_labels
 
 
 def load_policy(path: PathLike, mdp: MDP) -> Array:
-    """(S, A) probabilities in the model's number system, from a CSV or .npy file.
+    """(S, A) probabilities in the model's number system, from a CSV, .npy or .json file.
 
-    A .npy array goes by position: (S, A) probabilities or (S,) actions. A CSV file goes by label.
-    It has the columns state, action and maybe probability; or a column of probabilities under each
-    action's label; or, with no header, S × A probabilities or S actions.
+    A CSV file goes by label. It has the columns state, action and maybe probability; or a column of
+    probabilities under each action's label; or, with no header, S × A probabilities or S actions.
+    The others go by position, and hold (S, A) probabilities or (S,) actions; in JSON these may be
+    under the key "policy".
     """
     require_model(mdp)
     file = read_path(path)
     with blamed_on(file):
-        is_array = file.suffix.lower() == ".npy"
-        policy = _read_array(file) if is_array else read_policy_csv(mdp, read_text(file))
-        return read_policy(mdp, policy)
+        if file.suffix.lower() == ".npy":
+            return read_policy(mdp, _read_array(file))
+        read = _read_json if file.suffix.lower() == ".json" else read_policy_csv
+        return read_policy(mdp, read(mdp, read_text(file)))
 
 
 def save_policy(mdp: MDP, policy: Any, path: PathLike) -> None:
@@ -51,6 +57,27 @@ def save_policy(mdp: MDP, policy: Any, path: PathLike) -> None:
         write_text(file, policy_csv(mdp, stored))
     else:
         raise InvalidFile(f"{file}: the name must end in .csv or .npy.")
+
+
+def _read_json(mdp: MDP, text: str) -> Array:
+    data = parse_json(text)
+    if isinstance(data, dict) and "policy" in data:
+        for key, labels in ("states", mdp.states), ("actions", mdp.actions):
+            if key in data and data[key] != parse_json(json.dumps(to_plain(labels))):
+                raise InvalidFile(
+                    f"its {key} are {show(data[key])}, but the model's are {list_labels(labels)}. "
+                    "Use the model that the policy was found for."
+                )
+        data = data["policy"]
+    states, actions = mdp.table.shape
+    rows = listed(data, "the policy", states)
+    if not isinstance(rows[0], list):
+        return json_numbers(rows, False, lambda state: f"policy[{state}]")
+    cells = [cell for s, row in enumerate(rows) for cell in listed(row, f"policy[{s}]", actions)]
+    exact = mdp.system is not System.FLOAT
+    numbers = json_numbers(cells, exact, lambda at: f"policy{list(divmod(at, actions))}")
+    require_summable(numbers, np.arange(len(cells)) // actions)
+    return numbers.reshape(states, actions)
 
 
 def _read_array(file: Path) -> Array:

@@ -4,16 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument, InvalidFile, LimitExceeded, MvexactError
-from mvexact.model.mdp import MDP
 
 MAX_FILE_BYTES = 2**30
-
-
-def require_model(mdp: object) -> None:
-    if not isinstance(mdp, MDP):
-        raise InvalidArgument(f"mdp is {show(mdp)}; it must be an MDP.")
 
 
 @contextmanager

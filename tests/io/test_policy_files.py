@@ -76,6 +76,19 @@ def test_csv_goes_by_label_and_npy_by_position(write):
         mv.load_policy(write("1\n0\n1\n", "policy.csv"), mdp)
 
 
+def test_json_goes_by_position(write):
+    def load(text, **options):
+        return mv.load_policy(write(text, "policy.json"), model(**options)).tolist()
+
+    printed = '{"states": [1, 2, 3], "policy": [["1/4", 0.75], [1, 0], ["0", "1"]]}'
+    assert load(printed) == load(printed, exact=True) == MIXED
+    assert load("[1, 0, 1]") == CHOSEN
+    with pytest.raises(InvalidFile, match=r"its states are \[1, 2, 3\]"):
+        load(printed, states=(3, 2, 1))
+    with pytest.raises(InvalidFile, match=r"policy\[1, 0\] is 'None'"):
+        load(printed.replace("[1, 0]", "[null, 1]"))
+
+
 def test_a_state_with_one_action_need_not_be_listed(write):
     mdp = model(available=[[1, 1], [1, 0], [0, 1]])
     assert mv.load_policy(write("state,action\n1,stop\n", "policy.csv"), mdp).tolist() == CHOSEN

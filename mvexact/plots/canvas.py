@@ -1,0 +1,109 @@
+"""Axes, colours, text and files."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Floats, System, as_array, has_symbols
+from mvexact.errors import InvalidFile, Undefined, import_extra
+from mvexact.io.atomic import PathLike, open_atomically, read_path
+from mvexact.solvers.quantities import QUANTITIES
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness.
+COLOURS = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+BLUE, VERMILION, GREEN = COLOURS[:3]
+MARKERS = "os^Dv<"
+FORMATS = ".png", ".pdf", ".svg"
+PANEL_INCHES = 4.2, 3.1
+_LONGEST_TEXT = 40
+
+
+def axes(ax: "Axes | None") -> "Axes":
+    """The given axes, or those of a new pyplot figure."""
+    if ax is None:
+        ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def panels(rows: int, columns: int, title: str = "", scale: float = 1) -> tuple["Figure", Any]:
+    """A figure that needs no display, and its (rows, columns) axes."""
+    size = scale * PANEL_INCHES[0] * columns, scale * PANEL_INCHES[1] * rows + 0.3 * bool(title)
+    figure = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained")
+    if title:
+        figure.suptitle(title, parse_math=False)
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def check_path(path: PathLike) -> None:
+    """Raise now what `save` would raise about this name, before any long work."""
+    import_extra("matplotlib", "plot")
+    file = read_path(path)
+    if file.suffix.lower() not in FORMATS:
+        raise InvalidFile(f"{file}: a figure's name must end in {', '.join(FORMATS)}.")
+    if not file.parent.is_dir():
+        raise InvalidFile(f"cannot write {file}: its folder does not exist. Make it first.")
+
+
+def save(figure: "Figure", path: PathLike) -> None:
+    """Write a figure atomically, as .png, .pdf or .svg."""
+    check_path(path)
+    with open_atomically(path) as file:
+        figure.savefig(file, format=read_path(path).suffix[1:].lower(), dpi=110)
+
+
+def floats(values: Any, name: str = "the values") -> Floats:
+    """Numbers of any system as floats. NaN stays, and leaves a gap."""
+    array = as_array(values, name)
+    if array.dtype != object:
+        return array.astype(float)
+    if has_symbols(array):
+        raise Undefined("a figure needs numbers. Substitute them for the symbols.")
+    try:
+        return array.astype(float)
+    except (OverflowError, TypeError, ValueError):
+        return System.FLOAT.convert(array, name)
+
+
+def literal(text: Any, longest: int = _LONGEST_TEXT) -> str:
+    """A user's text, cut short, which Matplotlib will not read as a formula."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    return (shown if len(shown) <= longest else shown[: longest - 1] + "…").replace("$", r"\$")
+
+
+def quantity_label(quantity: str) -> str:
+    """Such as "mean reward J"."""
+    symbol = QUANTITIES[quantity].symbol.replace("^λ", r"$^\lambda$")
+    return f"{quantity.replace('_', ' ')} {symbol}"
+
+
+def label_ticks(axis: "Axis", labels: Sequence[Hashable], most: int = 16) -> None:
+    """Show labels at whole positions, as many as fit."""
+    from matplotlib.ticker import MaxNLocator
+
+    longest = max(len(literal(label, 12)) for label in (*labels[:100], labels[-1]))
+    is_long = axis.axis_name == "x" and longest > 5  # type: ignore[attr-defined]
+    fitting = most if longest <= 2 or is_long else 2 * most // longest - 1
+    locator = MaxNLocator(fitting, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+    spread = locator.tick_values(0, max(len(labels) - 1, 1))
+    ticks = [int(tick) for tick in spread if 0 <= tick < len(labels)]
+    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
+    axis.set_ticks(ticks, [literal(labels[tick], 12) for tick in ticks], **turned)
+
+
+def legend(ax: "Axes", crowded: bool = False) -> None:
+    """Finding the emptiest corner takes too long among very many points."""
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small", loc="upper right" if crowded else "best", framealpha=0.85)
+
+
+def next_colour(ax: "Axes") -> str:
+    """The first colour that no line on these axes has."""
+    used = [line.get_color() for line in ax.lines]
+    return COLOURS[int(np.argmin([used.count(colour) for colour in COLOURS]))]

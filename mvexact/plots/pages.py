@@ -1,0 +1,60 @@
+"""One whole figure for each command's `--plot`."""
+
+from typing import Any
+
+from mvexact.io.atomic import PathLike
+from mvexact.plots import risk, sampling, states
+from mvexact.plots.canvas import floats, panels, save
+from mvexact.solvers.control.frontiers import Frontier
+from mvexact.solvers.evaluation import Evaluation
+
+
+def save_evaluation(result: Evaluation, path: PathLike) -> None:
+    """V, W, V^λ and d; at discount 1, where only those exist, V and the variance of the return."""
+    if result.mdp.discount == 1:
+        figure, grid = panels(1, 2, _summary(result))
+        states.values(result, "value", ax=grid[0, 0])
+        states.values(result, "return_variance", ax=grid[0, 1])
+    else:
+        figure, grid = panels(2, 2, _summary(result))
+        last = "transformed_value" if result.risk_aversion != 0 else "return_variance"
+        for ax, quantity in zip(grid.flat, ["value", "volatility_value", last], strict=False):
+            states.values(result, quantity, ax=ax)
+        states.distribution(result, ax=grid[1, 1])
+    save(figure, path)
+
+
+def save_optimum(result: Evaluation, path: PathLike) -> None:
+    """A policy, its value, and where it spends its time."""
+    is_discounted = result.mdp.discount != 1
+    figure, (row,) = panels(1, 2 + is_discounted, _summary(result))
+    states.policy(result, ax=row[0])
+    states.values(result, "transformed_value" if result.risk_aversion != 0 else "value", ax=row[1])
+    if is_discounted:
+        states.distribution(result, ax=row[2])
+    save(figure, path)
+
+
+def save_frontier(front: Frontier, path: PathLike) -> None:
+    """The risk-return frontier, with its breakpoints."""
+    figure, grid = panels(1, 1, scale=1.4)
+    risk.frontier(front, ax=grid[0, 0])
+    save(figure, path)
+
+
+def save_audit(report: Any, path: PathLike) -> None:
+    """The rows of `estimators.audit`."""
+    figure, grid = panels(1, 1)
+    figure.set_size_inches(8, 1.2 + 0.28 * len(report.rows))
+    sampling.audit(report, ax=grid[0, 0])
+    save(figure, path)
+
+
+def _summary(result: Evaluation) -> str:
+    numbers = {"γ": result.mdp.discount}
+    if result.mdp.discount == 1:
+        numbers["μ0·V"] = result.expected_return
+    else:
+        numbers |= {"λ": result.risk_aversion, "J": result.mean_reward}
+        numbers |= {"ν²": result.volatility, "η": result.objective}
+    return ",   ".join(f"{name} = {floats(number, name):.6g}" for name, number in numbers.items())

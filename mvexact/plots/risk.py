@@ -1,0 +1,77 @@
+"""The trade of mean reward against volatility."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Floats, show
+from mvexact.errors import InvalidArgument
+from mvexact.plots.canvas import (
+    BLUE,
+    COLOURS,
+    MARKERS,
+    axes,
+    floats,
+    legend,
+    literal,
+    quantity_label,
+)
+from mvexact.solvers.control.frontiers import Frontier
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LABEL_GAP = 0.07
+"""The least height between two breakpoints' labels, as a share of the frame."""
+
+
+def frontier(
+    front: Frontier, *, learners: Mapping[str, Any] | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """J against ν² for each optimal policy. The slope between two is the λ at which they tie.
+
+    `learners` names what to mark beside them: evaluations of a policy or a batch, or the results
+    of learners.
+    """
+    if not isinstance(front, Frontier):
+        raise InvalidArgument(f"front is {show(front)}; give the result of mvexact.frontier.")
+    ax = axes(ax)
+    points = floats([[each.volatility, each.mean_reward] for each in front.segments])
+    size = 6 if len(points) <= 30 else 2
+    ax.plot(*points.T, ":o", color=BLUE, markersize=size, label="optimal for some λ", zorder=3)
+    styles = zip(cycle(COLOURS[1:]), cycle(MARKERS[1:]))
+    for (name, learner), (colour, marker) in zip((learners or {}).items(), styles, strict=False):
+        result = getattr(learner, "evaluation", learner)
+        ends = floats(result.volatility), floats(result.mean_reward)
+        alpha = 1 if ends[0].size < 5 else 0.5
+        ax.scatter(*ends, 18, colour, marker=marker, alpha=alpha, lw=0, label=literal(name))
+    ax.margins(0.06)
+    _label_breakpoints(ax, (points[1:] + points[:-1]) / 2, floats(front.breakpoints))
+    ax.set(xlabel=quantity_label("volatility"), ylabel=quantity_label("mean_reward"))
+    legend(ax)
+    return ax
+
+
+def _label_breakpoints(ax: "Axes", middles: Floats, breakpoints: Floats) -> None:
+    """Above and left of the frontier no policy can lie, so the labels go there."""
+    if not len(breakpoints):
+        return
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    room = middles[:, 0].min() - 0.25 * (right - left)
+    ax.set_xlim(min(left, room), right)
+    ax.set_xticks([tick for tick in ax.get_xticks() if max(min(left, room), 0) <= tick <= right])
+    last = np.inf
+    for (across, height), risk_aversion in zip(middles, breakpoints, strict=True):
+        if last - height >= _LABEL_GAP * (top - bottom) or len(breakpoints) == 1:
+            last = height
+            ax.plot(across, height, "x", color="black", markersize=4, zorder=4)
+            ax.annotate(
+                f"λ = {risk_aversion:.3g}",
+                (across, height),
+                (-5, 3),
+                textcoords="offset points",
+                ha="right",
+                fontsize="small",
+            )

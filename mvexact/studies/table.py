@@ -1,0 +1,101 @@
+"""A tidy table of results."""
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, show
+from mvexact.errors import InvalidArgument
+from mvexact.io.atomic import PathLike, write_text
+from mvexact.io.sheet import csv_text
+from mvexact.io.spelling import label_cell
+
+_ROWS_SHOWN = 10
+
+
+class Table(dict[str, Array]):
+    """Columns of one length, by name. `pandas.DataFrame(table)` converts it.
+
+    >>> table = Table.stack([{"steps": [10, 10], "error": [0.5, 0.25]}, {"steps": [99]}])
+    >>> table
+    steps  error
+       10    0.5
+       10   0.25
+       99    nan
+    >>> table.where(steps=10)["error"]
+    array([0.5 , 0.25])
+    """
+
+    @staticmethod
+    def stack(parts: Iterable[Mapping[str, Sequence[Any]]]) -> "Table":
+        """Blocks of rows, one under another. Where a block lacks a column, that holds NaN."""
+        blocks = list(parts)
+        columns: dict[str, list[Any]] = {name: [] for block in blocks for name in block}
+        for block in blocks:
+            gap = [np.nan] * len(next(iter(block.values())))
+            for name, cells in columns.items():
+                cells.extend(block.get(name, gap))
+        return Table({name: _column(cells) for name, cells in columns.items()})
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.values()), ()))
+
+    def where(self, **wanted: Any) -> "Table":
+        """The rows that have these values."""
+        kept = np.ones(self.n_rows, dtype=bool)
+        for name, value in wanted.items():
+            kept &= self[name] == value
+        return Table({name: column[kept] for name, column in self.items()})
+
+    def pivot(self, name: str, across: str) -> tuple[Array, Array]:
+        """The n values of `across`, as they first come, and (runs, n) of `name` at each."""
+        groups: dict[Any, list[Any]] = {}
+        for key, cell in zip(self[across].tolist(), self[name].tolist(), strict=True):
+            groups.setdefault(key, []).append(cell)
+        if len(sizes := set(map(len, groups.values()))) != 1:
+            raise InvalidArgument(
+                f"the values of {across} have {show(sorted(sizes))} rows each; they need equally "
+                "many. Select the rows with where() first."
+            )
+        return np.array(list(groups)), np.array(list(groups.values())).T
+
+    def save(self, path: PathLike) -> None:
+        """Write a CSV file, with every digit of the floats, and nothing in place of NaN."""
+        columns = (map(_csv_cell, column.tolist()) for column in self.values())
+        write_text(path, csv_text(list(map(label_cell, self)), zip(*columns, strict=True)))
+
+    def __missing__(self, name: str) -> Array:
+        raise KeyError(f"there is no column {name!r}; the columns are {', '.join(self)}")
+
+    def __eq__(self, other: object) -> bool:
+        def cells(table: Table) -> list[Any]:
+            return [(name, list(map(_csv_cell, table[name].tolist()))) for name in table]
+
+        return isinstance(other, Table) and cells(self) == cells(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        columns = []
+        for name, column in self.items():
+            top = column[:_ROWS_SHOWN].tolist()
+            cells = [name, *(f"{x:.6g}" if isinstance(x, float) else str(x) for x in top)]
+            columns.append([cell.rjust(max(map(len, cells))) for cell in cells])
+        footer = f"\n... {self.n_rows:,} rows in all" * (self.n_rows > _ROWS_SHOWN)
+        return "\n".join(map("  ".join, zip(*columns, strict=True))) + footer
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def _column(cells: list[Any]) -> Array:
+    is_numeric = all(isinstance(cell, int | float) for cell in cells)
+    return np.array(cells, dtype=None if is_numeric else object)
+
+
+def _csv_cell(cell: Any) -> Any:
+    return label_cell(cell) if isinstance(cell, str) else "" if cell != cell else cell
