@@ -182,7 +182,7 @@ app.registered_commands[-1].context_settings = {"ignore_unknown_options": True} 
 
 @_command
 def claims(json: o.Json = False) -> None:
-    """List the theory's claims, each with its verdict and how it was checked."""
+    """List the theory's claims, with verdicts and evidence."""
     from mvexact.cli.claims import report_claims
 
     report_claims(as_json=json)
@@ -190,19 +190,16 @@ def claims(json: o.Json = False) -> None:
 
 @_command
 def vectors(
-    file: Annotated[Path | None, Argument(help="Where to write. Default: print.")] = None,
+    file: Annotated[Path, Argument(help="Where to write.")] = Path("vectors.json"),
     count: Annotated[int, Option(help="How many cases.")] = 100,
     seed: o.Seed = 0,
     exact: o.Exact = False,
 ) -> None:
-    """Write models, policies and answers as JSON, for tests in other languages."""
-    from mvexact.testing.vectors import vectors_text, write_vectors
+    """Write test cases as JSON, for other languages."""
+    from mvexact.testing.vectors import write_vectors
 
-    if file is None:
-        echo(vectors_text(count=count, seed=seed, exact=exact))
-    else:
-        write_vectors(file, count=count, seed=seed, exact=exact)
-        echo(f"Wrote {count} cases to {file}")
+    write_vectors(file, count=count, seed=seed, exact=exact)
+    echo(f"Wrote {count} cases to {file}")
 
 
 @_command
@@ -223,7 +220,7 @@ def study(
     workers: Annotated[int, Option(help="How many processes.")] = 1,
     seed: o.Seed = 0,
 ) -> None:
-    """Run a built-in experiment, or resume it, and write its figures and tables."""
+    """Run or resume an experiment; write figures and tables."""
     from mvexact.cli import inputs
 
     if model == "chain-walk" and inputs.names_a_model(name):

@@ -1,7 +1,5 @@
 """The report of `frontier`."""
 
-from dataclasses import asdict
-
 import numpy as np
 from typer import echo
 
@@ -13,12 +11,14 @@ from mvexact.model.mdp import MDP
 from mvexact.solvers.control.frontiers import Frontier
 
 _CHANGES_SHOWN = 3
+_FIELDS = "lowest_risk_aversion", "highest_risk_aversion", "mean_reward", "volatility", "policy"
 
 
 def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
     segments = front.segments
     if as_json:
-        fields = {"breakpoints": front.breakpoints, "segments": list(map(asdict, segments))}
+        listed = [{name: getattr(segment, name) for name in _FIELDS} for segment in segments]
+        fields = {"breakpoints": front.breakpoints, "segments": listed}
         print_json(settings_fields(problem.mdp) | fields)
         return
     print_settings(problem, with_policy=False)
@@ -32,9 +32,7 @@ def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
         changes = _changes(problem.mdp, segments[index - 1].policy, segment.policy) if index else ""
         rows.append([*(number(figure, 10) for figure in figures), changes])
     print_table(rows, ["optimal from λ", "J", "ν²", "changes (state: action)"], right=range(3))
-    echo(
-        f"Optimal policies: {len(segments):,}. --json prints them; `optimize` gives the one for a λ."
-    )
+    echo(f"Optimal policies: {len(segments):,}. --json prints them; `optimize` evaluates one.")
 
 
 def _changes(mdp: MDP, before: Array, after: Array) -> str:

@@ -65,7 +65,7 @@ def _read_model(
     given: dict[str, Any] = {"exact": True} if exact else {}
     if discount is not None:
         number = given["discount"] = _read_number(discount, "--discount")
-        # A short decimal is a float, as it would be in Python; a fraction could make the model exact.
+        # As in Python, a short decimal is a float.
         if (
             isinstance(number, Fraction)
             and not exact

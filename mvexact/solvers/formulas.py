@@ -140,12 +140,16 @@ class Formulas:
 
     # Volatility
 
-    @lazy
+    @property
     def square_deviation(self) -> Working:
         """E[(R − J)² | s, a]."""
+        if self.careful:
+            return self._centred_square_deviation
+        return self.process.mean_square_deviation(self.mean_reward)
+
+    @lazy
+    def _centred_square_deviation(self) -> Working:
         process, J = self.process, self.mean_reward
-        if not self.careful:
-            return process.mean_square_deviation(J)
         # R − c is exact for a reward c that occurs, and J − c is then found to its own last digit.
         centre = self.numbers.lift(process.nearest_rewards(self.numbers.export(J)))
         rest = self.normalised_mean(

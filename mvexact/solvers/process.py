@@ -136,7 +136,7 @@ class Process:
         """E[(R − centre)² | s, a], as a sum of squares; meaningless for an unavailable action."""
         return self._mean_square(self.mean_reward - self.numbers.with_axes(centre, 2))
 
-    @lazy
+    @property
     def mean_square_reward(self) -> Working:
         """E[R² | s, a]."""
         return self._mean_square(self.mean_reward)

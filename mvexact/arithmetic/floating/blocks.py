@@ -26,7 +26,10 @@ MAX_DIRECT_FLOPS = 4e12
 
 @dataclass(frozen=True)
 class Block:
-    """diag(leak + row sums of flows) − flows. Nothing is negative, and `flows` has no diagonal."""
+    """diag(leak + row sums of flows) − flows. Nothing is negative.
+
+    Only `Iterative` takes flows from a state to itself, which elimination would have to subtract.
+    """
 
     flows: csr_array
     leak: Floats
@@ -54,6 +57,10 @@ class Block:
         places = np.argsort(reverse_cuthill_mckee(flows))
         spans = np.abs(places[flows.indices] - places.repeat(np.diff(flows.indptr)))
         return 3 * float(spans.max(initial=0) + self.hubs.sum()) ** 3
+
+    def without_loops(self) -> "Block":
+        loops = self.flows.diagonal()
+        return Block(self.flows - diags_array(loops), self.leak) if loops.any() else self
 
     def tight_groups(self) -> Array:
         """A group number for each state, joining those linked by a step that is not rare."""
@@ -112,8 +119,8 @@ class Reduced(Solver):
             onward = diags_array(1 / pivots) @ block.flows[gone][:, kept]
             inward = kept_rows[:, gone]
             flows = kept_rows[:, kept] + inward @ onward
-            flows -= diags_array(flows.diagonal())
-            block = Block(flows, block.leak[kept] + inward @ (block.leak[gone] / pivots))
+            leak = block.leak[kept] + inward @ (block.leak[gone] / pivots)
+            block = Block(flows, leak).without_loops()
             self._levels.append((gone, kept, pivots, inward, onward))
             cheap = block.cheap_states()
         self._core = Iterative(block) if len(block.leak) > 1 else Direct(block)
@@ -197,6 +204,8 @@ class Iterative(Solver):
     def _try_harder(self) -> bool:
         block = self._block
         if self._budget is None:
+            block = self._block = block.without_loops()
+            self._modes = _SlowModes(block)
             cheap = block.cheap_states()
             if _is_worth_eliminating(cheap):
                 self._successor = Reduced(block, cheap)

@@ -23,16 +23,24 @@ class SparseInverse:
     def __init__(self, matrix: csr_array, discount: float, slack: float, stopped: Mask) -> None:
         self._rows = matrix.indptr, matrix.indices, matrix.data, np.where(stopped, 0, discount)
         count, components = connected_components(_running(matrix, stopped), connection="strong")
+        self._stages: list[tuple[Array, Solver]] = []
+        self._scale = 1.0
+        if count == 1 and len(stopped) > ALWAYS_DIRECT and discount > 0.5:
+            # Divided by γ, the system is the matrix itself, which spares a copy of it.
+            whole = Block(matrix, np.full(len(stopped), slack / discount))
+            self._stages, self._scale = [(np.arange(len(stopped)), Iterative(whole))], 1 / discount
+        else:
+            self._split(components, np.where(stopped, 1, slack))
+
+    def _split(self, components: Array, slacks: Floats) -> None:
         # SciPy numbers components so that every step leads to an equal or lower number.
         order = np.argsort(components, kind="stable")
-        sizes = np.bincount(components, minlength=count)
+        sizes = np.bincount(components)
         ends = np.cumsum(sizes)
         large = sizes > SMALL_COMPONENT
         cuts = np.unique([0, len(order), *ends[large], *(ends - sizes)[large]])
         places = np.empty(len(order), dtype=np.int32)
         places[order] = np.arange(len(order))
-        slacks = np.where(stopped, 1, slack)
-        self._stages: list[tuple[Array, Solver]] = []
         for start, stop in pairwise(cuts.tolist()):
             members = order[start:stop]
             *rows, leak = _extract(*self._rows, members, places, start)
@@ -44,7 +52,7 @@ class SparseInverse:
                 self._stages.append((members, Iterative(block)))
 
     def solve(self, known: Floats, left: bool) -> Floats:
-        solution, known = np.zeros(len(known)), known.copy()
+        solution, known = np.zeros(len(known)), known * self._scale
         stages = self._stages[::-1] if left else self._stages
         with np.errstate(all="ignore"):
             for index, (members, solver) in enumerate(stages):
