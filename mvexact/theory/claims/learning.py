@@ -1,5 +1,5 @@
-"""The claims about learning."""
+"""The claims about learning: chapter 5 and the appendices of Eldowa (2021), and linear SARSA."""
 
-from mvexact.theory.claims.record import Claim
+from mvexact.theory.claims import actor, critic, sarsa
 
-ROWS: tuple[Claim, ...] = ()
+ROWS = (*critic.ROWS, *actor.ROWS, *sarsa.ROWS)

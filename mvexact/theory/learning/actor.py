@@ -21,7 +21,7 @@ from mvexact.theory.learning.constants import (
     diameter,
     transformed_limit,
 )
-from mvexact.theory.learning.mean_reward import computed, estimate_noise
+from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.learning.smoothness import smoothness_of
 from mvexact.theory.prediction.reals import Real, above, precisely, real, reals
 from mvexact.theory.prediction.setting import Setting
@@ -183,8 +183,8 @@ def exact_estimate_noise(setting: Setting, episodes: Any, horizon: Any) -> Real:
     moments = mean_reward_moments(
         setting.mdp, setting.result.policy, episodes=episodes, horizon=horizon
     )
-    error = computed(setting, "E(Ĵ − J)²", moments.mean_square_error, 2)
-    square_error = computed(setting, "E(Ĵ² − J²)²", moments.square_error, 4)
+    error = setting.note_moment("E(Ĵ − J)²", moments.mean_square_error, 2)
+    square_error = setting.note_moment("E(Ĵ² − J²)²", moments.square_error, 4)
     return 2 * setting.risk_aversion**2 * (4 * setting.reward_limit**2 * error + square_error)
 
 

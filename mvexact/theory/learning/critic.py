@@ -57,8 +57,8 @@ def critic_bound(
 
         4‖ω_0 − ω*‖² q + (2/λ_A + 2β) 384 (C_A²C_ω² + C_b²) K/(λ_A M) + 2(1 + 2q) Cφ² ξ_J/σ̄²,
 
-    with q = (1 − λ_A β/8)^updates. The sharper form has the sharper ξ_J; if Ĵ plays no part, it also
-    drops the factors 4 and 2 that the proof spends on splitting Ĵ off.
+    with q = (1 − λ_A β/8)^updates. The sharper form has the sharper ξ_J; if Ĵ plays no part, it
+    also drops the factors 4 and 2 that the proof spends on splitting Ĵ off.
     """
     critic = Critic(Setting(mdp, policy, risk_aversion), features)
     step = real(read_positive(step_size, "step_size"))

@@ -7,8 +7,7 @@ from typing import Any
 
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
-from mvexact.theory.prediction.reals import Real, above, precisely, real
+from mvexact.theory.prediction.reals import Real, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
@@ -50,7 +49,7 @@ def square_mse_moment_bound(mdp: MDP, policy: Any = None, *, episodes: int, hori
     setting = Setting(mdp, policy)
     R, u, L = setting.reward_limit, setting.tail(horizon), read_count(episodes, "episodes")
     moments = mean_reward_moments(mdp, policy, episodes=L, horizon=horizon).episode_moments
-    z2, z3, z4 = (computed(setting, f"ζ{order}", moments[order], order) for order in (2, 3, 4))
+    z2, z3, z4 = (setting.note_moment(f"ζ{order}", moments[order], order) for order in (2, 3, 4))
     terms = {
         "truncation": 4 * R**4 * u * u,
         "in 1/L": 4 * R * R * z2 / L,
@@ -58,12 +57,6 @@ def square_mse_moment_bound(mdp: MDP, policy: Any = None, *, episodes: int, hori
         "in 1/L³": (z4 - 3 * z2 * z2) / L**3,
     }
     return setting.bound("E(Ĵ² − J²)²", "Proposition 5.2", terms)
-
-
-def computed(setting: Setting, symbol: str, moment: Any, degree: int) -> Real:
-    """One of `mean_reward_moments`, of that degree in the rewards, with its error."""
-    floor = DEFAULT_TOLERANCE * above(setting.largest_reward**degree)
-    return setting.note(symbol, real(moment, DEFAULT_TOLERANCE * max(abs(moment), floor)))
 
 
 def estimate_noise(setting: Setting, episodes: Any, horizon: Any, sharper: bool) -> Real:

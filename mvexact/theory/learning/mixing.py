@@ -37,7 +37,8 @@ def mixing_of_policy(mdp: MDP, policy: Floats, stationary: Floats) -> Mixing:
     from scipy.spatial.distance import pdist
 
     chain = np.einsum("sa,sat->st", policy / policy.sum(1, keepdims=True), _dense(mdp))
-    candidates, earlier = [], []
+    candidates: list[Mixing] = []
+    earlier: list[tuple[int, float]] = []
     for time, matrix in _powers(chain):
         allowance = (time + 1) * (len(chain) + mdp.n_actions) * _ROUNDING
         spread = float(pdist(matrix, "cityblock").max(initial=0)) / 2 + allowance

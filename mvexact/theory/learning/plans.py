@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cache
+from math import isqrt
 from typing import Any, Generic, TypeVar
 
 from mvexact.errors import HypothesisFails
@@ -88,7 +89,7 @@ def plan_critic(
     """Corollary 5.1.1: sizes for E‖ω − ω*‖² ≤ `accuracy`, at the largest step size that it allows.
 
     `needed` meets the accuracy by `td_moments` at that step size, and misses it if any one count
-    is lowered by 1.
+    is lowered by 1%, or by 1 if that is more.
     """
     critic = Critic(Setting(mdp, policy, risk_aversion), features)
     accuracy = read_positive(accuracy, "accuracy")
@@ -209,7 +210,9 @@ def _needed_by_critic(
     while sizes != before:
         before = sizes
         for name in shares:
-            sizes = shrunk(sizes, name, accuracy)
+            lower = replace(sizes, **{name: _lowered(getattr(sizes, name))})
+            if getattr(lower, name) and error(lower) <= accuracy:
+                sizes = shrunk(lower, name, accuracy)
     return sizes
 
 
@@ -245,16 +248,15 @@ def _needed_batch_size(critic: Critic, policy: SoftmaxPolicy, allowed: float, am
 
 
 def _least(fits: Callable[[int], bool], ample: int) -> int:
-    """A count that fits while the one below does not, found by doubling and then halving.
-
-    `ample` is taken to fit.
-    """
-    if ample < 2**64 and (ample == 1 or not fits(ample - 1)):
-        return ample
+    """About the least count that fits, as `ample` is taken to. Small counts are cheap to try."""
     low, high = 0, 1
     while high < ample and not fits(high):
-        low, high = high, min(2 * high, ample)
-    while high - low > 1:
-        middle = (low + high) // 2
+        low, high = high, min(max(2 * high, high * isqrt(high)), ample)
+    while _lowered(high) > low:
+        middle = max(isqrt(low * high), low + 1)
         low, high = (low, middle) if fits(middle) else (middle, high)
     return high
+
+
+def _lowered(count: int) -> int:
+    return count - max(count // 100, 1)

@@ -67,7 +67,7 @@ def sarsa_decaying_step_bound(
     w, G, rate = 1 / (2 * first), sarsa.update_norm, sarsa.rate
     if w > sarsa.require_contraction():
         raise HypothesisFails(
-            f"the hypothesis w ≤ w_s fails: step_size is {show(step_size)}, and it must be at least "
+            f"the hypothesis w ≤ w_s fails: step_size is {show(step_size)}, and must be at least "
             f"1/(2w_s) = {float(1 / (2 * sarsa.contraction)):.6g}."
         )
     lag = sarsa.lag(first / (T + 1))

@@ -25,13 +25,12 @@ from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import evaluate_softmax, read_coefficients
+from mvexact.theory.sampling.arguments import evaluate_softmax, finest_formulas, read_coefficients
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
     Moments,
-    finest_formulas,
     moments_of,
 )
 

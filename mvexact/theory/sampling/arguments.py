@@ -8,6 +8,7 @@ from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_risk_aversion
 from mvexact.solvers.evaluation import Evaluation, evaluate
+from mvexact.solvers.formulas import Formulas
 
 
 def evaluate_one(mdp: MDP, policy: Any, risk_aversion: Any = 0) -> Evaluation:
@@ -24,6 +25,12 @@ def evaluate_softmax(mdp: MDP, policy: Any, risk_aversion: Any) -> Evaluation:
     if not isinstance(policy, SoftmaxPolicy):
         raise InvalidPolicy(f"policy is {show(policy)}; this needs a SoftmaxPolicy.")
     return evaluate_one(mdp, policy, risk_aversion)
+
+
+def finest_formulas(evaluation: Evaluation) -> Formulas:
+    """For work too long to try twice: floats get every digit at once."""
+    certify = evaluation.certify
+    return certify.careful if evaluation.system is System.FLOAT else certify.quick
 
 
 def read_coefficients(values: Any, name: str, count: int, system: System) -> Array:

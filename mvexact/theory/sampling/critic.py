@@ -22,14 +22,13 @@ from mvexact.solvers.approximation.spaces import States
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import evaluate_one, read_coefficients
+from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_coefficients
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
     Moments,
-    finest_formulas,
     moments_of,
 )
 
@@ -50,7 +49,7 @@ def td_moments(
 ) -> Moments:
     """The moments of mini-batch TD's coefficients (Eldowa 2021, Algorithm 5.2), with the target ω*.
 
-    Each update adds `step_size` times the mean of δφ over `batch_size` steps. Without features it is
+    Each update adds `step_size` times the mean of δφ over `batch_size` steps; no features means
     tabular. Ĵ comes from separate `episodes` of `horizon` steps; without those, J is known. Floats
     are within `tolerance` of the size of the error's second moments, or `Inaccurate` is raised.
 
@@ -152,7 +151,14 @@ def lstd_covariance(
         noise = (pushes * path.errors(target)[:, None]).T
         ahead = _future_sums(formulas, moves, noise)
         noise = noise + ahead[:, moves.next_state] - ahead[:, moves.state]
-        return product(numbers, noise * flows, noise.T)
+        # The draw of a restart adds noise too. At discount 1 it may fall where a run has already
+        # ended, which uses up a step.
+        initial, ended = formulas.process.initial, numbers.lift(path.ended)
+        idle = initial @ ended
+        restarts = (flows @ ended[moves.next_state]) / (1 - idle)
+        covariance = product(numbers, noise * flows, noise.T)
+        covariance = covariance + restarts * product(numbers, ahead * initial, ahead.T)
+        return covariance * (1 + restarts * idle)
 
     def size(reward: float, horizon: float) -> float:
         value = transformed_size(reward, horizon, evaluation.risk_aversion)

@@ -1,6 +1,6 @@
 """The second moments of a vector that a Markov chain updates linearly.
 
-On each step τ of the chain, z ← z + push_τ (pull_τ · z). The matrices X_s = E[zzᵀ; the chain is in s]
+On each step τ, z ← z + push_τ (pull_τ · z). The matrices X_s = E[zzᵀ; the chain is in state s]
 then follow a linear recursion (a Markov jump linear system; Hu and Syed 2019). The first entry of z
 is the constant 1, so X holds the mean too. Symmetric matrices are packed as their lower triangles.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import widened
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import LimitExceeded
 
@@ -38,7 +39,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Jumps:
-    """Each step of a chain, and its update. A `next_state` past the last is drawn from `restart`."""
+    """A chain's steps and their updates. A `next_state` past the last is drawn from `restart`."""
 
     numbers: Any
     state: Array
@@ -51,8 +52,8 @@ class Jumps:
     first_moments: Working
     """E[zzᵀ] at the start, for the kept part of z, which is independent of the first state."""
 
-    def moments(self, schedule: Schedule) -> tuple[Array, Floats | None]:
-        """The stored E[zzᵀ] of the kept part at the end, and for floats each entry's error."""
+    def moments(self, schedule: Schedule) -> Working:
+        """E[zzᵀ] of the kept part at the end. A large float problem's radius is an estimate."""
         steps = schedule.batch_size * schedule.batches
         if self.numbers.system is not System.FLOAT:
             if steps > MAX_EXACT_STEPS:
@@ -60,14 +61,13 @@ class Jumps:
                     f"exact moments gain digits with every step, and {steps:,} steps are past the "
                     f"limit of {MAX_EXACT_STEPS:,}. Use mdp.floating()."
                 )
-            return self.numbers.export(self._total(self._by_stepping(schedule))), None
+            return self._total(self._by_stepping(schedule))
         if self._unknowns <= GUARANTEED_UNKNOWNS:
             # Stepping would add up the radii of terms that cancel, and widen them exponentially.
-            total = self._total(self._by_squaring(schedule))
-            return total.high, total.radius
+            return self._total(self._by_squaring(schedule))
         return self._monitored(schedule)
 
-    def _monitored(self, schedule: Schedule) -> tuple[Floats, Floats]:
+    def _monitored(self, schedule: Schedule) -> Working:
         """Plain floats, run again on inputs moved by their own error to see which digits stay."""
         route = self._cheaper_route(schedule)
         generator = np.random.default_rng(0)
@@ -83,7 +83,7 @@ class Jumps:
             with np.errstate(all="ignore"):
                 totals.append(jumps._total(route(jumps, schedule)))
         with np.errstate(all="ignore"):
-            return totals[0], _MONITOR_MARGIN * np.ptp(totals, axis=0)
+            return widened(self.numbers.lift(totals[0]), _MONITOR_MARGIN * np.ptp(totals, axis=0))
 
     def _cheaper_route(self, schedule: Schedule) -> Any:
         """Costs are in operations of a matrix product; a pass over an entry is worth about 150."""

@@ -16,9 +16,10 @@ from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
 from mvexact.solvers.formulas import Formulas
+from mvexact.solvers.process import Process
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.arguments import evaluate_one
+from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas
 
 _LONGEST_TAIL_FOLLOWED = 2000
 
@@ -74,12 +75,15 @@ def mean_reward_moments(
 
     def certified(name: str, degree: int, *order: int) -> Scalar:
         def formula(formulas: Formulas) -> Working:
-            found = getattr(law(formulas), name)
+            is_rescue = formulas.numbers.system is not evaluation.system
+            found = getattr(law(formulas if is_rescue else finest_formulas(evaluation)), name)
             return found[degree] if order else found
 
-        return evaluation.certify(
-            f"Ĵ's {name}", formula, lambda reward, _: prod([reward] * degree), entrywise=False
-        ).result
+        def size(reward: float, _: float) -> float:
+            is_central = name in ("episode_moments", "central_moments")
+            return prod([_reward_range(mdp) if is_central else reward] * degree)
+
+        return evaluation.certify(f"Ĵ's {name}", formula, size, entrywise=False).result
 
     def orders(name: str, *known: int) -> Array:
         computed = [certified(name, order, order) for order in range(len(known), 5)]
@@ -124,6 +128,11 @@ class EstimateLaw:
         self.square_bias = bias * (mean + J) + second
         self.square_variance = 4 * mean * (mean * second + third) + (fourth - second**2)
         self.square_error = self.square_variance + self.square_bias**2
+
+
+def _reward_range(mdp: MDP) -> float:
+    rewards = Process.of(mdp).table.reward
+    return float(rewards.max()) - float(rewards.min())
 
 
 def _tail(formulas: Formulas, horizon: int) -> Working:

@@ -1,0 +1,221 @@
+"""The exact errors: reference values, floats against fractions, and what they refuse."""
+
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import sympy
+
+import mvexact as mv
+from mvexact import theory
+from mvexact.errors import (
+    Diverged,
+    Inaccurate,
+    InvalidArgument,
+    InvalidPolicy,
+    LimitExceeded,
+    NotUnique,
+    Undefined,
+)
+from mvexact.theory.sampling import jumps
+from verify.instances import (
+    REFERENCE,
+    REFERENCE_FEATURES,
+    REFERENCE_RISK_AVERSION,
+    SIGMOID,
+    SMOOTH_SARSA,
+)
+
+CRITIC = None, REFERENCE_FEATURES, REFERENCE_RISK_AVERSION
+FLOATS = REFERENCE.floating()
+EPISODIC = mv.MDP.from_outcomes(
+    [
+        [
+            [("1/2", 1, 1, False), ("1/2", 1, -2, False)],
+            [("1/4", 0, 3, True), ("3/4", 2, 0, False)],
+        ],
+        [[], [("1/2", 0, 1, False), ("1/2", 2, 2, True)]],
+        [[(1, 0, -1, False)], [("1/8", 2, 4, False), ("7/8", 1, 0, False)]],
+    ],
+    "3/4",
+    initial=["1/4", "3/4", 0],
+)
+TWO_FEATURES = [[1, 0], [1, 1], [0.5, -1]]
+TILTED = mv.SoftmaxPolicy.per_action(TWO_FEATURES, [[0.5, 0], [0, -0.25]])
+both_systems = pytest.mark.parametrize("mdp", [REFERENCE, FLOATS], ids=["exact", "float"])
+
+
+@both_systems
+@pytest.mark.parametrize(
+    ("batch_size", "updates", "horizon", "bias", "error"),
+    [(2, 2, 2, -0.183188610905, 0.050581640347), (3, 20, 4, -0.0242628, 0.027451591046)],
+)
+def test_reference_errors_of_the_critic(mdp, batch_size, updates, horizon, bias, error):
+    sizes = {"batch_size": batch_size, "updates": updates, "episodes": 2, "horizon": horizon}
+    found = theory.td_moments(mdp, *CRITIC, step_size=0.5, **sizes)
+    assert float(found.target[0]) == pytest.approx(13 / 43, rel=1e-15)
+    assert float(found.bias[0]) == pytest.approx(bias, abs=5e-8 if updates == 20 else 5e-13)
+    assert float(found.mean_square_error) == pytest.approx(error, abs=5e-13)
+
+
+def test_reference_covariance_of_lstd():
+    assert theory.lstd_covariance(REFERENCE, *CRITIC).tolist() == [[Fraction(2891190, 3418801)]]
+
+
+def test_reference_values_of_the_chain_walk():
+    walk, features = mv.examples.chain_walk(), mv.examples.chain_walk_features
+    sizes = {"batch_size": 10, "updates": 50, "episodes": 70, "horizon": 70}
+    found = theory.td_moments(walk, None, features(), 0.05, step_size=0.1, **sizes)
+    assert round(found.mean_square_error) == 4836
+    gram = (features(6).T * mv.evaluate(walk).stationary_distribution) @ features(6)
+    assert round(np.trace(gram @ theory.lstd_covariance(walk, None, features(6), 0.05))) == 1246
+
+
+def test_reference_values_of_sarsa():
+    [zero] = theory.sarsa_fixed_points(**SMOOTH_SARSA, starts=3)
+    assert zero.stable
+    assert zero.coefficients == pytest.approx([0.7510417, 1.2510417], abs=5e-8)
+    mdp, features = SMOOTH_SARSA["mdp"], SMOOTH_SARSA["features"]
+    found = theory.sarsa_system(mdp, features, zero.coefficients, temperature=100)
+    expected = [-0.3743742, 0.1249992, 0.1249992, -0.3756242]
+    assert found.matrix.ravel() == pytest.approx(expected, abs=5e-8)
+    assert found.vector == pytest.approx([0.1247914, 0.3760419], abs=5e-8)
+
+
+def assert_close(found, exact, tolerance):
+    for name in ("mean", "bias", "covariance", "mean_square_error"):
+        truth = np.array(getattr(exact, name), dtype=float)
+        scale = float(exact.mean_square_error) if name == "covariance" else abs(truth).max()
+        assert getattr(found, name) == pytest.approx(truth, abs=tolerance * scale), name
+
+
+@pytest.fixture(params=["guaranteed", "stepping", "squaring"])
+def route(request, monkeypatch):
+    """Each way that floats can take through the recursion."""
+    monkeypatch.setattr(jumps, "GUARANTEED_UNKNOWNS", 200 if request.param == "guaranteed" else 0)
+    if request.param != "guaranteed":
+        chosen = getattr(jumps.Jumps, f"_by_{request.param}")
+        monkeypatch.setattr(jumps.Jumps, "_cheaper_route", lambda *_: chosen)
+
+
+@pytest.mark.parametrize(("batch_size", "updates"), [(1, 13), (3, 5), (6, 1), (2, 0)])
+def test_every_float_route_of_the_critic_matches_fractions(route, batch_size, updates):
+    options = {"step_size": 0.25, "batch_size": batch_size, "updates": updates}
+    options |= {"episodes": 3, "horizon": 4, "initial_coefficients": [1, -2]}
+    exact, found = (
+        theory.td_moments(mdp, None, TWO_FEATURES, 0.5, **options)
+        for mdp in (EPISODIC, EPISODIC.floating())
+    )
+    assert_close(found, exact, 1e-13)
+
+
+@pytest.mark.parametrize("variant", [False, True])
+def test_every_float_route_of_the_actor_matches_fractions(route, variant):
+    exact, found = (
+        theory.actor_moments(
+            mdp, TILTED, TWO_FEATURES, 0.5, batch_size=5, restart_in_td_error=variant
+        )
+        for mdp in (EPISODIC, EPISODIC.floating())
+    )
+    assert_close(found, exact, 1e-13)
+
+
+def test_monitored_floats_keep_their_promise_over_a_billion_steps(monkeypatch):
+    def run(**options):
+        sizes = {"batch_size": 10**4, "updates": 10**5, "episodes": 10**6, "horizon": 40}
+        return theory.td_moments(
+            FLOATS, None, [[1, 0], [1, 1]], 0.5, step_size=0.1, **sizes, **options
+        )
+
+    guaranteed = run(tolerance=1e-14)
+    monkeypatch.setattr(jumps, "GUARANTEED_UNKNOWNS", 0)
+    assert run().covariance == pytest.approx(guaranteed.covariance, rel=1e-9)
+    with pytest.raises(Inaccurate, match="Pass tolerance="):
+        run(tolerance=1e-14)
+
+
+def test_an_endless_batch_follows_the_direction():
+    problem = EPISODIC.floating(), TILTED, TWO_FEATURES, 0.5
+    batch = theory.actor_moments(*problem, batch_size=10**15)
+    assert batch.mean == pytest.approx(theory.actor_direction(*problem), abs=1e-13)
+    shorter = theory.actor_moments(*problem, batch_size=10**12)
+    assert 1000 * batch.covariance == pytest.approx(shorter.covariance, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda mdp: theory.lstd_covariance(mdp, None, TWO_FEATURES, 0.5),
+        lambda mdp: theory.lstd_covariance(mdp.replace(discount=1), [0, 1, 0]),
+        lambda mdp: theory.monte_carlo_gradient_mean(mdp, TILTED, 0.5, horizon=9),
+        lambda mdp: theory.monte_carlo_gradient_mean(mdp, TILTED, 2, horizon=4, shared_episodes=3),
+        lambda mdp: theory.mean_reward_moments(mdp, episodes=7, horizon=9).error_moments,
+    ],
+)
+def test_floats_match_fractions(compute):
+    assert compute(EPISODIC.floating()) == pytest.approx(compute(EPISODIC).astype(float), rel=1e-12)
+
+
+def test_the_moments_of_a_nearly_constant_return_keep_their_digits():
+    outcomes = [[[(0.25, 0, 1e6, False), (0.75, 0, 1e6 + 2**-10, False)]]]
+    mdp = mv.MDP.from_outcomes(outcomes, 0.5)
+    found, exact = (
+        theory.mean_reward_moments(each, episodes=3, horizon=200)
+        for each in (mdp, mdp.exact(literal=True))
+    )
+    assert found.bias == pytest.approx(float(exact.bias), rel=1e-12, abs=0)
+    assert found.central_moments == pytest.approx(
+        exact.central_moments.astype(float), rel=1e-12, abs=0
+    )
+
+
+def test_a_symbolic_discount_gives_closed_forms():
+    gamma = sympy.Symbol("gamma")
+    coin = mv.MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 2, False)]]], gamma)
+    moments = theory.mean_reward_moments(coin, episodes=3, horizon=2)
+    assert sympy.simplify(moments.variance - (1 - gamma) ** 2 * (1 + gamma**2) / 3) == 0
+    assert sympy.simplify(theory.lstd_covariance(coin)[0, 0] - 1 / (1 - gamma) ** 2) == 0
+    assert theory.td_moments(coin, step_size="1/2", updates=1).covariance == sympy.Rational(1, 4)
+
+
+def test_records_pickle():
+    moments = theory.td_moments(REFERENCE, *CRITIC, step_size=0.5, updates=2)
+    assert pickle.loads(pickle.dumps(moments)).mean_square_error == moments.mean_square_error
+    moments = theory.mean_reward_moments(REFERENCE, episodes=2, horizon=2)
+    assert repr(pickle.loads(pickle.dumps(moments))) == repr(moments)
+
+
+@pytest.mark.parametrize(
+    ("mdp", "options", "error", "message"),
+    [
+        (FLOATS, {"step_size": 50, "updates": 10**6}, Diverged, "Lower step_size"),
+        (FLOATS, {"step_size": 0}, InvalidArgument, "step_size is 0"),
+        (FLOATS, {"episodes": 3}, InvalidArgument, "both, or neither"),
+        (FLOATS, {"initial_coefficients": [1]}, InvalidArgument, "each of the 2 features"),
+        (FLOATS, {"features": [[1, 2], [2, 4]]}, NotUnique, "rank 1"),
+        (FLOATS, {"policy": np.full((3, 2, 2), 0.5)}, InvalidPolicy, "batch of 3"),
+        (FLOATS, {"risk_aversion": [0, 1]}, InvalidArgument, "risk_aversion"),
+        (REFERENCE, {"updates": 10**4}, LimitExceeded, "floating"),
+        (EPISODIC.replace(discount=1), {"risk_aversion": 1}, Undefined, "discount 1"),
+        (mv.examples.garnet(60), {"updates": 10**7}, LimitExceeded, "fewer features"),
+    ],
+)
+def test_the_critic_refuses(mdp, options, error, message):
+    with pytest.raises(error, match=message):
+        theory.td_moments(mdp, **({"step_size": 0.1, "updates": 3} | options))
+
+
+def test_the_others_refuse():
+    with pytest.raises(InvalidPolicy, match="SoftmaxPolicy"):
+        theory.actor_direction(FLOATS, None, REFERENCE_FEATURES)
+    with pytest.raises(InvalidArgument, match="first_distribution"):
+        theory.actor_moments(FLOATS, SIGMOID, [1, 2], batch_size=2, first_distribution=[1])
+    with pytest.raises(LimitExceeded, match="horizon"):
+        theory.monte_carlo_gradient_mean(FLOATS, SIGMOID, horizon=10**9)
+    with pytest.raises(Undefined, match="discount 1"):
+        theory.mean_reward_moments(EPISODIC.replace(discount=1), episodes=1, horizon=1)
+    with pytest.raises(InvalidArgument, match=r"\(S, A, K\)"):
+        theory.sarsa_system(FLOATS, [1, 2], [0], temperature=1)
+    with pytest.raises(NotUnique):
+        theory.sarsa_fixed_points(FLOATS, np.ones((2, 2, 2)), temperature=1, radius=1)
