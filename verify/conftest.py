@@ -7,6 +7,7 @@ import flint
 import pytest
 from hypothesis import is_hypothesis_test, settings
 
+from mvexact.theory.claims import CLAIMS
 from mvexact.theory.claims.record import MEASURED
 from verify import inequalities
 
@@ -75,6 +76,7 @@ def pytest_sessionfinish(session, exitstatus):
         from verify.table import write_table
 
         ratios = json.loads(MEASURED.read_text(encoding="utf-8")) | inequalities.closest
+        ratios = {name: parts for name, parts in ratios.items() if name in CLAIMS}
         text = json.dumps(ratios, indent=1, sort_keys=True, ensure_ascii=False)
         MEASURED.write_text(text + "\n", encoding="utf-8")
         write_table()

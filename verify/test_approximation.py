@@ -136,6 +136,7 @@ def test_the_td_fixed_point_is_near_the_projection(case):
 @pytest.mark.claim("td-error-with-traces-and-weights")
 @given(fitted, st.none() | weightings, shares)
 @example(WORST, (1, 1), 0)
+@example(Case(swap((23, -34)), features=fractions([[5], [4]])), (3, 1), 0)  # κ = γ would fail
 def test_the_bound_extends_to_traces_and_other_weights(case, weights, decay):
     """With no weights drawn, they are the discounted distribution, which must never be refused."""
     d = case.result.discounted_distribution

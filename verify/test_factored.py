@@ -8,7 +8,18 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mvexact import theory
-from verify.cases import HALF, Case, cases, constant, numbers, same, shares, vectors, weightings
+from verify.cases import (
+    HALF,
+    Case,
+    cases,
+    coin,
+    constant,
+    numbers,
+    same,
+    shares,
+    vectors,
+    weightings,
+)
 from verify.designs import MANY, chances, designs, estimate_law
 from verify.inequalities import assert_tightening_is_caught, at_most
 from verify.referee import law, quantile
@@ -70,6 +81,7 @@ def test_the_cross_term_is_bounded_however_large_the_value_estimate(case, share,
 @pytest.mark.claim("factored-error", "factored-error-sharper")
 @given(designs, chances, st.integers(0, 3), shares, shares, weightings)
 @example((Case(constant()), MANY, 20), HALF, 1, 1, 1, ONES)
+@example((Case(coin(1)), MANY, 6), HALF, 1, 0, 0, (0, 1))  # attains the truncation term
 def test_the_error_is_bounded_whatever_the_estimates_share(
     design, chance, aversion, value_error, second_moment_error, weights
 ):

@@ -49,5 +49,11 @@ def test_whatever_does_not_simply_hold_has_a_note():
     assert doubtful <= named(lambda claim: claim.note)
 
 
+def test_the_recorded_ratios_fit_each_claims_tightness():
+    for claim in CLAIMS.values():
+        if ratios := claim.tightest_ratios.values():
+            assert (max(ratios) > 0.9) == (claim.tightness is Tightness.ATTAINED), claim.name
+
+
 def test_the_table_in_the_docs_is_current():
     assert table.PAGE.read_text(encoding="utf-8") == table.current_page(), "python -m verify.table"

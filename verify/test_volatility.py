@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mvexact import MDP, evaluate, theory
+from mvexact import MDP, evaluate, from_gymnasium, theory
 from mvexact.testing import policies
 from verify.cases import HALF, Case, cases, coin, model, numbers, padded, same, swap
 from verify.inequalities import assert_tightening_is_caught, at_most
@@ -128,6 +128,15 @@ def test_averaging_rewards_before_squaring_them_is_wrong():
 
     assert summary((0, 1)) == "2/3 2/9 4/7 8/63"
     assert summary((HALF, HALF)) == "1/3 1/18 10/21 2/63"
+
+
+@pytest.mark.counterexample("factorisation")
+def test_averaging_first_loses_two_thirds_of_the_second_moment_on_frozen_lake():
+    pytest.importorskip("gymnasium")
+    r = evaluate(from_gymnasium("FrozenLake-v1", "9/10", exact=True))
+    assert f"{float(r.mean_reward):.5e}" == "4.47726e-04"
+    assert r.volatility + r.mean_reward**2 == r.mean_reward
+    assert (r.occupancy * r.mdp.expected_rewards**2).sum() == r.mean_reward / 3
 
 
 @pytest.mark.counterexample("volatility-bellman-equations")

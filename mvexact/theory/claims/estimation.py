@@ -146,7 +146,7 @@ ROWS = (
         Verdict.HOLDS,
         _INTERVALS,
         Tightness.ATTAINED,
-        note="It needs neither independence nor clipping. The terms in ξ are attained; the "
+        note="It needs neither independence nor clipping. The terms in ξ and u are attained; the "
         "root is loose, and the identity behind it is tested exactly.",
     ),
     Claim(
@@ -157,7 +157,7 @@ ROWS = (
         Verdict.HOLDS,
         _INTERVALS,
         Tightness.ATTAINED,
-        note="The terms in ξ are attained.",
+        note="The terms in ξ and u are attained.",
     ),
     Claim(
         "pathwise-lstd-error",
