@@ -35,18 +35,30 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call, release the GIL, and cache on disk."""
+def _cached(function: Function, **options: bool) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:
         # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, release the GIL, and cache on disk."""
+    return _cached(function)
+
+
+def loop(function: Function) -> Function:
+    """A kernel that must not make or return an array.
+
+    It skips Numba's atomic reference counts, which can cost ten times the work of a short loop.
+    """
+    return _cached(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
-    """A small piece of a kernel. Python cannot call it."""
-    compile_inline = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    """A small piece of a kernel, which must not make or return an array. Python cannot call it."""
+    compile_inline = numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
     return cast(Function, compile_inline(function))
 
 

@@ -95,6 +95,10 @@ class Numbers(ABC):
         """The sum of products along the last axis, with broadcasting."""
         return (left * right).sum(axis=-1)
 
+    def square_gap(self, left: Working, right: Working) -> Working:
+        """(left − right)²."""
+        return (left - right) ** 2
+
     def distribution(self, stored: Array) -> Working:
         """Stored probabilities, divided by their sums along the last axis."""
         weights = self.lift(stored)

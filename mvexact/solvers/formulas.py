@@ -72,7 +72,8 @@ class Formulas:
 
     def value_of(self, rewards: Working) -> Working:
         """The value of (..., S, A) mean rewards."""
-        return self.resolvent.solve(self.average(rewards), self.careful)
+        rewards = self.average(rewards)  # frees the larger array before the solve
+        return self.resolvent.solve(rewards, self.careful)
 
     def backup(self, rewards: Working, values: Working) -> Working:
         """rewards(s, a) + γ E[values(s') | s, a]."""

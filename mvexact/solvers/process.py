@@ -134,15 +134,17 @@ class Process:
 
     def mean_square_deviation(self, centre: Working) -> Working:
         """E[(R − centre)² | s, a], as a sum of squares; meaningless for an unavailable action."""
-        return self._mean_square(self.mean_reward - self.numbers.with_axes(centre, 2))
+        return self._plus_variance(
+            self.numbers.square_gap(self.mean_reward, self.numbers.with_axes(centre, 2))
+        )
 
     @property
     def mean_square_reward(self) -> Working:
         """E[R² | s, a]."""
-        return self._mean_square(self.mean_reward)
+        return self._plus_variance(self.mean_reward * self.mean_reward)
 
-    def _mean_square(self, mean: Working) -> Working:
-        return mean * mean + self._reward_variance if self.has_random_rewards else mean * mean
+    def _plus_variance(self, square: Working) -> Working:
+        return square + self._reward_variance if self.has_random_rewards else square
 
     @lazy
     def largest_reward(self) -> float:

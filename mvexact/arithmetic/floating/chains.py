@@ -101,7 +101,9 @@ class DenseResolvent(FloatResolvent):
     def refined(self, known: Wide, left: bool, careful: bool) -> Wide:
         solution = np.empty(known.balls.shape)
         target = CAREFUL_TARGET if careful else QUICK_TARGET
-        refine_dense(*self._system, known.balls, left, target, solution)
+        refine_dense(
+            *self._system, known.balls, left, target, np.empty((5, 3, self._states)), solution
+        )
         return Wide(solution, known.shape)
 
     def _longest_episode(self) -> float:

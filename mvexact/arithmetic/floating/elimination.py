@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, kernel
+from mvexact.arithmetic.compiled import inlined, kernel, loop
 from mvexact.arithmetic.floating.balls import U, add_in_any_order, fma
 from mvexact.arithmetic.systems import Floats, Mask
 
@@ -45,7 +45,7 @@ def factorize(matrices: Floats, discount: float, slack: float, stopped: Mask) ->
     return factors
 
 
-@kernel
+@loop
 def _assemble(
     matrices: Floats, discount: float, slack: float, stopped: Mask, factors: Floats
 ) -> None:
@@ -137,7 +137,7 @@ def _spread(matrix: Floats, i: int, start: int, count: int, x: Floats, y: Floats
         y[j] = fma(matrix[np.uint64(i), j], y_here, y[j])
 
 
-@kernel
+@loop
 def substitute(
     matrix: Floats, left: bool, residual: Floats, accuracy: float, x: Floats, y: Floats
 ) -> None:

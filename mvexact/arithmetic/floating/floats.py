@@ -33,6 +33,9 @@ class FloatNumbers(Numbers):
     def inner(self, left: Wide, right: Wide) -> Wide:
         return left.inner(right)
 
+    def square_gap(self, left: Wide, right: Wide) -> Wide:
+        return left.square_gap(right)
+
     def distribution(self, stored: Array) -> Wide:
         balls = np.empty((3, stored.size))
         wide_kernels.normalise(

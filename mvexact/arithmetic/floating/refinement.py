@@ -3,7 +3,7 @@ far, and one rule decides from those bounds what to keep and when to stop."""
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import kernel
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.floating import residuals
 from mvexact.arithmetic.floating.balls import UP, Ball, add, load, store
 from mvexact.arithmetic.floating.elimination import substitute
@@ -14,7 +14,7 @@ PATIENCE = 2
 """How many rounds in a row may pass without a bound halving."""
 
 
-@kernel
+@loop
 def absorb(
     total: Floats,
     best: Floats,
@@ -55,7 +55,7 @@ def absorb(
     return 0 if done or index + 1 == MAX_ROUNDS else PATIENCE if improving else patience - 1
 
 
-@kernel
+@loop
 def refine_dense(
     factors: Floats,
     highs: Floats,
@@ -65,18 +65,19 @@ def refine_dense(
     known: Floats,
     left: bool,
     target: float,
+    work: Floats,
     solution: Floats,
 ) -> None:
     """Solve for each vector of `known`; the vectors are shared evenly among the stacked matrices.
 
     `settings` holds the discount's ball, the slack's ball, and the three error constants.
+    `work` is (5, 3, S) scratch space.
     """
     discount: Ball = settings[0], settings[1], settings[2]
     slack: Ball = settings[3], settings[4], settings[5]
     entry_error, accuracy, underflow = settings[6], settings[7], settings[8]
     members, states, _ = factors.shape
     vectors = known.shape[1] // states
-    work = np.empty((5, 3, states))
     residual, total, best, advanced = work[0], work[1], work[2], work[3]
     steps, step, errors = work[4][:1], work[4, 0], work[4, 1]
     for vector in range(vectors):

@@ -6,7 +6,7 @@ None for both, and Numba compiles the other branch away.
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, kernel
+from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.floating.balls import (
     TINY,
     U2,
@@ -69,7 +69,7 @@ def _mean_change(
     return upper, lower, (8.0 * (count + 2) * (count + 2) * U2 + 2 * entry_error) * size
 
 
-@kernel
+@loop
 def subtract_right(
     starts: Array | None,
     columns: Array | None,
@@ -96,7 +96,7 @@ def subtract_right(
             store(residual, index, add(load(residual, index), gain))
 
 
-@kernel
+@loop
 def advance(
     starts: Array | None,
     columns: Array | None,
@@ -129,7 +129,7 @@ def advance(
         radius[j] = 2 * radius[j] + (states * TINY if upper[j] != 0 else 0.0)
 
 
-@kernel
+@loop
 def subtract_left(discount: Ball, step: Floats, advanced: Floats, residual: Floats) -> None:
     """residual −= step·(I − γP), given step·P."""
     for i in range(len(step)):

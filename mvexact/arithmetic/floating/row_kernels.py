@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, kernel
+from mvexact.arithmetic.compiled import inlined, kernel, loop
 from mvexact.arithmetic.floating.balls import (
     Ball,
     add,
@@ -70,7 +70,7 @@ def _add_mass(high: float, low: float, weight: Ball, probability: float) -> tupl
     return renormalise(high, carry + (low + rest))
 
 
-@kernel
+@loop
 def dense_chain(
     offsets: Array,
     successors: Array,

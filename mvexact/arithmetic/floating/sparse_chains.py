@@ -19,7 +19,7 @@ from mvexact.arithmetic.floating.refinement import PATIENCE, absorb
 from mvexact.arithmetic.floating.sparse import SparseInverse
 from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.lazy import lazy
-from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.arithmetic.systems import Array, Floats, Mask, frozen
 
 QUICK_TARGET = 2.0**-62
 STALLED = 2.0**-44
@@ -32,8 +32,10 @@ class SparseChain(FloatChain):
     ) -> None:
         self.states = len(starts) - 1
         self.matrix = starts, columns, high, low, entry_error
+        # Read-only, since SciPy may sort a matrix in place, and both parts share their columns.
         self.high, self.low = (
-            csr_array((part, columns, starts), shape=(self.states,) * 2) for part in (high, low)
+            csr_array((frozen(part[:]), frozen(columns[:]), starts), shape=(self.states,) * 2)
+            for part in (high, low)
         )
 
     def as_dense(self) -> DenseChain:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvexact.arithmetic.floating import wide_kernels
 from mvexact.arithmetic.floating.balls import Ball
-from mvexact.arithmetic.floating.wide_kernels import ADD, DIVIDE, MULTIPLY, SUBTRACT
+from mvexact.arithmetic.floating.wide_kernels import ADD, DIVIDE, MULTIPLY, SQUARE_GAP, SUBTRACT
 from mvexact.arithmetic.systems import Array, Floats
 
 Shape: TypeAlias = tuple[int, ...]
@@ -143,6 +143,7 @@ class Wide:
     __add__ = __radd__ = _operator(ADD)
     __mul__ = __rmul__ = _operator(MULTIPLY)
     __sub__, __rsub__ = _operator(SUBTRACT), _operator(SUBTRACT, reflected=True)
+    square_gap = _operator(SQUARE_GAP)
     __truediv__, __rtruediv__ = _operator(DIVIDE), _operator(DIVIDE, reflected=True)
 
     def __neg__(self) -> "Wide":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import kernel
+from mvexact.arithmetic.compiled import inlined, kernel, loop
 from mvexact.arithmetic.floating.balls import (
     UP,
     Ball,
@@ -16,28 +16,20 @@ from mvexact.arithmetic.floating.balls import (
 )
 from mvexact.arithmetic.systems import Array, Floats
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
+ADD, SUBTRACT, MULTIPLY, DIVIDE, SQUARE_GAP = range(5)
+_WINDOW = 512
 
 
-@kernel
-def _broadcast(balls: Floats, repeat: int, size: int) -> Floats:
-    """Repeat each entry, then tile the result up to `size`."""
+@inlined
+def _fill_window(balls: Floats, repeat: int, start: int, count: int, spare: Floats) -> None:
+    """Copy out a run of an operand whose entries are repeated, and then tiled."""
     length = balls.shape[1]
-    if length == size:
-        return balls
-    result = np.empty((3, size))
-    for part in range(3):
-        source, target = balls[part], result[part]
-        for tile in range(size // max(length * repeat, 1)):
-            start = np.uint64(tile * length * repeat)
-            if repeat == 1:
-                for i in range(length):
-                    target[start + np.uint64(i)] = source[i]
-            else:
-                for i in range(length):
-                    for j in range(repeat):
-                        target[start + np.uint64(i * repeat + j)] = source[i]
-    return result
+    source, repeated = start // repeat % length, start % repeat
+    for i in range(count):
+        store(spare, i, load(balls, np.uint64(source)))
+        repeated += 1
+        if repeated == repeat:
+            source, repeated = source + 1 if source + 1 < length else 0, 0
 
 
 @kernel
@@ -45,22 +37,36 @@ def elementwise(
     operation: int, left: Floats, left_repeat: int, right: Floats, right_repeat: int, result: Floats
 ) -> None:
     size = result.shape[1]
-    a, b = _broadcast(left, left_repeat, size), _broadcast(right, right_repeat, size)
-    if operation == ADD:
-        for i in range(size):
-            store(result, i, add(load(a, i), load(b, i)))
-    elif operation == SUBTRACT:
-        for i in range(size):
-            store(result, i, add(load(a, i), negate(load(b, i))))
-    elif operation == MULTIPLY:
-        for i in range(size):
-            store(result, i, multiply(load(a, i), load(b, i)))
-    else:
-        for i in range(size):
-            store(result, i, divide(load(a, i), load(b, i)))
+    a = left if left.shape[1] == size else np.empty((3, min(size, _WINDOW)))
+    b = right if right.shape[1] == size else np.empty((3, min(size, _WINDOW)))
+    for start in range(0, size, _WINDOW):
+        count = min(_WINDOW, size - start)
+        to = at = bt = np.uint64(start)
+        if left.shape[1] != size:
+            _fill_window(left, left_repeat, start, count, a)
+            at = np.uint64(0)
+        if right.shape[1] != size:
+            _fill_window(right, right_repeat, start, count, b)
+            bt = np.uint64(0)
+        # One loop for each operation, so that each is vectorised.
+        if operation == MULTIPLY:
+            for k in range(count):
+                i = np.uint64(k)
+                store(result, to + i, multiply(load(a, at + i), load(b, bt + i)))
+        elif operation == DIVIDE:
+            for k in range(count):
+                i = np.uint64(k)
+                store(result, to + i, divide(load(a, at + i), load(b, bt + i)))
+        else:
+            sign = 1.0 if operation == ADD else -1.0
+            for k in range(count):
+                i = np.uint64(k)
+                high, low, radius = load(b, bt + i)
+                total = add(load(a, at + i), (sign * high, sign * low, radius))
+                store(result, to + i, multiply(total, total) if operation == SQUARE_GAP else total)
 
 
-@kernel
+@loop
 def inner_products(left: Floats, right: Floats, length: int, result: Floats) -> None:
     """One for each row of `length` entries; the shorter operand's rows are used in turn."""
     left_start = right_start = 0
@@ -74,7 +80,7 @@ def inner_products(left: Floats, right: Floats, length: int, result: Floats) -> 
         right_start = right_start + length if right_start + length < right.shape[1] else 0
 
 
-@kernel
+@loop
 def normalise(weights: Floats, length: int, result: Floats) -> None:
     """Divide each row of `length` floats by its sum."""
     for start in range(0, len(weights), length):
@@ -85,7 +91,7 @@ def normalise(weights: Floats, length: int, result: Floats) -> None:
             store(result, i, divide((weights[i], 0.0, 0.0), total))
 
 
-@kernel
+@loop
 def complement(ball: Ball) -> Ball:
     return add((1.0, 0.0, 0.0), negate(ball))
 
@@ -128,7 +134,7 @@ def scatter(balls: Floats, groups: Array, count: int) -> Floats:
     return result
 
 
-@kernel
+@loop
 def round_and_judge(
     balls: Floats,
     tolerance: float,
