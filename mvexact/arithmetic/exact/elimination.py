@@ -4,6 +4,7 @@ Every principal minor of I − γP is positive, so pivots come from the diagonal
 fills least, and no entry cancels to 0.
 """
 
+import math
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -25,15 +26,15 @@ class Solver(Protocol):
 
 
 class Plan(NamedTuple):
-    """The states to eliminate, in order; the dense core that is left; the entries to update."""
+    """The states to eliminate, in order, and the dense core that is left."""
 
     order: list[int]
     core: list[int]
-    updates: int
 
 
-def plan(rows: list[Row], most_updates: Callable[[int], float]) -> Plan:
-    """Markowitz's order, while a pivot updates at most `most_updates(states left)` entries.
+def plan(rows: list[Row], most_updates: Callable[[int], float], budget: float = math.inf) -> Plan:
+    """Markowitz's order, while a pivot updates at most `most_updates(states left)` entries,
+    and all of them together at most `budget`.
 
     Among cheap pivots, the one that has absorbed the fewest states goes first. That halves a path
     again and again, so that few of its numbers ever grow long.
@@ -57,7 +58,7 @@ def plan(rows: list[Row], most_updates: Callable[[int], float]) -> Plan:
         cost, _, state = entry = heappop(queue)
         if ranks.get(state) is not entry:
             continue
-        if cost > most_updates(len(ranks)):
+        if cost > most_updates(len(ranks)) or updates > budget:
             break
         del ranks[state]
         order.append(state)
@@ -71,7 +72,7 @@ def plan(rows: list[Row], most_updates: Callable[[int], float]) -> Plan:
             absorbed[neighbour] += absorbed[state]
             ranks[neighbour] = rank(neighbour)
             heappush(queue, ranks[neighbour])
-    return Plan(order, list(ranks), updates)
+    return Plan(order, list(ranks))
 
 
 def identity_minus(rows: list[Row], discount: Any) -> list[Row]:

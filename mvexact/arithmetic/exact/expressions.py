@@ -8,12 +8,11 @@ from typing import Any
 import sympy
 from flint import fmpq, fmpz, fmpz_mpoly
 
-from mvexact.arithmetic.exact.functions import RationalFunction
+from mvexact.arithmetic.exact.functions import RationalFunction, factorise
 from mvexact.arithmetic.exact.generators import Expression, Field, Power, field_of
 
 _FINEST_ROOT = 60
 """Exponents in sixtieths share a generator. Finer ones would need polynomials of huge degree."""
-_MOST_FACTORED_TERMS = 400
 _CANONICAL = cmp_to_key(sympy.Basic.compare)
 
 
@@ -105,17 +104,16 @@ class _Keyed:
 def _reciprocal(key: _Keyed) -> tuple[fmpz, list[Expression]]:
     """The polynomial's constant factor, and the reciprocals of its other factors."""
     field, polynomial = key.field, key.polynomial
-    is_short = len(polynomial) <= _MOST_FACTORED_TERMS and polynomial.total_degree() <= 100
-    scale, factors = polynomial.factor() if is_short else polynomial.factor_squarefree()
+    scale, factors = factorise(polynomial)
     reciprocals = []
     for factor, power in factors:
         sign = _signed_content(factor)
         scale *= sign**power
         base = _polynomial(field, factor, sign)
         if base.is_Add and _is_plain(field):
-            reciprocals.append(sympy.Pow(base, -int(power), evaluate=False))
+            reciprocals.append(sympy.Pow(base, -power, evaluate=False))
         else:
-            reciprocals.extend(sympy.Mul.make_args(base ** -int(power)))
+            reciprocals.extend(sympy.Mul.make_args(base**-power))
     return scale, reciprocals
 
 
@@ -128,10 +126,13 @@ def _signed_content(polynomial: fmpz_mpoly) -> fmpz:
 def _polynomial(field: Field, polynomial: fmpz_mpoly, divisor: fmpz) -> Expression:
     if not _is_plain(field):
         return field.evaluated(polynomial) / int(divisor)
-    terms = [
-        _product(_rational(fmpq(coefficient, divisor)), _monomial(field, exponents))
+    pairs = [
+        (_rational(fmpq(coefficient, divisor)), _monomial(field, exponents))
         for exponents, coefficient in polynomial.terms()
     ]
+    # Nearly SymPy's order, which then takes few of its slow comparisons to reach.
+    pairs.sort(key=lambda pair: (len(pair[1]), pair[0].q > 1, pair[0].p))
+    terms = [_product(coefficient, factors) for coefficient, factors in pairs]
     return sympy.Add(*sorted(terms, key=_CANONICAL), evaluate=False)
 
 

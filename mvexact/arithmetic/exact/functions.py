@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from flint import fmpq, fmpz, fmpz_mpoly
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpz, fmpz_mpoly
 
 from mvexact.arithmetic.exact.generators import Field, joined
 from mvexact.errors import LimitExceeded
@@ -24,6 +24,7 @@ WAY_OUT = (
     "that you need."
 )
 _SURELY_SMALL = 10_000
+_MOST_FACTORED_TERMS, _MOST_FACTORED_DEGREE = 400, 100
 
 
 class RationalFunction:
@@ -154,6 +155,22 @@ def over_common_denominator(
     for _, denominator in pairs:
         common = product(common, denominator / denominator.gcd(common))
     return [product(top, common / bottom) for top, bottom in pairs], common
+
+
+def factorise(polynomial: fmpz_mpoly) -> tuple[fmpz, list[tuple[fmpz_mpoly, int]]]:
+    """A constant, and coprime factors with their powers; irreducible ones if it is short."""
+    ring = polynomial.context()
+    is_short = (
+        len(polynomial) <= _MOST_FACTORED_TERMS
+        and polynomial.total_degree() <= _MOST_FACTORED_DEGREE
+    )
+    # Over the integers, python-flint 0.9 overflows as it sorts factors with long coefficients.
+    rational = fmpq_mpoly(polynomial, fmpq_mpoly_ctx.from_context(ring))
+    constant, factors = rational.factor() if is_short else rational.factor_squarefree()
+    return constant.numerator, [
+        (ring.from_dict({term: value.numerator for term, value in factor.terms()}), int(power))
+        for factor, power in factors
+    ]
 
 
 def count_terms(element: Any) -> int:

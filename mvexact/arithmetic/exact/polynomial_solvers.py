@@ -1,11 +1,13 @@
 """Linear solves with symbols. They work on polynomials, and reduce only the answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpz_mat, fmpz_mpoly
+from flint import fmpq_mat, fmpz_mat, fmpz_mpoly
 
 from mvexact.arithmetic.exact.elimination import Row, dense
 from mvexact.arithmetic.exact.functions import (
@@ -16,7 +18,7 @@ from mvexact.arithmetic.exact.functions import (
     product,
     quotient,
 )
-from mvexact.arithmetic.exact.generators import Field
+from mvexact.arithmetic.exact.generators import Field, joined
 from mvexact.arithmetic.exact.rationals import IntegerSolver
 
 
@@ -102,50 +104,93 @@ class DiscountSolver(ColumnSolver):
         return [quotient(field, total, denominator) for total in totals]
 
 
-class FractionFreeSolver(ColumnSolver):
-    """Bareiss's LU factors of any matrix, with rows scaled to polynomials. Entries are minors."""
+class _Pivot(NamedTuple):
+    """One step of elimination; all its entries are minors of the same size."""
 
-    def __init__(self, matrix: list[list[Any]], field: Field) -> None:
+    row: int
+    column: int
+    minor: fmpz_mpoly
+    lower: Row
+    upper: Row
+
+
+class FractionFreeSolver(ColumnSolver):
+    """Bareiss's elimination of any sparse matrix, its rows scaled to polynomials. It takes no gcd.
+
+    After each step, what is left is the Schur complement times that step's minor. A row that the
+    step does not touch stays on its earlier minor until it is needed.
+    """
+
+    def __init__(self, matrix: list[Row], order: Iterable[int], field: Field) -> None:
+        """Columns go in `order`. The shortest pivot keeps the minors short for longest."""
         self._field = field
-        scaled = [over_common_denominator(row, field) for row in matrix]
-        rows = [row for row, _ in scaled]
-        order, previous = list(range(len(rows))), field.ring.constant(1)
-        for k in range(len(rows)):
-            candidates = [i for i in range(k, len(rows)) if not rows[i][k].is_zero()]
-            if not candidates:
+        self._scales: list[Any] = []
+        self._pivots: list[_Pivot] = []
+        previous = one = field.ring.constant(1)
+        rows: dict[int, Row] = {}
+        for number, given in enumerate(matrix):
+            entries, scale = over_common_denominator(given.values(), field)
+            rows[number] = dict(zip(given, entries, strict=True))
+            self._scales.append(quotient(field, scale, one))
+        minors = [one] * len(matrix)
+        for column in order:
+            entries_of = {number: row.pop(column, None) for number, row in rows.items()}
+            lower = {number: entry for number, entry in entries_of.items() if entry}
+            if not lower:
                 raise ZeroDivisionError("singular matrix")
-            best = min(candidates, key=lambda i: len(rows[i][k]))
-            rows[k], rows[best], order[k], order[best] = rows[best], rows[k], order[best], order[k]
-            pivot_row, pivot = rows[k], rows[k][k]
-            for row in rows[k + 1 :]:
-                for j in range(k + 1, len(rows)):
-                    row[j] = (product(row[j], pivot) - product(row[k], pivot_row[j])) / previous
-            previous = pivot
+            chosen = min((len(entry), number) for number, entry in lower.items())[1]
+            minor = _rescaled(lower.pop(chosen), minors[chosen], previous)
+            upper = {j: _rescaled(x, minors[chosen], previous) for j, x in rows.pop(chosen).items()}
+            for number, entry in lower.items():
+                row = {j: product(x, minor) for j, x in rows[number].items()}
+                for j, x in upper.items():
+                    row[j] = row.get(j, 0) - product(entry, x)
+                rows[number] = {j: x / minors[number] for j, x in row.items()}
+                lower[number] = _rescaled(entry, minors[number], previous)
+                minors[number] = minor
+            self._pivots.append(_Pivot(chosen, column, minor, lower, upper))
+            previous = minor
         if field.vanishes(previous):
             raise ZeroDivisionError("singular matrix")
-        self._factors, self._order = rows, order
-        self._scales = [quotient(field, scale, field.ring.constant(1)) for _, scale in scaled]
+
+    def _steps(self, field: Field, left: bool) -> Iterator[_Pivot]:
+        """In a larger field; with `left`, those of the transpose."""
+        for row, column, minor, *lines in self._pivots:
+            lower, upper = (
+                {j: field.embed(x, self._field) for j, x in line.items()} for line in lines
+            )
+            minor = field.embed(minor, self._field)
+            yield (
+                _Pivot(column, row, minor, upper, lower)
+                if left
+                else _Pivot(row, column, minor, lower, upper)
+            )
 
     def solve_one(self, known: list[Any], left: bool) -> list[Any]:
         if not left:
-            known = [known[row] * self._scales[row] for row in self._order]
-        own = self._field
-        field = common_field([RationalFunction(own, *parts(fmpq(1), own)), *known])
-        assert field is not None
-        factors = zip(*self._factors, strict=True) if left else self._factors
-        rows = [[field.embed(entry, own) for entry in row] for row in factors]
+            known = list(map(mul, known, self._scales))
+        field = joined(self._field, common_field(known) or self._field)
+        steps = list(self._steps(field, left))
         x, denominator = over_common_denominator(known, field)
-        size, determinant = len(rows), field.ring.constant(1)
-        for k in range(size):
-            for i in range(k + 1, size):
-                x[i] = (product(x[i], rows[k][k]) - product(rows[i][k], x[k])) / determinant
-            determinant = rows[k][k]
-        for i in reversed(range(size - 1)):
-            later = sum(product(rows[i][j], x[j]) for j in range(i + 1, size))
-            x[i] = (product(x[i], determinant) - later) / rows[i][i]
-        denominator = product(denominator, determinant)
-        solved = [quotient(field, numerator, denominator) for numerator in x]
-        if not left:
-            return solved
-        by_row = dict(zip(self._order, solved, strict=True))
-        return [by_row[row] * scale for row, scale in enumerate(self._scales)]
+        previous = field.ring.constant(1)
+        minors = [previous] * len(x)
+        for row, _, minor, lower, _ in steps:
+            x[row] = _rescaled(x[row], minors[row], previous)
+            for other, entry in lower.items():
+                current = _rescaled(x[other], minors[other], previous)
+                x[other] = (product(current, minor) - product(entry, x[row])) / previous
+                minors[other] = minor
+            previous = minor
+        numerators: Row = {}
+        for row, column, minor, _, upper in reversed(steps):
+            later = sum(product(entry, numerators[j]) for j, entry in upper.items())
+            numerators[column] = (
+                (product(x[row], previous) - later) / minor if numerators else x[row]
+            )
+        denominator = product(denominator, previous)
+        solved = [quotient(field, numerators[j], denominator) for j in range(len(x))]
+        return list(map(mul, solved, self._scales)) if left else solved
+
+
+def _rescaled(entry: fmpz_mpoly, old: fmpz_mpoly, new: fmpz_mpoly) -> fmpz_mpoly:
+    return entry if old is new else product(entry, new) / old

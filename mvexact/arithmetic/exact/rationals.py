@@ -29,7 +29,6 @@ MAX_ENTRY_DIGITS = 200_000
 MAX_VECTOR_DIGITS = 10**8
 
 _ALWAYS_DENSE_STATES = 12
-_CHEAP_UPDATES = 16
 _WAY_OUT = "Use mdp.floating(), whose error is guaranteed too, or probabilities with fewer digits."
 
 
@@ -67,8 +66,10 @@ class RationalNumbers(FieldNumbers):
     def block_solver(self, rows: list[Row], discount: Any) -> Solver:
         if len(rows) <= _ALWAYS_DENSE_STATES:
             return self.dense_solver(dense(identity_minus(rows, discount), range(len(rows))))
-        steps = plan(rows, lambda states: _CHEAP_UPDATES)
-        core, digits = len(steps.core), _digits(rows, discount)
+        # Past this much fill, a pivot in Python costs more than one more state in FLINT's core.
+        steps = plan(rows, lambda states: min(8 + states / 2, 100))
+        core = len(steps.core)
+        digits = _digits(rows, discount) if core else 0
         if core > MAX_CORE_STATES or core**2 * digits > MAX_CORE_WORK:
             most = min(MAX_CORE_STATES, math.isqrt(int(MAX_CORE_WORK / digits)))
             raise LimitExceeded(

@@ -1,13 +1,13 @@
 """Symbols: SymPy expressions outside, rational functions on FLINT's polynomials inside."""
 
-from itertools import chain
+import math
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import sympy
 
 from mvexact.arithmetic.exact.elimination import (
-    Elimination,
     Row,
     Solver,
     dense,
@@ -15,7 +15,14 @@ from mvexact.arithmetic.exact.elimination import (
     plan,
 )
 from mvexact.arithmetic.exact.expressions import from_expression, to_expression
-from mvexact.arithmetic.exact.functions import WAY_OUT, common_field, count_terms
+from mvexact.arithmetic.exact.functions import (
+    WAY_OUT,
+    common_field,
+    count_terms,
+    most_terms,
+    over_common_denominator,
+)
+from mvexact.arithmetic.exact.generators import Field
 from mvexact.arithmetic.exact.polynomial_solvers import (
     DiscountSolver,
     FractionFreeSolver,
@@ -28,7 +35,10 @@ from mvexact.arithmetic.systems import System, show
 from mvexact.errors import InvalidArgument, LimitExceeded
 
 MAX_RESULT_TERMS = 500_000
-MAX_DISCOUNT_STATES = 300
+MAX_ELIMINATION_WORK = 10**7
+"""Updated entries, times the terms of the determinant, times its thousands of bits."""
+
+_MOST_CHARACTERISTIC_WORK = 10**8
 
 
 class SymbolicNumbers(RationalNumbers):
@@ -62,8 +72,7 @@ class SymbolicNumbers(RationalNumbers):
         return terms
 
     def dense_solver(self, matrix: list[list[Any]]) -> Solver:
-        field = common_field(chain.from_iterable(matrix))
-        return MonomialSolver(matrix) if field is None else FractionFreeSolver(matrix, field)
+        return _solver([{j: entry for j, entry in enumerate(row) if entry} for row in matrix])
 
     def blocks(self, rows: list[Row], discount: Any) -> list[Block]:
         if common_field([discount, *_entries(rows)]) is None:
@@ -74,12 +83,42 @@ class SymbolicNumbers(RationalNumbers):
         if common_field(_entries(rows)) is None:
             if common_field([discount]) is None:
                 return super().block_solver(rows, discount)
-            return DiscountSolver(rows, discount)
-        matrix = identity_minus(rows, discount)
-        if 2 * len(_entries(matrix)) > len(rows) ** 2:
-            return self.dense_solver(dense(matrix, range(len(rows))))
-        return Elimination(matrix, plan(rows, lambda states: np.inf), self.dense_solver)
+            scale = math.lcm(*(int(entry.denominator) for entry in _entries(rows)))
+            if len(rows) ** 3 * (1 + math.log10(scale)) <= _MOST_CHARACTERISTIC_WORK:
+                return DiscountSolver(rows, discount)
+        return _solver(identity_minus(rows, discount))
 
 
 def _entries(rows: list[Row]) -> list[Any]:
     return [entry for row in rows for entry in row.values()]
+
+
+def _solver(matrix: list[Row]) -> Solver:
+    field = common_field(_entries(matrix))
+    if field is None:
+        return MonomialSolver(dense(matrix, range(len(matrix))))
+    if not all(matrix):
+        raise ZeroDivisionError("singular matrix")
+    terms, words = _determinant_size(matrix, field)
+    most_updates = MAX_ELIMINATION_WORK // (terms * words)
+    steps = plan(matrix, lambda states: most_updates, most_updates)
+    if steps.core:
+        raise LimitExceeded(
+            f"a solve over {len(matrix):,} connected states in {len(field.roots):,} symbols takes "
+            f"more than {most_updates:,} operations on polynomials of up to "
+            f"{Decimal(terms):.2g} terms, which is the limit at that length. {WAY_OUT}"
+        )
+    return FractionFreeSolver(matrix, steps.order, field)
+
+
+def _determinant_size(matrix: list[Row], field: Field) -> tuple[int, int]:
+    """A bound on its terms, and the cost of a coefficient, once rows are scaled to polynomials."""
+    degrees, total_degree, choices, bits = np.zeros(len(field.roots), dtype=int), 0, 1, 0
+    for row in matrix:
+        polynomials, _ = over_common_denominator(row.values(), field)
+        monomials = np.array(list({m for each in polynomials for m in each.monoms()}), dtype=int)
+        degrees += monomials.max(axis=0)
+        total_degree += monomials.sum(axis=1).max()
+        choices *= len(monomials)
+        bits += max(each.leading_coefficient().bit_length() for each in polynomials)
+    return min(choices, most_terms(degrees, total_degree)), 1 + bits // 1000
