@@ -170,6 +170,13 @@ def test_the_moments_of_a_nearly_constant_return_keep_their_digits():
     )
 
 
+def test_nothing_random_gives_a_variance_of_exactly_zero():
+    swap = mv.MDP([[[0, 1.0]], [[1.0, 0]]], [1, 0.3], 0.9, start=0)
+    assert theory.mean_reward_moments(swap, episodes=3, horizon=70).variance == 0
+    assert not theory.td_moments(swap, step_size=0.3, updates=9).covariance.any()
+    assert not theory.lstd_covariance(swap).any()
+
+
 def test_a_symbolic_discount_gives_closed_forms():
     gamma = sympy.Symbol("gamma")
     coin = mv.MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 2, False)]]], gamma)
@@ -196,6 +203,8 @@ def test_records_pickle():
         (FLOATS, {"features": [[1, 2], [2, 4]]}, NotUnique, "rank 1"),
         (FLOATS, {"policy": np.full((3, 2, 2), 0.5)}, InvalidPolicy, "batch of 3"),
         (FLOATS, {"risk_aversion": [0, 1]}, InvalidArgument, "risk_aversion"),
+        (FLOATS, {"batch_size": 10**400}, LimitExceeded, "batch_size"),
+        (mv.MDP([[[1.0]]], [1e-170], 0.5), {}, Inaccurate, "below the range"),
         (REFERENCE, {"updates": 10**4}, LimitExceeded, "floating"),
         (EPISODIC.replace(discount=1), {"risk_aversion": 1}, Undefined, "discount 1"),
         (mv.examples.garnet(60), {"updates": 10**7}, LimitExceeded, "fewer features"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from decimal import Decimal
 from functools import cache
 from math import isqrt
 from typing import Any, Generic, TypeVar
@@ -24,6 +25,7 @@ from mvexact.theory.prediction.reals import Real, above, log, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.actor import actor_direction, actor_moments
+from mvexact.theory.sampling.arguments import MAX_SIZE
 from mvexact.theory.sampling.critic import td_moments
 
 _SEARCH_TOLERANCE = 1e-4
@@ -72,7 +74,7 @@ class Plan(Generic[Sizes]):
     def __repr__(self) -> str:
         rows = (("prescribed", self.prescribed), ("needed", self.needed))
         return "\n".join(
-            f"{name:<10}  {sizes.samples:.3g} samples: {sizes}" for name, sizes in rows
+            f"{name:<10}  {Decimal(sizes.samples):.3g} samples: {sizes}" for name, sizes in rows
         )
 
 
@@ -224,7 +226,7 @@ def _enough_for_actor(setting: Setting, sizes: CriticSizes, allowed: Real) -> Cr
     def fits(episodes: int, horizon: int, share: float) -> bool:
         return bool(actor.exact_estimate_noise(setting, episodes, horizon) < share * allowed)
 
-    endless = 2**200
+    endless = MAX_SIZE
     horizon = max(sizes.horizon, _least(lambda count: fits(endless, count, 0.5), endless))
     episodes = max(sizes.episodes, _least(lambda count: fits(count, horizon, 1), endless))
     return replace(sizes, episodes=episodes, horizon=horizon)

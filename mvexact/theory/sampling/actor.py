@@ -18,14 +18,19 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_count, read_distribution, read_positive
+from mvexact.model.validation import read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
 from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import evaluate_softmax, finest_formulas, read_coefficients
+from mvexact.theory.sampling.arguments import (
+    evaluate_softmax,
+    finest_formulas,
+    read_coefficients,
+    read_size,
+)
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
@@ -73,7 +78,7 @@ def actor_moments(
     """
     actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
     batch_size, tolerance = (
-        read_count(batch_size, "batch_size"),
+        read_size(batch_size, "batch_size"),
         read_positive(tolerance, "tolerance"),
     )
     evaluation, first = actor.evaluation, mdp.initial_weights

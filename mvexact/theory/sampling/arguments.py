@@ -3,12 +3,14 @@
 from typing import Any
 
 from mvexact.arithmetic.systems import Array, System, has_symbols, show
-from mvexact.errors import InvalidArgument, InvalidPolicy
+from mvexact.errors import InvalidArgument, InvalidPolicy, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_risk_aversion
+from mvexact.model.validation import read_count, read_risk_aversion
 from mvexact.solvers.evaluation import Evaluation, evaluate
 from mvexact.solvers.formulas import Formulas
+
+MAX_SIZE = 10**100
 
 
 def evaluate_one(mdp: MDP, policy: Any, risk_aversion: Any = 0) -> Evaluation:
@@ -31,6 +33,14 @@ def finest_formulas(evaluation: Evaluation) -> Formulas:
     """For work too long to try twice: floats get every digit at once."""
     certify = evaluation.certify
     return certify.careful if evaluation.system is System.FLOAT else certify.quick
+
+
+def read_size(value: Any, name: str, least: int = 1) -> int:
+    """A number of samples, which the formulas must be able to square and divide by in floats."""
+    count = read_count(value, name, least)
+    if count > MAX_SIZE:
+        raise LimitExceeded(f"{name} is {show(value)}, past the limit of {MAX_SIZE:.0e}. Lower it.")
+    return count
 
 
 def read_coefficients(values: Any, name: str, count: int, system: System) -> Array:

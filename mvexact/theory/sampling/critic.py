@@ -16,13 +16,18 @@ from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count, read_positive
+from mvexact.model.validation import read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.approximation.spaces import States
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_coefficients
+from mvexact.theory.sampling.arguments import (
+    evaluate_one,
+    finest_formulas,
+    read_coefficients,
+    read_size,
+)
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
@@ -30,6 +35,7 @@ from mvexact.theory.sampling.moments import (
     RECURSION_TOLERANCE,
     Moments,
     moments_of,
+    without_dust,
 )
 
 
@@ -60,7 +66,7 @@ def td_moments(
     """
     evaluation = evaluate_one(mdp, policy, risk_aversion)
     system, tolerance = evaluation.system, read_positive(tolerance, "tolerance")
-    updates, batch_size = read_count(updates, "updates", 0), read_count(batch_size, "batch_size")
+    updates, batch_size = read_size(updates, "updates", 0), read_size(batch_size, "batch_size")
     if system is not System.SYMBOLIC:
         read_positive(step_size, "step_size")
     if (episodes is None) != (horizon is None):
@@ -78,7 +84,7 @@ def td_moments(
     lift, zeros = numbers.lift, numbers.lift(np.zeros((len(path.moves.state), 1), dtype=int))
     pulls, powers = [path.errors(lift(target))[:, None]], [lift(1)]
     if episodes is not None and horizon is not None:
-        sizes = read_count(episodes, "episodes"), read_count(horizon, "horizon")
+        sizes = read_size(episodes, "episodes"), read_size(horizon, "horizon")
         if evaluation.risk_aversion != 0:
             pulls += path.sensitivities()
             powers = EstimateLaw(formulas, *sizes).error_moments
@@ -103,7 +109,10 @@ def td_moments(
         first_state=formulas.process.initial,
         first_moments=_first_moments(formulas, powers, lift(start) - lift(target)),
     )
-    size = float(abs(np.append(target, start)).max()) if system is System.FLOAT else 0
+    size = 0.0
+    if system is System.FLOAT:
+        by_rewards = formulas.process.largest_reward / float(abs(features).max())
+        size = max(float(abs(np.append(target, start)).max()), by_rewards)
     return moments_of(jumps, schedule, target, target, size, tolerance)
 
 
@@ -158,7 +167,7 @@ def lstd_covariance(
         restarts = (flows @ ended[moves.next_state]) / (1 - idle)
         covariance = product(numbers, noise * flows, noise.T)
         covariance = covariance + restarts * product(numbers, ahead * initial, ahead.T)
-        return covariance * (1 + restarts * idle)
+        return without_dust(covariance * (1 + restarts * idle))
 
     def size(reward: float, horizon: float) -> float:
         value = transformed_size(reward, horizon, evaluation.risk_aversion)

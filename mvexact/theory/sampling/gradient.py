@@ -12,12 +12,11 @@ from mvexact.arithmetic.systems import Array, System, frozen
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_count
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import evaluate_softmax
+from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
 from mvexact.theory.sampling.jumps import MAX_EXACT_STEPS
 
 MAX_HORIZON = 100_000
@@ -43,11 +42,11 @@ def monte_carlo_gradient_mean(
     array([Fraction(3, 16)], dtype=object)
     """
     evaluation = evaluate_softmax(mdp, policy, risk_aversion)
-    horizon = first_horizon = read_count(horizon, "horizon")
+    horizon = first_horizon = read_size(horizon, "horizon")
     if mean_reward_horizon is not None:
-        first_horizon = read_count(mean_reward_horizon, "mean_reward_horizon")
+        first_horizon = read_size(mean_reward_horizon, "mean_reward_horizon")
     if shared_episodes is not None:
-        shared_episodes = read_count(shared_episodes, "shared_episodes")
+        shared_episodes = read_size(shared_episodes, "shared_episodes")
         if first_horizon != horizon:
             raise InvalidArgument(
                 f"mean_reward_horizon is {first_horizon}, but shared paths have {horizon} steps. "

@@ -14,12 +14,12 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.process import Process
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas
+from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size
+from mvexact.theory.sampling.moments import without_dust
 
 _LONGEST_TAIL_FOLLOWED = 2000
 
@@ -70,14 +70,14 @@ def mean_reward_moments(
     <MeanRewardMoments: target=1/2, bias=-1/8, variance=1/64>
     """
     evaluation = evaluate_one(mdp, policy)
-    episodes, horizon = read_count(episodes, "episodes"), read_count(horizon, "horizon")
+    episodes, horizon = read_size(episodes, "episodes"), read_size(horizon, "horizon")
     law = cache(partial(EstimateLaw, episodes=episodes, horizon=horizon))
 
     def certified(name: str, degree: int, *order: int) -> Scalar:
         def formula(formulas: Formulas) -> Working:
             is_rescue = formulas.numbers.system is not evaluation.system
             found = getattr(law(formulas if is_rescue else finest_formulas(evaluation)), name)
-            return found[degree] if order else found
+            return without_dust(found[degree] if order else found)
 
         def size(reward: float, _: float) -> float:
             is_central = name in ("episode_moments", "central_moments")

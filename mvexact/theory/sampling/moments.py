@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import widened
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.errors import Diverged, Inaccurate
 from mvexact.theory.records import brief
@@ -13,6 +14,7 @@ from mvexact.theory.sampling.jumps import Jumps, Schedule
 RECURSION_TOLERANCE = 1e-9
 MAX_STEP_ENTRIES = 10**7
 _LEAST_SCALE = 1e-6
+_SMALLEST_ROOT = 1e-140
 _LAST_DIGIT = 2.0**-52
 
 
@@ -32,25 +34,30 @@ class Moments:
         return f"<Moments of {len(self.target)} coefficients: mean_square_error={error}>"
 
 
+def without_dust(working: Working) -> Working:
+    """Floats that cannot be told from 0 become 0, so that no variance comes out negative."""
+    if not hasattr(working, "radius"):
+        return working
+    size = abs(working.high)
+    is_dust = (size <= working.radius) & np.isfinite(working.radius)
+    return widened(working * ~is_dust, np.where(is_dust, 2 * working.radius, 0))
+
+
 def moments_of(
     jumps: Jumps, schedule: Schedule, centre: Array, target: Array, size: float, tolerance: float
 ) -> Moments:
     """The last kept entries of z are the estimate minus `centre`; `size` is its natural size."""
     numbers, part = jumps.numbers, slice(-len(centre), None)
-    found, is_float = jumps.moments(schedule), numbers.system is System.FLOAT
+    found = jumps.moments(schedule)
     offset, square = found[0, part], found[part, part]
-    if is_float:
+    if numbers.system is System.FLOAT:
         _require_accuracy(offset, square, size, tolerance)
     mean = numbers.lift(centre) + offset
     bias = offset + (numbers.lift(centre) - numbers.lift(target))
-    covariance = square - offset[:, None] * offset
-    diagonal = np.diag_indices(len(centre))
-    error = numbers.export((covariance[diagonal] + bias * bias).sum())
-    spread = numbers.export(covariance)
-    if is_float:
-        spread[diagonal] = spread[diagonal].clip(0)
-    exported = (frozen(numbers.export(vector)) for vector in (mean, bias))
-    return Moments(target, next(exported), next(exported), frozen(spread), error)
+    covariance = without_dust(square - offset[:, None] * offset)
+    error = (covariance[np.diag_indices(len(centre))] + bias * bias).sum()
+    mean, bias, covariance = (frozen(numbers.export(each)) for each in (mean, bias, covariance))
+    return Moments(target, mean, bias, covariance, numbers.export(error))
 
 
 def _require_accuracy(mean: Working, square: Working, size: float, tolerance: float) -> None:
@@ -59,7 +66,10 @@ def _require_accuracy(mean: Working, square: Working, size: float, tolerance: fl
             "the second moments grow past the range of floats. Lower step_size, or rescale the "
             "features and rewards."
         )
-    scale = max(float(abs(square.high).max()) ** 0.5, _LEAST_SCALE * size, 1e-140)
+    scale = max(float(abs(square.high).max()) ** 0.5, _LEAST_SCALE * size)
+    if 0 < scale < _SMALLEST_ROOT:
+        raise Inaccurate("the second moments fall below the range of floats. Rescale the rewards.")
+    scale = scale or _SMALLEST_ROOT
     errors = float(mean.radius.max()) / scale, float(square.radius.max()) / scale / scale
     shortfall = float(np.max(errors)) + _LAST_DIGIT
     if not shortfall <= tolerance:
