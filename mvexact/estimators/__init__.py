@@ -8,6 +8,7 @@ each run stood along the way.
 from mvexact.estimators.action_values import linear_sarsa, q_learning, sarsa
 from mvexact.estimators.actor_critics import actor_critic, natural_actor_critic
 from mvexact.estimators.actors import LearnedPolicy
+from mvexact.estimators.auditing import Audit, Row, audit
 from mvexact.estimators.least_squares import lstd
 from mvexact.estimators.mean_reward import monte_carlo_mean_reward
 from mvexact.estimators.mean_volatility_actor_critic import actor_gradient, mvac
@@ -24,13 +25,16 @@ from mvexact.estimators.temporal_difference import residual_gradient, td
 from mvexact.simulation.trajectories import Trajectories
 
 __all__ = [
+    "Audit",
     "Decay",
     "Estimate",
     "LearnedPolicy",
     "Prediction",
+    "Row",
     "Trajectories",
     "actor_critic",
     "actor_gradient",
+    "audit",
     "direct",
     "factored",
     "gradient_monte_carlo",

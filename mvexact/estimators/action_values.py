@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, System, as_array, show
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
@@ -20,7 +21,6 @@ from mvexact.model.features import read_features, read_unit_interval
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.loops import inlined, kernel
 from mvexact.simulation.slices import Job, Learner, Plan, drive, repeated, scratch
 from mvexact.simulation.tables import action_table, choose
 from mvexact.simulation.walking import Stop, follow, locate, next_uniform, proceeds
@@ -190,7 +190,7 @@ def _learn(
     return Estimate(*drive(job, plan).columns(slice(None), initial.shape), target)
 
 
-@kernel
+@loop
 def _improve(
     table: Any,
     walkers: Any,

@@ -7,6 +7,7 @@ natural     the same w, which tends to the natural gradient;  θ += αw after ea
 
 from typing import Any, NamedTuple
 
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.estimators.actors import Actor, Ascent, LearnedPolicy
 from mvexact.estimators.linear import add
@@ -15,7 +16,6 @@ from mvexact.estimators.softmax import add_score, dot_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.simulation.loops import kernel
 from mvexact.simulation.slices import Plan, scratch
 from mvexact.simulation.tables import Table
 from mvexact.simulation.walking import locate, proceeds, take_step
@@ -102,7 +102,7 @@ def _learn(ascent: Ascent, rule: _Rule, plan: Plan, *parts: str) -> LearnedPolic
     return ascent.learn(begin, plan, *parts)
 
 
-@kernel
+@loop
 def _act_and_criticise(
     table: Any,
     walkers: Any,

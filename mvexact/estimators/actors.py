@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, show
 from mvexact.errors import InvalidArgument, InvalidPolicy
@@ -22,7 +23,6 @@ from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.loops import inlined
 from mvexact.simulation.slices import (
     Job,
     Learner,

@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import LimitExceeded
 from mvexact.estimators.linear import span
@@ -11,7 +12,6 @@ from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import tail, transformed
 from mvexact.estimators.task import Sampling, Task
 from mvexact.model.mdp import MDP
-from mvexact.simulation.loops import kernel
 from mvexact.simulation.slices import Job, Learner, scratch
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
@@ -63,7 +63,7 @@ def lstd(
     return task.run(Job(begin, width, 6 * width * width, rows.cost**2))
 
 
-@kernel
+@loop
 def _accumulate(
     table: Any,
     walkers: Any,

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.errors import InvalidArgument
 from mvexact.model.table import offsets_from
-from mvexact.simulation.loops import inlined
 
 
 class Rows(NamedTuple):

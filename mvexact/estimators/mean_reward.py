@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.results import Estimate
@@ -12,7 +13,6 @@ from mvexact.estimators.rewards import require_discount
 from mvexact.estimators.targets import exact_attribute
 from mvexact.model.mdp import MDP
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.loops import kernel
 from mvexact.simulation.slices import Job, Learner, drive, read_length, scratch
 from mvexact.simulation.streams import STRIDE, substream, uniform
 from mvexact.simulation.tables import choose, draw
@@ -110,7 +110,7 @@ def new_lanes() -> Lanes:
     return Lanes(*(scratch(_LANES, dtype=kind) for kind in ("u8", "u4", "u4", "f8", "f8")))
 
 
-@kernel
+@loop
 def add_returns(
     total: float,
     table: Any,
@@ -155,7 +155,7 @@ def add_returns(
     return total, steps
 
 
-@kernel
+@loop
 def _accumulate(
     table: Any, walkers: Any, stop: Any, discount: float, horizon: int, lanes: Any, totals: Any
 ) -> None:

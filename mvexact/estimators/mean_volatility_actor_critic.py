@@ -6,6 +6,7 @@ on along that path for the actor's batch, which restarts with probability 1 − 
 
 from typing import Any, NamedTuple
 
+from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.estimators import targets
 from mvexact.estimators.actors import (
@@ -28,7 +29,6 @@ from mvexact.estimators.temporal_difference import Rule, learn_values, new_criti
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.loops import inlined, kernel
 from mvexact.simulation.slices import read_length, read_plan, repeated, scratch
 from mvexact.simulation.streams import aside, uniform
 from mvexact.simulation.tables import Table
@@ -148,7 +148,7 @@ def _begin(ascent: Ascent, rule: _Rule, centre: float) -> Begin:
     return begin
 
 
-@kernel
+@loop
 def _iterate(
     table: Any,
     walkers: Any,

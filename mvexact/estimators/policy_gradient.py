@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.actors import (
@@ -27,7 +28,6 @@ from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.simulation.loops import kernel
 from mvexact.simulation.slices import read_length, read_plan
 from mvexact.simulation.tables import Table
 from mvexact.simulation.walking import locate, proceeds, take_step
@@ -155,7 +155,7 @@ def _begin(ascent: Ascent, rule: _Rule) -> Begin:
     return begin
 
 
-@kernel
+@loop
 def _ascend(
     table: Any,
     walkers: Any,

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.linear import add, dot
@@ -14,7 +15,6 @@ from mvexact.estimators.step_sizes import Decay, next_rate, read_schedule
 from mvexact.estimators.task import Sampling, Task
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_choice
-from mvexact.simulation.loops import inlined, kernel
 from mvexact.simulation.slices import Job, Learner, repeated, scratch
 from mvexact.simulation.walking import ENDLESS, Stop, proceeds, take_step
 
@@ -118,7 +118,7 @@ def _learn(task: Task, step_size: Any, initial_coefficients: Any, first_only: bo
     return task.run(Job(begin, rows.width, 2 * rows.width, rows.cost, limit=limit), trace_decay=1)
 
 
-@kernel
+@loop
 def _follow_returns(
     table: Any,
     walkers: Any,

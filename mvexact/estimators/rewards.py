@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import System
 from mvexact.errors import Undefined
 from mvexact.estimators.linear import dot
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_risk_aversion
-from mvexact.simulation.loops import inlined
 
 
 class Objective(NamedTuple):

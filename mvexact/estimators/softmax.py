@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import System
 from mvexact.estimators.linear import Rows, add, dot, rows_of, sparse_rows
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.simulation.loops import inlined
 
 
 def policy_rows(mdp: MDP, policy: SoftmaxPolicy) -> Rows:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import System, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_positive
-from mvexact.simulation.loops import inlined
 
 
 @dataclass(frozen=True)

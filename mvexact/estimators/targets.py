@@ -1,6 +1,5 @@
 """The exact quantities that estimators tend to. Results keep these as partial calls, to pickle."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,22 +7,19 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.small_systems import solve_tested
 from mvexact.arithmetic.systems import Floats
-from mvexact.errors import LimitExceeded, NotUnique, Undefined
+from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators.rewards import Objective
 from mvexact.model.features import tabular
 from mvexact.model.greedy import EpsilonGreedyPolicy
 from mvexact.model.mdp import MDP
-from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.episodes import Episodes, distributions
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.solvers.approximation import best_fit, td_fixed_point
 from mvexact.solvers.approximation.fixed_points import fitted
 from mvexact.solvers.approximation.problems import Problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
-from mvexact.solvers.evaluation import Evaluation, evaluate
-from mvexact.solvers.formulas import Formulas
-
-MAX_TRUNCATION = 100_000
+from mvexact.solvers.evaluation import evaluate
 
 
 def exact_attribute(source: Episodes, risk_aversion: float, name: str) -> Any:
@@ -52,7 +48,7 @@ def solution(
         initial, horizon = _recorded_episodes(data, source.mdp.n_states)
         weights = np.bincount(data.states.ravel(), minlength=len(initial)).astype(float)
     elif horizon is not None:
-        weights = truncated_visits(result, horizon)
+        weights = source.visits
     options: dict[str, Any] = {"state_weights": weights, "least_norm": least_norm}
     if error is not None:
         return best_fit(result, features, error, **options).coefficients
@@ -71,28 +67,6 @@ def _recorded_episodes(data: Trajectories, states: int) -> tuple[Floats, int | N
     return starts / len(ends), int(lengths[cut].max()) if cut.any() else None
 
 
-def _distributions(formulas: Formulas, initial: Floats, horizon: int) -> Iterator[Working]:
-    if horizon > MAX_TRUNCATION:
-        raise LimitExceeded(
-            f"horizon is {horizon:,}; exact targets of truncated episodes are computed up to "
-            f"{MAX_TRUNCATION:,} steps. Lower the horizon, or leave it out."
-        )
-    distribution = formulas.numbers.lift(formulas.process.padded(initial))
-    for _ in range(horizon):
-        yield distribution
-        distribution = formulas.chain.advance(distribution)
-
-
-def truncated_visits(result: Evaluation, horizon: int) -> Floats:
-    """The mean visits to each state in the first steps of an episode."""
-
-    def formula(formulas: Formulas) -> Working:
-        return formulas.process.visible(sum(_distributions(formulas, result.mdp.initial, horizon)))
-
-    found = result.certify("visits", formula, lambda *_: horizon, entrywise=False).result
-    return np.asarray(found)
-
-
 def _truncated_fixed_point(
     problem: Problem, least_norm: bool, initial: Floats, horizon: int, trace_decay: float
 ) -> Floats:
@@ -106,7 +80,7 @@ def _truncated_fixed_point(
         features, formulas = span.basis(space).vectors, space.formulas
         fading = space.process.discount * space.numbers.lift(trace_decay)
         traces = total = features * 0
-        for distribution in _distributions(formulas, initial, horizon):
+        for distribution in distributions(formulas, initial, horizon):
             traces = formulas.chain.advance(traces) * fading + features * distribution
             total = total + traces
         return solve_tested(space.numbers, total, space.minus_next(features), rewards.means)

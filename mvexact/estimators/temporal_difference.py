@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, System, show
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.linear import add, span
@@ -18,7 +19,6 @@ from mvexact.estimators.task import Sampling, Task
 from mvexact.model.features import read_unit_interval
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.simulation.loops import inlined, kernel
 from mvexact.simulation.slices import Job, Learner, read_length, repeated, scratch
 from mvexact.simulation.streams import aside, uniform
 from mvexact.simulation.tables import draw
@@ -155,7 +155,7 @@ def _job(task: Task, rule: Rule, initial_coefficients: Any) -> Job:
     return Job(begin, rows.width, 6 * rows.width, rows.cost + traced / 4, limit=limit)
 
 
-@kernel
+@loop
 def learn_values(
     table: Any,
     walkers: Any,

@@ -5,18 +5,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
 from mvexact.simulation.episodes import sampled_model
-from mvexact.simulation.loops import kernel
 from mvexact.simulation.slices import read_horizon
 from mvexact.simulation.tables import action_table, draw
 
 
-@kernel
+@loop
 def _outcome(table: Any, row: int, number: float) -> tuple[int, float, bool]:
     entry = table.entries[draw(table, row, number)]
     return entry.onward, entry.reward, entry.ended

@@ -1,25 +1,43 @@
 """A model and a policy as the sampler sees them: in floats, and with the ends of episodes known."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Floats, Mask, System, show
-from mvexact.errors import InvalidArgument
+from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.simulation.slices import Plan, read_horizon, read_plan
 from mvexact.simulation.tables import Table, policy_table
 from mvexact.solvers.approximation import ended_states
 from mvexact.solvers.evaluation import Evaluation, evaluate
+from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.structure import Structure
+
+MAX_TRUNCATION = 100_000
 
 
 def sampled_model(mdp: Any) -> MDP:
     require_model(mdp)
     floating: MDP = mdp.floating()
     return floating
+
+
+def distributions(formulas: Formulas, initial: Floats, horizon: int) -> Iterator[Working]:
+    """The law of s_t, for each t below the horizon."""
+    if horizon > MAX_TRUNCATION:
+        raise LimitExceeded(
+            f"horizon is {horizon:,}; exact targets of truncated episodes are computed up to "
+            f"{MAX_TRUNCATION:,} steps. Lower the horizon, or leave it out."
+        )
+    distribution = formulas.numbers.lift(formulas.process.padded(initial))
+    for _ in range(horizon):
+        yield distribution
+        distribution = formulas.chain.advance(distribution)
 
 
 class Episodes:
@@ -52,6 +70,17 @@ class Episodes:
         if self.mdp.discount == 1 and self.structure.surely_ends:
             return ended_states(self.evaluation)
         return np.zeros(self.mdp.n_states, dtype=bool)
+
+    @lazy
+    def visits(self) -> Floats:
+        """The mean number of steps from each state in a truncated episode."""
+
+        def formula(formulas: Formulas) -> Working:
+            each = distributions(formulas, self.mdp.initial, self.horizon)
+            return formulas.process.visible(sum(each))
+
+        found = self.evaluation.certify("visits", formula, lambda *_: self.horizon, entrywise=False)
+        return np.asarray(found.result)
 
     @lazy
     def table(self) -> Table:

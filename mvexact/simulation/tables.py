@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.model.mdp import MDP
-from mvexact.simulation.loops import inlined, kernel
 
 ENTRY = np.dtype(
     [
@@ -40,10 +40,14 @@ class Table(NamedTuple):
 
 
 def policy_table(mdp: MDP, policy: Floats, ended: Mask) -> Table:
-    """The chain of a fixed policy. Entering one of the `ended` states ends the episode."""
-    table = mdp.table
-    weights = mdp.probabilities * policy.ravel().repeat(table.counts)
-    return _model_table(mdp, table.offsets[:: mdp.n_actions], weights, ended)
+    """The chain of a fixed policy. Entering one of its `ended` states ends the episode."""
+    # The model keeps its latest table, since sweeps ask for the same one again and again.
+    known: tuple[Floats, Table] | None = mdp.derived.get(Table)
+    if known is None or not np.array_equal(known[0], policy):
+        weights = mdp.probabilities * policy.ravel().repeat(mdp.table.counts)
+        table = _model_table(mdp, mdp.table.offsets[:: mdp.n_actions], weights, ended)
+        known = mdp.derived[Table] = policy, table
+    return known[1]
 
 
 def action_table(mdp: MDP, ended: Mask) -> Table:
@@ -72,7 +76,7 @@ def recorded_table(entries: Array) -> Table:
     return Table(np.arange(len(entries) + 1), entries, NO_START, np.zeros((0, 0)))
 
 
-@kernel
+@loop
 def _pair_up(offsets: Any, entries: Any) -> None:
     """Turn the weights in `threshold` into alias tables, in one sweep of each row."""
     for row in range(len(offsets) - 1):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Mask, System, as_array, describe, first_index, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.loops import kernel
 from mvexact.simulation.slices import Job, Learner, Plan, drive, require_room
 from mvexact.simulation.tables import ENTRY, Table, recorded_table
 from mvexact.simulation.walking import Stop, proceeds, take_step
@@ -105,7 +105,7 @@ def record(source: Episodes, plan: Plan) -> Trajectories:
     return Trajectories(states, actions, rewards, next_states, ended, lasts & ~ended)
 
 
-@kernel
+@loop
 def _record(table: Any, walkers: Any, stop: Any, horizon: int, drawn: Any, lasts: Any) -> None:
     for run in range(len(walkers)):
         walker, position = walkers[run], 0

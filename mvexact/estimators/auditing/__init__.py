@@ -1,0 +1,29 @@
+"""`audit`: the estimators and the identities, checked on one model."""
+
+from typing import Any
+
+from mvexact.estimators.auditing import averages, identities, learners
+from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE, Audit, Row
+from mvexact.estimators.auditing.setting import Setting
+from mvexact.model.mdp import MDP
+
+__all__ = ["Audit", "Row", "audit"]
+
+
+def audit(
+    mdp: MDP, policy: Any = None, risk_aversion: Any = 0, *, features: Any = None, seed: int = 0
+) -> Audit:
+    """Run each prediction estimator and the gradient estimate against its exact target, enumerate
+    TD's update, and check the identities between the closed forms, with `==` on an exact model.
+
+    A check that does not apply, or could not have seen a plain error, is skipped and says why.
+    """
+    setting = Setting(mdp, policy, risk_aversion, features, seed)
+    rows = (
+        averages.check_mean_reward(setting),
+        averages.check_td_update(setting),
+        *learners.check_learners(setting),
+        averages.check_gradient(setting),
+        *identities.check_identities(setting.result),
+    )
+    return Audit(rows, FALSE_ALARM_RATE, setting.notes)

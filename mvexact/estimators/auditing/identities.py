@@ -1,0 +1,125 @@
+"""Identities between the closed forms, restated on the model's outcomes in its own numbers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.lazy import lazy
+from mvexact.arithmetic.systems import Array, System
+from mvexact.estimators.auditing.rows import Row, Skipped, attempt
+from mvexact.solvers.evaluation import Evaluation
+
+_ROUNDING = 1e-12
+
+
+def check_identities(result: Evaluation) -> list[Row]:
+    forms = _Forms(result)
+    checks: dict[str, Callable[[str], Row]] = {
+        "Bellman equation of V": partial(forms.bellman, "value", 1),
+        "Bellman equation of M": partial(forms.bellman, "second_moment_value", 2),
+        "Bellman equation of W": forms.volatility_bellman,
+        "V^λ = (1+2λJ)V − λM − λJ²/(1−γ)": forms.factorization,
+        "J = E_d[R]": forms.mean_reward,
+        "ν² = E_d[(R − J)²]": forms.volatility,
+        "σ² ≤ ν²/(1−γ)²": forms.variance_bound,
+    }
+    return [attempt(name, check) for name, check in checks.items()]
+
+
+class _Forms:
+    def __init__(self, result: Evaluation) -> None:
+        self.result, self.mdp, self.table = result, result.mdp, result.mdp.table
+        self.is_exact = result.system is not System.FLOAT
+
+    @lazy
+    def J(self) -> Any:
+        if self.mdp.discount == 1:
+            raise Skipped("there is no J at discount 1")
+        return self.result.mean_reward
+
+    @lazy
+    def _chances(self) -> Array:
+        policy = self.result.policy / self.result.policy.sum(axis=1, keepdims=True)
+        return np.asarray(policy.ravel()[self.table.pairs] * self.mdp.probabilities)
+
+    def _mean(self, per_outcome: Array) -> Array:
+        """E[· | s]."""
+        firsts = self.table.offsets[: -1 : self.mdp.n_actions]
+        return np.add.reduceat(self._chances * per_outcome, firsts)
+
+    def _bound(self, name: str) -> Any:
+        return self.result.error_bound(name)
+
+    def _equal(self, name: str, left: Any, right: Any, size: Any, known_to: Any) -> Row:
+        """Floats may differ by their error bounds, and by rounding in terms of that size."""
+        left, right = np.atleast_1d(left), np.atleast_1d(right)
+        gaps = np.abs(left - right)
+        worst = gaps.argmax() if gaps.any() else np.abs(left).argmax()
+        tolerance = 0 if self.is_exact else float(known_to + _ROUNDING * np.max(size))
+        verdict = "passed" if gaps[worst] <= tolerance else "failed"
+        detail = "compared exactly" if self.is_exact else f"tolerance {tolerance:.2g}"
+        return Row(name, left.tolist()[worst], right.tolist()[worst], None, None, verdict, detail)
+
+    def _bellman(self, name: str, quantity: str, paid: Array, tail: Any, known_to: Any) -> Row:
+        values, table = getattr(self.result, quantity), self.table
+        later = self.mdp.discount * np.where(table.terminated, tail, values[table.next_state])
+        size = 0 if self.is_exact else self._mean(np.abs(paid) + np.abs(later))
+        known_to += 2 * self._bound(quantity)
+        return self._equal(name, values, self._mean(paid + later), size, known_to)
+
+    def bellman(self, quantity: str, power: int, name: str) -> Row:
+        return self._bellman(name, quantity, self.table.reward**power, 0, 0)
+
+    @lazy
+    def _square_error(self) -> Any:
+        """How far the error of J can move (R − J)²."""
+        bound = self._bound("mean_reward")
+        return bound * (2 * (np.abs(self.table.reward).max() + abs(self.J)) + bound)
+
+    def volatility_bellman(self, name: str) -> Row:
+        J, slack = self.J, 1 - self.mdp.discount
+        paid, known_to = (self.table.reward - J) ** 2, self._square_error / slack
+        return self._bellman(name, "volatility_value", paid, J * J / slack, known_to)
+
+    def factorization(self, name: str) -> Row:
+        result, J, slack = self.result, self.J, 1 - self.mdp.discount
+        risk_aversion, V, M = result.risk_aversion, result.value, result.second_moment_value
+        if not risk_aversion:
+            raise Skipped("at risk aversion 0 it says only that V = V")
+        terms = V, 2 * risk_aversion * J * V, -risk_aversion * M, -risk_aversion * J * J / slack
+        known_to = (
+            self._bound("transformed_value")
+            + self._bound("value") * (1 + 2 * risk_aversion * abs(J))
+            + risk_aversion * (self._bound("second_moment_value") + 2 * self._square_error / slack)
+        )
+        return self._equal(
+            name, result.transformed_value, sum(terms), sum(map(abs, terms)), known_to
+        )
+
+    def _occupancy_form(
+        self, name: str, quantity: str, paid: Array, idle: Any, known_to: Any
+    ) -> Row:
+        """`idle` is what the mass that is missing after termination is paid."""
+        d, means = self.result.discounted_distribution, self._mean(paid)
+        sizes = self._mean(np.abs(paid)) + idle
+        known_to += self._bound(quantity) + self._bound("discounted_distribution") * sizes.sum()
+        right = d @ means + (1 - d.sum()) * idle
+        return self._equal(name, getattr(self.result, quantity), right, d @ sizes + idle, known_to)
+
+    def mean_reward(self, name: str) -> Row:
+        return self._occupancy_form(name, "mean_reward", self.table.reward, 0 * self.J, 0)
+
+    def volatility(self, name: str) -> Row:
+        paid = (self.table.reward - self.J) ** 2
+        return self._occupancy_form(name, "volatility", paid, self.J**2, self._square_error)
+
+    def variance_bound(self, name: str) -> Row:
+        _ = self.J
+        result, square = self.result, (1 - self.mdp.discount) ** 2
+        variance, limit = result.total_return_variance, result.volatility / square
+        known_to = self._bound("total_return_variance") + self._bound("volatility") / square
+        slack = 0 if self.is_exact else known_to + _ROUNDING * limit
+        verdict = "passed" if variance <= limit + slack else "failed"
+        return Row(name, variance, limit, None, None, verdict, "an upper bound")
