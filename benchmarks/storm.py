@@ -1,6 +1,8 @@
 """A discounted chain in Storm, whose exact and symbolic engines need the discount as a jump."""
 
+from collections.abc import Iterator
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,23 @@ from stormpy.models import SparseDtmc, SparseModelComponents, SparseRewardModel,
 from stormpy.numbers.developer import cln
 
 
+def _rows(P: Any) -> Iterator[tuple[Any, Any]]:
+    """Each row's successors, ascending, and their probabilities."""
+    if isinstance(P, np.ndarray):
+        return ((np.flatnonzero(row != 0), row[row != 0]) for row in P)
+    P = P.tocsr(copy=True)
+    P.sum_duplicates()
+    return ((P.indices[first:last], P.data[first:last]) for first, last in pairwise(P.indptr))
+
+
 class StormChain:
-    """P may lack terminated mass. The discount is a Fraction, a float, or None for a symbol."""
+    """P is dense or SciPy sparse, and may lack terminated mass.
+
+    The discount is a Fraction, a float, or None for a symbol.
+    """
 
     def __init__(self, P: Any, rewards: Any, discount: Fraction | float | None) -> None:
-        self._states = sink = len(P)
+        self._states = sink = P.shape[0]
         if discount is None:
             self._kind, self._variable = stormpy.RationalFunction, stormpy.numbers.Variable("g")
             raw = stormpy.RawPolynomial(self._variable)
@@ -24,10 +38,10 @@ class StormChain:
             gamma = self._number(discount)
         kind, one = self._kind, self._number(1)
         builder = SparseMatrixBuilder[kind](rows=sink + 1, columns=sink + 1)
-        for state, row in enumerate(P):
-            for successor in np.flatnonzero(row != 0).tolist():
-                builder.add_next_value(state, successor, gamma * self._number(row[successor]))
-            builder.add_next_value(state, sink, one - gamma * self._number(row.sum()))
+        for state, (successors, masses) in enumerate(_rows(P)):
+            for successor, mass in zip(successors.tolist(), masses.tolist(), strict=True):
+                builder.add_next_value(state, successor, gamma * self._number(mass))
+            builder.add_next_value(state, sink, one - gamma * self._number(masses.sum()))
         builder.add_next_value(sink, sink, one)
         labels = StateLabeling(sink + 1)
         for label, state in (("init", 0), ("stop", sink)):
@@ -51,14 +65,17 @@ class StormChain:
         coefficient = stormpy.RationalFunctionCoefficient(str(Fraction(value)))
         return self._kind(stormpy.Polynomial(coefficient))
 
-    def check(self) -> list[Any]:
-        """Storm's result in each state. Floats need rewards of 0 or more."""
-        result = stormpy.model_checking(self._model, self._query)
+    def check(self) -> Any:
+        """Storm's own work. Floats need rewards of 0 or more."""
+        return stormpy.model_checking(self._model, self._query)
+
+    def entries(self, result: Any) -> list[Any]:
+        """The result in each state."""
         return [result[state] for state in range(self._states)]
 
-    def fractions(self, result: list[Any], at: Fraction | None = None) -> list[Fraction]:
+    def fractions(self, result: Any, at: Fraction | None = None) -> list[Fraction]:
         """An exact result, or a symbolic one at this discount."""
-        values = [entry.value for entry in result]
+        values = [entry.value for entry in self.entries(result)]
         if at is not None:
             point = {self._variable: stormpy.RationalFunctionCoefficient(str(at))}
             values = [value.evaluate(point) for value in values]

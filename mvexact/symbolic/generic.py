@@ -1,0 +1,60 @@
+"""Models and policies with a symbol for every entry."""
+
+from typing import Any
+
+import numpy as np
+import sympy
+
+from mvexact.arithmetic.systems import Array
+from mvexact.errors import LimitExceeded
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_choice, read_count
+from mvexact.solvers.evaluation import require_model
+
+MAX_GENERIC_ENTRIES = 500
+_REWARD_AXES = {"state": 1, "action": 2, "transition": 3}
+
+
+def generic_mdp(states: int, actions: int, *, rewards: str = "action") -> MDP:
+    """The most general MDP of one size. What holds for it holds at that size, and only there.
+
+    Its symbols are `gamma`, `p_s_a_t` for going from s to t, `mu_s` for the start, and `r_s_a`; or
+    `r_s` or `r_s_a_t` if `rewards` is "state" or "transition". The last entry of each distribution
+    is 1 minus the others.
+
+    >>> mdp = generic_mdp(2, 1)
+    >>> mdp.transitions[0, 0], mdp.initial
+    (array([p_0_0_0, 1 - p_0_0_0], dtype=object), array([mu_0, 1 - mu_0], dtype=object))
+    """
+    shape = read_count(states, "states"), read_count(actions, "actions"), int(states)
+    axes = _REWARD_AXES[read_choice(rewards, "rewards", list(_REWARD_AXES))]
+    if shape[0] * shape[1] * shape[2] > MAX_GENERIC_ENTRIES:
+        raise LimitExceeded(
+            f"a generic model of {states:,} states and {actions:,} actions has more than "
+            f"{MAX_GENERIC_ENTRIES} transitions, the limit. Take fewer, or give MDP numbers with "
+            "symbols only where you need them."
+        )
+    return MDP(
+        _distributions("p", shape),
+        sympy.symarray("r", shape[:axes]),
+        sympy.Symbol("gamma"),
+        _distributions("mu", shape[:1]),
+    )
+
+
+def generic_policy(mdp: MDP) -> Array:
+    """(S, A): `pi_s_a`, but a state's last available action gets 1 minus the others.
+
+    >>> generic_policy(generic_mdp(1, 2))
+    array([[pi_0_0, 1 - pi_0_0]], dtype=object)
+    """
+    require_model(mdp)
+    return _distributions("pi", mdp.table.shape, mdp.available)
+
+
+def _distributions(name: str, shape: tuple[int, ...], allowed: Any = True) -> Array:
+    entries = np.where(allowed, sympy.symarray(name, shape), sympy.S.Zero)
+    for row in entries.reshape(-1, shape[-1]):
+        *free, last = np.flatnonzero(row != 0)
+        row[last] = 1 - sympy.Add(*row[free])
+    return entries
