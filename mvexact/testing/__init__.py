@@ -43,7 +43,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'mvexact.testing' has no attribute {name!r}")
-    if name == "mdps":
+    if _HOMES[name] == "strategies":
         # Importing the name is the last moment that is surely off Hypothesis's clock:
         # `mdps()` itself is often called inside a composite strategy or a test.
         import_module("mvexact.testing.warm_up").warm_up()

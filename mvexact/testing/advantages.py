@@ -89,7 +89,7 @@ def _read(rollout: Any) -> Rollout:
 
 
 def _answer(quantity: str, arguments: Arguments, change: Change = lambda same: same) -> Floats:
-    given = {"trace_decay": 1} | arguments
+    given: Arguments = {"trace_decay": 1, **arguments}
     steps = given.pop("steps", None)
     rollout = change(Rollout(**given))
     if quantity == "n_step_return":

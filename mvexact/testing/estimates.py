@@ -37,9 +37,9 @@ from mvexact.testing.trials import (
     wrong_answer,
 )
 
-_STAGES = (1, 2, 10)
-_SCREEN = 2.0
-"""Standard errors within which an early stage clears a model."""
+_SCREENS = ((1, 1.5), (3, 2.0))
+"""An early stage's size in `runs`, and the standard errors within which it clears a model."""
+_LAST_STAGE = 20
 _POWER = 2.6
 """Standard errors past every threshold at which all three stages notice, 98 times in 100."""
 _WITNESS = 4.5
@@ -110,14 +110,14 @@ def check_estimator(
     bounds: Any = None,
     false_alarm_rate: float = 1e-6,
     tolerance: float = DEFAULT_TOLERANCE,
-    runs: int = 200,
+    runs: int = 100,
     seed: int = 0,
 ) -> EstimatorReport:
     """Raise `Mismatch` if the mean of `fn(mdp, policy, seed)` over seeds is not the quantity.
 
     `bias` is the largest absolute bias that is meant, as from truncation. `bounds` is (lowest,
     highest) of a single estimate, and makes the false-alarm rate guaranteed. Either may be a
-    function of the model. A model gets `runs` calls, and up to 12 times more if it looks wrong.
+    function of the model. A model gets `runs` calls, and up to 23 times more if it looks wrong.
     The other options are `check_evaluation`'s.
     """
     __tracebackhide__ = True
@@ -153,7 +153,7 @@ def check_estimator(
             witnesses = [subject.witness(subject.estimates)]
             for other in islice((each for each in subjects if each is not subject), 4):
                 with suppress(Misbehaved):
-                    witnesses.append(other.witness(other.sample(seeds, runs)))
+                    witnesses.append(other.witness(other.sample(seeds, 3 * runs)))
             cause = diagnose(witnesses[0], witnesses[1:], evaluation_slips(quantity, penalty))
             note = (
                 f"That is the mean of {len(subject.estimates):,} estimates; "
@@ -210,7 +210,7 @@ class _Subject:
         self._slack = tolerance * scale_of(result, quantity)
         self._slack += abs(System.FLOAT.scalar(bias(mdp) if callable(bias) else bias, "bias"))
         self._bounds = _read_bounds(bounds(mdp) if callable(bounds) else bounds, bounds is not None)
-        self.arguments = {"mdp": mdp, "policy": result.policy}
+        self.arguments: dict[str, Any] = {"mdp": mdp, "policy": result.policy}
         self.calls = self.seed = 0
 
     def sample(self, seeds: Iterator[int], runs: int) -> Floats:
@@ -237,11 +237,12 @@ class _Subject:
 
     def test(self, seeds: Iterator[int], runs: int, rate: float) -> tuple[Trial, float]:
         """The last stage that was needed, and the smallest error that would have been seen."""
-        sizes = [runs * multiple for multiple in _STAGES]
+        screens = {runs * multiple: errors for multiple, errors in _SCREENS}
+        sizes = [*screens, runs * _LAST_STAGE]
 
         def threshold(size: int, spread: Floats) -> Floats:
-            if size < sizes[-1]:
-                return _SCREEN * spread / math.sqrt(size)
+            if size in screens:
+                return screens[size] * spread / math.sqrt(size)
             return self._alarm_threshold(spread, size, rate / self._expected.size)
 
         for size in sizes:

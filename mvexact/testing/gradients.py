@@ -14,10 +14,18 @@ from mvexact.solvers.derivatives import gradient
 from mvexact.solvers.evaluation import evaluate
 from mvexact.testing.calls import call, read_answer, require_function
 from mvexact.testing.search import run_check
-from mvexact.testing.slips import Textbook, mistaken, scaling_slips, textbook
+from mvexact.testing.slips import Textbook, model_slips, textbook
 from mvexact.testing.sources import SMALL, USUAL_DISCOUNTS, Scope, scale_of, with_policies
 from mvexact.testing.strategies import softmax_policies
-from mvexact.testing.trials import DEFAULT_TOLERANCE, Arguments, Slip, Trial, read_tolerance, slip
+from mvexact.testing.trials import (
+    COMMON_SLIPS,
+    DEFAULT_TOLERANCE,
+    Arguments,
+    Slip,
+    Trial,
+    read_tolerance,
+    slip,
+)
 
 _REWARDS: dict[str, Callable[[Textbook], Floats]] = {
     "expected_return": lambda book: book.rewards,
@@ -68,6 +76,17 @@ def check_gradient(
     run_check(cases, judge, _slips(quantity, penalty), examples, seed)
 
 
+def _visits(book: Textbook) -> Floats:
+    """Undiscounted visits, without those to an absorbing state that pays 0."""
+    visits, table = book.visits(), book.mdp.table
+    states = table.pairs // table.shape[1]
+    matters = np.zeros(len(visits), dtype=bool)
+    matters[states[(table.reward != 0) | (table.next_state != states)]] = True
+    if np.any(visits * matters > 1e6):
+        raise Undefined("without γᵗ the sum has no limit.")
+    return visits * matters
+
+
 def _slips(quantity: str, risk_aversion: float) -> list[Slip]:
     def per_state(trial: Trial, book: Textbook, centred: bool = True) -> Floats:
         """Σ_a π(a|s) ∇log π(a|s) Q(s, a), as (S, K)."""
@@ -84,22 +103,22 @@ def _slips(quantity: str, risk_aversion: float) -> list[Slip]:
 
     def undiscounted(weigh: Callable[[Textbook], Floats], power: int, trial: Trial) -> Floats:
         book = textbook(trial, risk_aversion)
-        result = weigh(book) @ per_state(trial, book) * (1 - book.discount) ** power
-        if np.abs(result).max() > 1e8 * max(np.max(trial.allowed), DEFAULT_TOLERANCE):
-            raise Undefined("without γᵗ the sum has no limit.")
-        return np.asarray(result)
+        return np.asarray(weigh(book) @ per_state(trial, book) * (1 - book.discount) ** power)
 
     def other(name: str, trial: Trial) -> Any:
-        return gradient(*trial.arguments.values(), risk_aversion, quantity=name)  # type: ignore[call-arg,misc]
+        return gradient(**trial.arguments, risk_aversion=risk_aversion, quantity=name)
 
-    weightings = [lambda book: 1e9 * book.long_run(), Textbook.long_run]
-    return [
-        *scaling_slips(),
-        *slip(
+    def dropped(*weightings: Callable[[Textbook], Floats]) -> list[Slip]:
+        return slip(
             "γᵗ dropped from the gradient: states are weighted by their undiscounted visits",
             *(partial(undiscounted, weigh, power) for weigh in weightings for power in (0, 1, -1)),
-        ),
-        *mistaken(discounted, risk_aversion),
+        )
+
+    return [
+        *COMMON_SLIPS,
+        *dropped(_visits),
+        *model_slips(discounted, risk_aversion),
+        *dropped(lambda book: _visits(book) / _visits(book).sum(), Textbook.long_run),
         *slip(
             "the score lacks its mean: ∇log π(a|s) is φ(s, a) − Σ_b π(b|s) φ(s, b)",
             lambda trial: discounted(trial, textbook(trial, risk_aversion), centred=False),

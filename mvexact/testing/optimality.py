@@ -15,9 +15,16 @@ from mvexact.solvers.control import optimize
 from mvexact.solvers.evaluation import evaluate
 from mvexact.testing.calls import Misbehaved, call, read_answer, require_function
 from mvexact.testing.search import run_check
-from mvexact.testing.slips import TERMINATION_IGNORED, scaling_slips, stopped_early
+from mvexact.testing.slips import TERMINATION_IGNORED, scaled_slips, stopped_early
 from mvexact.testing.sources import Scope, scale_of, truth_of
-from mvexact.testing.trials import DEFAULT_TOLERANCE, Arguments, Slip, Trial, read_tolerance
+from mvexact.testing.trials import (
+    COMMON_SLIPS,
+    DEFAULT_TOLERANCE,
+    Arguments,
+    Slip,
+    Trial,
+    read_tolerance,
+)
 
 
 def check_optimal(
@@ -85,7 +92,7 @@ def check_optimal(
         solves("the risk aversion is ignored", lambda mdp: mdp, 0),
     ]
     if quantity != "policy":
-        slips = scaling_slips() + slips
+        slips = COMMON_SLIPS + scaled_slips(lambda trial: trial.expected) + slips
     if quantity == "value":
         slips += stopped_early(lambda book, q: np.where(book.mdp.available, q, -np.inf).max(axis=1))
     scope = Scope(rewards, termination, unavailable_actions)

@@ -1,7 +1,9 @@
 """Look for a failing case, shrink it, and explain it."""
 
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from itertools import cycle, islice
 from random import Random
 from typing import Any, TypeAlias
@@ -60,7 +62,7 @@ def run_check(
         if isinstance(search.failure, Misbehaved):
             raise no_answer(search.arguments, search.failure)
         if search.failure is not None:
-            witnesses = _witnesses([search.source, *sources], judge, random)
+            witnesses = _witnesses([search.source, *reversed(sources)], judge, random)
             others = [search.first_failure, *witnesses]
             raise wrong_answer(search.failure, diagnose(search.failure, others, slips))
     for search in searches:
@@ -87,9 +89,10 @@ class _Search:
         self.failure: Trial | Misbehaved | None = None
         self.first_failure: Any = None
         self.arguments: Arguments = {}
-        self.compared = 0
+        self.compared = self._tried = 0
         self.obstacle = "the strategy gave no example."
         self._steps_left = _SHRINK_STEPS
+        self._outcomes: dict[bytes, Trial | Misbehaved] = {}
 
     def run_round(self, random: Random) -> None:
         # A function with hidden state may not fail twice on one case. Once is enough.
@@ -97,18 +100,22 @@ class _Search:
             find(self.source, self._fails, settings=_SETTINGS, random=random)
 
     def _fails(self, arguments: Arguments) -> bool:
+        self._tried += 1
         if self.failure is not None:
             self._steps_left -= 1
             if self._steps_left < 0:
                 raise _SmallEnough
-        outcome: Trial | Misbehaved
-        try:
-            outcome = self._judge(arguments)
-        except (Undefined, NotUnique) as error:
-            self.obstacle = str(error)
-            return False
-        except Misbehaved as fault:
-            outcome = fault
+        # Many draws give the same case, and the user's function may be slow.
+        key = sha256(pickle.dumps(arguments)).digest()
+        if key not in self._outcomes:
+            try:
+                self._outcomes[key] = self._judge(arguments)
+            except (Undefined, NotUnique) as error:
+                self.obstacle = str(error)
+                return False
+            except Misbehaved as fault:
+                self._outcomes[key] = fault
+        outcome = self._outcomes[key]
         self.compared += 1
         if isinstance(outcome, Trial) and outcome.passed:
             return False
@@ -117,4 +124,6 @@ class _Search:
         elif getattr(outcome, "kind", None) != getattr(self.failure, "kind", None):
             return False
         self.failure, self.arguments = outcome, arguments
+        if self._tried == 1:  # Hypothesis begins with the simplest case of all
+            raise _SmallEnough
         return True

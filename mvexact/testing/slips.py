@@ -7,6 +7,7 @@ fields switches on one mistake.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from mvexact.testing.trials import COMMON_SLIPS, Slip, Trial, slip
 
 MAX_STATES = 600
 _MAX_SWEEPS = 5000
+_LEAK = 1e-9
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Textbook:
     risk_aversion: float
 
     transposed: bool = False
+    swaps_state_axes: bool = False
     averages_outcomes: bool = False
     averages_actions: bool = False
     ignores_termination: bool = False
@@ -65,7 +68,8 @@ class Textbook:
             dense[where] = self.mdp.probabilities[goes_on]
         else:
             np.add.at(dense, where, self.mdp.probabilities[goes_on])
-        return dense.reshape(*table.shape, -1)
+        cube = dense.reshape(*table.shape, -1)
+        return cube.transpose(2, 1, 0) if self.swaps_state_axes else cube
 
     @lazy
     def chain(self) -> Floats:
@@ -75,7 +79,8 @@ class Textbook:
     def mean(self, per_outcome: Any) -> Floats:
         table = self.mdp.table
         weighted = self.mdp.probabilities * per_outcome
-        return np.bincount(table.pairs, weighted, len(table.counts)).reshape(table.shape)
+        sums = np.bincount(table.pairs, weighted, len(table.counts))
+        return np.asarray(sums, dtype=float).reshape(table.shape)
 
     def average(self, per_action: Floats) -> Floats:
         return np.asarray((self.policy * per_action).sum(axis=1))
@@ -87,9 +92,9 @@ class Textbook:
     def rewards(self) -> Floats:
         table = self.mdp.table
         if self.averages_actions:
-            return self.average(self.mean(table.reward))[table.pairs // table.shape[1]]
+            return self.average(self.mean(table.reward)).take(table.pairs // table.shape[1])
         if self.averages_outcomes:
-            return self.mean(table.reward).ravel()[table.pairs]
+            return self.mean(table.reward).take(table.pairs)
         return np.asarray(table.reward * ~(table.terminated & self.drops_last_reward))
 
     def values(self, per_outcome: Floats) -> Floats:
@@ -142,11 +147,15 @@ class Textbook:
         vector = vectors[:, nearest.argmax()].real
         return np.asarray(vector / vector.sum())
 
+    def visits(self) -> Floats:
+        """All but undiscounted."""
+        return self.solve((1 - _LEAK) * self.chain.T, self.initial)
+
     def long_run(self) -> Floats:
-        return 1e-9 * self.solve((1 - 1e-9) * self.chain.T, self.initial)
+        return _LEAK * self.visits()
 
 
-_FORMULAS: dict[str, Callable[[Textbook], Any]] = {
+FORMULAS: dict[str, Callable[[Textbook], Any]] = {
     "value": lambda t: t.values(t.rewards),
     "action_value": lambda t: t.action_values(t.rewards),
     "advantage": lambda t: t.advantages(t.rewards),
@@ -171,8 +180,15 @@ _FORMULAS: dict[str, Callable[[Textbook], Any]] = {
 TERMINATION_IGNORED = (
     "termination ignored: the value of the next state is added after a terminated step"
 )
-MISTAKES = {
+_AND = ". Also, "
+_FACTORS: dict[str, Callable[[Any], Any]] = {
+    "a missing factor 1−γ: the answer is too large": lambda discount: 1 / (1 - discount),
+    "an extra factor 1−γ: the answer is too small": lambda discount: 1 - discount,
+    "an extra factor γ: the first reward is discounted too": lambda discount: discount,
+}
+_MISTAKES = {
     "transposed": "a transposed P: rows and columns of the transition matrix are swapped",
+    "swaps_state_axes": "a transposed P: transitions is indexed [state, action, next state]",
     "ignores_termination": TERMINATION_IGNORED,
     "averages_outcomes": (
         "rewards averaged before squaring: square each outcome's reward, then average. "
@@ -197,29 +213,35 @@ def textbook(trial: Trial, risk_aversion: float, **mistakes: bool) -> Textbook:
     return Textbook(trial.arguments["mdp"], trial.arguments["policy"], risk_aversion, **mistakes)
 
 
-def scaling_slips() -> list[Slip]:
-    def scaled(factor: Callable[[Any], Any]) -> Callable[[Trial], Floats]:
-        return lambda trial: trial.expected * factor(np.float64(trial.arguments["mdp"].discount))
+def scaled_slips(answer: Callable[[Trial], Any], other_cause: str = "") -> list[Slip]:
+    """A slip for each wrong factor on what `answer` computes."""
+
+    def scaled(factor: Callable[[Any], Any], trial: Trial) -> Any:
+        return answer(trial) * factor(np.float64(trial.arguments["mdp"].discount))
 
     return [
-        *COMMON_SLIPS,
-        *slip("a missing factor 1−γ: the answer is too large", scaled(lambda g: 1 / (1 - g))),
-        *slip("an extra factor 1−γ: the answer is too small", scaled(lambda g: 1 - g)),
-        *slip("an extra factor γ: the first reward is discounted too", scaled(lambda g: g)),
+        each
+        for cause, factor in _FACTORS.items()
+        for each in slip(_AND.join(filter(None, (other_cause, cause))), partial(scaled, factor))
     ]
 
 
-def mistaken(answer: Callable[[Trial, Textbook], Any], risk_aversion: float) -> list[Slip]:
-    """A slip for each of the mistakes, in whatever `answer` computes."""
+def model_slips(answer: Callable[[Trial, Textbook], Any], risk_aversion: float) -> list[Slip]:
+    """A slip for each mistake in what `answer` computes, and then for each two of them."""
 
-    def making(mistake: str, trial: Trial) -> Any:
-        return answer(trial, textbook(trial, risk_aversion, **{mistake: True}))
+    def making(*mistakes: str, risk_aversion: float = risk_aversion) -> Callable[[Trial], Any]:
+        switches = dict.fromkeys(mistakes, True)
+        return lambda trial: answer(trial, textbook(trial, risk_aversion, **switches))
 
-    slips = [
-        each for name, cause in MISTAKES.items() for each in slip(cause, partial(making, name))
-    ]
-    for factor, cause in ((0, "the risk aversion is ignored"), (-1, "the risk is added")):
-        slips += slip(cause, lambda t, k=factor: answer(t, textbook(t, k * risk_aversion)))  # type: ignore[misc]
+    slips = COMMON_SLIPS + scaled_slips(lambda trial: trial.expected)
+    for name, cause in _MISTAKES.items():
+        slips += slip(cause, making(name))
+    slips += slip("the risk aversion is ignored", making(risk_aversion=0))
+    slips += slip("the risk is added, not subtracted", making(risk_aversion=-risk_aversion))
+    for first, second in combinations(_MISTAKES, 2):
+        slips += slip(_MISTAKES[first] + _AND + _MISTAKES[second], making(first, second))
+    for name, cause in _MISTAKES.items():
+        slips += scaled_slips(making(name), cause)
     return slips
 
 
@@ -228,7 +250,7 @@ def evaluation_slips(quantity: str, risk_aversion: float) -> list[Slip]:
         mdp, policy = trial.arguments["mdp"], trial.arguments["policy"]
         return getattr(evaluate(mdp, policy, risk_aversion), name)
 
-    slips = scaling_slips() + mistaken(lambda _, book: _FORMULAS[quantity](book), risk_aversion)
+    slips = model_slips(lambda _, book: FORMULAS[quantity](book), risk_aversion)
     for name, other in QUANTITIES.items():
         if name != quantity and other.axes == QUANTITIES[quantity].axes:
             slips += slip(f"this is {name}, not {quantity}", partial(another, name))

@@ -34,6 +34,11 @@ class Scope:
 
     def read(self, models: Any) -> list[MDP] | st.SearchStrategy[MDP]:
         """A user's own strategy, model or list of models."""
+        if self.rewards != "random" or not self.termination:
+            raise InvalidArgument(
+                "rewards= and termination= narrow the default models, but models= replaces "
+                "those. Leave them out, or pass them to mdps()."
+            )
         if isinstance(models, st.SearchStrategy):
             return models.map(self._checked)
         listed = list(models) if isinstance(models, Iterable) else [models]

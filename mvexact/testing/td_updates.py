@@ -56,8 +56,12 @@ def check_td_update(
         return _mean_update(trial.arguments, partial(_update, **mistake))[0]
 
     slips = [each for cause, mistake in _MISTAKES for each in slip(cause, partial(making, mistake))]
-    models = strategies.mdps(max_states=3, max_actions=2, termination=termination)
-    run_check([models.flatmap(_cases)], judge, slips, examples, seed)
+    small, usual = (
+        strategies.mdps(max_states=states, max_actions=actions, termination=termination)
+        for states, actions in ((2, 1), (3, 2))
+    )
+    sources = [models.flatmap(_cases) for models in (small, small, usual)]
+    run_check(sources, judge, slips, examples, seed)
 
 
 @st.composite

@@ -16,6 +16,7 @@ Arguments: TypeAlias = dict[str, Any]
 
 DEFAULT_TOLERANCE = 1e-4
 _ENTRIES_SHOWN = 200
+_HITS_PER_MISS = 5
 
 
 class Mismatch(AssertionError):
@@ -86,11 +87,21 @@ COMMON_SLIPS = [
 
 
 def diagnose(smallest: Trial, others: Sequence[Trial], slips: Iterable[Slip]) -> str | None:
-    """The first slip that predicts every answer. Tiny cases alone fit many slips by accident."""
+    """The slip that best predicts the answers to the other cases, as tiny ones fit many slips.
+
+    A few misses are forgiven, since the user's rounding or truncation is not ours.
+    """
+    cause, fewest = None, len(others) + 1
     for each in slips:
-        if each.explains(smallest) and all(each.explains(other) is not False for other in others):
+        if not each.explains(smallest):
+            continue
+        verdicts = [(each.explains(other), other.passed) for other in others]
+        misses = sum(verdict is False for verdict, _ in verdicts)
+        if not misses:
             return each.cause
-    return None
+        if misses < fewest and _HITS_PER_MISS * misses <= verdicts.count((True, False)):
+            cause, fewest = each.cause, misses
+    return cause
 
 
 def read_tolerance(tolerance: Any) -> float:

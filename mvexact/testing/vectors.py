@@ -83,7 +83,7 @@ def _rollout_case(random: Random, exact: bool) -> dict[str, Any]:
     drawn = [
         (*random.choices(REWARDS, k=3), random.choice(ENDS)) for _ in range(random.randint(1, 12))
     ]
-    rates = Fraction(random.choice((*DISCOUNTS, 1))), random.choice(TRACE_DECAYS)
+    rates = random.choice((*DISCOUNTS, Fraction(1))), random.choice(TRACE_DECAYS)
     rollout, steps = rollout_from(System.EXACT, drawn, *rates), random.randint(1, 5)
     answers = {
         "advantage": rollout.advantages(),

@@ -1,6 +1,7 @@
 """Pay for imports and compilation before Hypothesis starts timing a test."""
 
 from contextlib import suppress
+from functools import cache
 
 from mvexact.errors import MvexactError
 from mvexact.model.mdp import MDP
@@ -8,6 +9,7 @@ from mvexact.solvers.evaluation import evaluate
 from mvexact.solvers.quantities import QUANTITIES
 
 
+@cache
 def warm_up() -> None:
     """Take every route that evaluating a small model can take: quick, careful and exact."""
     # A periodic class has a variance of exactly 0, which only the exact route can show.

@@ -1,0 +1,85 @@
+"""A user's first property test meets no compilation or import while Hypothesis is timing it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+PRELUDE = """
+import sys
+from contextlib import suppress
+from hypothesis import given, settings, strategies as st
+import mvexact as mv
+from mvexact.solvers.quantities import QUANTITIES
+from mvexact.testing import mdps, policies
+
+def read_everything(mdp, policy):
+    mdp.transitions, mdp.termination, mdp.expected_rewards
+    result = mv.evaluate(mdp, policy, risk_aversion=0.5)
+    for name in QUANTITIES:
+        with suppress(mv.MvexactError):
+            getattr(result, name)
+"""
+
+NOTHING_LEFT_TO_LOAD = """
+from numba.core.dispatcher import Dispatcher
+
+def loaded():
+    ours = [module for name, module in sys.modules.items() if name.startswith("mvexact")]
+    members = [each for module in ours for each in vars(module).values()]
+    kernels = [each for each in members if isinstance(each, Dispatcher)]
+    heavy = ("mvexact.arithmetic", "mvexact.solvers", "scipy", "numba", "flint", "sympy")
+    return {(kernel.__name__, str(types)) for kernel in kernels for types in kernel.signatures} | {
+        name for name in sys.modules if name.startswith(heavy)
+    }
+
+before = loaded()
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(mdps() | mdps(exact=True) | mdps(discount=1) | mdps(structure="hostile"), st.data())
+def test(mdp, data):
+    read_everything(mdp, data.draw(policies(mdp)))
+
+test()
+assert loaded() == before, loaded() - before
+"""
+
+DEFAULT_SETTINGS = """
+settings.load_profile("default")  # Hypothesis drops its deadline on CI machines
+assert settings().deadline is not None
+
+@given(mdps())
+def test(mdp):
+    read_everything(mdp, None)
+
+@given(st.data())
+def test_drawn_inside(data):
+    mdp = data.draw(mdps())
+    read_everything(mdp, data.draw(policies(mdp)))
+
+test()
+test_drawn_inside()
+"""
+
+
+def run(script, folder, **environment):
+    (folder / "first.py").write_text(PRELUDE + script)
+    finished = subprocess.run(
+        [sys.executable, "first.py"],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stderr
+
+
+def test_importing_a_strategy_loads_all_that_evaluation_needs(tmp_path):
+    run(NOTHING_LEFT_TO_LOAD, tmp_path)
+
+
+@pytest.mark.campaign
+def test_default_settings_with_nothing_compiled(tmp_path):
+    run(DEFAULT_SETTINGS, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "empty"))
+    assert any((tmp_path / "empty").rglob("*.nbi"))
