@@ -65,7 +65,9 @@ def planning(name, mdp, risk_aversion) -> Iterator[Comparison]:
     peer = min(peers, key=lambda each: peers[each][0])
     seconds, values = peers[peer]
     ours, found = afresh(mdp, lambda mdp: mv.value_iteration(mdp, TOLERANCE).value)
-    yield Comparison(f"value_iteration, {name}", peer, seconds, ours, 2, error(values), error(found))
+    yield Comparison(
+        f"value_iteration, {name}", peer, seconds, ours, 2, error(values), error(found)
+    )
     yield Comparison(f"optimize, {name}", peer, seconds, neutral, 0.5, error(values))
     averse, _ = afresh(mdp, lambda mdp: mv.optimize(mdp, risk_aversion).objective)
     work = f"optimize at λ = {risk_aversion}, {name}"

@@ -6,7 +6,7 @@ error bound comes from the double-double residual, so a poor inverse costs radiu
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import kernel
+from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.floating import residuals
 from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.floating.chains import DenseChain
@@ -89,7 +89,7 @@ class Pivoter:
         return advantages, ((states + 16) * U * size + inherited + states * TINY) * UP
 
 
-@kernel
+@loop
 def _add_outer(matrix: Floats, column: Floats, row: Floats) -> None:
     for i in range(len(column)):
         factor = column[i]

@@ -13,7 +13,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import as_fraction, from_fraction, limits, middle
+from mvexact.arithmetic.ordering import as_fraction, from_fraction, limits
 from mvexact.arithmetic.systems import Array, Floats, Scalar
 from mvexact.errors import Undefined
 from mvexact.model.mdp import MDP
@@ -149,8 +149,7 @@ class _Search:
         self._noise = max(self._noise, error + 2 * self._aversion * reach * mean_error + doubt)
         if self._best is None or objective > self._best[0]:
             self._best = objective, plan
-        floats = middle(plan.values) if planner.is_float else None
-        return _Probe(centre, mean, objective, plan.actions, floats)
+        return _Probe(centre, mean, objective, plan.actions, planner.floats(plan))
 
     def _height(self, probe: _Probe, centre: Fraction) -> Fraction:
         return probe.objective - self._aversion * (probe.mean - centre) ** 2

@@ -122,7 +122,12 @@ class Planner:
         elif actions is None:
             actions = best_allowed(middle(rewards), process.available)
         if process.size > SWEEP_STATES and not process.is_undiscounted:
-            actions = self._proposal(rewards, actions, values)
+            # Sweeps that stop early usually find the optimum. If not, they get one more turn.
+            plan = self.plan(self._proposal(rewards, actions, values, until_settled=True))
+            actions = self.improved(rewards, plan)
+            if actions is None:
+                return plan
+            actions = self._proposal(rewards, actions, self.floats(plan), until_settled=False)
         return last(self.rounds(rewards, self.plan(actions)))
 
     def rounds(self, rewards: Working, plan: Plan) -> Iterator[Plan]:
@@ -148,7 +153,7 @@ class Planner:
         lower, upper = limits(advantages)
         rivals = process.available & ~plan.played
         better = rivals & (lower > 0)
-        if better.any():
+        if better.any() and not self._is_close_enough(values, upper, rivals):
             # The first of the best, where rounding cannot tell several apart.
             states = np.flatnonzero(better.any(axis=1))
             floor = np.where(better, lower, 0)[states].max(axis=1, keepdims=True)
@@ -162,6 +167,17 @@ class Planner:
         if self.is_float:
             plan.doubt = self._doubt(plan, values, upper[rivals].max(initial=0))
         return None
+
+    def _is_close_enough(self, values: Working, advantages: Floats, rivals: Mask) -> bool:
+        """Whether no policy could move a large sparse model's values by the tolerance.
+
+        A large grid has advantages of every size, and each round that chases them is a full solve.
+        """
+        if not self.is_float or self.precision != "quick" or self.process.is_undiscounted:
+            return False
+        scale = np.abs(middle(values)).max()
+        gain = advantages.max(where=rivals, initial=0) / (1 - self.mdp.discount)
+        return bool(gain <= self._allowed_doubt * scale / 2)
 
     def require_finite(self, numbers: Array) -> None:
         if self.is_float and not np.isfinite(numbers).all():
@@ -201,9 +217,15 @@ class Planner:
         rows = FloatTransitions(table.offsets, table.next_state, chances, table.shape)
         return Sweeper(rows, min(float(self.mdp.discount), 1 - 2.0**-53))
 
-    def _proposal(self, rewards: Working, actions: Array, values: Floats | None) -> Array:
+    def floats(self, plan: Plan) -> Floats | None:
+        """A float plan's values, as a start for sweeps."""
+        return middle(plan.values) if self.is_float else None
+
+    def _proposal(
+        self, rewards: Working, actions: Array, values: Floats | None, until_settled: bool
+    ) -> Array:
         """What float sweeps make of the actions. Nothing rests on it being right."""
-        stored = self.numbers.export(rewards)
+        stored = self.numbers.export(rewards - rewards[0, actions[0]])  # an offset costs digits
         if not self.is_float:
             stored = (stored / (np.abs(stored).max() or Fraction(1))).astype(float)
-        return np.asarray(self.sweeper.bracket(stored, actions, values).actions)
+        return np.asarray(self.sweeper.bracket(stored, actions, values, 0, until_settled).actions)

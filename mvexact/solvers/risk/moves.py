@@ -14,7 +14,6 @@ class Moves:
     """In order of state, the hidden one included. Rewards are stored numbers."""
 
     state: Array
-    action: Array
     next_state: Array
     reward: Array
     chance: Working
@@ -28,5 +27,5 @@ class Moves:
         pairs, weights = table.pairs, numbers.lift(table.probability)
         sums = numbers.scatter(weights, pairs, len(played))
         chance = formulas.policy.reshape(-1)[pairs] * weights / sums[pairs]
-        state, action = np.divmod(pairs, process.n_actions)
-        return Moves(state, action, table.next_state.astype(np.int64), table.reward, chance)
+        state = pairs // process.n_actions
+        return Moves(state, table.next_state.astype(np.int64), table.reward, chance)
