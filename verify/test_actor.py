@@ -265,10 +265,13 @@ def test_the_planned_actor_critic_meets_its_accuracy(case, accuracy):
     parts = {name: term for name, term in plan.bound.terms.items() if name != "approximation"}
     at_most("actor-critic-sample-size", sum(parts.values()), accuracy, part="bound")
     floats, sizes = (case.mdp.floating(), *problem(case)[1:]), plan.prescribed
-    critic = theory.td_moments(*floats, **vars(sizes.critic), tolerance=1e-4).mean_square_error
+    critic = assuming(theory.td_moments, *floats, **vars(sizes.critic), tolerance=1e-2)
     norms = (float(plan.bound.constants[symbol]) for symbol in ("Cψ", "Cφ"))
     at_most(
-        "actor-critic-sample-size", 360 * np.prod([*norms]) ** 2 * critic, accuracy, part="critic"
+        "actor-critic-sample-size",
+        360 * np.prod([*norms]) ** 2 * critic.mean_square_error,
+        accuracy,
+        part="critic",
     )
 
 

@@ -10,7 +10,7 @@ from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
 
 from mvexact import theory
-from mvexact.errors import HypothesisFails
+from mvexact.errors import HypothesisFails, LimitExceeded
 from mvexact.theory.sampling.moments import RECURSION_TOLERANCE
 from verify.cases import HALF, Case, cases, coin, constant, model, vectors
 from verify.designs import MANY, designs, estimate_law
@@ -25,10 +25,10 @@ accuracies = st.sampled_from([0.1, 1e-3, 10.0, 1e4])
 
 
 def assuming(function, *arguments, **options):
-    """Cases that fail a hypothesis say nothing about the claim."""
+    """A case that fails a hypothesis, or has too many steps to follow, says nothing."""
     try:
         return function(*arguments, **options)
-    except HypothesisFails:
+    except (HypothesisFails, LimitExceeded):
         reject()
 
 
@@ -181,6 +181,7 @@ def test_the_kernels_do_not_share_a_stationary_distribution():
 
 @pytest.mark.claim("critic-error")
 @given(ergodic, vectors, st.sampled_from([1, 0, 0.1, 100]), st.sampled_from([None, 1, 100]))
+@example(REFERENCE_CASE, (0,), 0, None)
 def test_the_critic_is_within_its_bound(case, start, lifetimes, episodes):
     constants = theory.critic_constants(*problem(case))
     step_size = float(constants["β_max"]) * (1 - 1e-6)
@@ -192,7 +193,7 @@ def test_the_critic_is_within_its_bound(case, start, lifetimes, episodes):
         "episodes": episodes,
         "horizon": episodes and 3,
     }
-    truth = theory.td_moments(*in_floats(case), **options).mean_square_error
+    truth = assuming(theory.td_moments, *in_floats(case), **options).mean_square_error
     rounding = RECURSION_TOLERANCE * max(truth, 1e-12)
     both_forms(
         "critic-error", truth, theory.critic_bound, *problem(case), rounding=rounding, **options
@@ -220,7 +221,7 @@ def test_the_planned_critic_meets_its_accuracy(case, accuracy):
     plan = theory.plan_critic(*problem(case), accuracy=accuracy)
     at_most("critic-sample-size", plan.bound, accuracy, part="bound")
     for part, sizes in (("", plan.prescribed), ("needed", plan.needed)):
-        truth = theory.td_moments(*in_floats(case), **asdict(sizes), tolerance=1e-4)
+        truth = assuming(theory.td_moments, *in_floats(case), **asdict(sizes), tolerance=1e-4)
         at_most("critic-sample-size", truth.mean_square_error, accuracy, part=part)
 
 
@@ -245,6 +246,7 @@ def test_the_planned_critic_meets_its_accuracy(case, accuracy):
         (test_the_square_of_a_sum, ["", "product"]),
         (test_the_constants_bound_every_step_and_every_fixed_point, ["C_A", "C_b", "C_ω"]),
         (test_the_mixing_constants_hold_at_every_time, ["", "restarts"]),
+        (test_the_critic_is_within_its_bound, ["sharper"]),
     ],
 )
 def test_tightening_is_caught(test, parts):

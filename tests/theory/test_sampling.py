@@ -90,11 +90,11 @@ def assert_close(found, exact, tolerance):
         assert getattr(found, name) == pytest.approx(truth, abs=tolerance * scale), name
 
 
-@pytest.fixture(params=["guaranteed", "stepping", "squaring"])
+@pytest.fixture(params=["wide", "stepping", "squaring"])
 def route(request, monkeypatch):
     """Each way that floats can take through the recursion."""
-    monkeypatch.setattr(jumps, "GUARANTEED_UNKNOWNS", 200 if request.param == "guaranteed" else 0)
-    if request.param != "guaranteed":
+    monkeypatch.setattr(jumps, "WIDE_UNKNOWNS", 200 if request.param == "wide" else 0)
+    if request.param != "wide":
         chosen = getattr(jumps.Jumps, f"_by_{request.param}")
         monkeypatch.setattr(jumps.Jumps, "_cheaper_route", lambda *_: chosen)
 
@@ -128,11 +128,21 @@ def test_monitored_floats_keep_their_promise_over_a_billion_steps(monkeypatch):
             FLOATS, None, [[1, 0], [1, 1]], 0.5, step_size=0.1, **sizes, **options
         )
 
-    guaranteed = run(tolerance=1e-14)
-    monkeypatch.setattr(jumps, "GUARANTEED_UNKNOWNS", 0)
-    assert run().covariance == pytest.approx(guaranteed.covariance, rel=1e-9)
+    wide = run(tolerance=1e-14)
+    monkeypatch.setattr(jumps, "WIDE_UNKNOWNS", 0)
+    assert run().covariance == pytest.approx(wide.covariance, rel=1e-9)
     with pytest.raises(Inaccurate, match="Pass tolerance="):
         run(tolerance=1e-14)
+
+
+def test_nearly_dependent_features_converge_to_the_error_that_they_had_long_before():
+    """Seventy squarings widen the balls, though their centres keep the digits."""
+    features, options = [[2, 1], [6, 4]], {"step_size": 1e-3, "batch_size": 10**9}
+    late, later = (
+        theory.td_moments(FLOATS, None, features, updates=updates, **options).mean_square_error
+        for updates in (10**7, 10**12)
+    )
+    assert late == pytest.approx(later, rel=1e-9, abs=0)
 
 
 def test_an_endless_batch_follows_the_direction():
@@ -205,6 +215,7 @@ def test_records_pickle():
         (FLOATS, {"risk_aversion": [0, 1]}, InvalidArgument, "risk_aversion"),
         (FLOATS, {"batch_size": 10**400}, LimitExceeded, "batch_size"),
         (mv.MDP([[[1.0]]], [1e-170], 0.5), {}, Inaccurate, "below the range"),
+        (FLOATS, {"batch_size": 10**30}, LimitExceeded, "steps are past"),
         (REFERENCE, {"updates": 10**4}, LimitExceeded, "floating"),
         (EPISODIC.replace(discount=1), {"risk_aversion": 1}, Undefined, "discount 1"),
         (mv.examples.garnet(60), {"updates": 10**7}, LimitExceeded, "fewer features"),

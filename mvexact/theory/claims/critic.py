@@ -96,7 +96,8 @@ ROWS = (
         (Method.FLOATS,),
         Tightness.LOOSE,
         note="The source takes Cφ = 1. Without that factor, features 1000 times as large give "
-        "1.95e-10 against a true 2.43e-9. The exact quantity is critic-error-recursion.",
+        "1.95e-10 against a true 2.43e-9. The exact quantity is critic-error-recursion. "
+        "The sharper form is attained only before the first update.",
     ),
     Claim(
         "critic-sample-size",

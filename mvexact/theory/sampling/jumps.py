@@ -17,12 +17,17 @@ from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import LimitExceeded
 
 MAX_EXACT_STEPS = 1000
-GUARANTEED_UNKNOWNS = 150
-"""Up to this many numbers in all the X_s, floats carry a guaranteed error radius."""
+MAX_PLAIN_STEPS = 10**16
+MAX_WIDE_STEPS = 10**28
+"""Past these, rounding alone would change the total probability severalfold."""
+WIDE_UNKNOWNS = 150
+"""Up to this many numbers in all the X_s, floats are double-double balls."""
 MAX_OPERATIONS = 2e13
 _MAX_SQUARED_UNKNOWNS = 5000
 _MAX_ENTRIES_IN_A_STEP = 1e8
 _MONITOR_MARGIN = 4
+_NARROW = 2.0**-53
+_INPUTS = "probability", "restart", "push", "pull", "first_state", "first_moments"
 
 
 @dataclass(frozen=True)
@@ -53,37 +58,43 @@ class Jumps:
     """E[zzᵀ] at the start, for the kept part of z, which is independent of the first state."""
 
     def moments(self, schedule: Schedule) -> Working:
-        """E[zzᵀ] of the kept part at the end. A large float problem's radius is an estimate."""
-        steps = schedule.batch_size * schedule.batches
+        """E[zzᵀ] of the kept part at the end. A float's radius is a bound, or else an estimate."""
         if self.numbers.system is not System.FLOAT:
-            if steps > MAX_EXACT_STEPS:
-                raise LimitExceeded(
-                    f"exact moments gain digits with every step, and {steps:,} steps are past the "
-                    f"limit of {MAX_EXACT_STEPS:,}. Use mdp.floating()."
-                )
+            _require_steps(schedule, MAX_EXACT_STEPS, "in exact numbers. Use mdp.floating()")
             return self._total(self._by_stepping(schedule))
-        if self._unknowns <= GUARANTEED_UNKNOWNS:
-            # Stepping would add up the radii of terms that cancel, and widen them exponentially.
-            return self._total(self._by_squaring(schedule))
-        return self._monitored(schedule)
-
-    def _monitored(self, schedule: Schedule) -> Working:
-        """Plain floats, run again on inputs moved by their own error to see which digits stay."""
-        route = self._cheaper_route(schedule)
-        generator = np.random.default_rng(0)
-        inputs = ("probability", "restart", "push", "pull", "first_state", "first_moments")
-        totals = []
-        for shake in (0, 1, 1):
-            plain = {}
-            for name in inputs:
-                balls = getattr(self, name)
-                error = balls.radius + 2 * np.spacing(balls.high) * (balls.high != 0)
-                plain[name] = balls.high + shake * error * generator.uniform(-1, 1, balls.shape)
-            jumps = replace(self, numbers=_PlainFloats, **plain)
+        if self._unknowns > WIDE_UNKNOWNS:
+            _require_steps(schedule, MAX_PLAIN_STEPS, "at this size. Use fewer steps or features")
+            route = self._cheaper_route(schedule)
+            runs = [self._plain(seed) for seed in range(3)]
             with np.errstate(all="ignore"):
-                totals.append(jumps._total(route(jumps, schedule)))
+                totals = [run._total(route(run, schedule)) for run in runs]
+                return widened(self.numbers.lift(totals[0]), _MONITOR_MARGIN * np.ptp(totals, 0))
+        _require_steps(schedule, MAX_WIDE_STEPS, "in floats. Use fewer")
+        # Stepping would add up the radii of terms that cancel, and widen them exponentially.
+        total = self._total(self._by_squaring(schedule))
         with np.errstate(all="ignore"):
-            return widened(self.numbers.lift(totals[0]), _MONITOR_MARGIN * np.ptp(totals, axis=0))
+            sizes = abs(total.high.diagonal()) ** 0.5
+            if (total.radius <= _NARROW * np.outer(sizes, sizes)).all():
+                return total
+            runs = [self._shaken(seed) for seed in (1, 2)]
+            gaps = [abs((run._total(run._by_squaring(schedule)) - total).high) for run in runs]
+            high, low, radius = total.parts
+            return total.from_parts([high, low, np.fmin(radius, _MONITOR_MARGIN * sum(gaps))])
+
+    def _shaken(self, seed: int, rounding: float = 2.0**-100) -> "Jumps":
+        """With each input moved by about its own error, to see which digits of the result stay."""
+        generator, inputs = np.random.default_rng(seed), {}
+        for name in _INPUTS:
+            balls = getattr(self, name)
+            error = balls.radius + rounding * abs(balls.high)
+            inputs[name] = balls + error * generator.uniform(-1, 1, balls.shape)
+        return replace(self, **inputs)
+
+    def _plain(self, seed: int) -> "Jumps":
+        """In float64; shaken, unless the seed is 0."""
+        wide = self._shaken(seed, 2.0**-51) if seed else self
+        inputs = {name: getattr(wide, name).high for name in _INPUTS}
+        return replace(self, numbers=_PlainFloats, **inputs)
 
     def _cheaper_route(self, schedule: Schedule) -> Any:
         """Costs are in operations of a matrix product; a pass over an entry is worth about 150."""
@@ -92,7 +103,7 @@ class Jumps:
         one_step = 150 * entries + 2e6
         costs = {}
         if entries <= _MAX_ENTRIES_IN_A_STEP:
-            costs[Jumps._by_stepping] = min(steps, MAX_OPERATIONS) * one_step
+            costs[Jumps._by_stepping] = steps * one_step
         if costs and self._unknowns <= _MAX_SQUARED_UNKNOWNS:
             squarings = 2 * self._unknowns**3 * steps.bit_length()
             costs[Jumps._by_squaring] = squarings + len(self._rows) * one_step
@@ -189,6 +200,11 @@ class _PlainFloats:
     @staticmethod
     def scatter(values: Floats, groups: Array, count: int) -> Array:
         return np.bincount(groups, values, count)
+
+
+def _require_steps(schedule: Schedule, limit: int, where: str) -> None:
+    if (steps := schedule.batch_size * schedule.batches) > limit:
+        raise LimitExceeded(f"{steps:.3g} steps are past the limit of {limit:.0e} {where}.")
 
 
 def _times_power(rows: Working, matrix: Working, exponent: int) -> Working:
