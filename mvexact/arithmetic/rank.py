@@ -83,7 +83,10 @@ def _exact_system(system: System) -> System:
 
 def _exactly(system: System, matrix: Array, origins: Array | None) -> Array:
     lift = numbers_of(_exact_system(system)).lift
-    return np.asarray(lift(matrix) if origins is None else lift(matrix) - lift(origins))
+    filled = matrix != (0 if origins is None else origins)
+    exact: Array = lift(filled)
+    exact[filled] = lift(matrix[filled]) - (0 if origins is None else lift(origins[filled]))
+    return exact
 
 
 def _residues(matrix: Array, prime: int) -> Array:

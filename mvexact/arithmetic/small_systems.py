@@ -60,7 +60,9 @@ def lift_exact(numbers: Numbers, exact: Array) -> Working:
         return numbers.lift(exact)
     from mvexact.arithmetic.floating.wide import Wide
 
-    high = exact.astype(float)
-    rest = exact - np.frompyfunc(Fraction, 1, 1)(high)
+    parts, filled = np.zeros((3, *exact.shape)), exact != 0
+    high = exact[filled].astype(float)
+    rest = exact[filled] - np.frompyfunc(Fraction, 1, 1)(high)
     low = rest.astype(float)
-    return Wide.from_parts([high, low, np.where(rest != 0, np.spacing(np.abs(low)), 0)])
+    parts[:, filled] = high, low, np.where(rest != 0, np.spacing(np.abs(low)), 0)
+    return Wide(parts.reshape(3, -1), exact.shape)

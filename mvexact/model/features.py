@@ -17,6 +17,8 @@ from mvexact.model.validation import holds, read_count, read_positive, require_n
 __all__ = ["aggregation", "gaussian", "per_action", "polynomial", "tabular"]
 
 MAX_ENTRIES = 2**27
+MAX_MATRIX_ENTRIES = 2**25
+"""Of a K × K matrix, which takes cubic time."""
 
 
 def tabular(mdp: MDP, only: Any = None) -> Array:

@@ -76,7 +76,7 @@ def _is_good(scaled: Floats, lengths: Floats) -> bool:
 @np.errstate(all="ignore")
 def _orthonormaliser(scaled: Floats, lengths: Floats) -> Floats:
     """Triangular with no 0 on its diagonal, and so surely invertible."""
-    factor = np.linalg.qr(scaled.T, mode="r")
+    factor = np.asarray(np.linalg.qr(scaled.T, mode="r"))
     diagonal = factor.diagonal()
     np.fill_diagonal(factor, np.where(np.abs(diagonal) < U * U, U, diagonal))
     change = np.triu(np.linalg.inv(factor)).T / lengths
@@ -114,18 +114,18 @@ def minus_next(chain: FloatChain, discount: Wide, vectors: Wide) -> Wide:
     """x − γPx for each of (K, S) vectors, in a form where a constant x loses nothing as γ → 1."""
     running, slack = np.zeros(chain.states, dtype=bool), (1 - discount).ball
 
-    def gain(part: Floats) -> Wide:
+    def apply(part: Floats) -> Wide:
         balls = np.zeros((3, part.size))
         if part.any():
-            residuals.subtract_right(*chain.matrix, discount.ball, slack, running, part, balls)
+            residuals.subtract_right(*chain.matrix, discount.ball, slack, running, -part, balls)
         return Wide(balls, part.shape)
 
     parts = list(vectors.parts)
     is_large = len(parts[0]) * len(chain.matrix[2]) > 2**20
-    high, low, spread = map_on_threads(gain, parts) if is_large else map(gain, parts)
-    result: Wide = -(high + low)
-    # The inherited radius is r + γPr = 2r + (γPr − r).
-    inherited = 2 * vectors.balls[2] * UP + spread.balls[0] + spread.balls[2]
+    high, low, spread = map_on_threads(apply, parts) if is_large else map(apply, parts)
+    result: Wide = high + low
+    # The inherited radius is r + γPr = 2r − (r − γPr).
+    inherited = 2 * vectors.balls[2] * UP - spread.balls[0] + spread.balls[2]
     underflow = (result.balls[0] != 0) * (chain.states * TINY)
     result.balls[2] = (result.balls[2] + (inherited + U * np.abs(spread.balls[0])) + underflow) * UP
     return result

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvexact.arithmetic.floating.balls import TINY, U
 from mvexact.arithmetic.floating.wide import Wide
-from mvexact.arithmetic.systems import Floats
+from mvexact.arithmetic.systems import Array, Floats
 
 _MAX_CORRECTIONS = 30
 _MAX_INFLATIONS = 12
@@ -57,7 +57,7 @@ class VerifiedSolver:
         """A solution in plain floats, with no guarantee."""
         if self._pivots is not None or self._preconditioner is not None:
             return self.solve(known).high
-        return known.high @ self._inverse
+        return np.asarray(known.high @ self._inverse)
 
     @np.errstate(all="ignore")
     def solve(self, known: Wide) -> Wide:
@@ -81,7 +81,7 @@ class VerifiedSolver:
         return solution
 
 
-def _lone_entries(matrix: Wide) -> Floats | None:
+def _lone_entries(matrix: Wide) -> Array | None:
     """Each row's column, if every row and every column has just one entry that may not be 0."""
     filled = (matrix.high != 0) | (matrix.radius != 0)
     if np.count_nonzero(filled) == len(filled) and filled.any(0).all() and filled.any(1).all():

@@ -17,14 +17,12 @@ from mvexact.arithmetic.numbers import Working, numbers_of
 from mvexact.arithmetic.small_systems import lift_exact, product
 from mvexact.arithmetic.systems import Array, Scalar, System, has_symbols
 from mvexact.errors import Undefined
-from mvexact.model.features import read_unit_interval, require_entries
+from mvexact.model.features import read_unit_interval
 from mvexact.solvers.approximation.members import over_members, over_policies
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
 from mvexact.solvers.evaluation import Evaluation
-
-MAX_MATRIX_ENTRIES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +100,6 @@ def td_system(
         result, features, state_weights, trace_decay, mean_reward
     )
     trace_decay = read_unit_interval(trace_decay, "trace_decay", result.system)
-    require_entries(features.shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
 
     def compute(member: Evaluation) -> tuple[Array, Array]:
         problem = Problem(member, features, state_weights)
@@ -158,7 +155,6 @@ def fitted(
     problem: Problem, span: Span, target: Target, locate: Callable[[Space, Rewards], Working]
 ) -> tuple[Array, Array, Scalar]:
     """The stored coefficients, values and offset at the coordinates that `locate` finds."""
-    require_entries((len(problem.rows),) * 2, "the matrix A", MAX_MATRIX_ENTRIES)
     rewards = cache(partial(Rewards, target=target))
     coordinates = cache(lambda space: locate(space, rewards(space)))
 

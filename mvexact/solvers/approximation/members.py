@@ -8,7 +8,7 @@ import numpy as np
 from mvexact.arithmetic.systems import System, has_symbols, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.policies import read_policy
-from mvexact.solvers.evaluation import BatchEvaluation, Evaluation, evaluate
+from mvexact.solvers.evaluation import BatchEvaluation, Evaluation
 
 
 def read_evaluation(result: Any, *arguments: Any) -> Evaluation:
@@ -19,9 +19,7 @@ def read_evaluation(result: Any, *arguments: Any) -> Evaluation:
         return result
     mdp, system = result.mdp.exact(), System.SYMBOLIC
     policy = read_policy(mdp, result.policy, system, batch=True)
-    risk_aversion = evaluate(mdp, None, result.risk_aversion).risk_aversion
-    if isinstance(risk_aversion, np.ndarray):
-        risk_aversion = system.convert(risk_aversion, "risk_aversion")
+    risk_aversion = system.convert(result.risk_aversion, "risk_aversion")[()]
     return type(result)(mdp, policy, risk_aversion, system, result.tolerance)
 
 

@@ -17,10 +17,9 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.small_systems import product, solve, solve_tested
 from mvexact.arithmetic.systems import Array, Scalar
 from mvexact.errors import InvalidArgument
-from mvexact.model.features import require_entries
+from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.fixed_points import (
-    MAX_MATRIX_ENTRIES,
     LinearFit,
     fitted,
     fixed_point,
@@ -142,7 +141,7 @@ def approximation_errors(
             return value * value
 
         return tuple(
-            problem.certify(f"{name} error", lambda at, i=i: errors(at)[i], size)  # type: ignore[misc]
+            problem.certify(f"{name} error", lambda at, i=i: errors(at)[i], size, False)  # type: ignore[misc]
             for i, name in enumerate(ApproximationErrors._fields)
         )
 

@@ -10,7 +10,12 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.small_systems import lift_exact, product, solve, solve_tested
 from mvexact.arithmetic.systems import Array, Mask, System
 from mvexact.errors import NotUnique, Undefined
-from mvexact.model.features import read_features, read_state_weights
+from mvexact.model.features import (
+    MAX_MATRIX_ENTRIES,
+    read_features,
+    read_state_weights,
+    require_entries,
+)
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.validation import list_labels
 from mvexact.solvers.approximation.members import read_evaluation
@@ -38,6 +43,7 @@ class Problem:
     """For one policy and one risk aversion. `rows` is Φᵀ, stored, and 0 where a run has ended."""
 
     def __init__(self, result: Evaluation, features: Array, state_weights: Array | None) -> None:
+        require_entries(features.shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
         self.result = result
         self._kind, self._state_weights = (Pairs if features.ndim == 3 else States), state_weights
         self._spaces: dict[Formulas, Space] = {}
@@ -102,7 +108,7 @@ class Problem:
         )
         if len(self.pivots(space.live).columns) > len(found.columns):
             states = self.result.mdp.states
-            unseen = (space.live & ~entries).reshape(space.shape[0], -1).any(axis=1)
+            unseen = np.asarray((space.live & ~entries).reshape(space.shape[0], -1).any(axis=1))
             what = "states" if len(space.shape) == 1 else "some actions of states"
             message += f" Or pass state_weights= that cover {what} {list_labels(states, unseen)}."
         return NotUnique(message)

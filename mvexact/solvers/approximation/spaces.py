@@ -16,8 +16,6 @@ from mvexact.solvers.formulas import Formulas
 
 
 class Space(ABC):
-    shape: tuple[int, ...]
-
     def __init__(self, formulas: Formulas, state_weights: Array | None) -> None:
         """`state_weights` is stored, (S,) or for pairs (S, A); None for the default."""
         self.formulas, self.process, self.numbers = formulas, formulas.process, formulas.numbers
@@ -89,6 +87,11 @@ class Space(ABC):
         later = self.process.transitions.expect(self.state_values(rows))
         return rows - self.process.discount * self.from_pairs(later)
 
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one function before it is flattened."""
+
     @abstractmethod
     def _entries(self, pairs: Mask) -> Mask:
         """The entries that an (S, A) mask touches."""
@@ -121,7 +124,7 @@ class Space(ABC):
 
 class States(Space):
     @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+    def shape(self) -> tuple[int, ...]:
         return (self.process.size,)
 
     def _entries(self, pairs: Mask) -> Mask:
@@ -156,7 +159,7 @@ class States(Space):
 
 class Pairs(Space):
     @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+    def shape(self) -> tuple[int, ...]:
         return self.process.table.shape
 
     def _entries(self, pairs: Mask) -> Mask:
@@ -176,7 +179,7 @@ class Pairs(Space):
         return self.from_pairs(self.numbers.with_axes(masses, 1) * self.formulas.policy)
 
     def at(self, state: Array, action: Array) -> Array:
-        return state * self.process.n_actions + action
+        return np.asarray(state * self.process.n_actions + action)
 
     def accumulate(self, rows: Working, resolvent: Resolvent, discount: Working) -> Working:
         values = resolvent.solve(self.state_values(rows), self.formulas.careful)

@@ -6,6 +6,7 @@ weights are that class's stationary distribution; if it can reach none, they are
 episode, divided by their sum.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ def visit_weights(result: Evaluation, state_weights: Any = None) -> Array:
 
     def compute(member: Evaluation) -> tuple[Array]:
         certified = member.certify("state_weights", formula, lambda *_: 1.0, never_cancels=True)
-        return (certified.result,)
+        weights = certified.result
+        return (np.maximum(weights, 0) if weights.dtype != object else weights,)
 
     return np.asarray(over_policies(result, compute)[0])
 
@@ -54,7 +56,7 @@ def ended_states(result: Evaluation) -> Mask:
     return _visible_mask(result, ended)
 
 
-def _visible_mask(result: Evaluation, mask_of: Any) -> Mask:
+def _visible_mask(result: Evaluation, mask_of: Callable[[Formulas], Mask]) -> Mask:
     def compute(member: Evaluation) -> tuple[Mask]:
         return (mask_of(member.certify.quick)[: member.mdp.n_states].copy(),)
 
@@ -66,7 +68,7 @@ def ended(formulas: Formulas) -> Mask:
     process = formulas.process
     if process.is_undiscounted:
         return formulas.structure.ended
-    return np.arange(process.size) == process.mdp.n_states
+    return np.asarray(np.arange(process.size) == process.mdp.n_states)
 
 
 def visited(formulas: Formulas) -> Mask:
@@ -89,9 +91,35 @@ def visited(formulas: Formulas) -> Mask:
 
 def default_weights(formulas: Formulas) -> Working:
     """In working numbers, and exactly 0 outside `visited`."""
+    numbers, initial = formulas.numbers, formulas.process.initial
     support, closed = visited(formulas), formulas.structure.classes >= 0
-    mask = formulas.numbers.lift(support)
-    if closed[support].any():
+    mask, one = numbers.lift(support), numbers.lift(1)
+    if not closed[support].any():
+        visits = formulas.visits(initial, closed) * mask
+        visits = each_to_itself(formulas, one, initial, visits, support)
+    elif _is_careful_and_sparse(formulas):
+        visits = formulas.class_distributions * mask
+        others = support & (np.arange(len(support)) != visits.high.argmax())
+        visits = each_to_itself(formulas, one, initial * 0, visits, others)
+    else:
         return formulas.class_distributions * mask
-    visits = formulas.visits(formulas.process.initial, closed) * mask
     return visits / visits.sum()
+
+
+def each_to_itself(
+    formulas: Formulas, discount: Working, source: Working, visits: Working, unknown: Mask
+) -> Working:
+    """Visits with x = source + γxP on the `unknown` states, and none that are inexact elsewhere.
+
+    The sparse route bounds them all against the largest, so its careful try goes on from there.
+    """
+    if not _is_careful_and_sparse(formulas):
+        return visits
+    from mvexact.arithmetic.floating.rare_visits import sharpened
+
+    sharper = sharpened(formulas.chain, discount, source, visits, unknown)  # type: ignore[arg-type]
+    return visits if sharper is None else sharper
+
+
+def _is_careful_and_sparse(formulas: Formulas) -> bool:
+    return formulas.careful and not getattr(formulas.process.transitions, "is_dense", True)

@@ -13,9 +13,8 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array
 from mvexact.errors import InvalidArgument
-from mvexact.model.features import require_entries
+from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.mdp import MDP
-from mvexact.solvers.approximation.fixed_points import MAX_MATRIX_ENTRIES
 from mvexact.solvers.approximation.members import over_members
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy

@@ -11,10 +11,9 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.small_systems import lift_exact, orthogonal_part, solve
 from mvexact.arithmetic.systems import Array, Scalar, System, show
 from mvexact.errors import Inaccurate, InvalidArgument
-from mvexact.model.features import in_blocks, require_entries
+from mvexact.model.features import MAX_MATRIX_ENTRIES, in_blocks, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import holds
-from mvexact.solvers.approximation.fixed_points import MAX_MATRIX_ENTRIES
 from mvexact.solvers.approximation.members import over_members
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy

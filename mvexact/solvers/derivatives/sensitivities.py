@@ -20,6 +20,7 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.members import read_evaluation
 from mvexact.solvers.approximation.targets import largest_entry
+from mvexact.solvers.approximation.visits import each_to_itself
 from mvexact.solvers.evaluation import Evaluation, evaluate
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import QUANTITIES
@@ -102,16 +103,28 @@ class Sensitivity:
         self.formulas, self.process, self.numbers = formulas, formulas.process, formulas.numbers
         self._quantity, self._features = quantity, features
         self._risk_aversion = risk_aversion if quantity == "objective" else 0
+        if self.process.is_undiscounted:
+            if quantity != "expected_return":
+                raise Undefined(
+                    f"at discount 1 there is no {quantity}. Pass quantity='expected_return', or "
+                    "use a discount below 1."
+                )
+            self._require_lasting_end()
 
     @lazy
     def weights(self) -> Working:
         """d; or at discount 1, the visits of one episode."""
         formulas, process = self.formulas, self.process
-        if not process.is_undiscounted or self._quantity != "expected_return":
-            return formulas.discounted_distribution
-        self._require_lasting_end()
-        visits = formulas.resolvent.solve_left(process.initial, formulas.careful)
-        return visits * self.numbers.lift(~formulas.structure.ended)
+        if process.is_undiscounted:
+            source, running = process.initial, ~formulas.structure.ended
+            visits = formulas.resolvent.solve_left(source, formulas.careful)
+        else:
+            source, running = process.slack * process.initial, np.ones(process.size, dtype=bool)
+            visits = formulas.discounted_distribution
+        if formulas.careful:
+            running = running & formulas.structure.reachable
+        visits = visits * self.numbers.lift(running)
+        return each_to_itself(formulas, process.discount, source, visits, running)
 
     def _require_lasting_end(self) -> None:
         process, structure = self.process, self.formulas.structure
