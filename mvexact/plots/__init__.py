@@ -2,7 +2,7 @@
 
 from mvexact.plots.canvas import check_path, panels, save
 from mvexact.plots.pages import save_audit, save_evaluation, save_frontier, save_optimum
-from mvexact.plots.risk import frontier
+from mvexact.plots.risk import frontier, rewards
 from mvexact.plots.sampling import audit, curves, errors, learning_curve
 from mvexact.plots.states import distribution, policy, values
 
@@ -16,6 +16,7 @@ __all__ = [
     "learning_curve",
     "panels",
     "policy",
+    "rewards",
     "save",
     "save_audit",
     "save_evaluation",

@@ -83,17 +83,17 @@ def quantity_label(quantity: str) -> str:
     return f"{quantity.replace('_', ' ')} {symbol}"
 
 
-def label_ticks(axis: "Axis", labels: Sequence[Hashable], most: int = 16) -> None:
+def label_ticks(axis: "Axis", labels: Sequence[Hashable], most: int = 10) -> None:
     """Show labels at whole positions, as many as fit."""
     from matplotlib.ticker import MaxNLocator
 
     longest = max(len(literal(label, 12)) for label in (*labels[:100], labels[-1]))
     is_long = axis.axis_name == "x" and longest > 5  # type: ignore[attr-defined]
-    fitting = most if longest <= 2 or is_long else 2 * most // longest - 1
+    fitting = most if longest <= 2 else 2 * most if is_long else 3 * most // longest - 1
     locator = MaxNLocator(fitting, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     spread = locator.tick_values(0, max(len(labels) - 1, 1))
     ticks = [int(tick) for tick in spread if 0 <= tick < len(labels)]
-    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right"} if is_long else {}
     axis.set_ticks(ticks, [literal(labels[tick], 12) for tick in ticks], **turned)
 
 
@@ -101,6 +101,18 @@ def legend(ax: "Axes", crowded: bool = False) -> None:
     """Finding the emptiest corner takes too long among very many points."""
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="small", loc="upper right" if crowded else "best", framealpha=0.85)
+
+
+def share_legend(figure: "Figure") -> None:
+    """One legend under all the panels, where it hides nothing."""
+    entries: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+        if (own := ax.get_legend()) is not None:
+            own.remove()
+    options: dict[str, Any] = {"loc": "outside lower center", "ncols": 4, "frameon": False}
+    figure.legend(entries.values(), entries.keys(), **options)
 
 
 def next_colour(ax: "Axes") -> str:

@@ -18,13 +18,13 @@ from mvexact.plots.canvas import (
     literal,
     quantity_label,
 )
+from mvexact.plots.states import FEW_STATES, require_single
 from mvexact.solvers.control.frontiers import Frontier
+from mvexact.solvers.evaluation import Evaluation
+from mvexact.solvers.risk import reward_distribution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_LABEL_GAP = 0.07
-"""The least height between two breakpoints' labels, as a share of the frame."""
 
 
 def frontier(
@@ -54,6 +54,24 @@ def frontier(
     return ax
 
 
+def rewards(result: Evaluation, *, ax: "Axes | None" = None) -> "Axes":
+    """The distribution of the step reward, whose mean is J and whose variance is ν²."""
+    require_single(result)
+    law = reward_distribution(result)
+    atoms, masses = floats(law.values), floats(law.probabilities)
+    mean, deviation = floats(result.mean_reward), np.sqrt(floats(result.volatility))
+    ax = axes(ax)
+    if len(atoms) <= FEW_STATES:
+        ax.vlines(atoms, 0, masses, BLUE, linewidth=3)
+    else:
+        ax.hist(atoms, FEW_STATES, weights=masses, color=BLUE)
+    ax.axvspan(float(mean - deviation), float(mean + deviation), fc="0.9", zorder=0, label="J ± ν")
+    ax.axvline(float(mean), color="black", linestyle="--", linewidth=1, label="J")
+    ax.set(xlabel="step reward", ylabel="probability", ylim=0)
+    legend(ax)
+    return ax
+
+
 def _label_breakpoints(ax: "Axes", middles: Floats, breakpoints: Floats) -> None:
     """Above and left of the frontier no policy can lie, so the labels go there."""
     if not len(breakpoints):
@@ -62,9 +80,9 @@ def _label_breakpoints(ax: "Axes", middles: Floats, breakpoints: Floats) -> None
     room = middles[:, 0].min() - 0.25 * (right - left)
     ax.set_xlim(min(left, room), right)
     ax.set_xticks([tick for tick in ax.get_xticks() if max(min(left, room), 0) <= tick <= right])
-    last = np.inf
+    last, gap = np.inf, (top - bottom) * (0.035 if len(breakpoints) <= 10 else 0.07)
     for (across, height), risk_aversion in zip(middles, breakpoints, strict=True):
-        if last - height >= _LABEL_GAP * (top - bottom) or len(breakpoints) == 1:
+        if last - height >= gap:
             last = height
             ax.plot(across, height, "x", color="black", markersize=4, zorder=4)
             ax.annotate(

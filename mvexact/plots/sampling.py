@@ -103,6 +103,9 @@ def errors(
     if (mean > 0).any():
         ax.set_yscale("log")
     ax.set(xscale="log", xlabel="samples", ylabel="mean square error")
+    if across.max() < 20 * across.min() and len(across) <= 8:
+        ax.set_xticks([], minor=True)
+        ax.set_xticks(across, [f"{size:g}" for size in across])
     legend(ax)
     return ax
 
@@ -118,6 +121,8 @@ def audit(report: Any, *, ax: "Axes | None" = None) -> "Axes":
             bias = float(row.allowed_bias or 0) / float(row.standard_error)
             ax.barh(height, 2 * bias, 0.5, -bias, color="0.85")
             ax.plot(distance, height, "X" if is_failed else "o", color=colour)
+        elif row.verdict != "skipped":
+            ax.text(0, height, "  no sampling error", color="0.4", size="small", va="center")
         ax.annotate(
             row.verdict,
             (1.02, height),

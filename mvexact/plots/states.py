@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FEW_STATES = 60
-MOST_COLUMNS = 500
+MOST_COLUMNS = 200
 
 
 def values(
@@ -51,7 +51,7 @@ def values(
 
     draw(truth, {"marker": "o", "markersize": 4}, color=BLUE, label="exact", zorder=3)
     if features is not None:
-        projected = floats(project(result, features, getattr(result, quantity)))
+        projected = floats(project(result, features, getattr(result, quantity), least_norm=True))
         draw(projected, {"linestyle": "--"}, color="black", label="projection", zorder=4)
     if estimates is not None:
         rows = np.atleast_2d(floats(estimates, "estimates"))
@@ -110,7 +110,7 @@ def distribution(
 
 def policy(result: Evaluation, *, ax: "Axes | None" = None) -> "Axes":
     """The probability of each action in each state. Unavailable actions are grey."""
-    _require_single(result)
+    require_single(result)
     mdp, ax = result.mdp, axes(ax)
     width = -(-mdp.n_states // MOST_COLUMNS)
     starts = np.arange(0, mdp.n_states, width)
@@ -122,17 +122,18 @@ def policy(result: Evaluation, *, ax: "Axes | None" = None) -> "Axes":
         vmin=0,
         vmax=1,
         aspect="auto",
+        interpolation="nearest",
         origin="lower",
         extent=(-0.5, len(starts) * width - 0.5, -0.5, mdp.n_actions - 0.5),
     )
     ax.set_facecolor("0.75")
     label = "probability" + f",\nmean of {width:,} states" * (width > 1)
     ax.figure.colorbar(image, ax=ax, label=label)
-    label_ticks(ax.yaxis, mdp.actions, 12)
+    label_ticks(ax.yaxis, mdp.actions)
     return _over_states(ax, result, "action")
 
 
-def _require_single(result: Any) -> None:
+def require_single(result: Any) -> None:
     if (
         not isinstance(result, Evaluation)
         or result.policy.ndim > 2
@@ -144,7 +145,7 @@ def _require_single(result: Any) -> None:
 
 
 def _per_state(result: Evaluation, quantity: str) -> Floats:
-    _require_single(result)
+    require_single(result)
     names = [name for name, each in QUANTITIES.items() if each.axes == PER_STATE]
     return floats(getattr(result, read_choice(quantity, "quantity", names)), quantity)
 

@@ -45,8 +45,12 @@ def open_journal(path: Path | None, identity: dict[str, str]) -> Iterator[Journa
     with file:
         file.seek(0)
         _require_same(path, _parsed(file.readline()), identity)
-        entries = (entry for entry in map(_parsed, file) if isinstance(entry, list))
-        yield Journal(dict(entries), file)
+        finished = {}
+        for line in file:
+            match _parsed(line):
+                case [str(key), dict(block)]:
+                    finished[key] = block
+        yield Journal(finished, file)
 
 
 def _parsed(line: str) -> Any:

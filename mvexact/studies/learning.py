@@ -7,7 +7,7 @@ import numpy as np
 
 from mvexact import plots
 from mvexact.model.mdp import MDP
-from mvexact.plots.canvas import BLUE, label_ticks, quantity_label
+from mvexact.plots.canvas import BLUE, label_ticks, quantity_label, share_legend
 from mvexact.plots.sampling import LEARNED
 from mvexact.solvers.approximation import visit_weights
 from mvexact.solvers.control import frontier, mvpi, optimize
@@ -35,6 +35,7 @@ def optimisation(study: Study) -> None:
         _draw_bars(row[-1], mdp, *np.unique(ends["final_mode"], return_counts=True))
         row[-1].set(title=f"λ = {aversion:g}", xlabel="final most visited state", ylabel="runs")
         learners[f"MVAC, λ = {aversion:g}"] = SimpleNamespace(**ends)
+    share_legend(figure)
     study.save(figure, "optimisation")
     figure, grid = plots.panels(1, 1, "Where each run ended", scale=1.5)
     plots.frontier(frontier(mdp), learners=learners, ax=grid[0, 0])
@@ -62,7 +63,7 @@ def _draw_bars(ax: Any, mdp: MDP, states: Any, heights: Any) -> None:
     ax.axhline(0, color="black", linewidth=0.8)
     ax.set_xlim(-0.5 - mdp.n_states / 50, mdp.n_states * 1.02 - 0.5)
     ax.spines[["top", "right"]].set_visible(False)
-    label_ticks(ax.xaxis, mdp.states, 8)
+    label_ticks(ax.xaxis, mdp.states)
 
 
 def optima(study: Study) -> None:

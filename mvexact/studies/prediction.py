@@ -6,6 +6,7 @@ import numpy as np
 
 from mvexact import estimators, plots
 from mvexact.arithmetic.systems import Floats
+from mvexact.plots.canvas import share_legend
 from mvexact.solvers.approximation import project, visit_weights
 from mvexact.solvers.evaluation import Evaluation, evaluate
 from mvexact.studies.study import ITERATIONS, RISK_AVERSIONS, Study, gaussians, rescaled, train
@@ -28,10 +29,12 @@ def evaluation(study: Study) -> None:
     basis = gaussians(mdp, 6)
     aversions = [rescaled(mdp, each) for each in RISK_AVERSIONS]
     results = {aversion: _typical_policy(study, aversion) for aversion in aversions}
-    table = study.table("evaluation", _measure, {"risk_aversion": results}, 30, basis=basis)
+    grid = {"risk_aversion": aversions}
+    table = study.table("evaluation", _measure, grid, 30, results=results, basis=basis)
+    visits = "discounted_distribution" if mdp.table.terminated.any() else "long_run_distribution"
     figure, (row,) = plots.panels(1, len(results), "The policies that are evaluated", scale=0.9)
     for ax, (aversion, result) in zip(row, results.items(), strict=True):
-        plots.distribution(result, "long_run_distribution", ax=ax).set_title(f"λ = {aversion:g}")
+        plots.distribution(result, visits, ax=ax).set_title(f"λ = {aversion:g}")
     study.save(figure, "evaluation-policies")
     for aversion, result in results.items():
         _draw(study, result, basis, table.where(risk_aversion=aversion))
@@ -57,8 +60,10 @@ def _estimates(result: Evaluation, basis: Floats, seed: int) -> dict[str, Floats
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def _measure(risk_aversion: Evaluation, basis: Floats, seed: int) -> dict[str, Any]:
-    result = risk_aversion  # The grid names each policy's evaluation by its λ.
+def _measure(
+    results: dict[float, Evaluation], risk_aversion: float, basis: Floats, seed: int
+) -> dict[str, Any]:
+    result = results[risk_aversion]
     found = _estimates(result, basis, seed)
     errors = {
         f"{name}_error": _norm(result, found[name] - getattr(result, quantity))
@@ -88,7 +93,7 @@ def _draw(study: Study, result: Evaluation, basis: Floats, table: Table) -> None
         plots.values(
             result, quantity, features=basis, estimates=first[name], samples=STEPS, ax=left
         )
-        least = _norm(result, project(result, basis, truth) - truth)
+        least = _norm(result, project(result, basis, truth, least_norm=True) - truth)
         right.set(xscale="log", ylabel="error in the μ-norm", title=heading)
         runs = table.pivot(f"{name}_error", "steps")
         plots.curves(*runs, reference=least, reference_label="projection", ax=right)
@@ -96,11 +101,14 @@ def _draw(study: Study, result: Evaluation, basis: Floats, table: Table) -> None
         _log_errors(right, runs[1], least)
     if len(names) > 1:
         left, right = grid[-1]
-        left.set(xscale="log", ylabel="estimate of J", title="J")
-        plots.curves(*table.pivot("mean_reward", "steps"), reference=result.mean_reward, ax=left)
+        left.set(xscale="log", ylabel="estimate of J")
+        runs = table.pivot("mean_reward", "steps")
+        plots.curves(*runs, reference=result.mean_reward, reference_label="_", ax=left)
+        left.set_title("J (dashed: exact)")
         right.set(xscale="log", ylabel="absolute error", title="J")
         runs = table.pivot("mean_reward_error", "steps")
         _log_errors(plots.curves(*runs, ax=right), runs[1], 1)
+    share_legend(figure)
     study.save(figure, f"evaluation-{result.risk_aversion:g}")
 
 

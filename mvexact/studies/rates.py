@@ -5,17 +5,19 @@ two-state models on which every hypothesis holds.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from mvexact import estimators, plots, theory
-from mvexact.errors import Inaccurate, LimitExceeded, NotUnique
+from mvexact.errors import Inaccurate, NotUnique
 from mvexact.model.mdp import MDP
 from mvexact.studies.study import CRITIC_BATCH_SIZE, CRITIC_STEP_SIZE, Study, gaussians
 from mvexact.studies.table import Table
 
 RUNS = 100
+MOST_STATES_PREDICTED = 20
 _TWO_STATES = [[[0.75, 0.25], [0.5, 0.5]], [[0.5, 0.5], [0.25, 0.75]]]
 
 Slope = dict[str, list[Any]]
@@ -113,24 +115,16 @@ def _thesis_critic(study: Study, ax: Any) -> None:
     times = [CRITIC_BATCH_SIZE * 4**power for power in range(2, 9)]
 
     def exact(steps: int) -> Any:
-        try:
-            return theory.td_moments(
-                updates=steps // CRITIC_BATCH_SIZE, **problem
-            ).mean_square_error
-        except (Inaccurate, LimitExceeded):
-            return np.nan
+        return theory.td_moments(updates=steps // CRITIC_BATCH_SIZE, **problem).mean_square_error
 
-    try:
-        table = study.table(
-            "rates-thesis-critic", estimators.td, {}, RUNS, steps=times[-1], path=times, **problem
-        )
-    except NotUnique:
-        study.written.pop()
-        ax.text(0.5, 0.5, "The critic has no unique\nfixed point on this model.", ha="center")
-        ax.set_axis_off()
-    else:
-        runs = table.pivot("squared_error", "time")
-        _panel(ax, "Critic, the thesis's settings", "steps", runs, exact=exact)
+    name = "rates-thesis-critic"
+    table = study.table(name, estimators.td, {}, RUNS, steps=times[-1], path=times, **problem)
+    errors, predicted = table.pivot("squared_error", "time")[1], None
+    if study.mdp.n_states <= MOST_STATES_PREDICTED:
+        with suppress(Inaccurate, NotUnique):
+            predicted = list(map(exact, times))
+    plots.errors(times, errors, predicted=predicted, ax=ax)
+    ax.set(title="Critic, the thesis's settings", xlabel="steps")
 
 
 def _sarsa_problem() -> dict[str, Any]:

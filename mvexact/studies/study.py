@@ -46,8 +46,15 @@ class Study:
         **fixed: Any,
     ) -> Table:
         """Run a grid, `runs` times unless the request says otherwise."""
-        options = {"seed": self.seed, "path": self.file(f"{name}.csv"), "executor": self.executor}
-        return run(function, grid, fixed=fixed, runs=self.runs or runs, **options)  # type: ignore[arg-type]
+        return run(
+            function,
+            grid,
+            fixed=fixed,
+            runs=self.runs or runs,
+            seed=self.seed,
+            path=self.file(f"{name}.csv"),
+            executor=self.executor,
+        )
 
     def save(self, figure: "Figure", name: str) -> None:
         plots.save(figure, self.file(f"{name}.png"))

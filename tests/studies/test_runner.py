@@ -1,0 +1,222 @@
+"""A study gives one table, however it is run, stopped or resumed."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+import pytest
+
+import mvexact as mv
+from mvexact import estimators
+from mvexact.errors import Diverged, InvalidArgument, InvalidFile, LimitExceeded
+from mvexact.studies import Table, run
+from mvexact.studies.fingerprints import fingerprint
+
+WALK = mv.examples.chain_walk()
+SWEEP = estimators.monte_carlo_mean_reward, {"episodes": [2, 20], "horizon": [5, 30]}
+
+
+def noisy(size, seed, shift=0):
+    return {"mean": np.random.default_rng(seed).normal(shift, size=size).mean()}
+
+
+def logged(size, seed, log):
+    with open(log, "a") as file:
+        file.write(".")
+    return noisy(size, seed)
+
+
+def test_each_row_can_be_redone_from_its_seed():
+    table = run(noisy, {"size": [3, 5]}, fixed={"shift": 2}, runs=3, seed=7)
+    assert list(table) == ["size", "run", "seed", "mean"]
+    assert table["size"].tolist() == [3, 3, 3, 5, 5, 5]
+    assert table["seed"][:3].tolist() == table["seed"][3:].tolist()
+    assert len(set(table["seed"]) | set(run(noisy, {"size": [3]}, runs=3, seed=8)["seed"])) == 6
+    for size, _, seed, mean in zip(*table.values(), strict=True):
+        assert noisy(size, seed, 2) == {"mean": mean}
+    sizes, means = table.pivot("mean", "size")
+    assert (sizes.tolist(), means[:, 1].tolist()) == ([3, 5], table["mean"][3:].tolist())
+
+
+def test_our_estimators_are_set_beside_their_target():
+    fixed = {"mdp": WALK, "horizon": 9, "episodes": 8, "path": [2, 8]}
+    table = run(estimators.monte_carlo_mean_reward, fixed=fixed)
+    alone = estimators.monte_carlo_mean_reward(**fixed, seed=table["seed"][0])
+    assert table["time"].tolist() == [2, 8]
+    assert table["estimate"].tolist() == alone.path[0].tolist()
+    assert table["squared_error"] == pytest.approx((alone.path[0] + 0.8) ** 2)
+
+
+def test_settings_show_by_name_and_the_file_keeps_every_digit(tmp_path):
+    grid = {"f": [min], "model": {"=walk": WALK}, "x": [Fraction(1, 2)]}
+    run(lambda **_: {"x": [0.1 + 0.2, np.nan], "note": "a,b"}, grid, path=tmp_path / "t.csv")
+    header, *rows = csv.reader((tmp_path / "t.csv").read_text().splitlines())
+    assert header == ["f", "model", "x", "run", "seed", "result_x", "note"]
+    assert rows[0][:3] + rows[0][5:] == ["min", "'=walk", "0.5", "0.30000000000000004", "a,b"]
+    assert rows[1][5] == ""
+
+
+def test_a_run_that_diverges_is_a_row():
+    def learn(step, seed):
+        if step > 1:
+            raise Diverged("too large")
+        return step
+
+    table = run(learn, {"step": [0.5, 2]})
+    assert table["diverged"].tolist() == [False, True]
+    assert table["result"].tolist() == pytest.approx([0.5, np.nan], nan_ok=True)
+
+
+def test_a_dask_cluster_gives_the_serial_table():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    sweep = partial(run, *SWEEP, fixed={"mdp": WALK}, runs=5)
+    serial = sweep()
+    cluster = distributed.LocalCluster(
+        n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options
+    )
+    with cluster, distributed.Client(cluster) as client:
+        assert sweep(executor=client.get_executor()) == serial
+    assert serial != sweep(seed=1)
+
+
+def test_many_calls_go_to_threads_in_bundles():
+    with ThreadPoolExecutor(3) as threads:
+        table = run(lambda seed: seed % 7, runs=4500, executor=threads)
+    assert table["result"].tolist() == (table["seed"] % 7).tolist()
+
+
+SCRIPT = """
+import os, signal, sys
+import numpy as np
+import mvexact as mv
+
+def trial(size, seed, mdp, tags):
+    print(".", end="", flush=True)
+    if size == 5 and os.environ.get("KILL"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return np.random.default_rng(seed).random(size).sum()
+
+fixed = {"mdp": mv.examples.gridworld(), "tags": {"a", "b", "c", "d"}}
+mv.studies.run(trial, {"size": [3, 5]}, fixed=fixed, runs=4, path=sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_killed_study_resumes_to_the_same_table(tmp_path):
+    def launch(name, **environment):
+        command = [sys.executable, "-c", SCRIPT, tmp_path / name]
+        done = subprocess.run(command, env=os.environ | environment, capture_output=True)
+        return done.returncode, len(done.stdout)
+
+    assert launch("cut.csv", KILL="1", PYTHONHASHSEED="1") == (-signal.SIGKILL, 5)
+    assert not (tmp_path / "cut.csv").exists()
+    journal = tmp_path / "cut.csv.journal"
+    journal.write_bytes(journal.read_bytes()[:-7])  # as if killed while writing the fourth run
+    assert launch("cut.csv", PYTHONHASHSEED="2") == (0, 5)
+    assert launch("whole.csv") == (0, 8)
+    assert (tmp_path / "cut.csv").read_text() == (tmp_path / "whole.csv").read_text()
+
+
+def test_a_study_may_grow_and_shrink(tmp_path):
+    log = tmp_path / "log"
+    study = partial(run, logged, fixed={"log": str(log)}, path=tmp_path / "t.csv")
+    study({"size": [3]}, runs=2)
+    assert study({"size": [5, 3]}, runs=3) == run(noisy, {"size": [5, 3]}, runs=3)
+    assert study({"size": [5]}) == run(noisy, {"size": [5]})
+    assert log.read_text() == "." * 6
+
+
+@pytest.mark.parametrize("executor", [None, ThreadPoolExecutor(1)], ids=["serial", "thread"])
+def test_an_error_names_its_call_and_keeps_the_finished_ones(tmp_path, executor):
+    study = partial(run, logged, fixed={"log": str(tmp_path / "log")}, path=tmp_path / "t.csv")
+    with pytest.raises(ValueError, match="'size': -1"):
+        study({"size": [3, 4, -1]}, executor=executor)
+    study({"size": [3, 4]})
+    assert (tmp_path / "log").read_text() == "..."
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"seed": 1}, "seed"),
+        ({"fixed": {"mdp": WALK.replace(discount=0.5)}}, "mdp"),
+        ({"function": lambda seed, **_: 2}, "the function"),
+        ({"grid": {"y": [1]}}, "the grid's names"),
+    ],
+)
+def test_other_settings_are_not_mixed_in(tmp_path, change, named):
+    study = {"function": lambda seed, **_: 1, "grid": {"x": [1]}, "fixed": {"mdp": WALK}}
+    run(**study, path=tmp_path / "t.csv")
+    before = (tmp_path / "t.csv").read_text()
+    with pytest.raises(InvalidFile, match=rf"\({named} changed\)"):
+        run(**study | change, path=tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == before
+
+
+def test_a_name_that_stands_for_another_value_is_run_again(tmp_path):
+    for value in 1, 2:
+        table = run(lambda x, seed: x, {"x": {"same": value}}, path=tmp_path / "t.csv")
+        assert table["result"].tolist() == [value]
+
+
+def test_fingerprints_see_what_a_function_reads_and_not_what_is_cached():
+    def defined(source):
+        exec(source, namespace := {"__name__": "notebook"})
+        return fingerprint(namespace["f"])
+
+    source = "K = 1\nclass C:\n def m(self): return 2\ndef g(x=3): return C().m() + K\n"
+    source += "def f(): return [g() + f() for _ in 'a']"
+    assert defined(source) == defined("\n\n" + source)
+    changed = {defined(source.replace(old, "9")) for old in ("1", "2", "3", "'a'")}
+    assert len(changed | {defined(source)}) == 5
+
+    mdp, policy = mv.examples.chain_walk(), mv.SoftmaxPolicy.tabular(np.zeros((15, 2)))
+    before = fingerprint([mdp, policy])
+    assert mv.evaluate(mdp, policy).value.shape == policy.features.shape[:1]
+    assert fingerprint([mdp, policy]) == before
+    assert fingerprint(np.zeros(5000)) != fingerprint(np.eye(1, 5000, 2500)[0])
+    assert fingerprint(partial(noisy, 1)) != fingerprint(partial(noisy, 2))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"grid": {"size": 3}}, r"grid\['size'\] is 3"),
+        ({"grid": {"size": [3, 3]}}, "distinct"),
+        ({"grid": {"size": [WALK]}}, "gives each value a name"),
+        ({"grid": {"seed": [1]}}, "the name 'seed'"),
+        ({"fixed": {"seed": 1}}, "its own"),
+        ({"executor": 4}, "concurrent.futures"),
+        ({"runs": 0}, "runs is 0"),
+        ({"function": lambda seed: None}, "returned None"),
+        ({"function": lambda seed: {"a": [1, 2], "b": [1, 2, 3]}}, "equally long"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(InvalidArgument, match=message):
+        run(**{"function": noisy} | arguments)
+
+
+def test_a_huge_grid_is_refused_at_once():
+    with pytest.raises(LimitExceeded, match="limit"):
+        run(noisy, {name: range(100) for name in "abcdef"})
+
+
+def test_progress_is_shown_on_a_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    run(noisy, {"size": [3]}, runs=2, progress=False)
+    assert capsys.readouterr() == ("", "")
+    run(noisy, {"size": [3]}, runs=2)
+    assert "2/2" in capsys.readouterr().err
+
+
+def test_a_table_escapes_its_text_in_a_notebook():
+    assert "&lt;b&gt;" in Table.stack([{"name": ["<b>"]}])._repr_html_()
