@@ -117,6 +117,8 @@ def systems_in(values: Any) -> set[System]:
     """The systems that these entries ask for. Integers ask for none."""
     if type(values) is float:
         return {System.FLOAT}
+    if type(values) is int:
+        return set()
     array = as_array(values, "the input")
     if array.dtype != object:
         return {System.FLOAT} if array.dtype.kind == "f" else set()
@@ -195,7 +197,8 @@ def show(value: Any) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     try:
-        text = str(value) if isinstance(value, Fraction) else reprlib.repr(value)
+        is_number = isinstance(value, Fraction) or _is_expression(value)
+        text = str(value) if is_number else reprlib.repr(value)
     except ValueError:
         return "a number of thousands of digits"
     return text if len(text) <= 60 else f"{text[:28]}...{text[-28:]}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,15 +20,13 @@ from mvexact.arithmetic.systems import (
 )
 from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 from mvexact.model import layouts
+from mvexact.model.building import checked_table, choose_system, read_initial
+from mvexact.model.printing import model_code
 from mvexact.model.table import Outcomes, OutcomeTable
 from mvexact.model.validation import (
-    position_of,
     read_discount,
-    read_distribution,
     read_labels,
     reported_as,
-    require_non_negative,
-    require_unit_sums,
 )
 
 Labels = Sequence[Hashable] | None
@@ -83,7 +80,7 @@ class MDP:
                 for array, name in ((transitions, "transitions"), (rewards, "rewards"))
             ]
             entries = [np.zeros(1, a.dtype) if layouts.is_scipy_sparse(a) else a for a in given]
-            system = _choose_system(entries, [discount, initial], exact)
+            system = choose_system(entries, [discount, initial], exact)
             table, allowed = layouts.table_from_arrays(given[0], given[1], available, system)
             self._build(system, table, discount, initial, start, states, actions, sparse, allowed)
 
@@ -114,7 +111,7 @@ class MDP:
                 table = replace(table, **{name: getattr(table, name).copy() for name in kept})
             else:
                 table, states, actions = layouts.table_from_nested(table, states, actions)
-            system = _choose_system([table.probability, table.reward], [discount, initial], exact)
+            system = choose_system([table.probability, table.reward], [discount, initial], exact)
             mdp = cls.__new__(cls)
             mdp._build(system, table, discount, initial, start, states, actions)
         return mdp
@@ -138,63 +135,10 @@ class MDP:
         too_large = n_states * n_actions * n_states > MAX_DENSE_ENTRIES
         vars(self).update(
             discount=read_discount(discount, system, literal=literal),
-            table=self._checked(table, available, literal),
-            initial_weights=self._read_initial(initial, start, literal),
+            table=checked_table(self, table, available, literal),
+            initial_weights=read_initial(self, initial, start, literal),
             is_sparse=system is System.FLOAT and (sparse or too_large),
         )
-
-    def _checked(self, table: OutcomeTable, available: Mask | None, literal: bool) -> OutcomeTable:
-        system = self.system
-        listed = table.counts > 0 if available is None else available.ravel()
-        idle = ~listed.reshape(table.shape).any(axis=1)
-        if idle.any():
-            raise InvalidModel(
-                f"state {show(self.states[idle.argmax()])} has no available action. "
-                "To make it absorbing, give it an action that stays and pays 0."
-            )
-        if (
-            len(table.reward)
-            and not 0 <= table.next_state.min() <= table.next_state.max() < self.n_states
-        ):
-            raise InvalidModel(f"a next state is outside 0 to {self.n_states - 1}; use positions.")
-
-        def place(what: str) -> Any:
-            return lambda index: (
-                f"the {what} of {self.name_pair(table.pairs[index[0]])}, "
-                f"next state {show(self.states[table.next_state[index]])}"
-            )
-
-        probability = system.convert(table.probability, place("probability"), literal=literal)
-        require_non_negative(probability, place("probability"))
-        reward = system.convert(table.reward, place("reward"), literal=literal)
-        sums = table.row_sums(probability, system)
-        sums[~listed] = system.scalar(1, "")
-        hint = " Mark an unavailable action with available=." if (sums == 0).any() else ""
-        require_unit_sums(sums, system, lambda index: f"the row of {self.name_pair(*index)}", hint)
-        if system is not System.FLOAT:
-            numbers = numbers_of(system)
-            probability = numbers.export(
-                numbers.lift(probability) / numbers.lift(sums)[table.pairs]
-            )
-            reward = numbers.export(numbers.lift(reward))
-        checked = replace(table, probability=probability, reward=reward)
-        return checked.select(probability != 0).sealed()
-
-    def _read_initial(self, initial: Any, start: Hashable | None, literal: bool) -> Array:
-        if start is not None:
-            if initial is not None:
-                raise InvalidModel("both initial and start are given; pass only one of them.")
-            initial = np.arange(self.n_states) == position_of(start, self.states, "start")
-        elif initial is None:
-            share = self.system.scalar(Fraction(1, self.n_states), "initial")
-            return frozen(np.full(self.n_states, share))
-        initial = as_array(initial, "initial")
-        if initial.shape != (self.n_states,):
-            raise InvalidModel(
-                f"initial has shape {initial.shape}; it must hold {self.n_states} probabilities. "
-                "To begin in one state, pass its label as start=."
-            )
-        return frozen(read_distribution(initial, self.system, "initial", literal=literal))
 
     @property
     def n_states(self) -> int:
@@ -383,25 +327,7 @@ class MDP:
 
     def code(self) -> str:
         """Python that rebuilds this model."""
-
-        def plain(number: Scalar) -> Any:
-            if not isinstance(number, Fraction) and not getattr(number, "is_Rational", False):
-                return number
-            return int(number) if number.denominator == 1 else str(number)
-
-        lines = ["MDP.from_outcomes(["]
-        for row in Outcomes(self.table, self.table.probability):
-            listed = [[(plain(p), s, plain(r), end) for p, s, r, end in pair] for pair in row]
-            lines.append(f"    {listed},")
-        options = {
-            "discount": plain(self.discount),
-            "initial": [plain(mass) for mass in self.initial_weights.tolist()],
-            "states": None if self.states == tuple(range(self.n_states)) else list(self.states),
-            "actions": None if self.actions == tuple(range(self.n_actions)) else list(self.actions),
-            "exact": True if self.system is System.EXACT else None,
-        }
-        given = ", ".join(f"{key}={value!r}" for key, value in options.items() if value is not None)
-        return "\n".join([*lines, f"], {given})"])
+        return model_code(self)
 
 
 def require_model(mdp: Any) -> None:
@@ -409,13 +335,3 @@ def require_model(mdp: Any) -> None:
         raise InvalidArgument(
             f"mdp is {show(mdp)}; build a model with MDP, load, from_gymnasium or examples."
         )
-
-
-def _choose_system(dynamics: list[Array], others: list[Any], exact: bool | None) -> System:
-    in_dynamics = set().union(*map(systems_in, dynamics))
-    anywhere = in_dynamics.union(*(systems_in(other) for other in others if other is not None))
-    if System.SYMBOLIC in anywhere and exact is not False:
-        return System.SYMBOLIC
-    if exact is None:
-        exact = System.FLOAT not in in_dynamics and System.EXACT in anywhere
-    return System.EXACT if exact else System.FLOAT

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.lazy import lazy
-from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols
+from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols, show
 from mvexact.errors import InvalidArgument, MvexactError
-from mvexact.model.mdp import MDP
-from mvexact.model.mdp import require_model as require_model
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_choice, read_positive, read_risk_aversion
 from mvexact.solvers.certification import DEFAULT_TOLERANCE, Certified, Certifier
@@ -195,7 +194,7 @@ class Evaluation:
             else ["mean_reward", "volatility", "objective"]
         )
         try:
-            shown = "".join(f", {name}={getattr(self, name)}" for name in names)
+            shown = "".join(f", {name}={show(getattr(self, name))}" for name in names)
         except MvexactError:
             shown = ""
         return f"<Evaluation: risk_aversion={self.risk_aversion}{shown}>"
