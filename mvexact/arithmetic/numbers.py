@@ -32,6 +32,10 @@ class Resolvent(ABC):
     def solve_left(self, initial: Working, careful: bool = False) -> Working:
         """The x with x = initial + γxP; (..., S)."""
 
+    def solve_from(self, guess: Array, rewards: Working, careful: bool = False) -> Working:
+        """`solve` for one vector, given floats near the answer, which only iteration can use."""
+        return self.solve(rewards, careful)
+
 
 class Chain(ABC):
     """The matrix P of one policy."""

@@ -140,3 +140,13 @@ def test_a_solver_that_stalls_raises_or_changes_route(monkeypatch):
     monkeypatch.setattr(sparse_chains, "LAST_RESORT_DENSE_STATES", 0)
     with pytest.raises(Inaccurate, match="value"):
         _ = mv.evaluate(mdp).value
+
+
+@pytest.mark.parametrize("up", [0.499, 0.3, 0.7])
+def test_the_stationary_distribution_of_a_long_queue(up):
+    states = np.arange(N)
+    successors = np.clip(states[:, None] + [-1, 1], 0, N - 1)
+    found = mv.evaluate(model(successors, [1 - up, up], states, 0.9)).stationary_distribution
+    logs = states * np.log1p((2 * up - 1) / (1 - up))
+    weights = np.exp(logs - logs.max())
+    assert_allclose(found, weights / weights.sum(), rtol=0, atol=1e-11 * found.max())

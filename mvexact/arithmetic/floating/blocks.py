@@ -79,6 +79,7 @@ class Block:
         clash = cheap[sources] & cheap[targets]
         sources, targets = sources[clash], targets[clash]
         cheap[np.where(ranks[sources] < ranks[targets], sources, targets)] = False
+        cheap[0] &= not cheap.all()  # a core remains even if every step has underflowed
         return np.asarray(cheap)
 
 

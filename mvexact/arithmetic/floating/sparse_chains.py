@@ -63,20 +63,25 @@ class SparseResolvent(FloatResolvent):
             solutions[:, index] = self._solution(vectors[:, index], left, careful)
         return Wide(solutions.reshape(3, -1), known.shape)
 
-    def _solution(self, known: Floats, left: bool, careful: bool) -> Floats:
+    def solve_from(self, guess: Floats, rewards: Wide, careful: bool = False) -> Wide:
+        return Wide(self._solution(rewards.balls, False, careful, np.array(guess)), rewards.shape)
+
+    def _solution(
+        self, known: Floats, left: bool, careful: bool, guess: Floats | None = None
+    ) -> Floats:
         while self._dense is None:
-            solution = self._refine(known, left, careful)
+            solution = self._refine(known, left, careful, guess)
             if not careful or not self._has_stalled(solution, known) or not self._change_route():
                 return solution
         return self._dense.refined(Wide(known.copy(), (self._states,)), left, careful).balls
 
-    def _refine(self, known: Floats, left: bool, careful: bool) -> Floats:
+    def _refine(self, known: Floats, left: bool, careful: bool, guess: Floats | None) -> Floats:
         target = CAREFUL_TARGET if careful else QUICK_TARGET
         if left and not careful:
             # A distribution's entries shrink as 1/S, while the bound on each is that of their sum.
             target = min(target * self._states, 2.0**-46)
         total, best, patience = np.empty(known.shape), np.empty(known.shape), PATIENCE
-        for index, (step, sizes) in enumerate(self._steps(known.copy(), left)):
+        for index, (step, sizes) in enumerate(self._steps(known.copy(), left, guess)):
             errors = np.full(self._states, self._error_bound(sizes, left, careful))
             patience = absorb(
                 total, best, step, errors, index, patience, target, False, self._underflow
@@ -85,10 +90,13 @@ class SparseResolvent(FloatResolvent):
                 break
         return best
 
-    def _steps(self, residual: Floats, left: bool) -> Iterator[tuple[Floats, Floats]]:
+    def _steps(
+        self, residual: Floats, left: bool, guess: Floats | None = None
+    ) -> Iterator[tuple[Floats, Floats]]:
         """Each step, with a bound on each entry of the residual that it leaves."""
         while True:
-            step = self._inverse.solve(residual[0], left)
+            step = self._inverse.solve(residual[0], left) if guess is None else guess
+            guess = None
             if left:
                 advanced = np.empty_like(residual)
                 residuals.advance(*self._matrix, self._stopped, step, advanced)
