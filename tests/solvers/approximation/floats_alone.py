@@ -3,4 +3,4 @@ from unittest import mock
 from mvexact.solvers import certification
 
 without_rescue = mock.patch.object(certification, "EXACT_RESCUE_STATES", 0)
-"""Decorates a test in which small float models get no more help than large ones."""
+"""A decorator or context in which small float models get no more help than large ones."""

@@ -140,7 +140,6 @@ def test_projection_matrix(setting):
 
 
 @given(settings(), st.booleans())
-@without_rescue
 def test_floats_match_exact_numbers_without_falling_back_on_them(setting, on_policy):
     mdp, policy, features, weights = setting
     options = {"state_weights": None if on_policy else weights}
@@ -159,7 +158,9 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(setting, on_pol
             truth = np.array(call(exact), dtype=float)
         except (NotUnique, Undefined):
             continue
-        assert np.abs(call(rounded) - truth).max() <= 1e-12 * max(np.abs(truth).max(), 1e-12)
+        with without_rescue:
+            found = call(rounded)
+        assert np.abs(found - truth).max() <= 1e-12 * max(np.abs(truth).max(), 1e-12)
 
 
 @given(st.data())
