@@ -75,8 +75,9 @@ class StormChain:
 
     def fractions(self, result: Any, at: Fraction | None = None) -> list[Fraction]:
         """An exact result, or a symbolic one at this discount."""
-        values = [entry.value for entry in self.entries(result)]
-        if at is not None:
+        if at is None:
+            values = [entry.value for entry in self.entries(result)]
+        else:
             point = {self._variable: stormpy.RationalFunctionCoefficient(str(at))}
-            values = [value.evaluate(point) for value in values]
+            values = [entry.evaluate(point) for entry in self.entries(result)]
         return [Fraction(str(value)) for value in values]

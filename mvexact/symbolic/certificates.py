@@ -36,7 +36,7 @@ class Known(NamedTuple):
 
 
 Signs: TypeAlias = dict[int, list[str]]
-"""For each of 1 and −1 whose product with a form is shown to be at least (or above) 0, the steps."""
+"""The steps, for each of 1 and −1 whose product with a form is at least 0 (if strict, above)."""
 
 
 class _Product(NamedTuple):

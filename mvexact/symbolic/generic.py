@@ -53,7 +53,7 @@ def generic_policy(mdp: MDP) -> Array:
 
 
 def _distributions(name: str, shape: tuple[int, ...], allowed: Any = True) -> Array:
-    entries = np.where(allowed, sympy.symarray(name, shape), sympy.S.Zero)
+    entries: Array = np.where(allowed, sympy.symarray(name, shape), sympy.S.Zero)
     for row in entries.reshape(-1, shape[-1]):
         *free, last = np.flatnonzero(row != 0)
         row[last] = 1 - sympy.Add(*row[free])

@@ -66,10 +66,8 @@ def to_expression(element: Any) -> Expression:
     )
     if not isinstance(element, RationalFunction):
         return _rational(element)
-    if element.field.vanishes(element.numerator):
-        return sympy.S.Zero
-    if element.field.vanishes(element.numerator - element.denominator):
-        return sympy.S.One
+    if element in (0, 1):
+        return sympy.Integer(int(bool(element)))
     written = _written(element)
     return sympy.radsimp(written).expand() if written.is_number else written
 
@@ -119,7 +117,7 @@ def _reciprocal(key: _Keyed) -> tuple[fmpz, list[Expression]]:
 
 def _signed_content(polynomial: fmpz_mpoly) -> fmpz:
     """Dividing by it makes the lowest term positive: 1 − γ, not γ − 1."""
-    content = polynomial.content()
+    content: fmpz = polynomial.content()  # type: ignore[attr-defined]
     return content if polynomial.coefficient(len(polynomial) - 1) > 0 else -content
 
 

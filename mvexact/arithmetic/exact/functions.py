@@ -45,7 +45,7 @@ class RationalFunction:
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        if not other:
+        if not isinstance(other, RationalFunction) and other == 0:
             return self
         field, a, b, c, d = self._paired(other)
         if b == d:
@@ -59,10 +59,8 @@ class RationalFunction:
     def __mul__(self, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        if not other:
-            return fmpq(0)
-        if not isinstance(other, RationalFunction) and other == 1:
-            return self
+        if not isinstance(other, RationalFunction) and other in (0, 1):
+            return self if other else fmpq(0)
         field, a, b, c, d = self._paired(other)
         first, second = a.gcd(d), c.gcd(b)
         return _element(field, product(a / first, c / second), product(b / second, d / first))
@@ -84,7 +82,7 @@ class RationalFunction:
     def __rtruediv__(self, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        if self.field.vanishes(self.numerator):
+        if not self:
             raise ZeroDivisionError("division by an expression that is identically 0")
         return _element(self.field, self.denominator, self.numerator) * other
 
@@ -101,11 +99,11 @@ class RationalFunction:
             self.field, _power(self.numerator, exponent), _power(self.denominator, exponent)
         )
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, RationalFunction):
-            return False if isinstance(other, _OPERANDS) else NotImplemented
-        _, a, b, c, d = self._paired(other)
-        return bool(a == c and b == d)
+    def __bool__(self) -> bool:
+        return not self.field.vanishes(self.numerator)
+
+    def __eq__(self, other: Any) -> bool:
+        return not self - other if isinstance(other, _OPERANDS) else NotImplemented
 
     def __repr__(self) -> str:
         return (

@@ -59,7 +59,7 @@ class Field:
 
     def vanishes(self, polynomial: fmpz_mpoly) -> bool:
         """Whether a polynomial is 0 once the generators are put in."""
-        if self.is_free or len(polynomial) < 2:
+        if self.is_free:
             return polynomial.is_zero()
         return _is_identically_zero(self.evaluated(polynomial))
 
