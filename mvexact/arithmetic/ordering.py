@@ -13,7 +13,7 @@ _OUTWARD = 2.0**-50
 
 
 def _has_radius(working: Working) -> bool:
-    return hasattr(working, "radius")
+    return hasattr(working, "balls")
 
 
 def limits(working: Working) -> tuple[Any, Any]:
@@ -23,9 +23,9 @@ def limits(working: Working) -> tuple[Any, Any]:
     """
     if not _has_radius(working):
         return working, working
-    high = working.high
+    high, _, radius = working.parts
     with np.errstate(invalid="ignore", over="ignore"):
-        reach = working.radius + _OUTWARD * (abs(high) + working.radius)
+        reach = radius + _OUTWARD * (abs(high) + radius)
         return np.fmax(high - reach, -np.inf), np.fmin(high + reach, np.inf)
 
 
@@ -51,6 +51,12 @@ def widened(working: Working, reach: Any) -> Working:
     """Floats with `reach` added to their radius."""
     high, low, radius = working.parts
     return working.from_parts([high, low, (radius + reach) * (1 + _OUTWARD)])
+
+
+def without_radius(working: Working) -> Working:
+    """The middles of float balls, as numbers in their own right."""
+    high, low, radius = working.parts
+    return working.from_parts([high, low, np.zeros_like(radius)])
 
 
 def as_fraction(number: Working) -> tuple[Fraction, Fraction]:

@@ -4,13 +4,16 @@ A float inverse is kept up to date in O(S²) a switch (Sherman and Morrison). It
 error bound comes from the double-double residual, so a poor inverse costs radius, never truth.
 """
 
+from copy import copy
+from typing import Any
+
 import numpy as np
 
 from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.floating import residuals
 from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.floating.chains import DenseChain
-from mvexact.arithmetic.floating.floats import FloatTransitions
+from mvexact.arithmetic.floating.floats import DENSE_FILL, FloatTransitions
 from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.systems import Array, Floats
 
@@ -20,22 +23,30 @@ _UPDATES_PER_INVERSE = 200
 
 
 class Pivoter:
-    """For a dense model and a stack of (vectors, S, A) rewards."""
+    """For one model and a stack of (vectors, S, A) rewards."""
 
     @staticmethod
     def suits(transitions: FloatTransitions, discount: float) -> bool:
         states, actions = transitions.shape
-        fits = transitions.is_dense and states * states * actions <= MAX_ENTRIES
-        return fits and 1 - discount >= MIN_SLACK
+        return states * states * actions <= MAX_ENTRIES and 1 - discount >= MIN_SLACK
 
     def __init__(self, transitions: FloatTransitions, discount: float, rewards: Wide) -> None:
         states, actions = transitions.shape
         constant_policies = np.eye(actions)[:, None, :].repeat(states, axis=1)
-        chains = transitions.chain(Wide.of(constant_policies))
+        dense = copy(transitions)
+        dense.is_dense = True
+        chains = dense.chain(Wide.of(constant_policies))
         assert isinstance(chains, DenseChain)
         self._entry_error = transitions.entry_error
         self._rows = np.stack([chains.highs, chains.lows]).reshape(2, actions, states, states)
+        self._steps: Any = self._rows[0].transpose(1, 0, 2).reshape(-1, states)
+        if len(transitions.successors) < DENSE_FILL * self._steps.size:
+            from scipy.sparse import csr_array
+
+            self._steps = csr_array(self._steps)
         self._rewards, self._discount = rewards, discount
+        self._sizes = np.abs(rewards.high).max(axis=(1, 2))
+        self._radii = rewards.radius.max(axis=(1, 2))
         self._slack = (1 - Wide.of(discount)).ball
         self._states = np.arange(states)
         self._never = np.zeros(states, dtype=bool)
@@ -81,11 +92,10 @@ class Pivoter:
     def rough_advantages(self, values: Wide) -> tuple[Floats, Floats]:
         """(vectors, S, A) advantages in plain floats, and a bound on each vector's error."""
         rewards, high, states = self._rewards.high, values.high, len(self._states)
-        rows = self._rows[0].reshape(-1, states)
-        later = np.array([rows @ vector for vector in high]).reshape(len(high), -1, states)
-        advantages = rewards + self._discount * later.transpose(0, 2, 1) - high[:, :, None]
-        size = np.abs(rewards).max(axis=(1, 2)) + np.abs(high).max(axis=1)
-        inherited = self._rewards.radius.max(axis=(1, 2)) + 2 * values.radius.max(axis=1)
+        later = np.array([self._steps @ vector for vector in high]).reshape(rewards.shape)
+        advantages = rewards + self._discount * later - high[:, :, None]
+        size = self._sizes + np.abs(high).max(axis=1)
+        inherited = self._radii + 2 * values.radius.max(axis=1)
         return advantages, ((states + 16) * U * size + inherited + states * TINY) * UP
 
 

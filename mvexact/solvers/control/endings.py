@@ -18,7 +18,7 @@ class Endings:
         self._process = process
         self._pairs = process.table.pairs
         resting = self._resting_actions()
-        self.can_rest = resting.any(axis=1)
+        self.can_rest = np.asarray(resting.any(axis=1))
         self.policy = np.where(self.can_rest, resting.argmax(axis=1), self._towards_rest())
 
     def _resting_actions(self) -> Mask:
@@ -67,7 +67,7 @@ class Endings:
             table.probability.astype(float) + 1e-300
         )
         progress = np.bincount(self._pairs, nearer, process.available.size)
-        return progress.reshape(table.shape).argmax(axis=1)
+        return np.asarray(progress.reshape(table.shape).argmax(axis=1))
 
     def require_bounded(self, structure: Structure, played: Mask) -> None:
         """Improving a policy that ends gives one that does not only if some cycle gains."""

@@ -14,6 +14,7 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import as_fraction, limits, surely_positive
 from mvexact.arithmetic.systems import Array, Mask
+from mvexact.solvers.control.optimum import least_volatile
 from mvexact.solvers.control.planning import Planner, Undecided
 
 _SHARP = 1e-19
@@ -42,7 +43,7 @@ class Hull:
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         process, numbers = planner.process, planner.numbers
-        self._first = planner.solve(process.mean_reward)
+        self._first = planner.solve(process.mean_reward, leeway=0)
         # Rewards are measured from one that occurs, so that a large offset costs no digits.
         self.centre: Working = numbers.lift(0)
         if planner.is_float:
@@ -60,10 +61,9 @@ class Hull:
                 self._pivoter = Pivoter(rows, planner.mdp.discount, self._rewards)
 
     def vertices(self) -> Iterator[Vertex]:
-        """All that can be optimal for some λ > 0, which takes k > 2J, and some others."""
+        """From the risk-neutral optimum to the least volatile policy, whose slope is 2J."""
         planner, process = self._planner, self._planner.process
-        worst = planner.solve(-process.mean_reward).formulas.mean_reward
-        least_slope = 2 * (worst - self.centre)
+        least_slope = 2 * (least_volatile(planner).formulas.mean_reward - self.centre)
         actions = self._first.actions.astype(np.min_scalar_type(process.n_actions))
         slope, changed, previous, seen = None, None, None, set()
         while (key := hash(actions.tobytes())) not in seen:

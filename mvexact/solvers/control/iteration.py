@@ -15,7 +15,7 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import as_fraction, limits, maximum, middle
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.errors import Inaccurate, LimitExceeded
-from mvexact.model.mdp import MDP
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_count, read_positive
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
@@ -28,7 +28,7 @@ from mvexact.solvers.control.planning import (
     deterministic,
     require_ordering,
 )
-from mvexact.solvers.evaluation import evaluate, require_model
+from mvexact.solvers.evaluation import evaluate
 from mvexact.solvers.process import Process
 
 MAX_ITERATIONS = 100_000
@@ -185,7 +185,7 @@ class _Run:
             bound = math.nextafter(bound, math.inf) if isinstance(bound, float) else bound
             if bound <= self.tolerance:
                 return frozen(np.array(kept)), bound, action_values
-            if distance < rounding / 1000 or (truth and _norm(values - previous) == 0):
+            if distance < rounding / 1000 or (truth and (middle(values - previous) == 0).all()):
                 break
         if distance < rounding:
             raise self._too_fine(bound)

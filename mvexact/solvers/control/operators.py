@@ -9,10 +9,9 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import maximum
 from mvexact.arithmetic.systems import Array, System, has_symbols
 from mvexact.errors import Inaccurate, InvalidArgument
-from mvexact.model.mdp import MDP
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.solvers.control.planning import require_ordering
-from mvexact.solvers.evaluation import require_model
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.process import Process
 

@@ -13,7 +13,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import as_fraction, from_fraction, limits
+from mvexact.arithmetic.ordering import as_fraction, from_fraction, limits, middle
 from mvexact.arithmetic.systems import Array, Floats, Scalar
 from mvexact.errors import Undefined
 from mvexact.model.mdp import MDP
@@ -21,6 +21,8 @@ from mvexact.model.validation import read_positive, read_risk_aversion
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.control.planning import Plan, Planner, decided, last, require_ordering
 from mvexact.solvers.evaluation import Evaluation
+
+_LEEWAY = 5e-4  # η may be far smaller than the values
 
 
 def optimize(
@@ -58,9 +60,16 @@ def require_discount(mdp: MDP) -> None:
         )
 
 
-def centred_reward(planner: Planner, aversion: Working, centre: Working) -> Working:
-    """E[R − λ(R − centre)² | s, a]."""
+def least_volatile(planner: Planner) -> Plan:
+    """The optimum as λ grows without bound: a plan with the least ν²."""
+    return _Search(planner, None).run()
+
+
+def centred_reward(planner: Planner, aversion: Working | None, centre: Working) -> Working:
+    """E[R − λ(R − centre)² | s, a]; with no λ, the penalty alone."""
     process = planner.process
+    if aversion is None:
+        return -process.mean_square_deviation(centre)
     return process.mean_reward - aversion * process.mean_square_deviation(centre)
 
 
@@ -71,9 +80,9 @@ def mvpi_rounds(planner: Planner, aversion: Working, plan: Plan) -> Iterator[Pla
         seen.add(key)
         yield plan
         rewards = centred_reward(planner, aversion, plan.formulas.mean_reward)
-        actions = planner.improved(rewards, plan)
+        actions = planner.improved(rewards, plan, _LEEWAY)
         if actions is not None:
-            plan = planner.solve(rewards, actions)
+            plan = planner.solve(rewards, actions, leeway=_LEEWAY)
 
 
 @dataclass(frozen=True)
@@ -99,16 +108,19 @@ class _Span(NamedTuple):
 class _Search:
     """Branch and bound, in fractions. For floats, `_noise` bounds the error of every f and η."""
 
-    def __init__(self, planner: Planner, aversion: Scalar) -> None:
+    def __init__(self, planner: Planner, aversion: Scalar | None) -> None:
         self._planner = planner
-        self._aversion, self._working_aversion = Fraction(aversion), planner.numbers.lift(aversion)
+        self._aversion = Fraction(1 if aversion is None else aversion)
+        self._working_aversion = None if aversion is None else planner.numbers.lift(aversion)
+        rewards = planner.process.table.reward
+        self._least = Fraction(rewards.min())
+        self._reach = Fraction(rewards.max()) - self._least
         self._noise = Fraction(0)
         self._best: tuple[Fraction, Plan] | None = None
 
     def run(self) -> Plan:
-        planner, rewards = self._planner, self._planner.process.table.reward
-        highest = self._probe(Fraction(rewards.max()))
-        lowest = self._probe(Fraction(rewards.min()))
+        planner = self._planner
+        lowest, highest = self._probe(self._least), self._probe(self._least + self._reach)
         spans = self._span(lowest, highest, True)
         assert self._best is not None
         while spans := [span for span in spans if span.bound > self._best[0] + 4 * self._noise]:
@@ -119,6 +131,9 @@ class _Search:
             spans += self._span(left, probe, is_new) + self._span(probe, right, is_new)
         objective, plan = self._best
         if not planner.is_float:
+            return plan
+        if self._working_aversion is None:
+            planner.require_negligible(8 * self._noise if self._reach else 0, self._reach**2)
             return plan
         size = Fraction(planner.process.largest_reward)
         floor = size * (1 + self._aversion * size) / 10**12
@@ -138,18 +153,19 @@ class _Search:
     ) -> _Probe:
         planner, aversion = self._planner, self._working_aversion
         y = from_fraction(planner.numbers, centre)
-        plan = planner.solve(centred_reward(planner, aversion, y), actions, values)
+        plan = planner.solve(centred_reward(planner, aversion, y), actions, values, leeway=_LEEWAY)
         J = plan.formulas.mean_reward
-        eta = plan.formulas.normalised_mean(plan.values) + aversion * (J - y) * (J - y)
+        penalty = (J - y) * (J - y) * (1 if aversion is None else aversion)
+        eta = plan.formulas.normalised_mean(plan.values) + penalty
         planner.require_finite(limits(eta)[1])
         (mean, mean_error), (objective, error) = as_fraction(J), as_fraction(eta)
-        rewards = planner.process.table.reward
-        reach = Fraction(rewards.max()) - Fraction(rewards.min()) if mean_error else 0
         doubt = Fraction(plan.doubt) * (1 - Fraction(planner.mdp.discount))
-        self._noise = max(self._noise, error + 2 * self._aversion * reach * mean_error + doubt)
+        error += 2 * self._aversion * self._reach * mean_error + doubt
+        self._noise = max(self._noise, error)
         if self._best is None or objective > self._best[0]:
             self._best = objective, plan
-        return _Probe(centre, mean, objective, plan.actions, planner.floats(plan))
+        floats = middle(plan.values) if planner.is_float else None
+        return _Probe(centre, mean, objective, plan.actions, floats)
 
     def _height(self, probe: _Probe, centre: Fraction) -> Fraction:
         return probe.objective - self._aversion * (probe.mean - centre) ** 2

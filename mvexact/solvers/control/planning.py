@@ -7,20 +7,19 @@ how much better any policy could be; if that is too much, the work is redone mor
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import best_allowed, limits, middle
+from mvexact.arithmetic.ordering import best_allowed, limits, middle, without_radius
 from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar, System, frozen, has_symbols
 from mvexact.errors import Inaccurate, Undefined
-from mvexact.model.mdp import MDP
+from mvexact.model.mdp import MDP, require_model
 from mvexact.solvers.certification import is_small
 from mvexact.solvers.control.endings import Endings
-from mvexact.solvers.evaluation import Evaluation, require_model
+from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.process import Process
 
@@ -28,6 +27,8 @@ Result = TypeVar("Result")
 
 SWEEP_STATES = 64
 """Above this, float sweeps propose the policy, since each round of exact solving is dear."""
+_LEEWAY = 0.5
+_REFINEMENTS = 4
 _SMALL_MODEL_DOUBT = 1e-20
 
 
@@ -49,8 +50,9 @@ def decided(mdp: MDP, tolerance: float, name: str, work: Callable[["Planner"], R
     process = Process.of(mdp)
     if mdp.system is not System.FLOAT:
         return work(Planner(mdp, "quick", tolerance))
-    is_dense = process.transitions.is_dense  # type: ignore[attr-defined]
-    for precision in ["quick"] * (not is_dense) + ["careful"] + ["exact"] * is_small(process):
+    for precision in (
+        ["quick"] * (not _is_dense(process)) + ["careful"] + ["exact"] * is_small(process)
+    ):
         try:
             return work(Planner(mdp, precision, tolerance))
         except Undecided:
@@ -60,6 +62,16 @@ def decided(mdp: MDP, tolerance: float, name: str, work: Callable[["Planner"], R
         "values are too close, or leave the range of floats. Pass a larger tolerance=, rescale the "
         "rewards, lower the discount, or use mdp.exact()."
     )
+
+
+def _is_dense(process: Process) -> bool:
+    return bool(getattr(process.transitions, "is_dense", True))
+
+
+def _first_best(lower: Array, upper: Array, allowed: Mask) -> Array:
+    """In each row, the first allowed entry that is not surely beaten."""
+    floor = np.take_along_axis(lower, best_allowed(lower, allowed)[:, None], axis=1)
+    return np.asarray((allowed & (upper >= floor)).argmax(axis=1))
 
 
 def last(items: Iterator[Result]) -> Result:
@@ -84,13 +96,14 @@ class Plan:
         self.actions: Array = self.formulas.stored_policy.argmax(axis=1)
         self.played: Mask = self.formulas.stored_policy != 0
         self.values: Working = None
-        """Of the rewards that it was last tried on."""
-        self.doubt = 0.0
+        self.advantages: Working = None
+        """Both are of the rewards that it was last tried on."""
+        self.doubt: float = 0
         """Once found optimal: a bound on how much any policy could add to any state's value."""
 
     @lazy
     def is_deterministic(self) -> bool:
-        return np.count_nonzero(self.played) == len(self.played)
+        return int(self.played.sum()) == len(self.played)
 
 
 class Planner:
@@ -104,7 +117,7 @@ class Planner:
         self.process = Process.of(mdp, System.EXACT if precision == "exact" else None)
         self.numbers = self.process.numbers
         self.is_float = self.numbers.system is System.FLOAT
-        self._is_small = is_small(self.process)
+        self._is_small, self._is_dense = is_small(self.process), _is_dense(self.process)
         # A small model can afford to settle in exact arithmetic whatever floats leave in doubt.
         self._allowed_doubt = min(tolerance, _SMALL_MODEL_DOUBT) if self._is_small else tolerance
 
@@ -113,88 +126,109 @@ class Planner:
         return Plan(self, deterministic(self.mdp, actions))
 
     def solve(
-        self, rewards: Working, actions: Array | None = None, values: Floats | None = None
+        self,
+        rewards: Working,
+        actions: Array | None = None,
+        values: Floats | None = None,
+        *,
+        leeway: float = _LEEWAY,
     ) -> Plan:
-        """An optimal plan, searched for from `actions` and a guess at the `values`."""
+        """An optimal plan, searched for from `actions` and a guess at the `values`.
+
+        `leeway` is the share of the tolerance by which a sparse model's values may fall short.
+        """
         process = self.process
         if process.is_undiscounted:
             actions = self.endings.policy
         elif actions is None:
             actions = best_allowed(middle(rewards), process.available)
         if process.size > SWEEP_STATES and not process.is_undiscounted:
-            # Sweeps that stop early usually find the optimum. If not, they get one more turn.
-            plan = self.plan(self._proposal(rewards, actions, values, until_settled=True))
-            actions = self.improved(rewards, plan)
-            if actions is None:
-                return plan
-            actions = self._proposal(rewards, actions, self.floats(plan), until_settled=False)
-        return last(self.rounds(rewards, self.plan(actions)))
+            # Rewards less a constant have the same optimum, and floats keep more of their digits.
+            centred = self._floats(rewards - rewards[0, actions[0]])
+            actions = self._sweeper.bracket(centred, actions, values, until_settled=True).actions
+            for _ in range(_REFINEMENTS if self.is_float else 0):
+                plan = self.plan(actions)
+                actions = self.improved(rewards, plan, leeway)
+                if actions is None:
+                    return plan
+                actions = self._refined(middle(plan.advantages), actions)
+        return last(self.rounds(rewards, self.plan(actions), leeway))
 
-    def rounds(self, rewards: Working, plan: Plan) -> Iterator[Plan]:
+    def _refined(self, advantages: Floats, actions: Array) -> Array:
+        """Advantages, as rewards, have the same optimum too, and show floats the next digits."""
+        gain = advantages.max(where=self.process.available, initial=0) / (1 - self.mdp.discount)
+        rewards = np.maximum(advantages / gain, -2)  # an action that loses more is never the best
+        start = np.zeros(len(actions))
+        return np.asarray(self._sweeper.bracket(rewards, actions, start, 1e-6).actions)
+
+    def rounds(self, rewards: Working, plan: Plan, leeway: float = _LEEWAY) -> Iterator[Plan]:
         """The textbook's sequence of policies, from `plan` to an optimal one."""
         while True:
             yield plan
-            actions = self.improved(rewards, plan)
+            actions = self.improved(rewards, plan, leeway)
             if actions is None:
                 return
             plan = self.plan(actions)
             if self.process.is_undiscounted:
                 self.endings.require_bounded(plan.formulas.structure, plan.played)
 
-    def improved(self, rewards: Working, plan: Plan) -> Array | None:
+    def improved(self, rewards: Working, plan: Plan, leeway: float) -> Array | None:
         """Greedy actions that keep the current one on a tie; None if the plan is optimal."""
         process, formulas = self.process, plan.formulas
         is_own = rewards is process.mean_reward
         plan.values = values = formulas.value if is_own else formulas.value_of(rewards)
-        advantages = formulas.backup(rewards, values) - values.reshape(-1, 1)
-        if not plan.is_deterministic:
-            self.require_finite(limits(advantages)[1])
-            return best_allowed(middle(advantages), process.available)
+        plan.advantages = advantages = formulas.backup(rewards, values) - values.reshape(-1, 1)
         lower, upper = limits(advantages)
+        self.require_finite(upper)
+        if not plan.is_deterministic:
+            return _first_best(lower, upper, process.available)
         rivals = process.available & ~plan.played
         better = rivals & (lower > 0)
-        if better.any() and not self._is_close_enough(values, upper, rivals):
-            # The first of the best, where rounding cannot tell several apart.
-            states = np.flatnonzero(better.any(axis=1))
-            floor = np.where(better, lower, 0)[states].max(axis=1, keepdims=True)
-            actions = plan.actions.copy()
-            actions[states] = (better[states] & (upper[states] >= floor)).argmax(axis=1)
+        if better.any() and not self._is_close_enough(values, upper[better].max(), leeway):
+            states, actions = np.flatnonzero(better.any(axis=1)), plan.actions.copy()
+            actions[states] = _first_best(lower[states], upper[states], better[states])
             return actions
         if process.is_undiscounted:
             losing = self.endings.can_rest & (limits(values)[1] < 0)
             if losing.any():
                 return np.where(losing, self.endings.policy, plan.actions)
         if self.is_float:
-            plan.doubt = self._doubt(plan, values, upper[rivals].max(initial=0))
+            plan.doubt = self._doubt(rewards, plan, upper[rivals].max(initial=0))
         return None
 
-    def _is_close_enough(self, values: Working, advantages: Floats, rivals: Mask) -> bool:
+    def _is_close_enough(self, values: Working, advantage: float, leeway: float) -> bool:
         """Whether no policy could move a large sparse model's values by the tolerance.
 
         A large grid has advantages of every size, and each round that chases them is a full solve.
         """
-        if not self.is_float or self.precision != "quick" or self.process.is_undiscounted:
+        if not self.is_float or self.process.is_undiscounted or self._is_dense:
             return False
         scale = np.abs(middle(values)).max()
-        gain = advantages.max(where=rivals, initial=0) / (1 - self.mdp.discount)
-        return bool(gain <= self._allowed_doubt * scale / 2)
+        allowed = self._allowed_doubt * leeway * (1 if self.precision == "quick" else 1e-12)
+        return bool(advantage <= allowed * scale * (1 - self.mdp.discount))
 
     def require_finite(self, numbers: Array) -> None:
         if self.is_float and not np.isfinite(numbers).all():
             raise Undecided
 
-    def _doubt(self, plan: Plan, values: Working, advantage: float) -> float:
+    def _doubt(self, rewards: Working, plan: Plan, advantage: float) -> float:
         """Raises unless an undecided advantage, earned at every step, is too little to matter."""
-        lower, upper = limits(values)
-        self.require_finite(upper)
         if advantage == 0:
             return 0.0
         if self.process.is_undiscounted and (self._is_small or self.precision == "quick"):
             raise Undecided  # a tied action may last far longer than this plan's episodes
         horizon: float = plan.formulas.resolvent.horizon  # type: ignore[attr-defined]
+        lower, upper = limits(plan.values)
         scale = max(lower.max(), -upper.min(), 1e-12 * self.process.largest_reward * horizon)
-        self.require_negligible(float(advantage) * horizon, scale)
-        return float(advantage) * horizon
+        doubt = advantage * horizon
+        if not doubt <= self._allowed_doubt * scale:
+            # The radius of the values need not be earned at every step: any vector bounds V*.
+            point = without_radius(plan.values)
+            excess = limits(plan.formulas.backup(rewards, point) - point.reshape(-1, 1))[1]
+            doubt = excess.max(where=self.process.available, initial=0) * horizon
+            doubt += 2 * plan.values.radius.max()
+        self.require_negligible(float(doubt), float(scale))
+        return float(doubt)
 
     def require_negligible(self, doubt: Scalar, scale: Scalar) -> None:
         if doubt != 0 and not (scale > 0 and doubt / scale <= self._allowed_doubt):
@@ -205,11 +239,11 @@ class Planner:
         return Endings(self.process)
 
     @lazy
-    def sweeper(self) -> Any:
+    def _sweeper(self) -> Any:
         from mvexact.arithmetic.floating.sweeps import Sweeper
 
         if self.mdp.system is System.FLOAT:
-            return Sweeper(Process.of(self.mdp).transitions, self.mdp.discount)
+            return Sweeper(Process.of(self.mdp).transitions, self.mdp.discount)  # type: ignore[arg-type]
         from mvexact.arithmetic.floating.floats import FloatTransitions
 
         table = self.process.table
@@ -217,15 +251,9 @@ class Planner:
         rows = FloatTransitions(table.offsets, table.next_state, chances, table.shape)
         return Sweeper(rows, min(float(self.mdp.discount), 1 - 2.0**-53))
 
-    def floats(self, plan: Plan) -> Floats | None:
-        """A float plan's values, as a start for sweeps."""
-        return middle(plan.values) if self.is_float else None
-
-    def _proposal(
-        self, rewards: Working, actions: Array, values: Floats | None, until_settled: bool
-    ) -> Array:
-        """What float sweeps make of the actions. Nothing rests on it being right."""
-        stored = self.numbers.export(rewards - rewards[0, actions[0]])  # an offset costs digits
-        if not self.is_float:
-            stored = (stored / (np.abs(stored).max() or Fraction(1))).astype(float)
-        return np.asarray(self.sweeper.bracket(stored, actions, values, 0, until_settled).actions)
+    def _floats(self, rewards: Working) -> Floats:
+        """For the sweeps, which only propose. Fractions are scaled into the range of floats."""
+        if self.is_float:
+            return np.asarray(middle(rewards))
+        stored = self.numbers.export(rewards)
+        return np.asarray(stored / (np.abs(stored).max() or 1), dtype=float)

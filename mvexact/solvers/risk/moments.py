@@ -130,7 +130,7 @@ def raw_moments(
     terms = (order + 1) ** 2
     stepping = horizon * terms * (len(process.table.reward) + _OPERATIONS_PER_CALL * is_float)
     doubling = horizon.bit_length() * terms * process.size**3 // 2
-    if is_float and not process.is_undiscounted and min(stepping, doubling) > 1e7:
+    if is_float and not process.is_undiscounted:
         tail = max(process.mdp.discount ** min(horizon, 2**1000), 2.0**-1000)
         if tail < _NEGLIGIBLE_TAIL:
             reach = np.float64(2 * process.largest_reward / (1 - process.mdp.discount))

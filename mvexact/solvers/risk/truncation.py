@@ -56,7 +56,7 @@ class Truncation:
         initial = formulas.numbers.export(process.initial[self._starting])
         self.chance, self.initial = chances, System.FLOAT.convert(initial, "initial")
         self.steps, self.tail = self._cut(horizon, allowance)
-        self.factors: Floats = np.cumprod([1.0, *[self.discount] * self.steps])[:-1]
+        self.factors: Array = np.cumprod([1.0, *[self.discount] * self.steps])[:-1]
         largest = float(np.abs(self.reward).max())
         self.size = largest * float(self.factors.sum()) + max(map(abs, self.tail))
         """A bound on the return, and on each part of it."""

@@ -1,0 +1,97 @@
+"""The frontier against the upper envelope of all deterministic policies."""
+
+import math
+import pickle
+from fractions import Fraction as F
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mvexact as mv
+from mvexact import MDP, frontier
+from mvexact.errors import LimitExceeded, Undefined
+from tests.solvers import brute_force
+from tests.solvers.brute_force import random_model
+
+seeds = st.integers(0, 10**6)
+
+
+def pieces(front):
+    return [(s.lowest_risk_aversion, s.mean_reward, s.volatility) for s in front.segments]
+
+
+def assert_close(front, truth):
+    np.testing.assert_allclose(pieces(front), np.array(truth, dtype=float), rtol=1e-12, atol=1e-24)
+
+
+@given(seeds)
+def test_it_equals_the_envelope(seed):
+    mdp = random_model(seed)
+    truth, front = brute_force.envelope(brute_force.all_points(mdp)), frontier(mdp)
+    assert pieces(front) == truth
+    assert [s.highest_risk_aversion for s in front.segments] == [*front.breakpoints, math.inf]
+    for segment in front.segments:
+        point = brute_force.mean_and_volatility(mdp, segment.policy.argmax(axis=1))
+        assert point == (segment.mean_reward, segment.volatility)
+        assert front.at(segment.lowest_risk_aversion).volatility == segment.volatility
+    assert front.at(0).value.tolist() == mv.optimize(mdp).value.tolist()
+    assert_close(frontier(mdp.floating()), truth)
+
+
+@given(seeds, st.sampled_from([0.99, 1 - 1e-6, 1 - 1e-12]), st.sampled_from([0, 1e8]))
+def test_hostile_floats_keep_every_breakpoint_and_add_none(seed, discount, offset):
+    rewards = [offset + each for each in (-3, 0, 1, 2)]
+    mdp = random_model(seed, discount, rewards=rewards, exact=False)
+    truth = brute_force.envelope(brute_force.all_points(mdp.exact(literal=True)))
+    assert_close(frontier(mdp), truth)
+
+
+def test_the_chain_walk():
+    expected = [0.02584656, 0.05169319, 0.06505594, 0.08347820, 0.09254248, 0.11715606]
+    for exact in (False, True):
+        front = frontier(mv.examples.chain_walk(exact=exact))
+        assert front.breakpoints.astype(float) == pytest.approx(expected, abs=5e-9)
+    assert pieces(pickle.loads(pickle.dumps(front))) == pieces(front)
+    assert repr(front).startswith("<Frontier: 7 segments")
+
+
+def test_updated_inverses_agree_with_exact_arithmetic():
+    mdp = mv.examples.garnet(16, 4, discount=0.984375)
+    assert_close(frontier(mdp), pieces(frontier(mdp.exact(literal=True))))
+
+
+def test_a_long_walk_agrees_with_the_search_at_each_end_of_a_segment():
+    mdp = mv.examples.garnet(200, 4, discount=0.99)
+    segments = frontier(mdp).segments
+    assert len(segments) > 40
+    for segment in segments[1:-1:12]:
+        ends = segment.lowest_risk_aversion * (1 + 1e-9), segment.highest_risk_aversion * (1 - 1e-9)
+        for aversion in ends:
+            assert np.array_equal(mv.optimize(mdp, aversion).policy, segment.policy)
+
+
+def test_a_breakpoint_counts_however_rare_its_state_but_not_if_unreachable():
+    gamble, safe = [(0.5, 0, -1, False), (0.5, 0, 5, False)], [(1, 0, 1, False)]
+    for chance, expected in ((1e-60, [0.1]), (0, [])):
+        rarely = [(1, 0, 1, False), (chance, 1, 1, False)]
+        mdp = MDP.from_outcomes([[rarely, []], [gamble, safe]], 0.5, start=0, exact=False)
+        assert frontier(mdp).breakpoints.tolist() == pytest.approx(expected, rel=1e-12)
+
+
+def test_three_policies_that_tie_at_once_make_one_breakpoint():
+    rows = [
+        [("1/2", 0, mean - d, False), ("1/2", 0, mean + d, False)]
+        for d, mean in ((0, 0), (1, 1), (2, 4))
+    ]
+    for exact in (False, True):
+        front = frontier(MDP.from_outcomes([rows], "1/2", exact=exact))
+        assert pieces(front) == [(0, 4, 4), (F(1), 0, 0)]
+
+
+def test_refusals():
+    with pytest.raises(Undefined, match="discount 1"):
+        frontier(mv.examples.boyan())
+    with pytest.raises(LimitExceeded, match="optimize"):
+        frontier(mv.examples.slippery_grid(101))
