@@ -181,7 +181,7 @@ def test_the_kernels_do_not_share_a_stationary_distribution():
 
 @pytest.mark.claim("critic-error")
 @given(ergodic, vectors, st.sampled_from([1, 0, 0.1, 100]), st.sampled_from([None, 1, 100]))
-@example(REFERENCE_CASE, (0,), 0, None)
+@example(REFERENCE_CASE, (1000,), 0, None)
 def test_the_critic_is_within_its_bound(case, start, lifetimes, episodes):
     constants = theory.critic_constants(*problem(case))
     step_size = float(constants["β_max"]) * (1 - 1e-6)

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, reject
+from hypothesis import example, given, reject
 from hypothesis import strategies as st
 
 import mvexact as mv
@@ -12,13 +12,18 @@ from mvexact import theory
 from mvexact.errors import NotUnique, Undefined
 from mvexact.testing import softmax_policies
 from verify import learners
-from verify.cases import Case, cases, padded, same, vectors
+from verify.cases import Case, cases, model, padded, same, vectors
 from verify.instances import RESTART_TRAP, SIGMOID
 from verify.referee import fractions
 
 SMALL = {"with_features": True, "max_states": 3, "max_actions": 2}
 undiscounted = cases(discount=1, **SMALL).map(lambda c: Case(c.mdp, c.policy, 0, c.features))
 paths = cases(**SMALL) | undiscounted
+_STEPS = [[[("1/2", 1, 1), ("1/2", 2, 3)]], [[("1/4", 0, -1), ("3/4", 2, 0)]], [(2, 0)]]
+LATE_START = Case(
+    model(_STEPS, 1, initial=["1/4", "1/2", "1/4"]), features=fractions([[1], [2], [3]])
+)
+"""Undiscounted, with a random start that may fall where the run has already ended."""
 schedules = st.sampled_from([(1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 0)])
 
 
@@ -36,6 +41,7 @@ def problem(case):
 
 @pytest.mark.claim("critic-error-recursion")
 @given(paths, schedules, vectors, st.booleans(), st.booleans())
+@example(LATE_START, (2, 2), (1,), False, False)
 def test_critic_moments_equal_those_of_its_listed_paths(case, schedule, start, noisy, tabular):
     (M, T), step_size, options, estimates = schedule, Fraction(1, 3), {}, {0: 1}
     if len(case.referee.steps) ** (M * T) > 3000:
@@ -70,6 +76,7 @@ def test_critic_moments_equal_those_of_its_listed_paths(case, schedule, start, n
 
 @pytest.mark.claim("lstd-covariance")
 @given(paths)
+@example(LATE_START)
 def test_lstd_covariance_equals_the_sum_of_all_autocovariances(case):
     try:
         found = theory.lstd_covariance(*problem(case))

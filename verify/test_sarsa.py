@@ -166,6 +166,18 @@ def test_the_mean_update_points_to_the_fixed_point(sarsa, point):
     at_most("sarsa-contracts", size, limit, part="‖θ*‖", rounding=1e-6)
 
 
+@pytest.mark.claim("sarsa-smoothness-is-restrictive")
+@settings(max_examples=10)
+@given(instances(temperatures=(300, 1e3, 1e4)))
+@example(Sarsa(**SMOOTH_SARSA))
+def test_smoothness_keeps_every_policy_nearly_uniform(sarsa):
+    constants, (_, actions, count) = sarsa.constants, np.shape(sarsa.features)
+    limit = (1 + sarsa.mdp.discount) / (6 * actions * count)
+    assert constants["w_s"] <= 0 or constants["C"] * sarsa.radius < limit
+    assert constants["w_l"] <= (1 + sarsa.mdp.discount) / count
+    assert constants["Λ"] >= 6 * actions * sarsa.radius
+
+
 @pytest.mark.claim("sarsa-without-smoothness")
 @pytest.mark.parametrize(("reward", "stable"), [(1, [True, False, True]), (-1, [True])])
 def test_without_smoothness_there_may_be_three_fixed_points_or_one(reward, stable):

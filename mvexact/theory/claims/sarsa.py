@@ -39,6 +39,13 @@ ROWS = (
         Tightness.ATTAINED,
     ),
     Claim(
+        "sarsa-smoothness-is-restrictive",
+        "w_s > 0 forces C·R < (1 + γ)/(6|A|K), for K features",
+        DERIVED,
+        Verdict.HOLDS,
+        (Method.FLOATS,),
+    ),
+    Claim(
         "sarsa-without-smoothness",
         "if w_s ≤ 0 there may be three fixed points, or still only one",
         DERIVED,

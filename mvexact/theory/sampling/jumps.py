@@ -26,7 +26,6 @@ MAX_OPERATIONS = 2e13
 _MAX_SQUARED_UNKNOWNS = 5000
 _MAX_ENTRIES_IN_A_STEP = 1e8
 _MONITOR_MARGIN = 4
-_NARROW = 2.0**-53
 _INPUTS = "probability", "restart", "push", "pull", "first_state", "first_moments"
 
 
@@ -57,7 +56,7 @@ class Jumps:
     first_moments: Working
     """E[zzᵀ] at the start, for the kept part of z, which is independent of the first state."""
 
-    def moments(self, schedule: Schedule) -> Working:
+    def moments(self, schedule: Schedule, tolerance: float) -> Working:
         """E[zzᵀ] of the kept part at the end. A float's radius is a bound, or else an estimate."""
         if self.numbers.system is not System.FLOAT:
             _require_steps(schedule, MAX_EXACT_STEPS, "in exact numbers. Use mdp.floating()")
@@ -74,7 +73,7 @@ class Jumps:
         total = self._total(self._by_squaring(schedule))
         with np.errstate(all="ignore"):
             sizes = abs(total.high.diagonal()) ** 0.5
-            if (total.radius <= _NARROW * np.outer(sizes, sizes)).all():
+            if (total.radius <= tolerance / 2 * np.outer(sizes, sizes)).all():
                 return total
             runs = [self._shaken(seed) for seed in (1, 2)]
             gaps = [abs((run._total(run._by_squaring(schedule)) - total).high) for run in runs]

@@ -48,7 +48,7 @@ def moments_of(
 ) -> Moments:
     """The last kept entries of z are the estimate minus `centre`; `size` is its natural size."""
     numbers, part = jumps.numbers, slice(-len(centre), None)
-    found = jumps.moments(schedule)
+    found = jumps.moments(schedule, tolerance)
     offset, square = found[0, part], found[part, part]
     if numbers.system is System.FLOAT:
         _require_accuracy(offset, square, size, tolerance)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import numbers_of
 from mvexact.arithmetic.systems import Array, Floats, frozen
-from mvexact.errors import InvalidArgument, NotUnique
+from mvexact.errors import InvalidArgument, MvexactError
 from mvexact.model.features import read_features, read_unit_interval
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
@@ -84,6 +84,7 @@ def sarsa_fixed_points(
     mdp = mdp.floating()
     features, radius = read_pair_features(mdp, features), read_positive(radius, "radius")
     temperature, starts = read_positive(temperature, "temperature"), read_count(starts, "starts")
+    read_unit_interval(exploration, "exploration", mdp.system)
     td_fixed_point(evaluate(mdp), features)  # dependent features would make a line of zeros
 
     def system(coefficients: Floats) -> SarsaSystem:
@@ -118,8 +119,8 @@ def sarsa_fixed_points(
                     break
             else:
                 continue
-        except (NotUnique, np.linalg.LinAlgError):
-            continue  # so greedy that some probabilities are 0 in floats
+        except (MvexactError, np.linalg.LinAlgError):
+            continue  # the search strayed to a policy so greedy that floats lose some actions
         if all(np.linalg.norm(point - other) > _SAME_POINT * scale for other in points):
             points.append(point)
 
