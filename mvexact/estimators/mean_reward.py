@@ -21,7 +21,6 @@ from mvexact.simulation.walking import ENDLESS, Stop, first_state, proceeds
 
 MAX_HORIZON = 2**24
 _LANES = 16
-_EPISODES_AT_ONCE = 64
 
 
 def monte_carlo_mean_reward(
@@ -69,7 +68,7 @@ def monte_carlo_mean_reward(
             advance, lambda: (1 - discount) * totals / walkers["episodes"].clip(1)[:, None]
         )
 
-    job = Job(begin, width=1, memory=1, step_cost=0.3)
+    job = Job(begin, width=1, memory=1)
     return Estimate(*drive(job, plan).columns(slice(1), ()), target)
 
 
@@ -162,7 +161,7 @@ def _accumulate(
     for run in range(len(walkers)):
         walker = walkers[run]
         while proceeds(walker, stop):
-            last = min(walker.episodes + _EPISODES_AT_ONCE, stop.episodes)
+            last = min(walker.episodes + _LANES, stop.episodes)
             totals[run, 0], steps = add_returns(
                 totals[run, 0], table, walker.key, walker.episodes, last, discount, horizon, lanes
             )

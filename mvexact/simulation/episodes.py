@@ -94,7 +94,7 @@ class Episodes:
             )
         if episodes is None:
             return read_plan("steps", steps, runs, seed, path)
-        plan = read_plan("episodes", episodes, runs, seed, path, min(self.horizon, 100))
+        plan = read_plan("episodes", episodes, runs, seed, path, self.truncation or 100)
         self.require_finite()
         return plan
 

@@ -118,7 +118,7 @@ class Job(NamedTuple):
     step_cost: float = 1
     """Roughly the work of a step, in tabular updates."""
     limit: Any = None
-    """A run has diverged when a number of its row is past this size, or is no number."""
+    """A run has diverged if it ends with a number past this size. Overflow is an error at once."""
 
 
 class Readings(NamedTuple):
@@ -144,19 +144,21 @@ def new_walkers(seed: int, runs: range) -> Array:
 
 
 def drive(job: Job, plan: Plan) -> Readings:
-    """Carry out the runs. Where they pause never depends on the number of threads."""
+    """Carry out the runs. Neither pauses nor threads have any effect on a run's numbers."""
     runs, times = len(plan.runs), [] if plan.times is None else plan.times.tolist()
     require_room(runs * job.width * (len(times) + 1), "the result")
     final, samples = np.empty((runs, job.width)), np.empty(runs, np.int64)
     path = np.empty((runs, len(times), job.width))
-    at_once = min(max(_SCRATCH_AT_ONCE // job.memory, 2), _RUNS_AT_ONCE)
+    # Some loops can pause only between units, so one unit of every run must fit in a slice.
+    fitting = _SCRATCH_AT_ONCE // job.memory, _WORK_IN_A_SLICE / job.step_cost / plan.unit_steps
+    at_once = max(int(min(*fitting, _RUNS_AT_ONCE)), thread_count())
     with progress(runs * plan.total) as report:
         for first in range(0, runs, at_once):
             members = slice(first, min(first + at_once, runs))
             wave = _Wave(job, plan, members, report)
             for position, mark in enumerate(times):
                 path[members, position] = wave.read_at(mark)
-            final[members] = wave.read_at(plan.total)
+            final[members] = wave.read_at(plan.total, job.limit)
             samples[members] = wave.counts("steps")
     return Readings(final, samples, plan.times, path if times else None)
 
@@ -181,7 +183,7 @@ class _Wave:
     def counts(self, unit: str) -> Array:
         return np.concatenate([walkers[unit] for walkers in self._walkers])
 
-    def read_at(self, mark: int) -> Floats:
+    def read_at(self, mark: int, limit: Any = None) -> Floats:
         plan = self._plan
         behind = self.counts(plan.unit) < mark
         while behind.any():
@@ -193,14 +195,14 @@ class _Wave:
             behind = done < mark
             if self._job.limit is not None and behind.any():
                 self._read()
-        return self._read()
+        return self._read(limit)
 
     def _advance(self, stop: Stop) -> None:
         map_on_threads(lambda learner: learner.advance(stop), self._learners)
 
-    def _read(self) -> Floats:
+    def _read(self, limit: Any = None) -> Floats:
         rows = np.concatenate([learner.read() for learner in self._learners])
-        limit = sys.float_info.max if self._job.limit is None else self._job.limit
+        limit = sys.float_info.max if limit is None else limit
         lost = ~(np.abs(rows) <= limit).all(axis=1)
         if lost.any():
             run = int(lost.argmax())

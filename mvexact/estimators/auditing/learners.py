@@ -3,7 +3,8 @@
 Each linear one solves E[ψδ] = 0 for its own ψ. That gives, with no sampling, the standard error
 that one run would have on independent steps. The bias is of a higher order than that, and so is
 the effect of outcomes too rare to have come up, so that much bias is allowed. To it are added the
-share of the features that a run barely sees, and what is left of the way from the start.
+share of the features that a run barely sees, what is left of the way from the start, and the bias
+of a constant step size.
 """
 
 import math
@@ -25,7 +26,7 @@ from mvexact.estimators.returns import gradient_monte_carlo, monte_carlo
 from mvexact.estimators.temporal_difference import residual_gradient, td
 from mvexact.solvers.approximation import td_fixed_point
 
-_BATCH_SIZE = 10
+_BATCH_SIZE = 5
 _TIME_CONSTANTS = 8
 _LARGEST_STEP = 0.05
 _MOST_FEATURES = 256
@@ -156,11 +157,12 @@ class _Equations:
         return float(spread + frequencies @ (np.abs(influence) * unseen[states]))
 
 
-def _run(setting: Setting, estimator: Any, **options: Any) -> Prediction:
+def _run(setting: Setting, estimator: Any, haste: int = 1, **options: Any) -> Prediction:
+    steps = setting.run_length // haste
     if estimator in (gradient_monte_carlo, monte_carlo):
-        options["episodes"] = math.ceil(setting.run_length / setting.episode_length)
+        options["episodes"] = math.ceil(steps / setting.episode_length)
     else:
-        options["steps"] = setting.run_length
+        options["steps"] = steps
     found: Prediction = estimator(
         setting.mdp,
         setting.policy,
@@ -259,15 +261,23 @@ def _incremental(estimator: Any, options: dict[str, Any], equations: _Equations,
     share = min(noise / 2 / left, 1) if left else 1
     allowed = noise + share * left
     require_power(allowed, setting.size(values))
-    found = _run(
-        setting,
-        estimator,
-        features=features,
-        step_size=rate * options.get("batch_size", 1),
-        initial_coefficients=(1 - share) * target,
-        mean_reward=setting.mean_reward,
-        **options,
-    )
+
+    def run(haste: int) -> Prediction:
+        return _run(
+            setting,
+            estimator,
+            haste,
+            features=features,
+            step_size=haste * rate * options.get("batch_size", 1),
+            initial_coefficients=(1 - share) * target,
+            mean_reward=setting.mean_reward,
+            **options,
+        )
+
+    # A constant step size has a bias in proportion to itself, which doubling it shows; a fault
+    # in the update does not grow with it.
+    found = run(1)
+    allowed += 2 * abs((run(2).mean - found.mean) @ equations.summary)
     detail = f"started at {1 - share:.0%} of its target"
     return _judged(name, setting, found, values, allowed, detail)
 

@@ -151,8 +151,9 @@ class Setting:
     @property
     def notes(self) -> tuple[str, ...]:
         return (
-            f"Learners make {RUNS} runs of {self.run_length:,} steps, restarting after {self.horizon}, with "
-            f"{self._described_features[1]}. Shown is the mean value of the states as visited.",
+            f"Learners make {RUNS} runs of {self.run_length:,} steps, restarting after "
+            f"{self.horizon}, with {self._described_features[1]}. Shown is the mean value of the "
+            "states as visited.",
             f"Correct estimators fail with probability {FALSE_ALARM_RATE:g} at most. That is "
             "guaranteed for Monte-Carlo J; for the other sampled rows it is approximate, since it "
             "rests on Student's test and on the allowed bias.",
