@@ -126,7 +126,7 @@ ROWS = (
         "sizes of order 1/ε give E‖∇η‖² ≤ ε + 36Cψ²ξ_appr",
         "Eldowa 2021, Corollary 5.2.1",
         Verdict.CORRECTED,
-        (Method.FLOATS,),
+        (Method.SYMBOLIC, Method.FLOATS),
         Tightness.LOOSE,
         note="Counts are rounded up to at least 1, and λ = 0 needs no Ĵ. The "
         "critic's exact error at "

@@ -104,7 +104,7 @@ ROWS = (
         "sizes of order 1/ε, and log(1/ε) updates, give E‖ω − ω*‖² ≤ ε",
         "Eldowa 2021, Corollary 5.1.1",
         Verdict.CORRECTED,
-        (Method.FLOATS,),
+        (Method.SYMBOLIC, Method.FLOATS),
         Tightness.LOOSE,
         note="Counts are rounded up to at least 1, M ≥ M_min is imposed, the logarithm in the "
         "updates is at least log 2, and λ = 0 needs no Ĵ. The exact error at the planned sizes "
