@@ -112,7 +112,7 @@ def _read(result: Any, mdp: MDP, quantity: str) -> Array:
         read_policy(mdp, policy)
     except InvalidPolicy as error:
         raise Misbehaved("policy", f"The function returned no valid policy: {error}") from None
-    return policy
+    return policy.astype(int) if policy.ndim == 1 else policy
 
 
 def _with(mdp: MDP, **columns: Any) -> MDP:

@@ -234,6 +234,8 @@ def model_slips(answer: Callable[[Trial, Textbook], Any], risk_aversion: float) 
         return lambda trial: answer(trial, textbook(trial, risk_aversion, **switches))
 
     slips = COMMON_SLIPS + scaled_slips(lambda trial: trial.expected)
+    # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
+    slips += slip("rounding: the plain formulas lose the same digits in float64", making())
     for name, cause in _MISTAKES.items():
         slips += slip(cause, making(name))
     slips += slip("the risk aversion is ignored", making(risk_aversion=0))

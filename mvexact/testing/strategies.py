@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Array, Scalar, System
 from mvexact.errors import InvalidArgument, LimitExceeded
-from mvexact.model.mdp import MDP
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.table import Outcome
 from mvexact.model.validation import read_choice, read_count, read_discount
-from mvexact.solvers.evaluation import require_model
 from mvexact.testing import blueprints, hostile
 from mvexact.testing.blueprints import Blueprint, Choice, Kind, State, random_blueprint, shares
 

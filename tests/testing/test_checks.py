@@ -129,7 +129,7 @@ def test_an_unavailable_action_is_no_policy():
 
 def test_a_function_with_hidden_state_still_fails():
     calls = itertools.count()
-    failure(check_evaluation, lambda *case: user.value(*case) + (next(calls) == 3))
+    failure(check_advantages, lambda *rollout: user.gae(*rollout) + (next(calls) == 3))
 
 
 def test_a_seed_fixes_the_cases():
@@ -153,6 +153,11 @@ def test_the_tolerance_can_be_changed():
     check_evaluation(partial(user.value, bug="slightly off"), models=CHAIN, tolerance=2e-3)
     failure(check_evaluation, user.float32_value, models=CHAIN, tolerance=1e-10)
     check_evaluation(user.fraction_value, models=mdps(exact=True), tolerance=0, examples=10)
+
+
+def test_lost_digits_are_not_blamed_on_a_slip():
+    nearly_undiscounted = MDP([[[1 / 3] * 3]] * 3, [0, 1, 2], 1 - 1e-15)
+    assert "rounding" in failure(check_evaluation, user.value, models=nearly_undiscounted).cause
 
 
 def test_every_listed_model_is_tried():

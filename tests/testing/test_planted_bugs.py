@@ -83,6 +83,19 @@ BUGS = [
     (ESTIMATOR, lambda *a: user.monte_carlo(*a, horizon=10), None, UNKNOWN),
 ]
 
+# Shrinking a model takes about a second, so the quick suite has a sample of those bugs.
+QUICK_BUGS = [
+    (user.value, "transposed"),
+    (user.value, "termination"),
+    (user.mean_reward, "unnormalised"),
+    (user.volatility, "averaged"),
+    (user.volatility, "tail"),
+    (user.volatility_from_arrays, None),
+    (user.policy_gradient, "no discount, solved"),
+    (user.td_update, "squared discount"),
+    (user.values_once_policy_settles, None),
+]
+
 CORRECT = {
     "linear solve": (VALUE, user.value),
     "iteration to 1e-6": (VALUE, user.iterated_value),
@@ -123,7 +136,15 @@ def caught(row, **options):
     return raised.value
 
 
-@pytest.mark.parametrize("row", BUGS, ids=name_of)
+def quick_if(is_quick, value):
+    return pytest.param(value, marks=() if is_quick else pytest.mark.campaign)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [quick_if(row[0] in (GAE, ESTIMATOR) or row[1:3] in QUICK_BUGS, row) for row in BUGS],
+    ids=name_of,
+)
 def test_a_planted_bug_is_caught_and_named(row):
     mismatch, cause = caught(row), row[3]
     if cause is UNKNOWN:
@@ -135,7 +156,7 @@ def test_a_planted_bug_is_caught_and_named(row):
 @pytest.mark.parametrize("name", CORRECT)
 def test_a_correct_function_passes(name):
     run, fn = CORRECT[name]
-    run(fn)
+    run(fn, **({} if run is ESTIMATOR else {"examples": 40}))
 
 
 @pytest.mark.campaign

@@ -14,12 +14,13 @@ from mvexact import MDP, evaluate, examples
 from mvexact.errors import InvalidArgument, LimitExceeded, NotUnique
 from mvexact.testing import Rollout, features, hostile, mdps, policies, rollouts, softmax_policies
 from mvexact.testing.blueprints import Kind, random_blueprint
+from mvexact.testing.search import draw_round
 from tests.testing.implementations import steps_of
 
 
 def reach(strategy, condition):
-    only_generate = settings(max_examples=3000, phases=[Phase.generate])
-    return find(strategy, condition, settings=only_generate, random=Random(0))
+    random = Random(0)
+    assert any(condition(each) for _ in range(200) for each in draw_round(strategy, random))
 
 
 def simplest(strategy, condition=lambda _: True):
@@ -133,6 +134,10 @@ def mean_gain(mdp):
     )
 
 
+def first_tip(mdp):
+    return long_run(mdp.replace(start=0))[(mdp.n_states - 1) // 2]
+
+
 def classes(mdp):
     return connected_components(chain_of(mdp, evaluate(mdp).policy)[:2, :2] > 0)[0]
 
@@ -154,9 +159,7 @@ HOSTILITY = {
     "thirds": lambda mdp: set(mdp.table.probability) == {1 / 3},
     "short thirds": lambda mdp: row_defect(mdp) > 9e-7,
     "float32 softmax": lambda mdp: 1e-9 < row_defect(mdp) < 1e-6,
-    "Haddad-Monmege": lambda mdp: (
-        mdp.n_states == 81 and long_run(mdp.replace(start=0))[40] == Fraction(3, 4)
-    ),
+    "Haddad-Monmege": lambda mdp: mdp.n_states >= 29 and first_tip(mdp) == Fraction(3, 4),
     **{f"logit gap {g}": lambda m, g=g: math.isclose(rarest(m), math.exp(-g)) for g in (40, 600)},
     "nearly certain classes": lambda mdp: classes(mdp) == 2 and rarest(mdp) < 1e-80,
 }
@@ -172,7 +175,7 @@ def test_a_hostile_family_has_its_trait(name):
 @pytest.mark.campaign
 @pytest.mark.parametrize("name", hostile.FAMILIES)
 def test_a_hostile_family_is_reachable(name):
-    reach(mdps(structure="hostile", max_states=81), lambda mdp: HOSTILITY[name](mdp))
+    reach(mdps(structure="hostile"), HOSTILITY[name])
 
 
 @given(with_policy(mdps(structure="hostile", max_states=3, max_actions=2), kind="hostile"))
