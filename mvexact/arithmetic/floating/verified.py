@@ -49,7 +49,7 @@ class VerifiedSolver:
             growth = trial @ self._defect + (trial @ self._spread + underflow) @ self._magnitudes
             bound = (errors + growth + underflow) * rounding
             if (bound < trial).all():
-                return bound
+                return np.asarray(bound)
         return np.full_like(errors, np.inf)
 
     @np.errstate(all="ignore")

@@ -9,6 +9,7 @@ With δ = r + γPv − v, each is a mean square under the state weights:
 """
 
 from functools import cache, partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target, largest_entry
 from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.process import Steps
+
+_ENTRIES_AT_ONCE = 2**20
 
 
 class ApproximationErrors(NamedTuple):
@@ -119,31 +122,41 @@ def approximation_errors(
     result, features, state_weights = read_problem(
         result, features, state_weights, coefficients, offset, mean_reward
     )
-    system, count = result.system, features.shape[-1]
-    offset, coefficients = (
-        system.scalar(offset, "offset"),
-        system.convert(coefficients, "coefficients"),
-    )
+    offset, count = result.system.scalar(offset, "offset"), features.shape[-1]
+    coefficients = result.system.convert(coefficients, "coefficients")
     if coefficients.shape[-1:] != (count,) or not coefficients.size:
         raise InvalidArgument(
             f"coefficients has shape {coefficients.shape}; give one for each of the {count} "
             "features, along the last axis."
         )
-    require_entries((coefficients.size // count, *features.shape[:-1]), "the values")
+    history = coefficients.reshape(-1, count)
+    length = max(_ENTRIES_AT_ONCE // len(result.mdp.table.reward), 1)
 
     def compute(member: Evaluation) -> tuple[Any, ...]:
         problem = Problem(member, features, state_weights)
-        target = Target.read(member, quantity, "direct", mean_reward)
-        errors = cache(partial(_errors, problem, _own_span(problem), target, coefficients, offset))
+        target, span = Target.read(member, quantity, "direct", mean_reward), _own_span(problem)
+
+        @cache
+        def errors(space: Space) -> Working:
+            numbers, rewards = space.numbers, Rewards(space, target)
+            rows, level = (
+                numbers.lift(problem.rows),
+                numbers.lift(space.live) * numbers.lift(offset),
+            )
+            parts = []
+            for start in range(0, len(history), length):
+                values = product(numbers, numbers.lift(history[start : start + length]), rows)
+                parts.append(_errors(span, space, rewards, values + level))
+            return numbers.concatenate(parts, axis=1).reshape(-1, *coefficients.shape[:-1])
 
         def size(reward: float, horizon: float) -> float:
             value = target.natural_size(reward, horizon)
             return value * value
 
-        return tuple(
-            problem.certify(f"{name} error", lambda at, i=i: errors(at)[i], size, False)  # type: ignore[misc]
-            for i, name in enumerate(ApproximationErrors._fields)
-        )
+        def certified(index: int, name: str) -> Any:
+            return problem.certify(f"{name} error", lambda at: errors(at)[index], size, False)
+
+        return tuple(starmap(certified, enumerate(ApproximationErrors._fields)))
 
     return ApproximationErrors(*over_members(result, compute))
 
@@ -155,18 +168,9 @@ def _own_span(problem: Problem) -> Span | None:
     return Span(problem.rows[columns], support) if len(columns) else None
 
 
-def _errors(
-    problem: Problem,
-    span: Span | None,
-    target: Target,
-    coefficients: Array,
-    offset: Scalar,
-    space: Space,
-) -> list[Working]:
-    numbers, process, rewards = space.numbers, space.process, Rewards(space, target)
-    stacked = numbers.lift(coefficients.reshape(-1, len(problem.rows)))
-    values = product(numbers, stacked, numbers.lift(problem.rows))
-    values = values + numbers.lift(space.live) * numbers.lift(offset)
+def _errors(span: Span | None, space: Space, rewards: Rewards, values: Working) -> Working:
+    """(4, n), for n rows of values."""
+    numbers, process = space.numbers, space.process
     misses = rewards.means - space.minus_next(values)
     if span is None:
         projected = misses * 0
@@ -186,8 +190,7 @@ def _errors(
         variances = space.formulas.average(spread * spread) * process.discount**2
         squares = squares + process.transitions.expect(variances)
     means = (rewards.values - values) ** 2, misses**2, projected**2, space.from_pairs(squares)
-    shape = coefficients.shape[:-1]
-    return [(mean @ space.weights).reshape(shape)[()] for mean in means]
+    return numbers.concatenate([(mean @ space.weights).reshape(1, -1) for mean in means])
 
 
 def project(

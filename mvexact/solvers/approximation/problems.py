@@ -119,14 +119,14 @@ class Span:
 
     def __init__(self, rows: Array, entries: Mask, mixtures: Array | None = None) -> None:
         self._rows, self.entries, self._mixtures = rows, entries, mixtures
-        self._bases: dict[System, Basis] = {}
+        self._bases: dict[Space, Basis] = {}
         self.rank = len(rows if mixtures is None else mixtures)
         self.is_square = self.rank == entries.sum()
         """Whether it holds every function on its entries, so that their weights do not matter."""
 
     def basis(self, space: Space) -> "Basis":
         numbers = space.numbers
-        if numbers.system not in self._bases:
+        if space not in self._bases:
             vectors, changes = numbers.lift(self._rows), []
             if self._mixtures is not None:
                 changes = [lift_exact(numbers, self._mixtures)]
@@ -136,8 +136,8 @@ class Span:
 
                 vectors, later = well_conditioned(vectors, self._rough_weights(space))
                 changes = later + changes
-            self._bases[numbers.system] = Basis(vectors, changes)
-        return self._bases[numbers.system]
+            self._bases[space] = Basis(vectors, changes)
+        return self._bases[space]
 
     def _rough_weights(self, space: Space) -> Array:
         if self.is_square:

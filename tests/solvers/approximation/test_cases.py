@@ -12,6 +12,7 @@ import mvexact as mv
 from mvexact import examples, features
 from mvexact.arithmetic.floating import floats
 from mvexact.errors import InvalidArgument, NotUnique, Undefined
+from mvexact.solvers.approximation import objectives
 from tests.solvers.approximation.floats_alone import without_rescue
 from tests.solvers.approximation.textbook import matrix
 
@@ -65,7 +66,8 @@ def test_direct_and_factored_differ_without_a_constant_feature():
     assert [fit.coefficients[0] for fit in fits] == [Fraction(8, 15), 0]
 
 
-def test_the_td_bound_is_attained():
+def test_the_td_bound_is_attained(monkeypatch):
+    monkeypatch.setattr(objectives, "_ENTRIES_AT_ONCE", 1)  # one row of coefficients at a time
     result = mv.evaluate(swap(["14/5", "-13/5"], "4/5"))
     fits = mv.best_fit(result, [1, 2]), mv.td_fixed_point(result, [1, 2])
     errors = mv.approximation_errors(result, [1, 2], [fit.coefficients for fit in fits])
