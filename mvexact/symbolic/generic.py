@@ -7,9 +7,8 @@ import sympy
 
 from mvexact.arithmetic.systems import Array
 from mvexact.errors import LimitExceeded
-from mvexact.model.mdp import MDP
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import read_choice, read_count
-from mvexact.solvers.evaluation import require_model
 
 MAX_GENERIC_ENTRIES = 500
 _REWARD_AXES = {"state": 1, "action": 2, "transition": 3}

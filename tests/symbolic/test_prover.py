@@ -115,6 +115,12 @@ def test_an_error_too_small_for_the_linear_program_is_not_proved():
     assert prove("nu2 <= (1 - 1e-30)*Rmax**2").verdict == "refuted"
 
 
+@pytest.mark.parametrize("claim", ["nu2 <= J**2", "Rmax >= 2*J", "gamma >= 1/2", "eta >= 0"])
+def test_a_bad_suggestion_from_the_linear_program_proves_nothing(claim, monkeypatch):
+    monkeypatch.setattr("mvexact.symbolic.certificates._suggested", lambda _, every, strict: every)
+    assert prove(claim).verdict == "refuted"
+
+
 def test_a_claim_too_long_for_a_proof_is_still_searched():
     found = prove("(V + M + W + J + nu2 + sigma2 + lam + Rmax)**30 == 1")
     assert found.verdict == "refuted" and "too long" in found.tried[0]
