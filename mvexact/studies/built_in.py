@@ -25,7 +25,7 @@ def chapter_6(study: Study) -> None:
 
 def everything(study: Study) -> None:
     """All of the studies."""
-    for part in chapter_6, rates, optima:
+    for part in rates, optima, chapter_6:
         part(study)
 
 

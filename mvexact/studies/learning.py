@@ -9,9 +9,8 @@ from mvexact import plots
 from mvexact.model.mdp import MDP
 from mvexact.plots.canvas import BLUE, label_ticks, quantity_label, share_legend
 from mvexact.plots.sampling import LEARNED
-from mvexact.solvers.approximation import visit_weights
 from mvexact.solvers.control import frontier, mvpi, optimize
-from mvexact.studies.study import ITERATIONS, RISK_AVERSIONS, Study, rescaled, train
+from mvexact.studies.study import ITERATIONS, RISK_AVERSIONS, Study, rescaled, train, whereabouts
 
 _CHECKPOINTS = list(range(0, ITERATIONS + 1, 5))
 
@@ -45,7 +44,7 @@ def optimisation(study: Study) -> None:
 def _learn(mdp: MDP, risk_aversion: float, seed: int) -> dict[str, Any]:
     learned = train(mdp, risk_aversion, seed=seed, path=_CHECKPOINTS)
     scores = {name: learned.curve(name)[0] for name in LEARNED}
-    mode = visit_weights(learned.evaluation)[0].argmax()
+    mode = getattr(learned.evaluation, whereabouts(mdp))[0].argmax()
     return {"iteration": learned.times, **scores, "final_mode": mode}
 
 

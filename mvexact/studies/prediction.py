@@ -6,10 +6,20 @@ import numpy as np
 
 from mvexact import estimators, plots
 from mvexact.arithmetic.systems import Floats
+from mvexact.errors import Undefined
 from mvexact.plots.canvas import share_legend
 from mvexact.solvers.approximation import project, visit_weights
 from mvexact.solvers.evaluation import Evaluation, evaluate
-from mvexact.studies.study import ITERATIONS, RISK_AVERSIONS, Study, gaussians, rescaled, train
+from mvexact.studies.study import (
+    ITERATIONS,
+    RISK_AVERSIONS,
+    Study,
+    gaussians,
+    has_one_long_run,
+    rescaled,
+    train,
+    whereabouts,
+)
 from mvexact.studies.table import Table
 
 STEPS = 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000
@@ -26,15 +36,19 @@ ESTIMATES = {
 def evaluation(study: Study) -> None:
     """LSTD's estimates of V, M, J and V^λ, direct and factored, for three learned policies."""
     mdp = study.mdp
+    if not has_one_long_run(evaluate(mdp)):
+        raise Undefined(
+            "the evaluation study follows one long path, and on this model chance decides which "
+            "states that path ends up in. Mark the ends as terminated, or choose another study."
+        )
     basis = gaussians(mdp, 6)
     aversions = [rescaled(mdp, each) for each in RISK_AVERSIONS]
     results = {aversion: _typical_policy(study, aversion) for aversion in aversions}
     grid = {"risk_aversion": aversions}
     table = study.table("evaluation", _measure, grid, 30, results=results, basis=basis)
-    visits = "discounted_distribution" if mdp.table.terminated.any() else "long_run_distribution"
     figure, (row,) = plots.panels(1, len(results), "The policies that are evaluated", scale=0.9)
     for ax, (aversion, result) in zip(row, results.items(), strict=True):
-        plots.distribution(result, visits, ax=ax).set_title(f"λ = {aversion:g}")
+        plots.distribution(result, whereabouts(mdp), ax=ax).set_title(f"λ = {aversion:g}")
     study.save(figure, "evaluation-policies")
     for aversion, result in results.items():
         _draw(study, result, basis, table.where(risk_aversion=aversion))

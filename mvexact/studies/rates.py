@@ -13,7 +13,14 @@ import numpy as np
 from mvexact import estimators, plots, theory
 from mvexact.errors import Inaccurate, NotUnique
 from mvexact.model.mdp import MDP
-from mvexact.studies.study import CRITIC_BATCH_SIZE, CRITIC_STEP_SIZE, Study, gaussians
+from mvexact.solvers.evaluation import evaluate
+from mvexact.studies.study import (
+    CRITIC_BATCH_SIZE,
+    CRITIC_STEP_SIZE,
+    Study,
+    gaussians,
+    has_one_long_run,
+)
 from mvexact.studies.table import Table
 
 RUNS = 100
@@ -33,7 +40,10 @@ def rates(study: Study) -> None:
         _decaying_sarsa(study, grid[0, 2]),
         _constant_sarsa(study, grid[1, 2]),
     ]
-    _thesis_critic(study, grid[1, 1])
+    if has_one_long_run(evaluate(study.mdp)):
+        _thesis_critic(study, grid[1, 1])
+    else:
+        grid[1, 1].remove()
     Table.stack(slopes).save(study.file("rates.csv"))
     study.save(figure, "rates")
 

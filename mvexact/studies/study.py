@@ -10,9 +10,12 @@ import numpy as np
 
 from mvexact import estimators, plots
 from mvexact.arithmetic.systems import Floats
+from mvexact.errors import NotUnique
 from mvexact.model import features
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.solvers.approximation import visit_weights
+from mvexact.solvers.evaluation import Evaluation
 from mvexact.studies.runner import run
 from mvexact.studies.table import Table
 
@@ -75,6 +78,20 @@ def gaussians(mdp: MDP, centres: int) -> Floats:
         return features.tabular(mdp)
     width, positions = 6 * (mdp.n_states - 1) / 14, np.arange(mdp.n_states)
     return features.gaussian(mdp, centres, width, positions=positions, constant=True)
+
+
+def whereabouts(mdp: MDP) -> str:
+    """The distribution that shows where a policy stays. If episodes end, the long run is empty."""
+    return "discounted_distribution" if mdp.table.terminated.any() else "long_run_distribution"
+
+
+def has_one_long_run(result: Evaluation) -> bool:
+    """Whether one long path shows the same visits whatever its luck, as TD and LSTD need."""
+    try:
+        visit_weights(result)
+    except NotUnique:
+        return False
+    return True
 
 
 def train(

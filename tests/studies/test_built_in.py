@@ -82,6 +82,9 @@ def test_bad_requests(tmp_path):
         run_built_in("chapter-7", folder=tmp_path)
     with pytest.raises(Undefined, match="discount below 1"):
         run_built_in("rates", mv.examples.boyan(), folder=tmp_path)
+    fork = mv.MDP([[[0, 0.5, 0.5]], [[0, 1, 0]], [[0, 0, 1]]], [0, 1, 2], 0.9)
+    with pytest.raises(Undefined, match="one long path"):
+        run_built_in("evaluation", fork, folder=tmp_path)
     assert not list(tmp_path.iterdir())
 
 
