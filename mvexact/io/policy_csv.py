@@ -18,6 +18,7 @@ from mvexact.io.sheet import (
     require_single,
     rows_of,
     split,
+    trimmed,
 )
 from mvexact.io.spelling import fold, is_number, label_cell, read_label
 from mvexact.model.mdp import MDP
@@ -170,24 +171,26 @@ class _PolicyText:
     def _from_bare_cells(self) -> Array:
         (states, actions), rows = self.mdp.table.shape, self._bare_rows
         line, first = rows[0] if rows else (1, [])
-        cells = [cell for cell in first if cell.strip()]
+        cells = trimmed(first)
         if len(rows) == 1 and len(cells) == states > 1:
             chosen = np.array([self.actions.find(read_label(cell)) for cell in cells])
             if chosen.min() < 0:
                 raise self.actions.unknown(f"a cell on line {line}", cells[chosen.argmin()])
             return chosen
-        is_named = any(self._is_action(cell) and not is_number(cell) for cell in cells)
-        if len(rows) != states or len(cells) not in (1, 1 if is_named else actions):
+        # An action's name may have remarks beside it.
+        has_remarks = not any(map(is_number, cells)) and not any(map(self._is_action, cells[1:]))
+        is_list = len(cells) == 1 or has_remarks
+        if len(rows) != states or not (is_list or len(cells) == actions):
             raise InvalidFile(
                 f"from line {line} on it has {len(rows)} rows of {len(cells)} cells, and no header "
                 f"that fits. Give {states} rows of {actions} probabilities or of one action, or "
                 "the header state,action,probability, or one that names each action."
             )
         *above, body = self.text.split("\n", line - 1)
-        if len(cells) > 1 and any(len(split(x, self._separator)) == actions for x in above[-1:]):
+        if not is_list and any(len(split(x, self._separator)) == actions for x in above[-1:]):
             self._require_no_other_header(above[-1], line - 1)
         sheet = Sheet(body, line, self._separator, [""] * len(cells))
-        if len(cells) > 1 or (actions == 1 and not self._is_action(cells[0])):
+        if not is_list or (actions == 1 and not self._is_action(cells[0])):
             return self._from_matrix(sheet, list(range(actions)))
         return self.actions.in_column(sheet, 0)
 

@@ -137,7 +137,7 @@ class Sheet:
         cells: list[str] = []
         for line, row in rows_of(self.body, self.separator, self.first_line):
             if len(row) != width:
-                row = _trimmed(row)
+                row = trimmed(row)
                 if len(row) > width:
                     raise InvalidFile(
                         f"line {line} has {len(row)} cells, not {width}: {show(row)}. "
@@ -177,7 +177,7 @@ def split(line: str, separator: str) -> list[str]:
         row: list[str] = next(_reader([line.strip(" ")], separator), [])
     except csv.Error:
         return []
-    return [cell.strip() for cell in _trimmed(row)]
+    return [cell.strip() for cell in trimmed(row)]
 
 
 def find_columns(header: Sequence[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -232,7 +232,7 @@ def _lines(text: str) -> Iterator[str]:
     return chain.from_iterable(pieces())
 
 
-def _trimmed(row: list[str]) -> list[str]:
+def trimmed(row: list[str]) -> list[str]:
     while row and not row[-1].strip():
         row.pop()
     return row

@@ -45,6 +45,7 @@ def npy(array, **options):
         ("stop\ngo on\nstop\n", CHOSEN),
         ("stop,\ngo on,\nstop,\n", CHOSEN),
         ("stop,go on,stop\n", CHOSEN),
+        ("stop,checked\ngo on,\nstop,checked\n", CHOSEN),
     ],
 )
 @pytest.mark.parametrize("exact", [False, True])
@@ -107,6 +108,7 @@ def test_a_state_with_one_action_need_not_be_listed(write):
         ("0.25,0.25\n1,0\n0,1\n", "state 1 sums to 0.5"),
         ("-1,2\n1,0\n0,1\n", "line 1, column 1 is -1.0"),
         ("nan,1\n1,0\n0,1\n", "line 1, column 1 is 'nan'"),
+        (",1\n1,0\n0,1\n", "line 1, column 1 is ''"),
         ("1,0\n0,1\n", "2 rows of 2 cells"),
         ("halt,go\n1,0\n1,0\n0,1\n", "line 1, 'halt,go', does not name"),
         ("action\nstop\n", "1 rows and no state column"),
