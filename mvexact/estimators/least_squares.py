@@ -7,7 +7,7 @@ import numpy as np
 from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import LimitExceeded
-from mvexact.estimators.linear import span
+from mvexact.estimators.linear import add, rows_of, span
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import tail, transformed
 from mvexact.estimators.task import Sampling, Task
@@ -16,6 +16,7 @@ from mvexact.simulation.slices import Job, Learner, scratch
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
 MAX_FEATURES = 2048
+_MOST_BY_STATE = 2**20
 _SINGULAR = 1e-12
 
 
@@ -45,22 +46,31 @@ def lstd(
             "Pass fewer features, or use td."
         )
 
+    # Summing by state costs K a step instead of K², if the states are few enough to keep.
+    features, states = task.features, task.source.mdp.n_states
+    is_few = states <= task.plan.total * task.plan.unit_steps and states * width <= _MOST_BY_STATE
+    by_state = features is not None and is_few
+    tests = rows_of(None, ~task.source.ended) if by_state else rows
+    pathwise = bool(pathwise)
+
     def begin(walkers: Array, part: slice) -> Learner:
-        centres = task.place(walkers, part)
-        matrices, (vectors, masses) = (
-            scratch(len(walkers), width, width),
-            scratch(2, len(walkers), width),
-        )
+        centres, shape = task.place(walkers, part), (len(walkers), tests.width)
+        sums = scratch(*shape, width), scratch(*shape), scratch(*shape)
 
         def advance(stop: Stop) -> None:
-            _accumulate(
-                table, walkers, stop, rows, objective, centres, pathwise, matrices, vectors, masses
-            )
+            _accumulate(table, walkers, stop, tests, rows, objective, centres, pathwise, sums)
 
-        return Learner(advance, lambda: _least_solutions(matrices, vectors, masses))
+        def read() -> Floats:
+            matrices, vectors, masses = sums
+            if features is not None and by_state:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    matrices, vectors = features.T @ matrices, features.T @ vectors[..., None]
+                    vectors, masses = vectors[..., 0], (features.T**2 @ masses[..., None])[..., 0]
+            return _least_solutions(matrices, vectors, masses)
 
-    pathwise = bool(pathwise)
-    return task.run(Job(begin, width, 6 * width * width, rows.cost**2))
+        return Learner(advance, read)
+
+    return task.run(Job(begin, width, (tests.width + 5 * width) * width, tests.cost * rows.cost))
 
 
 @loop
@@ -68,36 +78,35 @@ def _accumulate(
     table: Any,
     walkers: Any,
     stop: Any,
+    tests: Any,
     rows: Any,
     objective: Any,
     centres: Any,
     pathwise: bool,
-    matrices: Any,
-    vectors: Any,
-    masses: Any,
+    sums: Any,
 ) -> None:
+    """Σ ψ(φ − γφ')ᵀ, Σ ψR and Σ ψ², where ψ is a row of `tests`."""
+    matrices, vectors, masses = sums
     for run in range(len(walkers)):
-        walker = walkers[run]
+        walker, matrix = walkers[run], matrices[run]
         while proceeds(walker, stop):
             earlier = table.entries[walker.entry]
             entry = take_step(table, walker, objective.horizon)
             reward = transformed(objective, entry.reward, centres[run])
             if entry.ended:
                 reward += objective.discount * tail(objective, centres[run])
-            for position in span(rows, entry.state):
-                row, value = rows.columns[position], rows.values[position]
+            for position in span(tests, entry.state):
+                row, value = tests.columns[position], tests.values[position]
                 vectors[run, row] += value * reward
                 masses[run, row] += value * value
-                for other in span(rows, entry.state):
-                    matrices[run, row, rows.columns[other]] += value * rows.values[other]
+                add(rows, entry.state, value, matrix, row)
             # A pathwise step is linked to its successor only once another step has followed.
             linked = earlier if pathwise else entry
             if linked.ended or (pathwise and walker.steps == 1):
                 continue
-            for position in span(rows, linked.state):
-                row, value = rows.columns[position], objective.discount * rows.values[position]
-                for other in span(rows, linked.next_state):
-                    matrices[run, row, rows.columns[other]] -= value * rows.values[other]
+            for position in span(tests, linked.state):
+                value = -objective.discount * tests.values[position]
+                add(rows, linked.next_state, value, matrix, tests.columns[position])
 
 
 def _least_solutions(matrices: Floats, vectors: Floats, masses: Floats) -> Floats:

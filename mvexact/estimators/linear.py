@@ -9,6 +9,8 @@ from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.errors import InvalidArgument
 from mvexact.model.table import offsets_from
 
+_WIDE = 16
+
 
 class Rows(NamedTuple):
     """Row i has `values[offsets[i]:offsets[i + 1]]` in those `columns`, of `width` in all."""
@@ -65,5 +67,10 @@ def dot(rows: Any, row: int, vectors: Any, run: int) -> float:
 
 @inlined
 def add(rows: Any, row: int, scale: float, vectors: Any, run: int) -> None:
+    first = rows.offsets[np.uint32(row)]
+    if rows.width >= _WIDE and rows.offsets[np.uint32(row + 1)] - first == rows.width:
+        for column in range(rows.width):  # with no lookup of columns, this is vectorised
+            vectors[run, column] += scale * rows.values[first + column]
+        return
     for position in span(rows, row):
         vectors[run, rows.columns[position]] += scale * rows.values[position]

@@ -92,7 +92,7 @@ def _from_record(data: Trajectories, discount: float, horizon: int | None) -> tu
     times = np.arange(ends[-1] + 1) - (ends + 1 - lengths).repeat(lengths)
     used = (times < horizon) & ~short.repeat(lengths)
     total = (discount ** times[used] * data.rewards[used]).sum()
-    return (1 - discount) * total / np.count_nonzero(~short), np.count_nonzero(used)
+    return (1 - discount) * total / np.count_nonzero(~short), int(used.sum())
 
 
 class Lanes(NamedTuple):

@@ -5,8 +5,6 @@ With G_t the return of R − λ(R − Ĵ)², that is Algorithm 3.2 of Eldowa 202
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import InvalidArgument
@@ -183,7 +181,7 @@ def _ascend(
                 length = 0
                 while length == 0 or walker.time:
                     if not everywhere:
-                        refresh(choices, np.int64(locate(table, walker)), actor, run)
+                        refresh(choices, locate(table, walker), actor, run)
                     take_step(table, walker, objective.horizon)
                     episode.entries[length] = walker.entry
                     length += 1

@@ -217,7 +217,8 @@ class _Wave:
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[int], None]]:
     """A function that reports how much is done. A bar appears on a terminal if that takes long."""
-    started, bars = time.monotonic(), []
+    started = time.monotonic()
+    bars: list[tuple[Any, Any]] = []
 
     def report(done: int) -> None:
         if not bars and time.monotonic() - started >= PROGRESS_DELAY and _owns_terminal():

@@ -51,4 +51,4 @@ def aside(stream: Any) -> Any:
 @inlined
 def uniform(stream: Any) -> float:
     """The number in [0, 1) at which a stream stands."""
-    return np.int64(_compiled_hash(stream) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(_compiled_hash(stream) >> np.uint64(11)) * 2.0**-53

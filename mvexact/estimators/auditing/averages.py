@@ -64,7 +64,7 @@ def _mean_reward(setting: Setting, name: str) -> Row:
     width = np.ptp(np.append(rewards[setting.frequencies > 0], 0)) * (1 - discount**horizon)
     exponent = math.log(2 / RATE_OF_A_ROW) / count
     noise = spread * math.sqrt(2 * exponent) + 2 * width * exponent / 3
-    size = setting.discounted_frequencies(horizon) @ np.abs(rewards)
+    size = float(setting.discounted_frequencies(horizon) @ np.abs(rewards))
     detail = f"against its mean at horizon {horizon}, where J is {setting.floats.mean_reward:.6g}"
     return judged(name, found.mean, mean, spread / math.sqrt(count), 0, noise, size, detail)
 

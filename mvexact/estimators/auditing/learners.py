@@ -39,7 +39,7 @@ def check_learners(setting: Setting) -> list[Row]:
     def stepped(estimator: Any, equations: _Equations, **options: Any) -> Callable[[str], Row]:
         return partial(_incremental, estimator, options, equations)
 
-    checks = {
+    checks: dict[str, Callable[[str], Row]] = {
         "TD(0)": stepped(td, one_step),
         "TD(1/2)": stepped(td, _Equations(setting, trace_decay=0.5), trace_decay=0.5),
         "mini-batch TD": stepped(td, one_step, batch_size=_BATCH_SIZE),
@@ -181,7 +181,9 @@ def _judged(
     weights = setting.weights
     summary = weights if found.features is None else weights @ found.features
     size = setting.size(values)
-    return judged_runs(name, found.estimates @ summary, weights @ values, allowed, size, detail)
+    return judged_runs(
+        name, found.estimates @ summary, float(weights @ values), allowed, size, detail
+    )
 
 
 def _least_squares(equations: _Equations, pathwise: bool, name: str) -> Row:
@@ -191,8 +193,13 @@ def _least_squares(equations: _Equations, pathwise: bool, name: str) -> Row:
     if pathwise:
         allowed += _lost_link(equations, values)
     require_power(allowed, setting.size(values))
-    options = {"features": equations.features, "mean_reward": setting.mean_reward}
-    found = _run(setting, lstd, pathwise=pathwise, **options)
+    found = _run(
+        setting,
+        lstd,
+        features=equations.features,
+        pathwise=pathwise,
+        mean_reward=setting.mean_reward,
+    )
     return _judged(name, setting, found, values, allowed, "against the fixed point")
 
 
@@ -287,7 +294,7 @@ def _sample_means(setting: Setting, visits: str, name: str) -> Row:
     values, weights, horizon = setting.values, setting.weights, setting.horizon
     errors = setting.rewards(setting.mean_reward) + setting.change(values)
     noise = root_mean_square(errors, setting.frequencies)
-    endings = setting.frequencies @ setting.steps.terminated
+    endings = float(setting.frequencies @ setting.steps.terminated)
     reach = 1 / max(1 - setting.discount, endings, 1 / (10 * horizon))
     # The mean of a state's returns is a ratio, biased until many episodes have come by.
     scarce = np.minimum(weights, horizon / setting.run_length).sum()

@@ -86,8 +86,8 @@ def judged(
         verdict, detail = "skipped", _powerless(tolerance, size)
     else:
         detail = f"{detail}; tolerance {tolerance:.2g}"
-    numbers = map(float, (estimate, target, standard_error, allowed_bias))
-    return Row(name, *numbers, verdict, detail)  # type: ignore[call-arg, arg-type]
+    errors = float(standard_error), float(allowed_bias)
+    return Row(name, float(estimate), float(target), *errors, verdict, detail)
 
 
 def judged_runs(

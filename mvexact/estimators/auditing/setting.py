@@ -97,7 +97,7 @@ class Setting:
     def discounted_frequencies(self, horizon: int) -> Floats:
         """(1 − γ) Σ_{t<horizon} γᵗ Pr(step t is this one), for each of `steps`."""
         visits = sum(self.discount**t * each for t, each in enumerate(self.distributions(horizon)))
-        return np.asarray((1 - self.discount) * visits[self.steps.states] * self.chances)
+        return np.asarray((1 - self.discount) * np.take(visits, self.steps.states) * self.chances)
 
     def episode_moments(self, horizon: int) -> tuple[float, float]:
         """The mean and standard deviation of one episode's Ĵ; on a large model, a bound on that."""
