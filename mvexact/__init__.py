@@ -1,12 +1,14 @@
-"""The ground truth for finite MDPs. Names are imported when first used, so start-up is fast."""
+"""The ground truth for finite MDPs."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mvexact.exports import lazy_exports
 
 if TYPE_CHECKING:
     from mvexact import errors as errors
     from mvexact import estimators as estimators
     from mvexact import examples as examples
+    from mvexact import io as io
     from mvexact import plots as plots
     from mvexact import studies as studies
     from mvexact import symbolic as symbolic
@@ -99,30 +101,18 @@ _NAMES_BY_HOME = {
     ],
     "simulation": ["sample", "to_gymnasium"],
 }
-_HOMES = {name: home for home, names in _NAMES_BY_HOME.items() for name in names}
-_MODULES = {
-    "errors": "errors",
-    "estimators": "estimators",
-    "examples": "examples",
-    "plots": "plots",
-    "studies": "studies",
-    "symbolic": "symbolic",
-    "testing": "testing",
-    "theory": "theory",
-    "features": "model.features",
-    "risk": "solvers.risk",
-}
+_MODULES = [
+    "errors",
+    "estimators",
+    "examples",
+    "io",
+    "model.features",
+    "plots",
+    "solvers.risk",
+    "studies",
+    "symbolic",
+    "testing",
+    "theory",
+]
 
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        globals()[name] = import_module(f"mvexact.{_MODULES[name]}")
-    elif name in _HOMES:
-        globals()[name] = getattr(import_module(f"mvexact.{_HOMES[name]}"), name)
-    else:
-        raise AttributeError(f"module 'mvexact' has no attribute {name!r}")
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_MODULES])
+__getattr__ = lazy_exports(globals(), _NAMES_BY_HOME, _MODULES)

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import api_page
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -27,8 +29,9 @@ def run_doctest(source, namespace, name):
 
 
 def run_commands(source):
-    from mvexact.cli.app import app
     from typer.testing import CliRunner
+
+    from mvexact.cli.app import app
 
     for entry in source.split("$ mvexact ")[1:]:
         command, *shown = entry.splitlines()
@@ -55,3 +58,7 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
             run_commands(source)
     for target in re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", BLOCK.sub("", text)):
         assert (page.parent / target).exists(), target
+
+
+def test_the_api_page_is_current():
+    assert api_page.PAGE.read_text(encoding="utf-8") == api_page.page(), "python -m tests.api_page"
