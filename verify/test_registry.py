@@ -52,7 +52,9 @@ def test_whatever_does_not_simply_hold_has_a_note():
 def test_the_recorded_ratios_fit_each_claims_tightness():
     for claim in CLAIMS.values():
         if ratios := claim.tightest_ratios.values():
-            assert (max(ratios) > 0.9) == (claim.tightness is Tightness.ATTAINED), claim.name
+            is_attained = claim.tightness is Tightness.ATTAINED
+            # A loose bound's row may also record the exact quantity behind it, which is tight.
+            assert max(ratios) > 0.9 if is_attained else min(ratios) <= 0.9, claim.name
 
 
 def test_the_table_in_the_docs_is_current():

@@ -99,7 +99,7 @@ ROWS = (
         "Var(Ĵ²) = 4Ḡ²ζ2/L + (2ζ2² + 4Ḡζ3)/L² + (ζ4 − 3ζ2²)/L³",
         "Eldowa 2021, Lemma 4.5",
         Verdict.HOLDS,
-        _EXACT,
+        (Method.SYMBOLIC, Method.EXACT),
     ),
     Claim(
         "squared-estimate-spread",

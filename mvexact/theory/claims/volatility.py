@@ -49,7 +49,7 @@ ROWS = (
         "∇η = Σ dπ Q^λ ψ = Σ dπ A^λ ψ",
         "Eldowa 2021, (3.5)",
         Verdict.HOLDS,
-        _EXACT,
+        (Method.SYMBOLIC, Method.EXACT),
         note="Cutting R^λ off at termination can reverse its sign.",
     ),
     Claim(
@@ -104,7 +104,7 @@ ROWS = (
         "η = max_y E[R − λR² + 2λyR] − λy², reached at y = J",
         "Eldowa 2021, §3.3",
         Verdict.HOLDS,
-        _EXACT,
+        (Method.SYMBOLIC, Method.EXACT),
     ),
     Claim(
         "mvpi-improves",
