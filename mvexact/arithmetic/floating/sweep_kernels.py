@@ -34,11 +34,13 @@ def improve(
     y: Floats,
     actions: Array,
     margin: float,
+    is_scouting: bool,
     first: int,
     stop: int,
 ) -> tuple[float, float, int]:
     """y ← Tx − gain, maybe in place. An action is replaced if it loses by more than `margin`.
 
+    A scout gives an action that surely stays put its whole value at once.
     Returns the least and the largest change, and the number of switches.
     """
     width, direction = len(rewards) // len(x), 1 if first < stop else -1
@@ -51,6 +53,11 @@ def improve(
             if offsets[row] < offsets[row + _ONE]:
                 later = _row_sum(successors, probabilities, offsets[row], offsets[row + _ONE], x)
                 value = rewards[row] + weights[row] * later
+                if is_scouting and offsets[row + _ONE] - offsets[row] == 1:
+                    stay = weights[row] * probabilities[offsets[row]]
+                    value = (
+                        rewards[row] / (1 - stay) if successors[offsets[row]] == state else value
+                    )
                 current = value if action == actions[state] else current
                 choice = action if value > best else choice
                 best = max(best, value)

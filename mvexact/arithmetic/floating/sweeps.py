@@ -80,7 +80,7 @@ class Sweeper:
             for left in range(100 + 2 * isqrt(self.states), -1, -1):
                 x -= x[0]  # a constant changes nothing but the rounding
                 rounding = self._roundings * (size + _largest(x)) + TINY
-                parts = crew(improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 4)
+                parts = crew(improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 4, False)
                 lows, highs, counts = zip(*parts, strict=True)
                 low, high, switches = min(lows), max(highs), sum(counts)
                 shift, spread = discount / slack * (low + high) / 2, high - low
@@ -100,7 +100,9 @@ class Sweeper:
                 if is_outward:
                     gain = chain.sweep_outwards(actions, x, y, spread)
                     for ends in self._both_ways:
-                        improve(*self.rows, rewards, gain, x, x, actions, rounding / 4, *ends)
+                        improve(
+                            *self.rows, rewards, gain, x, x, actions, rounding / 4, False, *ends
+                        )
                 else:
                     # The fewer actions still change, the further it pays to follow them.
                     shrink = min(_SHRINK[0], max(_SHRINK[1], switches / self.states))
@@ -117,7 +119,7 @@ class Sweeper:
             # From below, and from exactly 0, the faintest news of a far goal spreads in one sweep.
             values[:], above = 0, rewards - rewards[np.diff(self.rows[0]) > 0].min()
             for ends in self._both_ways:
-                improve(*self.rows, above, 0.0, values, values, choices, 0.0, *ends)
+                improve(*self.rows, above, 0.0, values, values, choices, 0.0, True, *ends)
         # In order of falling value, but with termination first.
         ranks = -values
         ranks[-1] = -np.inf if self._has_sink else ranks[-1]

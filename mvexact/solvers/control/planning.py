@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 
 SWEEP_STATES = 64
 """Above this, float sweeps propose the policy, since each round of exact solving is dear."""
+_NEARLY_ONE = 1 - 2.0**-40
 _LEEWAY = 0.5
 _REFINEMENTS = 4
 _SMALL_MODEL_DOUBT = 1e-20
@@ -50,9 +51,8 @@ def decided(mdp: MDP, tolerance: float, name: str, work: Callable[["Planner"], R
     process = Process.of(mdp)
     if mdp.system is not System.FLOAT:
         return work(Planner(mdp, "quick", tolerance))
-    for precision in (
-        ["quick"] * (not _is_dense(process)) + ["careful"] + ["exact"] * is_small(process)
-    ):
+    is_quick = not _is_dense(process) and not process.is_undiscounted
+    for precision in ["quick"] * is_quick + ["careful"] + ["exact"] * is_small(process):
         try:
             return work(Planner(mdp, precision, tolerance))
         except Undecided:
@@ -139,27 +139,49 @@ class Planner:
         """
         process = self.process
         if process.is_undiscounted:
-            actions = self.endings.policy
-        elif actions is None:
+            return last(self.rounds(rewards, self._ending_plan(rewards)))
+        if actions is None:
             actions = best_allowed(middle(rewards), process.available)
-        if process.size > SWEEP_STATES and not process.is_undiscounted:
-            # Rewards less a constant have the same optimum, and floats keep more of their digits.
-            centred = self._floats(rewards - rewards[0, actions[0]])
-            actions = self._sweeper.bracket(centred, actions, values, until_settled=True).actions
+        if process.size > SWEEP_STATES:
+            actions, guess = self._proposal(rewards, actions, values)
             for _ in range(_REFINEMENTS if self.is_float else 0):
                 plan = self.plan(actions)
-                actions = self.improved(rewards, plan, leeway)
-                if actions is None:
+                improved = self.improved(rewards, plan, leeway, guess)
+                if improved is None:
                     return plan
-                actions = self._refined(middle(plan.advantages), actions)
+                actions, guess = self._refined(plan, improved)
         return last(self.rounds(rewards, self.plan(actions), leeway))
 
-    def _refined(self, advantages: Floats, actions: Array) -> Array:
+    def _ending_plan(self, rewards: Working) -> Plan:
+        """A start that surely ends: the best at a discount just below 1, if that one does."""
+        actions = self.endings.policy
+        if self.process.size > SWEEP_STATES:
+            plan = self.plan(self._proposal(rewards, actions, None)[0])
+            if plan.formulas.structure.surely_ends:
+                return plan
+        return self.plan(actions)
+
+    def _proposal(
+        self, rewards: Working, actions: Array, values: Floats | None
+    ) -> tuple[Array, Floats]:
+        """What float sweeps make of the actions and values. Nothing rests on its being right."""
+        # Rewards less a constant have the same optimum, and floats keep more of their digits.
+        offset = rewards[0, actions[0]]
+        stored = self.numbers.export(rewards - offset)
+        if not self.is_float:
+            stored = (stored / (np.abs(stored).max() or 1)).astype(float)
+        found = self._sweeper.bracket(stored, actions, values, until_settled=True)
+        if not self.is_float or self.process.is_undiscounted:
+            return found.actions, found.values
+        return found.actions, found.values + middle(offset / self.process.slack)
+
+    def _refined(self, plan: Plan, actions: Array) -> tuple[Array, Floats]:
         """Advantages, as rewards, have the same optimum too, and show floats the next digits."""
+        advantages = middle(plan.advantages)
         gain = advantages.max(where=self.process.available, initial=0) / (1 - self.mdp.discount)
-        rewards = np.maximum(advantages / gain, -2)  # an action that loses more is never the best
-        start = np.zeros(len(actions))
-        return np.asarray(self._sweeper.bracket(rewards, actions, start, 1e-6).actions)
+        rewards = np.maximum(advantages, -2 * gain) / gain  # one that loses more is never the best
+        found = self._sweeper.bracket(rewards, actions, np.zeros(len(actions)), 1e-6)
+        return found.actions, middle(plan.values) + gain * found.values
 
     def rounds(self, rewards: Working, plan: Plan, leeway: float = _LEEWAY) -> Iterator[Plan]:
         """The textbook's sequence of policies, from `plan` to an optimal one."""
@@ -172,11 +194,20 @@ class Planner:
             if self.process.is_undiscounted:
                 self.endings.require_bounded(plan.formulas.structure, plan.played)
 
-    def improved(self, rewards: Working, plan: Plan, leeway: float) -> Array | None:
+    def improved(
+        self, rewards: Working, plan: Plan, leeway: float, guess: Floats | None = None
+    ) -> Array | None:
         """Greedy actions that keep the current one on a tie; None if the plan is optimal."""
         process, formulas = self.process, plan.formulas
-        is_own = rewards is process.mean_reward
-        plan.values = values = formulas.value if is_own else formulas.value_of(rewards)
+        if guess is not None and np.isfinite(guess).all():
+            values = formulas.resolvent.solve_from(
+                guess, formulas.average(rewards), formulas.careful
+            )
+        else:
+            values = formulas.value_of(rewards)
+        if rewards is process.mean_reward:
+            formulas.value = values  # spares the evaluation that solve
+        plan.values = values
         plan.advantages = advantages = formulas.backup(rewards, values) - values.reshape(-1, 1)
         lower, upper = limits(advantages)
         self.require_finite(upper)
@@ -215,7 +246,7 @@ class Planner:
         """Raises unless an undecided advantage, earned at every step, is too little to matter."""
         if advantage == 0:
             return 0.0
-        if self.process.is_undiscounted and (self._is_small or self.precision == "quick"):
+        if self.process.is_undiscounted and self._is_small:
             raise Undecided  # a tied action may last far longer than this plan's episodes
         horizon: float = plan.formulas.resolvent.horizon  # type: ignore[attr-defined]
         lower, upper = limits(plan.values)
@@ -240,20 +271,12 @@ class Planner:
 
     @lazy
     def _sweeper(self) -> Any:
+        from mvexact.arithmetic.floating.floats import FloatTransitions
         from mvexact.arithmetic.floating.sweeps import Sweeper
 
-        if self.mdp.system is System.FLOAT:
-            return Sweeper(Process.of(self.mdp).transitions, self.mdp.discount)  # type: ignore[arg-type]
-        from mvexact.arithmetic.floating.floats import FloatTransitions
-
-        table = self.process.table
-        chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
-        rows = FloatTransitions(table.offsets, table.next_state, chances, table.shape)
-        return Sweeper(rows, min(float(self.mdp.discount), 1 - 2.0**-53))
-
-    def _floats(self, rewards: Working) -> Floats:
-        """For the sweeps, which only propose. Fractions are scaled into the range of floats."""
-        if self.is_float:
-            return np.asarray(middle(rewards))
-        stored = self.numbers.export(rewards)
-        return np.asarray(stored / (np.abs(stored).max() or 1), dtype=float)
+        rows, table = self.process.transitions, self.process.table
+        if not isinstance(rows, FloatTransitions):
+            chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
+            rows = FloatTransitions(table.offsets, table.next_state, chances, table.shape)
+        discount = float(self.mdp.discount)
+        return Sweeper(rows, discount if discount < 1 else _NEARLY_ONE)
