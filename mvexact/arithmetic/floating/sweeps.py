@@ -21,6 +21,7 @@ from mvexact.arithmetic.compiled import thread_count
 from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.floating.floats import FloatTransitions
 from mvexact.arithmetic.floating.sweep_kernels import advance, count_peaks, gather, improve
+from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.systems import Array, Floats
 
 _PLAIN_SWEEPS = 24
@@ -109,6 +110,17 @@ class Sweeper:
                     enough = max(rounding / 2, tolerance * slack) / spread
                     chain.sweep_plainly(crew, actions, x, y, spread, max(shrink, enough))
             return Bracket(y + shift, float(bound) if np.isfinite(y).all() else np.inf, actions)
+
+    def leads_clearly(self, rewards: Wide, actions: Array, values: Wide) -> bool:
+        """Whether plain floats already show every other action's advantage to be below 0."""
+        rivals, x = rewards.high.copy(), values.high.copy()
+        error = self._roundings * (_largest(rivals) + _largest(x)) + TINY
+        error += float(rewards.radius.max() + 2 * values.radius.max())
+        rivals[np.arange(self.states), actions] = -np.inf
+        scratch = np.empty_like(x), actions.astype(np.int64)
+        with _crew(self.states, len(self.rows[1])) as crew:
+            parts = crew(improve, *self.rows, rivals.ravel(), 0.0, x, *scratch, 0.0, False)
+        return all(high + 2 * error < 0 for _, high, _ in parts)
 
     def _scouted(
         self, rewards: Floats, x: Floats, actions: Array, is_cold: bool

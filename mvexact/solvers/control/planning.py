@@ -93,8 +93,8 @@ class Plan:
         zero = mdp.system.scalar(0, "")
         self.evaluation = Evaluation(mdp, policy, zero, mdp.system, planner.tolerance)
         self.formulas: Formulas = getattr(self.evaluation.certify, planner.precision)
-        self.actions: Array = self.formulas.stored_policy.argmax(axis=1)
         self.played: Mask = self.formulas.stored_policy != 0
+        self.actions: Array = self.played.argmax(axis=1)
         self.values: Working = None
         self.advantages: Working = None
         """Both are of the rewards that it was last tried on."""
@@ -103,7 +103,7 @@ class Plan:
 
     @lazy
     def is_deterministic(self) -> bool:
-        return int(self.played.sum()) == len(self.played)
+        return int(np.count_nonzero(self.played)) == len(self.played)
 
 
 class Planner:
@@ -208,6 +208,8 @@ class Planner:
         if rewards is process.mean_reward:
             formulas.value = values  # spares the evaluation that solve
         plan.values = values
+        if guess is not None and self._sweeper.leads_clearly(rewards, plan.actions, values):
+            return None
         plan.advantages = advantages = formulas.backup(rewards, values) - values.reshape(-1, 1)
         lower, upper = limits(advantages)
         self.require_finite(upper)
