@@ -1,12 +1,14 @@
 """Calling a user's function: it gets its own copies, and may answer in any array library."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, Mask, describe, first_index, show
 from mvexact.errors import InvalidArgument
+from mvexact.model.softmax import SoftmaxPolicy
 
 
 class Misbehaved(Exception):
@@ -24,7 +26,7 @@ def require_function(fn: Any) -> None:
 
 def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """`fn(*arguments.values())`, as nested lists if it returns any kind of array."""
-    given = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments.values()]
+    given = [copy(each) if _numbers(each) is not None else each for each in arguments.values()]
     try:
         result = fn(*given)
     except Exception as error:
@@ -33,13 +35,21 @@ def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
             message += "\nIt changes its inputs, or needs to be able to. Work on a copy."
         raise Misbehaved(type(error).__name__, message) from error
     for (name, original), used in zip(arguments.items(), given, strict=True):
-        if used is not original and not np.array_equal(original, used):
+        before, after = _numbers(original), _numbers(used)
+        if used is not original and not np.array_equal(before, after):
             raise Misbehaved(
                 "changed",
-                f"The function changed its input `{name}` from {show(original.tolist())} to "
-                f"{show(used.tolist())}. Work on a copy, and return the result.",
+                f"The function changed its input `{name}` from {show(_plain(before))} to "
+                f"{show(_plain(after))}. Work on a copy, and return the result.",
             )
     return _plain(result)
+
+
+def _numbers(argument: Any) -> Any:
+    """The part of an argument that a function could change, if there is one."""
+    if isinstance(argument, SoftmaxPolicy):
+        return argument.parameters
+    return argument if isinstance(argument, np.ndarray) else None
 
 
 def _plain(result: Any) -> Any:

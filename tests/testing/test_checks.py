@@ -121,6 +121,13 @@ def test_an_update_in_place_is_reported():
     assert "changed its input `coefficients`" in str(failure(check_td_update, in_place))
 
 
+def test_a_shifted_softmax_policy_is_reported():
+    def shifting(mdp, policy):
+        policy.parameters = policy.parameters + 1e-6
+
+    assert "changed its input `policy`" in str(failure(check_gradient, shifting))
+
+
 def test_an_unavailable_action_is_no_policy():
     only_loss = MDP.from_outcomes([[[], [(1, 0, -1, NO)]]], 0.5)
     unmasked = partial(user.policy_iteration, bug="unmasked")
