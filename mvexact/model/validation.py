@@ -84,7 +84,10 @@ def read_distribution(values: Any, system: System, name: str, *, literal: bool =
 def read_discount(discount: Any, system: System, *, literal: bool = False) -> Scalar:
     """A number in [0, 1] that is 1 only if it was given as 1."""
     converted = system.scalar(discount, "discount", literal=literal)
-    if converted == 1:
+    if system is System.SYMBOLIC and converted.free_symbols:
+        numbers = numbers_of(system)
+        converted = numbers.export(numbers.lift(converted))  # it may be 1 in disguise
+    elif converted == 1:
         given = System.EXACT.scalar(discount, "discount", literal=True)
         if given != 1 and system is not System.FLOAT:
             converted = system.scalar(repr(float(given)), "discount")

@@ -180,3 +180,9 @@ def test_a_bad_policy_is_refused_by_place_and_value(policy, message):
 def test_other_bad_arguments_are_named(options):
     with pytest.raises(MvexactError, match=next(iter(options))):
         mv.evaluate(mv.MDP(P, R, 0.9), **options)
+
+
+def test_a_symbolic_discount_that_is_identically_one_counts_as_one():
+    x = sympy.Symbol("x")
+    with pytest.raises(MvexactError, match="at discount 1"):
+        _ = mv.evaluate(mv.MDP(SWAP, [1, 0], (x + 1) ** 2 - x**2 - 2 * x)).value
