@@ -102,7 +102,7 @@ def _doubt(result: Evaluation, name: str) -> float:
 def _print_arrays(result: Evaluation, results: Results, with_actions: bool) -> None:
     mdp = result.mdp
     columns = _of_kind(results, PER_STATE) if result.system is System.FLOAT else []
-    rows = []
+    rows: list[list[Any]] = []
     for state in abridged(mdp.n_states) if columns or with_actions else []:
         if state is None:
             rows.append([GAP] * (1 + with_actions + len(columns)))

@@ -172,7 +172,7 @@ def test_plot(command, tmp_path):
         ("evaluate boyan --risk-aversion 1", "discount 1"),
         ("optimize forest --discount gamma", "symbol"),
         ("check forest --discount gamma", "symbol"),
-        ("prove V==", "V=="),
+        ("prove V==", "the claim ends"),
         ("study nonsense", "nonsense"),
     ],
 )

@@ -52,7 +52,7 @@ class SparseResolvent(FloatResolvent):
     def __init__(self, chain: SparseChain, discount: Wide, stopped: Mask | None) -> None:
         super().__init__(chain.states, discount, stopped)
         self._matrix = chain.matrix
-        self._as_dense = lambda: chain.as_dense().resolvent(discount, stopped)
+        self._chain, self._arguments = chain, (discount, stopped)
         self._dense: DenseResolvent | None = None
         self._inverse = SparseInverse(chain.high, self._discount[0], self._slack[0], self._stopped)
 
@@ -129,7 +129,7 @@ class SparseResolvent(FloatResolvent):
         if self._inverse.change_route():
             return True
         if self._states <= LAST_RESORT_DENSE_STATES:
-            self._dense = self._as_dense()
+            self._dense = self._chain.as_dense().resolvent(*self._arguments)
         return self._dense is not None
 
     def _longest_episode(self) -> float:
