@@ -41,6 +41,15 @@ def test_every_row_has_power_on_the_chain_walk():
 HARD = {
     "rare reward": lambda: (from_gymnasium("FrozenLake-v1", 0.9), None, 1),
     "discount 1": lambda: (mv.examples.boyan(), None, 0, mv.examples.boyan_features()),
+    "biased by its step size": lambda: (
+        mv.MDP(
+            [[[0.6, 0.4, 0]], [[0, 0.7, 0.3]], [[0, 1, 0]]],
+            [[[-1, -2, 0]], [[0, -0.3, 1]], [[0, 1.2, 0]]],
+            0.999,
+        ),
+        None,
+        0.1,
+    ),
     "reducible and periodic": lambda: (
         mv.MDP(
             np.array([[0, 0.25, 0.75, 0], *np.eye(4)[[1, 3, 2]]])[:, None],
@@ -75,9 +84,12 @@ def test_correct_estimators_pass(name, seed):
 
 @pytest.mark.campaign
 @pytest.mark.parametrize("name", ["inventory", "machine", "ruin", "riverswim"])
-def test_public_models_pass_every_row(name, public_data):
+def test_public_models_pass(name, public_data):
     found = estimators.audit(mv.load(public_data / f"{name}.csv", 0.9), None, 0.01)
-    assert set(verdicts(found).values()) == {"passed"}
+    assert found.passed
+    # The river's one large reward is too rare for the slower learners.
+    assert "skipped" not in verdicts(found).values() or name == "riverswim"
+    assert verdicts(found)["TD(0)"] == verdicts(found)["LSTD"] == "passed"
 
 
 def test_what_cannot_be_seen_is_skipped_with_its_reason():
@@ -89,6 +101,28 @@ def test_what_cannot_be_seen_is_skipped_with_its_reason():
         assert (rows[name].verdict, rows[name].detail[:8]) == ("skipped", "no power")
     assert rows["TD(0) update, enumerated"].verdict == "passed"
     assert "gradient is 0" in rows["Monte-Carlo gradient"].detail
+
+
+@pytest.mark.parametrize(
+    "mdp",
+    [
+        mv.MDP([[[1.0]]], [0], 1.0),
+        mv.MDP([[[1.0], [1.0]]], [[0, 0]], 0.9),
+        mv.MDP([[[0.5, 0.5]]] * 2, [1, 0], 1 - 1e-12),
+        mv.MDP.from_outcomes(
+            [
+                [[(0.99, 0, 0, True), (0.01, 1, 0, False)]],
+                [[(0.999 - 5e-7, 1, 1, False), (0.001, 0, 0, False), (5e-7, 1, -4e6, True)]],
+            ],
+            discount=1.0,
+            start=0,
+        ),
+    ],
+    ids=["over at once", "no rewards", "nearly undiscounted", "a rare loss in a slow corner"],
+)
+def test_no_learner_passes_where_it_has_nothing_to_show(mdp):
+    rows = learners.check_learners(setting.Setting(mdp, None, 0, None, 0))
+    assert {row.verdict for row in rows} == {"skipped"}
 
 
 @pytest.mark.parametrize("bug", BUGS)

@@ -25,7 +25,9 @@ def check_identities(result: Evaluation) -> list[Row]:
         "ν² = E_d[(R − J)²]": forms.volatility,
         "σ² ≤ ν²/(1−γ)²": forms.variance_bound,
     }
-    return [attempt(name, check) for name, check in checks.items()]
+    # What overflows is refused when it is read, and its row is skipped.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return [attempt(name, check) for name, check in checks.items()]
 
 
 class _Forms:

@@ -1,10 +1,7 @@
 """The checks of estimators that solve for values, and so are biased on finite samples.
 
-Each linear one solves E[ψδ] = 0 for its own ψ. That gives, with no sampling, the standard error
-that one run would have on independent steps. The bias is of a higher order than that, and so is
-the effect of outcomes too rare to have come up, so that much bias is allowed. To it are added the
-share of the features that a run barely sees, what is left of the way from the start, and the bias
-of a constant step size.
+To the allowance of least squares, each adds what is its own: the error of Ĵ, what is left of the
+way from the start, or the bias of a constant step size.
 """
 
 import math
@@ -14,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Floats
-from mvexact.estimators import targets
+from mvexact.estimators.auditing.equations import Equations
 from mvexact.estimators.auditing.rows import Row, Skipped, attempt, judged_runs, require_power
 from mvexact.estimators.auditing.setting import RUNS, Setting, root_mean_square
 from mvexact.estimators.least_squares import lstd
@@ -29,132 +25,31 @@ from mvexact.solvers.approximation import td_fixed_point
 _BATCH_SIZE = 5
 _TIME_CONSTANTS = 8
 _LARGEST_STEP = 0.05
-_MOST_FEATURES = 256
-_WORST_CONDITION = 1e10
 
 
 def check_learners(setting: Setting) -> list[Row]:
-    one_step = _Equations(setting)
+    one_step = Equations(setting)
 
-    def stepped(estimator: Any, equations: _Equations, **options: Any) -> Callable[[str], Row]:
+    def stepped(estimator: Any, equations: Equations, **options: Any) -> Callable[[str], Row]:
         return partial(_incremental, estimator, options, equations)
 
     checks: dict[str, Callable[[str], Row]] = {
         "TD(0)": stepped(td, one_step),
-        "TD(1/2)": stepped(td, _Equations(setting, trace_decay=0.5), trace_decay=0.5),
+        "TD(1/2)": stepped(td, Equations(setting, trace_decay=0.5), trace_decay=0.5),
         "mini-batch TD": stepped(td, one_step, batch_size=_BATCH_SIZE),
         "LSTD": partial(_least_squares, one_step, False),
         "pathwise LSTD": partial(_least_squares, one_step, True),
         "direct method, with LSTD": partial(_method, direct, one_step),
         "factored method, with LSTD": partial(_method, factored, one_step),
-        "residual gradient": stepped(residual_gradient, _Equations(setting, "bellman")),
+        "residual gradient": stepped(residual_gradient, Equations(setting, "bellman")),
         "residual gradient, one successor": stepped(
-            residual_gradient, _Equations(setting, "td"), successors=1
+            residual_gradient, Equations(setting, "td"), successors=1
         ),
         "first-visit Monte Carlo": partial(_sample_means, setting, "first"),
         "every-visit Monte Carlo": partial(_sample_means, setting, "every"),
-        "gradient Monte Carlo": stepped(gradient_monte_carlo, _Equations(setting, trace_decay=1)),
+        "gradient Monte Carlo": stepped(gradient_monte_carlo, Equations(setting, trace_decay=1)),
     }
     return [attempt(name, check) for name, check in checks.items()]
-
-
-class _Equations:
-    """A learner's mean step b − Aω, and how each transition's δ moves the mean value."""
-
-    def __init__(self, setting: Setting, error: str | None = None, trace_decay: float = 0) -> None:
-        self.setting, self.error, self.trace_decay = setting, error, trace_decay
-
-    @lazy
-    def features(self) -> Floats:
-        features = self.setting.features
-        if not features[self.setting.weights > 0].any():
-            raise Skipped("every feature is 0 in the states that are visited")
-        if features.shape[1] > _MOST_FEATURES:
-            raise Skipped(f"with more than {_MOST_FEATURES} features it would take too long")
-        return features
-
-    @lazy
-    def target(self) -> Floats:
-        setting = self.setting
-        return targets.solution(
-            setting.source, self.features, setting.objective, self.error, self.trace_decay
-        )
-
-    @lazy
-    def _tests(self) -> Floats:
-        """(S, K): E[ψ; s], where ψ is what δ is multiplied by."""
-        setting, features = self.setting, self.features
-        if self.error:
-            return np.asarray(setting.weights[:, None] * self._differences)
-        traces = total = np.zeros(features.shape)
-        fading = setting.discount * self.trace_decay
-        for distribution in setting.distributions(setting.horizon):
-            traces = distribution[:, None] * features + (
-                fading and fading * setting.chain.T @ traces
-            )
-            total = total + traces
-        return total / setting.episode_length
-
-    @lazy
-    def _differences(self) -> Floats:
-        setting = self.setting
-        return np.asarray(self.features - setting.discount * (setting.chain @ self.features))
-
-    @lazy
-    def matrix(self) -> Floats:
-        setting, features = self.setting, self.features
-        matrix: Floats = self._tests.T @ self._differences
-        if self.error == "td":
-            later = setting.chain @ features
-            spread = (features.T * (setting.weights @ setting.chain)) @ features
-            matrix += setting.discount**2 * (spread - (later.T * setting.weights) @ later)
-        return matrix
-
-    @lazy
-    def _whitening(self) -> Floats:
-        """(K, rank): combinations of the features that are orthonormal where runs go."""
-        features = self.features
-        sizes, directions = np.linalg.eigh((features.T * self.setting.weights) @ features)
-        kept = sizes > sizes[-1] * 1e-14
-        if (sizes[kept] < sizes[-1] / _WORST_CONDITION).any():
-            raise Skipped(
-                "the features are so nearly dependent that samples cannot tell them apart"
-            )
-        return np.asarray(directions[:, kept] / np.sqrt(sizes[kept]))
-
-    @lazy
-    def summary(self) -> Floats:
-        """c, with c·ω the mean value."""
-        return np.asarray(self.setting.weights @ self.features)
-
-    @lazy
-    def dual(self) -> Floats:
-        """u = A⁻ᵀc, on the span of the visited features."""
-        basis = self._whitening
-        matrix = basis.T @ self.matrix @ basis
-        if np.linalg.svd(matrix, compute_uv=False)[-1] < 1 / _WORST_CONDITION:
-            raise Skipped("episodes end so rarely that samples cannot fix the values")
-        return np.asarray(basis @ np.linalg.solve(matrix.T, self.summary @ basis))
-
-    @lazy
-    def influence(self) -> Floats:
-        """u·ψ on each of the setting's steps."""
-        setting = self.setting
-        if self.error:
-            return -setting.change(self.features @ self.dual)
-        weights = np.where(setting.weights > 0, setting.weights, 1)
-        return np.asarray((self._tests @ self.dual / weights)[setting.steps.states])
-
-    def allowance(self, values: Floats, rewards: Floats) -> float:
-        """The bias allowed to least squares whose solution has these values."""
-        setting, influence, steps = self.setting, self.influence, self.setting.run_length
-        frequencies, states = setting.frequencies, setting.steps.states
-        # Rewards count beside δ: a rare step can decide the values, and yet have δ = 0.
-        sizes = np.hypot(rewards + setting.change(values), rewards)
-        spread = root_mean_square(influence * sizes, frequencies) / math.sqrt(steps)
-        leverage = np.square(self.features @ self._whitening).sum(axis=1)
-        unseen = np.abs(values) * np.exp(-steps / np.maximum(leverage * setting.horizon, 1))
-        return float(spread + frequencies @ (np.abs(influence) * unseen[states]))
 
 
 def _run(setting: Setting, estimator: Any, haste: int = 1, **options: Any) -> Prediction:
@@ -186,7 +81,7 @@ def _judged(
     )
 
 
-def _least_squares(equations: _Equations, pathwise: bool, name: str) -> Row:
+def _least_squares(equations: Equations, pathwise: bool, name: str) -> Row:
     setting = equations.setting
     values = equations.features @ equations.target
     allowed = equations.allowance(values, setting.rewards(setting.mean_reward))
@@ -203,14 +98,14 @@ def _least_squares(equations: _Equations, pathwise: bool, name: str) -> Row:
     return _judged(name, setting, found, values, allowed, "against the fixed point")
 
 
-def _lost_link(equations: _Equations, values: Floats) -> float:
+def _lost_link(equations: Equations, values: Floats) -> float:
     """The most that leaving out one successor can change."""
     taken = equations.setting.frequencies > 0
     later = values[equations.setting.steps.next_states]
     return float(np.abs(equations.influence * later)[taken].max() / equations.setting.run_length)
 
 
-def _method(method: Any, equations: _Equations, name: str) -> Row:
+def _method(method: Any, equations: Equations, name: str) -> Row:
     setting = equations.setting
     J, risk_aversion = setting.mean_reward, setting.risk_aversion
     if not risk_aversion:
@@ -245,7 +140,7 @@ def _method(method: Any, equations: _Equations, name: str) -> Row:
     return _judged(name, setting, found, fit.values, allowed, "with Ĵ from episodes of its own")
 
 
-def _incremental(estimator: Any, options: dict[str, Any], equations: _Equations, name: str) -> Row:
+def _incremental(estimator: Any, options: dict[str, Any], equations: Equations, name: str) -> Row:
     from scipy.linalg import expm
 
     setting, features, target = equations.setting, equations.features, equations.target
@@ -293,14 +188,18 @@ def _sample_means(setting: Setting, visits: str, name: str) -> Row:
     """A table on all states. It starts at the truth, which each first visit overwrites."""
     values, weights, horizon = setting.values, setting.weights, setting.horizon
     errors = setting.rewards(setting.mean_reward) + setting.change(values)
-    noise = root_mean_square(errors, setting.frequencies)
-    endings = float(setting.frequencies @ setting.steps.terminated)
-    reach = 1 / max(1 - setting.discount, endings, 1 / (10 * horizon))
+    # Through bootstrapping, a state's estimate comes to depend on about log(episodes) horizons.
+    later, flow = weights, np.zeros(len(weights))
+    for _ in range(12 * horizon):
+        later, flow = setting.discount * (later @ setting.chain), flow + later
+    if later.sum() > 0.1:
+        raise Skipped("no power: returns outlast the episodes, so the table would barely move")
+    states, frequencies = setting.steps.states, setting.frequencies
+    influence = (flow / np.where(weights > 0, weights, 1))[states]
+    allowed = root_mean_square(influence * errors, frequencies) / math.sqrt(setting.run_length)
     # The mean of a state's returns is a ratio, biased until many episodes have come by.
     scarce = np.minimum(weights, horizon / setting.run_length).sum()
-    allowed = noise * (
-        reach / math.sqrt(setting.run_length) + scarce * math.sqrt(min(reach, horizon))
-    )
+    allowed += root_mean_square(errors, frequencies) * scarce * math.sqrt(min(flow.sum(), horizon))
     require_power(allowed, setting.size(values))
     if weights[weights * setting.run_length < 1].sum() > 0.1:
         raise Skipped("no power: a run would leave much of the table unvisited")
@@ -311,4 +210,4 @@ def _sample_means(setting: Setting, visits: str, name: str) -> Row:
         initial_coefficients=values,
         mean_reward=setting.mean_reward,
     )
-    return _judged(name, setting, found, values, allowed, "tabular, against the true values")
+    return _judged(name, setting, found, values, allowed, "tabular, started at the true values")

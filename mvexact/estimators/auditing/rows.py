@@ -66,6 +66,8 @@ def require_power(tolerance: float, size: float) -> None:
 
 
 def _powerless(tolerance: float, size: float) -> str:
+    if not size:
+        return "no power: the quantity is 0, which most faults would leave as it is"
     return f"no power: it would miss an error of {tolerance:.2g}, in a quantity of size {size:.2g}"
 
 
