@@ -1,7 +1,8 @@
 """The oracle for other people's code: Hypothesis strategies, and checks that name the bug."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from mvexact.exports import lazy_exports
 
 if TYPE_CHECKING:
     from mvexact.testing.advantages import check_advantages as check_advantages
@@ -20,36 +21,29 @@ if TYPE_CHECKING:
     from mvexact.testing.trials import Mismatch as Mismatch
     from mvexact.testing.vectors import write_vectors as write_vectors
 
-_HOMES = {
-    "mdps": "strategies",
-    "policies": "strategies",
-    "softmax_policies": "strategies",
-    "features": "strategies",
-    "rollouts": "rollout",
-    "Rollout": "rollout",
-    "Mismatch": "trials",
-    "check_evaluation": "evaluations",
-    "check_gradient": "gradients",
-    "check_optimal": "optimality",
-    "check_td_update": "td_updates",
-    "check_advantages": "advantages",
-    "check_estimator": "estimates",
-    "EstimatorReport": "estimates",
-    "write_vectors": "vectors",
-}
-__all__ = list(_HOMES)
+_STRATEGIES = ("mdps", "policies", "softmax_policies", "features")
+_find = lazy_exports(
+    globals(),
+    {
+        "strategies": _STRATEGIES,
+        "rollout": ["rollouts", "Rollout"],
+        "trials": ["Mismatch"],
+        "evaluations": ["check_evaluation"],
+        "gradients": ["check_gradient"],
+        "optimality": ["check_optimal"],
+        "td_updates": ["check_td_update"],
+        "advantages": ["check_advantages"],
+        "estimates": ["check_estimator", "EstimatorReport"],
+        "vectors": ["write_vectors"],
+    },
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mvexact.testing' has no attribute {name!r}")
-    if _HOMES[name] == "strategies":
+    if name in _STRATEGIES:
         # Importing the name is the last moment that is surely off Hypothesis's clock:
         # `mdps()` itself is often called inside a composite strategy or a test.
-        import_module("mvexact.testing.warm_up").warm_up()
-    globals()[name] = getattr(import_module(f"mvexact.testing.{_HOMES[name]}"), name)
-    return globals()[name]
+        from mvexact.testing.warm_up import warm_up
 
-
-def __dir__() -> list[str]:
-    return sorted(_HOMES)
+        warm_up()
+    return _find(name)
