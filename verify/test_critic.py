@@ -41,7 +41,10 @@ def both_forms(claim, truth, bound_of, *arguments, rounding=0, **options):
     published = assuming(bound_of, *arguments, **options)
     sharper = bound_of(*arguments, sharper=True, **options)
     at_most(claim, truth, published, rounding=rounding)
-    at_most(claim, truth, sharper, part="sharper", rounding=rounding)
+    if f"{claim}-sharper" in theory.CLAIMS:
+        at_most(f"{claim}-sharper", truth, sharper, rounding=rounding)
+    else:
+        at_most(claim, truth, sharper, part="sharper", rounding=rounding)
     assert sharper.value <= published.value * (1 + Fraction(1, 10**9))
 
 
@@ -179,7 +182,7 @@ def test_the_kernels_do_not_share_a_stationary_distribution():
     assert referee.discounted_distribution[0] == Fraction(11, 14)
 
 
-@pytest.mark.claim("critic-error")
+@pytest.mark.claim("critic-error", "critic-error-sharper")
 @given(ergodic, vectors, st.sampled_from([1, 0, 0.1, 100]), st.sampled_from([None, 1, 100]))
 @example(REFERENCE_CASE, (1000,), 0, None)
 def test_the_critic_is_within_its_bound(case, start, lifetimes, episodes):
@@ -246,9 +249,13 @@ def test_the_planned_critic_meets_its_accuracy(case, accuracy):
         (test_the_square_of_a_sum, ["", "product"]),
         (test_the_constants_bound_every_step_and_every_fixed_point, ["C_A", "C_b", "C_ω"]),
         (test_the_mixing_constants_hold_at_every_time, ["", "restarts"]),
-        (test_the_critic_is_within_its_bound, ["sharper"]),
     ],
 )
 def test_tightening_is_caught(test, parts):
     for part in parts:
         assert_tightening_is_caught(test, test.pytestmark[0].args[0], part)
+
+
+@pytest.mark.tightening("critic-error-sharper")
+def test_tightening_the_sharper_bound_on_the_critic_is_caught():
+    assert_tightening_is_caught(test_the_critic_is_within_its_bound, "critic-error-sharper")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mvexact.theory.claims import CLAIMS, Tightness, Verdict, evaluation, learning
+from mvexact.theory.claims import CLAIMS, ROWS, Tightness, Verdict
 from verify import table
 
 
@@ -27,7 +27,7 @@ def named(condition):
 
 
 def test_names_are_distinct():
-    assert len(CLAIMS) == len(evaluation.ROWS) + len(learning.ROWS)
+    assert len(CLAIMS) == len(ROWS)
 
 
 def test_every_claim_is_tested_or_cited(marked):

@@ -1,4 +1,4 @@
-"""The critic (Eldowa 2021, chapter 5 and appendix A). u is γ^T;"""
+"""The critic (Eldowa 2021, chapter 5 and appendix A). u is γ^T."""
 
 from mvexact.theory.claims.record import DERIVED, Claim, Method, Tightness, Verdict
 
@@ -96,8 +96,16 @@ ROWS = (
         (Method.FLOATS,),
         Tightness.LOOSE,
         note="The source takes Cφ = 1. Without that factor, features 1000 times as large give "
-        "1.95e-10 against a true 2.43e-9. The exact quantity is critic-error-recursion. "
-        "The sharper form is attained only before the first update.",
+        "1.95e-10 against a true 2.43e-9. The exact quantity is critic-error-recursion.",
+    ),
+    Claim(
+        "critic-error-sharper",
+        "the same, with the sharper ξ_J; if Ĵ plays no part, with q for 4q and 192 for 384",
+        DERIVED,
+        Verdict.HOLDS,
+        (Method.FLOATS,),
+        Tightness.ATTAINED,
+        note="Attained only before the first update.",
     ),
     Claim(
         "critic-sample-size",
