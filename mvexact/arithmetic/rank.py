@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.numbers import Numbers, numbers_of
 from mvexact.arithmetic.small_systems import solve
-from mvexact.arithmetic.systems import Array, System
+from mvexact.arithmetic.systems import Array, Mask, System
 
 _PRIMES = 2_038_074_743, 1_898_979_371  # a product of two residues fits 63 bits
 _LOWEST_EXPONENT = -1073
@@ -66,15 +66,33 @@ def row_space(system: System, found: Pivots, matrix: Array, origins: Array | Non
     basis[np.arange(len(basis)), found.columns] = 1
     rows = matrix[found.rows]
     origins = None if origins is None else origins[found.rows]
-    dependent = (rows != (0 if origins is None else origins)).any(axis=0) & ~basis.any(axis=0)
+    filled = rows != (0 if origins is None else origins)
+    dependent = filled.any(axis=0) & ~basis.any(axis=0)
     if not dependent.any():
         return basis
     numbers = numbers_of(_exact_system(system))
     exact = _exactly(system, rows, origins)
-    mixtures = solve(numbers, exact[:, found.columns].T, exact[:, dependent].T)
+    square = found.columns
+    mixtures = _solve_sparse(numbers, exact[:, square], filled[:, square], exact[:, dependent])
     basis = basis.astype(object)
-    basis[:, dependent] = numbers.export(mixtures).T
+    basis[:, dependent] = numbers.export(mixtures)
     return basis
+
+
+def _solve_sparse(numbers: Numbers, matrix: Array, filled: Mask, known: Array) -> Array:
+    """The X with matrix @ X = known. Rows with one unknown left, as of indicators, go first."""
+    known, solution = known.copy(), np.empty_like(known)
+    counts, unknown = filled.sum(axis=1), np.ones(len(matrix), dtype=bool)
+    while len(lone := np.flatnonzero(counts == 1)):
+        row = lone[0]
+        column = (filled[row] & unknown).argmax()
+        solution[column], unknown[column] = known[row] / matrix[row, column : column + 1], False
+        users = np.flatnonzero(filled[:, column])
+        known[users] -= matrix[users, column, None] * solution[column]
+        counts[users] -= 1
+    rest = counts > 0
+    solution[unknown] = solve(numbers, matrix[np.ix_(rest, unknown)].T, known[rest].T).T
+    return solution
 
 
 def _exact_system(system: System) -> System:

@@ -113,3 +113,13 @@ def test_rank_sees_the_last_bit_and_is_not_fooled_by_its_own_prime():
         len(rank.pivots(System.EXACT, np.array([[Fraction(1, np.prod(rank._PRIMES).item())]])).rows)
         == 1
     )
+
+
+@pytest.mark.parametrize("fill", [0.15, 0.3, 1])
+def test_the_row_space_rebuilds_a_matrix_however_sparse(fill):
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        matrix = random.integers(1, 5, (7, 10)) / 4 * (random.random((7, 10)) < fill)
+        found = rank.pivots(System.FLOAT, matrix)
+        basis, exact = rank.row_space(System.FLOAT, found, matrix), EXACT.lift(matrix)
+        assert (exact[:, found.columns] @ EXACT.lift(basis) == exact).all()

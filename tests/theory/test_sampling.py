@@ -19,6 +19,7 @@ from mvexact.errors import (
     Undefined,
 )
 from mvexact.theory.sampling import jumps
+from mvexact.theory.sampling.critic import CriticRecursion
 from verify.instances import (
     REFERENCE,
     REFERENCE_FEATURES,
@@ -90,7 +91,7 @@ def assert_close(found, exact, tolerance):
         assert getattr(found, name) == pytest.approx(truth, abs=tolerance * scale), name
 
 
-@pytest.fixture(params=["wide", "stepping", "squaring"])
+@pytest.fixture(params=["wide", "stepping", "sparse_stepping", "squaring"])
 def route(request, monkeypatch):
     """Each way that floats can take through the recursion."""
     monkeypatch.setattr(jumps, "WIDE_UNKNOWNS", 200 if request.param == "wide" else 0)
@@ -239,3 +240,30 @@ def test_the_others_refuse():
         theory.sarsa_system(FLOATS, [1, 2], [0], temperature=1)
     with pytest.raises(NotUnique):
         theory.sarsa_fixed_points(FLOATS, np.ones((2, 2, 2)), temperature=1, radius=1)
+
+
+def test_shared_squarings_give_the_moments_of_separate_calls(route):
+    mdp = EPISODIC.floating()
+    shared = CriticRecursion(mv.evaluate(mdp, None, 0.5), TWO_FEATURES, 1, is_reused=True)
+    names = "step_size", "updates", "batch_size", "episodes", "horizon"
+    for sizes in [
+        (0.1, 9, 1, 3, 4),
+        (0.1, 70, 1, 5, 2),
+        (0.1, 6, 1, None, None),
+        (0.2, 6, 1, None, None),
+        (0.2, 1, 3, None, None),
+        (0.2, 7, 3, None, None),
+        (0.2, 7, 2, None, None),
+    ]:
+        options = dict(zip(names, sizes, strict=True))
+        alone = theory.td_moments(
+            mdp, None, TWO_FEATURES, 0.5, initial_coefficients=[1, 1], **options
+        )
+        assert np.array_equal(shared.moments(*sizes, 1e-9).covariance, alone.covariance)
+
+
+def test_a_state_given_as_a_distribution_and_an_endless_search_are_refused():
+    with pytest.raises(InvalidArgument, match="a probability for each"):
+        theory.actor_moments(FLOATS, SIGMOID, [1, 2], batch_size=2, first_distribution=1)
+    with pytest.raises(LimitExceeded, match="starts"):
+        theory.sarsa_fixed_points(FLOATS, SIGMOID.features, temperature=1, radius=1, starts=10**30)

@@ -129,9 +129,9 @@ def _hessian(count: int, bends: Array | None, at: Sensitivity) -> Working:
         return at.mean_times_scores(formulas.advantage_of(changes / 2 + later))
 
     halves = at.matrix(count, half)
-    if at.curvature != 0:
+    if at.half_curvature != 0:
         slope = at.mean_times_scores(formulas.advantage)
-        halves = halves + numbers.with_axes(slope, 1) * slope * (numbers.lift(at.curvature) / 2)
+        halves = halves + numbers.with_axes(slope, 1) * slope * numbers.lift(at.half_curvature)
     if bends is not None:
         pulls = process.visible(at.occupancy * at.advantages, -2).reshape(-1)
         bent = pulls @ numbers.lift(bends.reshape(-1, count * count))

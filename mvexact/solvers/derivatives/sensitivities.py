@@ -153,9 +153,9 @@ class Sensitivity:
         return formulas.transformed_advantage(self._risk_aversion)
 
     @property
-    def curvature(self) -> Scalar:
-        """The stored c in the Hessian's term c·∇J∇Jᵀ, which holding J fixed leaves out."""
-        return -2 if self._quantity == "volatility" else 2 * self._risk_aversion
+    def half_curvature(self) -> Scalar:
+        """The stored c in the Hessian's term 2c·∇J∇Jᵀ, which holding J fixed leaves out."""
+        return -1 if self._quantity == "volatility" else self._risk_aversion
 
     @lazy
     def logit_map(self) -> LogitMap:

@@ -26,7 +26,7 @@ from mvexact.theory.learning.smoothness import smoothness_of
 from mvexact.theory.prediction.reals import Real, above, precisely, real, reals
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
-from mvexact.theory.sampling.arguments import evaluate_softmax
+from mvexact.theory.sampling.arguments import MAX_TRIALS, evaluate_softmax, read_size
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
 _WIDEST_SAMPLED_LOGITS = 30
@@ -117,7 +117,7 @@ def actor_critic_bound(
     setting, R = smoothness.setting, smoothness.setting.reward_limit
     critic = UniformCritic(setting, features)
     noise = estimate_noise(setting, episodes, horizon, sharper)
-    samples = read_count(sampled_policies, "sampled_policies", 0)
+    samples = read_size(sampled_policies, "sampled_policies", 0, MAX_TRIALS)
     worst = worst_approximation_error(critic, policy, samples, read_count(seed, "seed", 0))
     errors = _error_terms(
         critic, smoothness.score_norm, batch_size, noise, critic_error, worst, sharper

@@ -25,8 +25,8 @@ from mvexact.theory.prediction.reals import Real, above, log, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.actor import actor_direction, actor_moments
-from mvexact.theory.sampling.arguments import MAX_SIZE
-from mvexact.theory.sampling.critic import td_moments
+from mvexact.theory.sampling.arguments import MAX_SIZE, evaluate_one
+from mvexact.theory.sampling.critic import CriticRecursion
 
 _SEARCH_TOLERANCE = 1e-4
 
@@ -183,19 +183,13 @@ def _needed_by_critic(
     critic: Critic, ample: CriticSizes, accuracy: float, initial_coefficients: Any
 ) -> CriticSizes:
     """Each count in turn takes a share of the accuracy; then all shrink into what is left."""
-    result, mdp = critic.setting.result, critic.mdp.floating()
+    result = critic.setting.result
+    in_floats = evaluate_one(critic.mdp.floating(), result.policy, result.risk_aversion)
+    recursion = CriticRecursion(in_floats, critic.features, initial_coefficients, is_reused=True)
 
     @cache
     def error(sizes: CriticSizes) -> float:
-        moments = td_moments(
-            mdp,
-            result.policy,
-            critic.features,
-            result.risk_aversion,
-            initial_coefficients=initial_coefficients,
-            tolerance=_SEARCH_TOLERANCE,
-            **asdict(sizes),
-        )
+        moments = recursion.moments(**asdict(sizes), tolerance=_SEARCH_TOLERANCE)
         return float(moments.mean_square_error)
 
     def shrunk(sizes: CriticSizes, name: str, allowed: float) -> CriticSizes:

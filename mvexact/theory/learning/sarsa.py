@@ -199,5 +199,7 @@ class _Sarsa:
 
     def bound(self, theorem: str, terms: dict[str, Real], sharper: bool) -> Bound:
         bound = self.setting.bound("E‖θ_T − θ*‖²", theorem, terms)
-        source = f"{'sharper than ' * sharper}{_AUTHORS}, {theorem}; constants derived here"
+        source = (
+            f"{'sharper than ' if sharper else ''}{_AUTHORS}, {theorem}; constants derived here"
+        )
         return replace(bound, source=source)

@@ -83,12 +83,13 @@ def actor_moments(
     )
     evaluation, first = actor.evaluation, mdp.initial_weights
     if first_distribution is not None:
-        first = read_distribution(first_distribution, evaluation.system, "first_distribution")
+        first = evaluation.system.convert(first_distribution, "first_distribution")
         if first.shape != (mdp.n_states,):
             raise InvalidArgument(
                 f"first_distribution has shape {first.shape}; give a probability for each of the "
                 f"{mdp.n_states} states."
             )
+        first = read_distribution(first, evaluation.system, "first_distribution")
     centre = actor.direction(restart_in_td_error)
     jumps = actor.jumps(centre, first, batch_size, restart_in_td_error)
     schedule = Schedule(batch_size, 1, np.arange(1 + len(centre)))

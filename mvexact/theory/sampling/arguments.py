@@ -11,6 +11,8 @@ from mvexact.solvers.evaluation import Evaluation, evaluate
 from mvexact.solvers.formulas import Formulas
 
 MAX_SIZE = 10**100
+MAX_TRIALS = 10**6
+"""Of the points that a search visits one by one."""
 
 
 def evaluate_one(mdp: MDP, policy: Any, risk_aversion: Any = 0) -> Evaluation:
@@ -35,17 +37,19 @@ def finest_formulas(evaluation: Evaluation) -> Formulas:
     return certify.careful if evaluation.system is System.FLOAT else certify.quick
 
 
-def read_size(value: Any, name: str, least: int = 1) -> int:
+def read_size(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:
     """A number of samples, which the formulas must be able to square and divide by in floats."""
     count = read_count(value, name, least)
-    if count > MAX_SIZE:
-        raise LimitExceeded(f"{name} is {show(value)}, past the limit of {MAX_SIZE:.0e}. Lower it.")
+    if count > most:
+        raise LimitExceeded(f"{name} is {show(value)}, past the limit of {most:.0e}. Lower it.")
     return count
 
 
 def read_coefficients(values: Any, name: str, count: int, system: System) -> Array:
-    """One stored number for each feature; zeros for None."""
-    coefficients = system.zeros(count) if values is None else system.convert(values, name)
+    """A stored number for each feature. One number stands for all, and None for 0."""
+    coefficients = system.convert(0 if values is None else values, name)
+    if coefficients.shape == ():
+        return coefficients.repeat(count)
     if coefficients.shape != (count,):
         raise InvalidArgument(
             f"{name} has shape {coefficients.shape}; give one for each of the {count} features."

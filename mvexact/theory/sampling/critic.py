@@ -5,6 +5,7 @@ step has the TD error δ = R − λ(R − Ĵ)² + γφ(s')·ω − φ(s)·ω; on
 −λĴ²/(1 − γ) in place of φ(s')·ω. With Δ = Ĵ − J, that is linear in (1, Δ, Δ², ω − ω*).
 """
 
+from functools import cache, lru_cache, partial
 from math import prod
 from typing import Any
 
@@ -19,6 +20,7 @@ from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.approximation.spaces import States
+from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
@@ -65,55 +67,87 @@ def td_moments(
     (array([Fraction(-1, 4)], dtype=object), Fraction(3, 8))
     """
     evaluation = evaluate_one(mdp, policy, risk_aversion)
-    system, tolerance = evaluation.system, read_positive(tolerance, "tolerance")
+    tolerance = read_positive(tolerance, "tolerance")
     updates, batch_size = read_size(updates, "updates", 0), read_size(batch_size, "batch_size")
-    if system is not System.SYMBOLIC:
+    if evaluation.system is not System.SYMBOLIC:
         read_positive(step_size, "step_size")
     if (episodes is None) != (horizon is None):
         raise InvalidArgument("episodes and horizon describe Ĵ together; give both, or neither.")
-    if features is None:
-        features, target = system.convert(tabular(mdp), "features"), evaluation.transformed_value
-    else:
-        features = read_features(mdp, features, system)
-        target = td_fixed_point(evaluation, features).coefficients
-    count = len(target)
-    start = read_coefficients(initial_coefficients, "initial_coefficients", count, system)
+    if episodes is not None:
+        episodes, horizon = read_size(episodes, "episodes"), read_size(horizon, "horizon")
+    recursion = CriticRecursion(evaluation, features, initial_coefficients)
+    return recursion.moments(step_size, updates, batch_size, episodes, horizon, tolerance)
 
-    formulas = finest_formulas(evaluation)
-    numbers, path = formulas.numbers, _Path(formulas, features, evaluation.risk_aversion)
-    lift, zeros = numbers.lift, numbers.lift(np.zeros((len(path.moves.state), 1), dtype=int))
-    pulls, powers = [path.errors(lift(target))[:, None]], [lift(1)]
-    if episodes is not None and horizon is not None:
-        sizes = read_size(episodes, "episodes"), read_size(horizon, "horizon")
-        if evaluation.risk_aversion != 0:
+
+class CriticRecursion:
+    """`td_moments` of one problem. With `is_reused`, calls share their repeated squarings."""
+
+    def __init__(
+        self,
+        evaluation: Evaluation,
+        features: Any,
+        initial_coefficients: Any,
+        is_reused: bool = False,
+    ) -> None:
+        mdp, system = evaluation.mdp, evaluation.system
+        if features is None:
+            features, target = (
+                system.convert(tabular(mdp), "features"),
+                evaluation.transformed_value,
+            )
+        else:
+            features = read_features(mdp, features, system)
+            target = td_fixed_point(evaluation, features).coefficients
+        start = read_coefficients(initial_coefficients, "initial_coefficients", len(target), system)
+        self._evaluation, self._target, self._start = evaluation, target, start
+        self._formulas = formulas = finest_formulas(evaluation)
+        self._path = _Path(formulas, features, evaluation.risk_aversion)
+        self._law = cache(partial(EstimateLaw, formulas))
+        self._powers = lru_cache(1)(lambda *_: {} if is_reused else None)
+        self._size = 0.0
+        if system is System.FLOAT:
+            by_rewards = formulas.process.largest_reward / float(abs(features).max())
+            self._size = max(float(abs(np.append(target, start)).max()), by_rewards)
+
+    def moments(
+        self,
+        step_size: Any,
+        updates: int,
+        batch_size: int,
+        episodes: int | None,
+        horizon: int | None,
+        tolerance: float,
+    ) -> Moments:
+        formulas, path, target = self._formulas, self._path, self._target
+        numbers, moves, count = formulas.numbers, path.moves, len(target)
+        lift, zeros = numbers.lift, numbers.lift(np.zeros((len(moves.state), 1), dtype=int))
+        pulls, powers = [path.errors(lift(target))[:, None]], [lift(1)]
+        if episodes is not None and self._evaluation.risk_aversion != 0:
             pulls += path.sensitivities()
-            powers = EstimateLaw(formulas, *sizes).error_moments
+            powers = self._law(episodes, horizon).error_moments
 
-    # z is (1, Δ, Δ², ω − ω*), and in a batch also the ω − ω* that the batch began with.
-    known, push = len(pulls), lift(system.scalar(step_size, "step_size")) / batch_size * path.here
-    pushes, blank = [zeros] * known + [push], 0 * push
-    schedule = Schedule(updates, 1, np.arange(known + count))
-    if batch_size > 1:
-        pushes, pulls = [*pushes, blank], [*pulls, blank]
-        schedule = Schedule(
-            batch_size, updates, np.append(schedule.copies, known + np.arange(count))
+        # z is (1, Δ, Δ², ω − ω*), and in a batch also the ω − ω* that the batch began with.
+        step_size = self._evaluation.system.scalar(step_size, "step_size")
+        known, push = len(pulls), lift(step_size) / batch_size * path.here
+        pushes, blank = [zeros] * known + [push], 0 * push
+        schedule = Schedule(updates, 1, np.arange(known + count))
+        if batch_size > 1:
+            pushes, pulls = [*pushes, blank], [*pulls, blank]
+            copies = np.append(schedule.copies, known + np.arange(count))
+            schedule = Schedule(batch_size, updates, copies)
+        jumps = Jumps(
+            numbers,
+            moves.state,
+            np.where(path.ended[moves.next_state], len(path.ended), moves.next_state),
+            moves.chance,
+            restart=formulas.process.initial,
+            push=numbers.concatenate(pushes, 1),
+            pull=numbers.concatenate([*pulls, path.slopes], 1),
+            first_state=formulas.process.initial,
+            first_moments=_first_moments(formulas, powers, lift(self._start) - lift(target)),
+            powers=self._powers(step_size, batch_size, known),
         )
-    jumps = Jumps(
-        numbers,
-        path.moves.state,
-        np.where(path.ended[path.moves.next_state], len(path.ended), path.moves.next_state),
-        path.moves.chance,
-        restart=formulas.process.initial,
-        push=numbers.concatenate(pushes, 1),
-        pull=numbers.concatenate([*pulls, path.slopes], 1),
-        first_state=formulas.process.initial,
-        first_moments=_first_moments(formulas, powers, lift(start) - lift(target)),
-    )
-    size = 0.0
-    if system is System.FLOAT:
-        by_rewards = formulas.process.largest_reward / float(abs(features).max())
-        size = max(float(abs(np.append(target, start)).max()), by_rewards)
-    return moments_of(jumps, schedule, target, target, size, tolerance)
+        return moments_of(jumps, schedule, target, target, self._size, tolerance)
 
 
 def _first_moments(formulas: Formulas, powers: list[Working], error: Working) -> Working:

@@ -5,6 +5,7 @@ then follow a linear recursion (a Markov jump linear system; Hu and Syed 2019). 
 is the constant 1, so X holds the mean too. Symmetric matrices are packed as their lower triangles.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import widened
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import LimitExceeded
+from mvexact.theory.sampling.powers import Powers
 
 MAX_EXACT_STEPS = 1000
 MAX_PLAIN_STEPS = 10**16
@@ -23,8 +25,10 @@ MAX_WIDE_STEPS = 10**28
 WIDE_UNKNOWNS = 150
 """Up to this many numbers in all the X_s, floats are double-double balls."""
 MAX_OPERATIONS = 2e13
+_MAX_OPERATIONS_IN_A_SEARCH = 1e12
 _MAX_SQUARED_UNKNOWNS = 5000
 _MAX_ENTRIES_IN_A_STEP = 1e8
+_MAX_SPARSE_ENTRIES = 10**7
 _MONITOR_MARGIN = 4
 _INPUTS = "probability", "restart", "push", "pull", "first_state", "first_moments"
 
@@ -55,6 +59,10 @@ class Jumps:
     first_state: Working
     first_moments: Working
     """E[zzᵀ] at the start, for the kept part of z, which is independent of the first state."""
+    powers: dict[Any, Powers] | None = None
+    """Shared by calls that differ only in their start and their number of updates."""
+    shake: int = 0
+    """The seed that moved the inputs, if any did."""
 
     def moments(self, schedule: Schedule, tolerance: float) -> Working:
         """E[zzᵀ] of the kept part at the end. A float's radius is a bound, or else an estimate."""
@@ -87,13 +95,13 @@ class Jumps:
             balls = getattr(self, name)
             error = balls.radius + rounding * abs(balls.high)
             inputs[name] = balls + error * generator.uniform(-1, 1, balls.shape)
-        return replace(self, **inputs)
+        return replace(self, shake=seed, **inputs)
 
     def _plain(self, seed: int) -> "Jumps":
         """In float64; shaken, unless the seed is 0."""
         wide = self._shaken(seed, 2.0**-51) if seed else self
         inputs = {name: getattr(wide, name).high for name in _INPUTS}
-        return replace(self, numbers=_PlainFloats, **inputs)
+        return replace(self, numbers=_PlainFloats, shake=seed, **inputs)
 
     def _cheaper_route(self, schedule: Schedule) -> Any:
         """Costs are in operations of a matrix product; a pass over an entry is worth about 150."""
@@ -106,35 +114,85 @@ class Jumps:
         if costs and self._unknowns <= _MAX_SQUARED_UNKNOWNS:
             squarings = 2 * self._unknowns**3 * steps.bit_length()
             costs[Jumps._by_squaring] = squarings + len(self._rows) * one_step
-        if min(costs.values(), default=np.inf) > MAX_OPERATIONS:
+        pushed, pulled = (np.count_nonzero(each.high, axis=1) for each in (self.push, self.pull))
+        filled = float(((self.push.shape[1] + 1.0 * pushed * pulled) ** 2).sum()) / 2
+        if filled <= _MAX_SPARSE_ENTRIES:
+            building = 3000 * filled + 1e5 * len(self.state)
+            sparse_step = 30 * filled + 100 * self._unknowns + 4e5
+            costs[Jumps._by_sparse_stepping] = building + steps * sparse_step
+        limit = MAX_OPERATIONS if self.powers is None else _MAX_OPERATIONS_IN_A_SEARCH
+        if min(costs.values(), default=np.inf) > limit:
             raise LimitExceeded(
                 f"following {self._unknowns:,} second moments through {steps:,} steps is past the "
-                f"limit of {MAX_OPERATIONS:.0e} operations. Use fewer features, states or steps."
+                f"limit of {limit:.0e} operations. Use fewer features, states or steps."
             )
         return min(costs, key=costs.__getitem__)
 
     def _by_stepping(self, schedule: Schedule) -> Working:
+        return self._repeated(
+            lambda moments: self._arrivals(self._moved(moments[self.state]), 0, 1)[0], schedule
+        )
+
+    def _by_sparse_stepping(self, schedule: Schedule) -> Working:
+        """For plain floats. Tabular features touch few of the moments in a step."""
+        matrix, shape = self._sparse_step(), (1, self._size + 1, len(self._rows))
+        return self._repeated(
+            lambda moments: self._restarted((matrix @ moments.ravel()).reshape(shape))[0], schedule
+        )
+
+    def _repeated(self, step: Callable[[Working], Working], schedule: Schedule) -> Working:
         kept, copies = self._start(), self._packed_copies(schedule)
         for _ in range(schedule.batches):
             moments = kept[:, copies]
             for _ in range(schedule.batch_size):
-                moments = self._arrivals(self._moved(moments[self.state]), 0, 1)[0]
+                moments = step(moments)
             kept = moments[:, : kept.shape[1]]
         return kept
 
     def _by_squaring(self, schedule: Schedule) -> Working:
-        start, size, length = self._start(), self._size, len(self._rows)
-        images = [self._arrivals(self._moved(unit), self.state, size) for unit in np.eye(length)]
-        step = self.numbers.concatenate(images, 1).reshape(self._unknowns, self._unknowns)
-        count = size * start.shape[1]
-        if schedule.batches == 1:
-            moments = start[:, self._packed_copies(schedule)].reshape(1, -1)
-            moments = _times_power(moments, step, schedule.batch_size)
-            return moments.reshape(size, length)[:, : start.shape[1]]
-        units = np.eye(count).reshape(count, *start.shape)[..., self._packed_copies(schedule)]
-        batch = _times_power(self.numbers.lift(units.reshape(count, -1)), step, schedule.batch_size)
-        batch = batch.reshape(count, size, length)[..., : start.shape[1]].reshape(count, count)
-        return _times_power(start.reshape(1, count), batch, schedule.batches).reshape(start.shape)
+        start, key = self._start(), (self.shake, schedule.batches == 1)
+        known = {} if self.powers is None else self.powers
+        if key not in known:
+            matrix = self._dense_step() if schedule.batches == 1 else self._dense_batch(schedule)
+            known[key] = Powers(matrix, is_reused=self.powers is not None)
+        if schedule.batches != 1:
+            return known[key].times(start.reshape(1, -1), schedule.batches).reshape(start.shape)
+        moments = start[:, self._packed_copies(schedule)].reshape(1, -1)
+        moments = known[key].times(moments, schedule.batch_size)
+        return moments.reshape(self._size, -1)[:, : start.shape[1]]
+
+    def _dense_step(self) -> Working:
+        units = np.eye(len(self._rows))
+        images = [self._arrivals(self._moved(unit), self.state, self._size) for unit in units]
+        return self.numbers.concatenate(images, 1).reshape(self._unknowns, self._unknowns)
+
+    def _dense_batch(self, schedule: Schedule) -> Working:
+        """From the kept moments before a batch to those after it."""
+        size, kept = self._start().shape
+        count = size * kept
+        units = np.eye(count).reshape(count, size, kept)[..., self._packed_copies(schedule)]
+        rows = self.numbers.lift(units.reshape(count, -1))
+        batch = Powers(self._dense_step()).times(rows, schedule.batch_size)
+        return batch.reshape(count, size, -1)[..., :kept].reshape(count, count)
+
+    def _sparse_step(self) -> Any:
+        """X ↦ EXEᵀ for each step's E = I + push pullᵀ, from the products of E's entries."""
+        from scipy.sparse import csr_array
+
+        length, diagonal = len(self._rows), np.arange(self.push.shape[1])
+        pulls = np.broadcast_to(self.pull, self.push.shape)
+        values, targets, sources = [], [], []
+        for steps in _alike(self.push, pulls):
+            push, pull = self.push[steps], pulls[steps]
+            i, j = np.nonzero(np.outer(push[0] != 0, pull[0] != 0))
+            entries = np.hstack([np.ones_like(push), push[:, i] * pull[:, j]])
+            i, j = np.append(diagonal, i), np.append(diagonal, j)
+            left, right = np.nonzero(i[:, None] >= i)
+            values.append(self.probability[steps, None] * entries[:, left] * entries[:, right])
+            targets.append(self.next_state[steps, None] * length + self._places[i[left], i[right]])
+            sources.append(self.state[steps, None] * length + self._places[j[left], j[right]])
+        flat, *cells = (np.concatenate(each, axis=None) for each in (values, targets, sources))
+        return csr_array((flat, tuple(cells)), (self._unknowns + length, self._unknowns))
 
     def _moved(self, moments: Working) -> Working:
         """What each step makes of the packed X of its state, times its probability."""
@@ -150,7 +208,10 @@ class Jumps:
         cells = (group * ends + self.next_state.astype(np.int64))[:, None] * length
         totals = self.numbers.scatter(
             moved.reshape(-1), (cells + np.arange(length)).ravel(), groups * ends * length
-        ).reshape(groups, ends, length)
+        )
+        return self._restarted(totals.reshape(groups, ends, length))
+
+    def _restarted(self, totals: Working) -> Working:
         return totals[:, :-1] + self.restart[:, None] * totals[:, -1:]
 
     def _start(self) -> Working:
@@ -201,21 +262,12 @@ class _PlainFloats:
         return np.bincount(groups, values, count)
 
 
+def _alike(push: Floats, pull: Floats) -> list[Array]:
+    """The steps, in groups that have their zeros in the same places."""
+    _, groups = np.unique(np.packbits(np.hstack([push, pull]) != 0, 1), axis=0, return_inverse=True)
+    return np.split(groups.ravel().argsort(), np.bincount(groups.ravel()).cumsum()[:-1])
+
+
 def _require_steps(schedule: Schedule, limit: int, where: str) -> None:
     if (steps := schedule.batch_size * schedule.batches) > limit:
         raise LimitExceeded(f"{steps:.3g} steps are past the limit of {limit:.0e} {where}.")
-
-
-def _times_power(rows: Working, matrix: Working, exponent: int) -> Working:
-    """rows @ matrix**exponent, by repeated squaring; for plain floats, only while that pays."""
-    while exponent:
-        if isinstance(matrix, np.ndarray) and exponent * max(len(rows), 16) <= len(matrix):
-            for _ in range(exponent):
-                rows = rows @ matrix
-            break
-        if exponent % 2:
-            rows = rows @ matrix
-        exponent //= 2
-        if exponent:
-            matrix = matrix @ matrix
-    return rows

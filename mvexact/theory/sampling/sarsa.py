@@ -4,7 +4,7 @@ The coefficients θ give the policy π_θ = (1 − ε) softmax(φ·θ/temperatur
 `exploration`. Under it the mean update is ḡ(θ) = A_θ θ + b_θ, and SARSA can only settle at a zero.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,10 @@ from mvexact.model.features import read_features, read_unit_interval
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_count, read_positive
+from mvexact.model.validation import read_positive
 from mvexact.solvers.approximation import td_fixed_point, td_system
 from mvexact.solvers.evaluation import evaluate
-from mvexact.theory.sampling.arguments import read_coefficients
+from mvexact.theory.sampling.arguments import MAX_TRIALS, read_coefficients, read_size
 
 _DIFFERENCE_STEP = 1e-5
 _LARGEST_LAST_STEP = 1e-10
@@ -40,7 +40,7 @@ class SarsaSystem(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class SarsaFixedPoint:
     coefficients: Floats
-    policy: Floats
+    policy: Floats = field(repr=False)
     stable: bool
     """Whether the mean dynamics return to it from nearby."""
 
@@ -83,7 +83,8 @@ def sarsa_fixed_points(
     require_model(mdp)
     mdp = mdp.floating()
     features, radius = read_pair_features(mdp, features), read_positive(radius, "radius")
-    temperature, starts = read_positive(temperature, "temperature"), read_count(starts, "starts")
+    temperature = read_positive(temperature, "temperature")
+    starts = read_size(starts, "starts", most=MAX_TRIALS)
     read_unit_interval(exploration, "exploration", mdp.system)
     td_fixed_point(evaluate(mdp), features)  # dependent features would make a line of zeros
 
