@@ -1,5 +1,6 @@
 """`evaluate`: everything about one policy, or a batch of them, computed when first read."""
 
+import math
 from collections.abc import Iterator
 from copy import copy
 from typing import Any
@@ -29,7 +30,8 @@ from mvexact.solvers.quantities import (
     value_size,
 )
 
-_BATCH_ENTRIES_AT_ONCE = 2**17
+# Matrix entries in one run of a batch. Large arrays get huge pages, which halves the set-up time.
+_FEWEST_ENTRIES, _MOST_ENTRIES = 2**15, 2**21
 _BATCH_ENTRIES_KEPT = 2**25
 
 
@@ -237,16 +239,17 @@ class BatchEvaluation(Evaluation):
 
         if self.system is not System.FLOAT:
             return _stacked([one_by_one(index) for index in range(len(self))])
-        from mvexact.arithmetic.compiled import map_on_threads
+        from mvexact.arithmetic.compiled import map_on_threads, thread_count
 
         process = Process.of(self.mdp)
         if quantity.follows_graph or process.is_undiscounted or not self.certify.is_dense:
             return _stacked(map_on_threads(one_by_one, range(len(self))))
-        length = max(_BATCH_ENTRIES_AT_ONCE // process.size**2, 1)
+        share = len(self) * process.size**2 / thread_count()
+        length = math.ceil(min(max(share, _FEWEST_ENTRIES), _MOST_ENTRIES) / process.size**2)
 
         def together(start: int) -> Certified:
             policies = self.policy[start : start + length]
-            certifier: Certifier = self._remembered((start,), self._certifier(policies))
+            certifier: Certifier = self._remembered((start, length), self._certifier(policies))
             results, bounds, _ = certifier.judge(
                 quantity.compute(certifier.quick, risk_aversion),
                 lambda reward, horizon: quantity.natural_size(reward, horizon, risk_aversion),

@@ -87,8 +87,9 @@ def normalise(weights: Floats, length: int, result: Floats) -> None:
         total = (0.0, 0.0, 0.0)
         for i in range(start, start + length):
             total = add(total, (weights[i], 0.0, 0.0))
+        scale = divide((1.0, 0.0, 0.0), total)
         for i in range(start, start + length):
-            store(result, i, divide((weights[i], 0.0, 0.0), total))
+            store(result, i, multiply((weights[i], 0.0, 0.0), scale))
 
 
 @loop
