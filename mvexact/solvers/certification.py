@@ -105,7 +105,7 @@ class Certifier:
         """Rounded floats; each member's bound, negative if too wide; and how many are."""
         process = self._process
         size = natural_size(process.largest_reward, self._horizon)
-        size = size if size < sys.float_info.max else sys.float_info.max
+        size = float(size) if size < sys.float_info.max else sys.float_info.max
         return working.rounded(members, self._tolerance, size, entrywise)  # type: ignore[no-any-return]
 
     @lazy
