@@ -125,6 +125,14 @@ def test_no_learner_passes_where_it_has_nothing_to_show(mdp):
     assert {row.verdict for row in rows} == {"skipped"}
 
 
+@pytest.mark.parametrize(
+    ("rewards", "risk_aversion"), [([0, 1e6], 1e-6), ([0, 1e200], 0)], ids=["cancels", "overflows"]
+)
+def test_the_limits_of_floats_fail_nothing(rewards, risk_aversion):
+    mdp = mv.MDP([[[0.5, 0.5]]] * 2, rewards, discount=0.0, start=0)
+    assert estimators.audit(mdp, None, risk_aversion).passed
+
+
 @pytest.mark.parametrize("bug", BUGS)
 def test_every_estimator_fails_with_a_planted_bug(bug, monkeypatch):
     def planted(estimator):

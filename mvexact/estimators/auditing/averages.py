@@ -78,7 +78,7 @@ def _td_update(setting: Setting, name: str) -> Row:
     if not len(setting.chances) or not features.any():
         raise Skipped("every run has ended before its first step, or every feature is 0")
     features = features / np.abs(features).max()
-    size = np.abs(setting.rewards(setting.mean_reward)).max() or 1.0
+    size = np.abs([setting.steps.rewards, setting.rewards(setting.mean_reward)]).max() or 1.0
     coefficients = size * random.uniform(0.5, 1, features.shape[1])
 
     def update(steps: Trajectories) -> Floats:
@@ -123,7 +123,7 @@ def _gradient(setting: Setting, name: str) -> Row:
     target = monte_carlo_gradient_mean(mdp, softmax, setting.risk_aversion, horizon=horizon)[1]
     episodes = int(2 * setting.run_length / setting.episode_length)
     rewards = setting.rewards(setting.mean_reward)[setting.frequencies > 0]
-    allowed = _UNSEEN * np.abs(rewards).max() / (episodes * RUNS)
+    allowed = _UNSEEN * np.abs(rewards).max() / (episodes * RUNS) + setting.rounding
     require_power(allowed, abs(target))
     found = monte_carlo_gradient(
         mdp,

@@ -25,7 +25,7 @@ def check_identities(result: Evaluation) -> list[Row]:
         "ν² = E_d[(R − J)²]": forms.volatility,
         "σ² ≤ ν²/(1−γ)²": forms.variance_bound,
     }
-    # What overflows is refused when it is read, and its row is skipped.
+    # A row whose terms overflow is skipped.
     with np.errstate(over="ignore", invalid="ignore"):
         return [attempt(name, check) for name, check in checks.items()]
 
@@ -60,6 +60,8 @@ class _Forms:
         gaps = np.abs(left - right)
         worst = gaps.argmax() if gaps.any() else np.abs(left).argmax()
         tolerance = 0 if self.is_exact else float(known_to + _ROUNDING * np.max(size))
+        if not np.isfinite(tolerance):
+            raise Skipped("its terms leave the range of floats")
         verdict = "passed" if gaps[worst] <= tolerance else "failed"
         detail = "compared exactly" if self.is_exact else f"tolerance {tolerance:.2g}"
         return Row(name, left.tolist()[worst], right.tolist()[worst], None, None, verdict, detail)
@@ -115,7 +117,7 @@ class _Forms:
 
     def volatility(self, name: str) -> Row:
         paid = (self.table.reward - self.J) ** 2
-        return self._occupancy_form(name, "volatility", paid, self.J**2, self._square_error)
+        return self._occupancy_form(name, "volatility", paid, self.J * self.J, self._square_error)
 
     def variance_bound(self, name: str) -> Row:
         _ = self.J

@@ -75,7 +75,7 @@ def _judged(
 ) -> Row:
     weights = setting.weights
     summary = weights if found.features is None else weights @ found.features
-    size = setting.size(values)
+    size, allowed = setting.size(values), allowed + setting.rounding
     return judged_runs(
         name, found.estimates @ summary, float(weights @ values), allowed, size, detail
     )

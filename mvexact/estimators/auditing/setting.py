@@ -119,6 +119,14 @@ class Setting:
             transformed_rewards(self.objective, steps.rewards, steps.terminated, centre)
         )
 
+    @lazy
+    def rounding(self) -> float:
+        """What floats can lose of a value, where R and λ(R − J)² cancel."""
+        if not self.risk_aversion:
+            return 0.0
+        largest = np.abs(self.steps.rewards[self.frequencies > 0]).max()
+        return float(1e-13 * largest / (1 - self.discount))
+
     def change(self, values: Floats) -> Floats:
         """γ·values(s') − values(s) on each of `steps`."""
         steps = self.steps
