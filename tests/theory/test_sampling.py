@@ -259,7 +259,7 @@ def test_shared_squarings_give_the_moments_of_separate_calls(route):
         alone = theory.td_moments(
             mdp, None, TWO_FEATURES, 0.5, initial_coefficients=[1, 1], **options
         )
-        assert np.array_equal(shared.moments(*sizes, 1e-9).covariance, alone.covariance)
+        assert shared.moments(*sizes, 1e-9).covariance == pytest.approx(alone.covariance, rel=1e-11)
 
 
 def test_a_state_given_as_a_distribution_and_an_endless_search_are_refused():

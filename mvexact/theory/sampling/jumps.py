@@ -25,7 +25,8 @@ MAX_WIDE_STEPS = 10**28
 WIDE_UNKNOWNS = 150
 """Up to this many numbers in all the X_s, floats are double-double balls."""
 MAX_OPERATIONS = 2e13
-_MAX_OPERATIONS_IN_A_SEARCH = 1e12
+_MAX_OPERATIONS_IN_A_SEARCH = 1e11
+_CALLS_THAT_SHARE = 10
 _MAX_SQUARED_UNKNOWNS = 5000
 _MAX_ENTRIES_IN_A_STEP = 1e8
 _MAX_SPARSE_ENTRIES = 10**7
@@ -113,7 +114,8 @@ class Jumps:
             costs[Jumps._by_stepping] = steps * one_step
         if costs and self._unknowns <= _MAX_SQUARED_UNKNOWNS:
             squarings = 2 * self._unknowns**3 * steps.bit_length()
-            costs[Jumps._by_squaring] = squarings + len(self._rows) * one_step
+            sharing = 1 if self.powers is None else _CALLS_THAT_SHARE
+            costs[Jumps._by_squaring] = (squarings + len(self._rows) * one_step) / sharing
         pushed, pulled = (np.count_nonzero(each.high, axis=1) for each in (self.push, self.pull))
         filled = float(((self.push.shape[1] + 1.0 * pushed * pulled) ** 2).sum()) / 2
         if filled <= _MAX_SPARSE_ENTRIES:
