@@ -11,9 +11,14 @@ from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable
 
 
+def system_for(discount: Any, exact: bool) -> System:
+    """Floats, unless `exact` or a symbol in the discount asks for more."""
+    return System.EXACT if exact or has_symbols(discount) else System.FLOAT
+
+
 def build(table: Any, discount: Any, exact: bool, **options: Any) -> MDP:
-    """A float model, unless `exact` or a symbol in the discount asks for more."""
-    return MDP.from_outcomes(table, discount, exact=exact or has_symbols(discount), **options)
+    is_exact = system_for(discount, exact) is System.EXACT
+    return MDP.from_outcomes(table, discount, exact=is_exact, **options)
 
 
 def regular_table(probability: Array, next_state: Array, reward: Array) -> OutcomeTable:

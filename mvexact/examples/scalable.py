@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, has_symbols
+from mvexact.arithmetic.systems import Array
 from mvexact.errors import InvalidArgument
-from mvexact.examples.building import build, read_chance, regular_table
+from mvexact.examples.building import build, read_chance, regular_table, system_for
 from mvexact.examples.textbook import MOVES
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size
@@ -82,7 +82,7 @@ def slippery_grid(
     """
     size, veer = read_count(size, "size"), read_chance(slip, "slip") / 2
     require_size((size**2, 4), 12 * size**2)
-    system = System.EXACT if exact or has_symbols(discount) else System.FLOAT
+    system = system_for(discount, exact)
     ahead = np.array(list(MOVES.values()), dtype=np.int32)
     moves = np.stack([ahead, ahead[:, ::-1], -ahead[:, ::-1]], axis=1)
     state = np.arange(size**2, dtype=np.int32)[:, None, None]

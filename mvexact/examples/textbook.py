@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
-from mvexact.examples.building import build, read_chance
+from mvexact.examples.building import build, read_chance, regular_table, system_for
 from mvexact.model.mdp import MDP
+from mvexact.model.table import require_size
 from mvexact.model.validation import read_count
 
 MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
@@ -48,14 +49,17 @@ def forest(states: int = 3, fire: Any = 0.1, *, discount: Any = 0.96, exact: boo
 
     Waiting pays 4 at the oldest age. Cutting pays 2 there, 0 at age 0, and 1 in between.
     """
-    oldest, burns = read_count(states, "states", 2) - 1, read_chance(fire, "fire")
-    grows = 1 - burns
-
-    def choices(age: int) -> list[list[tuple[Any, int, int]]]:
-        wait, cut = (4, 2) if age == oldest else (0, min(age, 1))
-        return [[(burns, 0, wait), (grows, min(age + 1, oldest), wait)], [(1, 0, cut)]]
-
-    table = [choices(age) for age in range(oldest + 1)]
+    states, burns = read_count(states, "states", 2), read_chance(fire, "fire")
+    require_size((states, 2), 4 * states)
+    system = system_for(discount, exact)
+    older = np.minimum(np.arange(1, states + 1, dtype=np.int32), states - 1)
+    rewards = np.tile([[0], [1]], (states, 1, 1))
+    rewards[0, 1], rewards[-1] = 0, [[4], [2]]
+    table = regular_table(
+        system.convert([[burns, 1 - burns], [1, 0]], "fire"),
+        older[:, None, None] * np.array([[0, 1], [0, 0]], dtype=np.int32),
+        rewards,
+    )
     return build(table, discount, exact, actions=("wait", "cut"))
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import mvexact as mv
 from mvexact import MDP, optimize
 from mvexact.errors import Inaccurate, InvalidArgument, Undefined
+from mvexact.solvers.control.planning import Planner
 from tests.solvers import brute_force
 from tests.solvers.brute_force import random_model
 
@@ -116,6 +117,42 @@ def test_at_discount_one_it_is_the_best_of_the_policies_that_end(seed):
     assert found.value.tolist() == best
     assert mv.policy_iteration(mdp).value.tolist() == best
     assert brute_force.values(mdp, actions_of(optimize(mdp.floating()))) == best
+
+
+def grid_with_an_exit(size, step, prize):
+    moves = mv.examples.slippery_grid(size).outcomes
+    last = size * size - 1
+    table = [
+        [[(p, s, step + prize * (s == last), s == last) for p, s, *_ in row] for row in rows]
+        for rows in moves
+    ]
+    return MDP.from_outcomes(table, 1)
+
+
+def test_a_large_shortest_path_problem_takes_few_solves(monkeypatch):
+    mdp, plans, build = grid_with_an_exit(40, -1, 0), [], Planner.plan
+    monkeypatch.setattr(Planner, "plan", lambda *both: plans.append(1) or build(*both))
+    value = optimize(mdp).value
+    backed_up = mdp.expected_rewards + (mdp.transitions @ value).reshape(-1, 4)
+    assert backed_up.max(axis=1) == pytest.approx(value, rel=1e-13)
+    assert len(plans) <= 6
+
+
+def test_ties_at_discount_one_do_not_lead_to_endless_episodes():
+    assert optimize(grid_with_an_exit(50, 0, 1)).value == pytest.approx(1, rel=1e-12)
+
+
+def test_the_likeliest_step_forward_may_take_longer_than_floats_hold():
+    size = 2000
+    table = [
+        [
+            [(0.6, (s + 1) % size, -1, s == size - 1), (0.4, 0, -1, False)],
+            [(0.5, (s + 1) % size, -1, s == size - 1), (0.5, s, -1, False)],
+        ]
+        for s in range(size)
+    ]
+    value = optimize(MDP.from_outcomes(table, 1)).value
+    assert value[1:] == pytest.approx(-2 * np.arange(size - 1, 0, -1), rel=1e-12)
 
 
 def test_resting_for_nothing_beats_paying_to_end():

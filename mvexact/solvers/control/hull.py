@@ -7,6 +7,7 @@ vertex (the parametric simplex method). Each switch surely lowers V, so the walk
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,8 @@ class Hull:
         both = process.mean_reward - self.centre, process.mean_square_deviation(self.centre)
         self._rewards = numbers.concatenate([each.reshape(1, *each.shape) for each in both])
         self._start = process.slack * process.initial
+        self._reachable: Mask | None = None
+        """Of the last vertex, once needed. A switch elsewhere leaves it as it is."""
         self._pivoter: Any = None
         if planner.is_float:
             from mvexact.arithmetic.floating.pivoting import Pivoter
@@ -72,6 +75,7 @@ class Hull:
             means = values @ self._start
             mean = means[0]
             if slope is None or surely_positive(previous - mean) or self._meets(actions, changed):
+                self._reachable = None
                 yield Vertex(actions, mean, means[1] - mean * mean, slope)
             if pivot is None:
                 return
@@ -90,7 +94,9 @@ class Hull:
             return False  # J would have shown it
         if planner.mdp.discount == 0:
             return bool((planner.mdp.initial_weights[states] != 0).any())
-        return bool(planner.plan(actions).formulas.structure.reachable[states].any())
+        if self._reachable is None:
+            self._reachable = planner.plan(actions).formulas.structure.reachable
+        return bool(self._reachable[states].any())
 
     def _rivals(self, actions: Array) -> Mask:
         rivals = self._planner.process.available.copy()
@@ -126,9 +132,14 @@ class Hull:
         return (values, pivot) if float(radius) <= _SHARP * abs(float(slope)) else None
 
     def _advantages(self, values: Working, pairs: Array) -> Working:
-        """(2, pairs): A₁ and A₂, the advantages for R and for R²."""
+        """(2, pairs): A₁ and A₂, the advantages for R and for R², times one positive number."""
         process = self._planner.process
         table, transitions = process.table, process.transitions
+        rewards = self._rewards.reshape(2, -1)[:, pairs]
+        if not self._planner.is_float:
+            # Sums of whole numbers need no long greatest common divisors.
+            scale = reduce(lambda so_far, each: so_far.lcm(each), (v.q for v in values.flat))
+            values, rewards = values * scale, rewards * scale
         if 0 < len(pairs) <= _ROWS_ONE_BY_ONE:
             rows = [
                 transitions.average(
@@ -141,7 +152,7 @@ class Hull:
         else:
             later = transitions.expect(values).reshape(2, -1)[:, pairs]
         here = values[:, pairs // process.n_actions]
-        return self._rewards.reshape(2, -1)[:, pairs] + process.discount * later - here
+        return rewards + process.discount * later - here
 
 
 def _next_pivot(pairs: Array, advantages: Working) -> _Pivot | None:

@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 SWEEP_STATES = 64
 """Above this, float sweeps propose the policy, since each round of exact solving is dear."""
 _NEARLY_ONE = 1 - 2.0**-40
+_MILD_SLACK = 0.1
 _LEEWAY = 0.5
 _REFINEMENTS = 4
 _SMALL_MODEL_DOUBT = 1e-20
@@ -139,7 +140,7 @@ class Planner:
         """
         process = self.process
         if process.is_undiscounted:
-            return last(self.rounds(rewards, self._ending_plan(rewards)))
+            return self._solve_undiscounted(rewards)
         if actions is None:
             actions = best_allowed(middle(rewards), process.available)
         if process.size > SWEEP_STATES:
@@ -149,17 +150,31 @@ class Planner:
                 improved = self.improved(rewards, plan, leeway, guess)
                 if improved is None:
                     return plan
-                actions, guess = self._refined(plan, improved)
+                actions, gains = self._refined(plan, improved)
+                guess = middle(plan.values) + gains
         return last(self.rounds(rewards, self.plan(actions), leeway))
 
-    def _ending_plan(self, rewards: Working) -> Plan:
-        """A start that surely ends: the best at a discount just below 1, if that one does."""
-        actions = self.endings.policy
+    def _solve_undiscounted(self, rewards: Working) -> Plan:
+        """From a policy that surely ends, through those that the sweeps propose while they do."""
+        plan = self.plan(self.endings.policy)
         if self.process.size > SWEEP_STATES:
-            plan = self.plan(self._proposal(rewards, actions, None)[0])
-            if plan.formulas.structure.surely_ends:
-                return plan
-        return self.plan(actions)
+            # A mild discount first: it converges fast, and breaks ties towards short episodes.
+            mild = self._sweeper_at(1 - _MILD_SLACK / self.process.size)
+            actions = mild.bracket(self._floats(rewards), plan.actions, until_settled=True).actions
+            for _ in range(_REFINEMENTS):
+                proposed = self.plan(actions)
+                if not proposed.formulas.structure.surely_ends:
+                    break
+                plan, improved = proposed, self.improved(rewards, proposed, _LEEWAY)
+                if improved is None:
+                    return plan
+                actions = self._refined(plan, improved)[0]
+        return last(self.rounds(rewards, plan))
+
+    def _floats(self, rewards: Working) -> Floats:
+        """For the sweeps. Exact rewards are rescaled, since they may be beyond any float."""
+        stored = self.numbers.export(rewards)
+        return np.asarray(stored if self.is_float else stored / (np.abs(stored).max() or 1), float)
 
     def _proposal(
         self, rewards: Working, actions: Array, values: Floats | None
@@ -167,21 +182,25 @@ class Planner:
         """What float sweeps make of the actions and values. Nothing rests on its being right."""
         # Rewards less a constant have the same optimum, and floats keep more of their digits.
         offset = rewards[0, actions[0]]
-        stored = self.numbers.export(rewards - offset)
+        shifted = self._floats(rewards - offset)
+        found = self._sweeper.bracket(shifted, actions, values, until_settled=True)
         if not self.is_float:
-            stored = (stored / (np.abs(stored).max() or 1)).astype(float)
-        found = self._sweeper.bracket(stored, actions, values, until_settled=True)
-        if not self.is_float or self.process.is_undiscounted:
             return found.actions, found.values
         return found.actions, found.values + middle(offset / self.process.slack)
 
     def _refined(self, plan: Plan, actions: Array) -> tuple[Array, Floats]:
-        """Advantages, as rewards, have the same optimum too, and show floats the next digits."""
-        advantages = middle(plan.advantages)
-        gain = advantages.max(where=self.process.available, initial=0) / (1 - self.mdp.discount)
+        """Better actions, and about what they add to the plan's values.
+
+        Advantages, as rewards, have the same optimum too, and show floats the next digits.
+        """
+        process, advantages = self.process, self._floats(plan.advantages)
+        steps = process.size if process.is_undiscounted else 1 / (1 - self.mdp.discount)
+        gain = float(advantages.max(where=process.available, initial=0)) * steps
+        if not 0 < 2 * gain < np.inf:
+            return actions, np.zeros(len(actions))
         rewards = np.maximum(advantages, -2 * gain) / gain  # one that loses more is never the best
         found = self._sweeper.bracket(rewards, actions, np.zeros(len(actions)), 1e-6)
-        return found.actions, middle(plan.values) + gain * found.values
+        return found.actions, gain * found.values
 
     def rounds(self, rewards: Working, plan: Plan, leeway: float = _LEEWAY) -> Iterator[Plan]:
         """The textbook's sequence of policies, from `plan` to an optimal one."""
@@ -273,6 +292,10 @@ class Planner:
 
     @lazy
     def _sweeper(self) -> Any:
+        discount = float(self.mdp.discount)
+        return self._sweeper_at(discount if discount < 1 else _NEARLY_ONE)
+
+    def _sweeper_at(self, discount: float) -> Any:
         from mvexact.arithmetic.floating.floats import FloatTransitions
         from mvexact.arithmetic.floating.sweeps import Sweeper
 
@@ -280,5 +303,4 @@ class Planner:
         if not isinstance(rows, FloatTransitions):
             chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
             rows = FloatTransitions(table.offsets, table.next_state, chances, table.shape)
-        discount = float(self.mdp.discount)
-        return Sweeper(rows, discount if discount < 1 else _NEARLY_ONE)
+        return Sweeper(rows, discount)
