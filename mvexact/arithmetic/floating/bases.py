@@ -15,6 +15,8 @@ from mvexact.arithmetic.systems import Floats
 
 _MAX_CHANGES = 4
 _GOOD_CONDITION = 30.0
+_GOOD_SQUARE_CONDITION = 1e4
+"""With as many vectors as weighted entries, a fit needs no normal equations to square it."""
 _SAFE_LENGTH = 2.0**300
 _COLUMNS_AT_ONCE = 512
 _FLOOR = TINY / U  # pays for a product that underflows
@@ -70,7 +72,9 @@ def _is_good(scaled: Floats, lengths: Floats) -> bool:
     if np.count_nonzero(scaled, axis=0).max() <= 1:
         return True
     squares = np.linalg.eigvalsh(scaled @ scaled.T)
-    return bool(squares[-1] < _GOOD_CONDITION**2 * squares[0])
+    is_square = len(scaled) == np.count_nonzero(scaled.any(axis=0))
+    good = _GOOD_SQUARE_CONDITION if is_square else _GOOD_CONDITION
+    return bool(squares[-1] < good**2 * squares[0])
 
 
 @np.errstate(all="ignore")
