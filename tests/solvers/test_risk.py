@@ -227,7 +227,7 @@ def test_spread_criteria():
     ("call", "error", "message"),
     [
         (lambda: risk.reward_cvar(coin(0.5), 0), InvalidArgument, "level is 0"),
-        (lambda: risk.reward_cvar(coin(0.5).mdp, 1), InvalidArgument, "result of evaluate"),
+        (lambda: risk.reward_cvar(coin(0.5).mdp, 1), InvalidArgument, "pass evaluate"),
         (lambda: risk.sharpe_ratio(evaluate(coin(0).mdp, [[[1]]])), InvalidArgument, "batch"),
         (lambda: risk.reward_semi_deviation(coin(0.5), 0.5), InvalidArgument, "order is 0.5"),
         (lambda: risk.reward_quantile(coin(1, ends=True), 1), Undefined, "discount 1"),

@@ -5,21 +5,19 @@ from typing import Any
 from mvexact.arithmetic.systems import Scalar, System, show
 from mvexact.errors import InvalidArgument, Undefined
 from mvexact.model.validation import read_count
+from mvexact.solvers.approximation.members import read_evaluation
 from mvexact.solvers.evaluation import BatchEvaluation, Evaluation
 
 
-def require_evaluation(evaluation: Any) -> None:
-    if isinstance(evaluation, BatchEvaluation):
-        raise InvalidArgument("evaluation is a batch; pass one member, such as evaluation[0].")
-    if not isinstance(evaluation, Evaluation):
-        raise InvalidArgument(
-            f"evaluation is {show(evaluation)}; pass the result of evaluate or optimize."
-        )
+def read_single(result: Any, *arguments: Any) -> Evaluation:
+    """One policy's evaluation, made symbolic if any of the other arguments has a symbol."""
+    if isinstance(result, BatchEvaluation):
+        raise InvalidArgument("result is a batch; pass one member, such as result[0].")
+    return read_evaluation(result, *arguments)
 
 
-def require_numbers(evaluation: Evaluation, name: str) -> None:
-    require_evaluation(evaluation)
-    if evaluation.system is System.SYMBOLIC:
+def require_numbers(result: Evaluation, name: str) -> None:
+    if read_single(result).system is System.SYMBOLIC:
         raise Undefined(
             f"{name} orders or exponentiates rewards, which cannot be done with symbols. "
             "Substitute numbers for them; return_moments does take symbols."

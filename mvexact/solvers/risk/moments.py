@@ -18,7 +18,7 @@ from mvexact.model.validation import read_count
 from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.process import Steps
-from mvexact.solvers.risk.arguments import read_horizon, require_evaluation
+from mvexact.solvers.risk.arguments import read_horizon, read_single
 from mvexact.solvers.risk.moves import Moves
 
 MAX_ORDER = 200
@@ -30,7 +30,7 @@ _NEGLIGIBLE_TAIL = 2.0**-200
 
 
 def return_moments(
-    evaluation: Evaluation,
+    result: Evaluation,
     order: int,
     horizon: int | None = None,
     *,
@@ -46,7 +46,7 @@ def return_moments(
     >>> return_moments(evaluate(coin), 2).tolist()
     [Fraction(1, 1), Fraction(1, 1), Fraction(4, 3)]
     """
-    require_evaluation(evaluation)
+    result = read_single(result)
     order, horizon = read_count(order, "order", 0), read_horizon(horizon)
     if order > MAX_ORDER:
         raise LimitExceeded(f"order is {order:,}; moments are limited to order {MAX_ORDER}.")
@@ -56,13 +56,13 @@ def return_moments(
         centre = _centre(formulas, horizon) if central else 0
         raw = raw_moments(formulas, order, horizon, centre)
         raw = formulas.process.visible(raw) if per_state else raw @ formulas.process.initial
-        return central_moments(raw) if central else raw
+        return _central(formulas.numbers, raw) if central else raw
 
     def certified(k: int) -> Any:
         if k == 0 or (k == 1 and central):
-            known = np.full(evaluation.mdp.n_states if per_state else (), 1 - k)
-            return evaluation.system.convert(known, "")[()]
-        return evaluation.certify(
+            known = np.full(result.mdp.n_states if per_state else (), 1 - k)
+            return result.system.convert(known, "")[()]
+        return result.certify(
             f"moment {k} of the return",
             lambda formulas: moments(formulas)[k],
             lambda reward, steps: prod([reward * min(steps, horizon or steps)] * k),
@@ -76,7 +76,7 @@ def start_moments(formulas: Formulas, order: int, horizon: int | None) -> tuple[
     centre, initial = _centre(formulas, horizon), formulas.process.initial
     raw = raw_moments(formulas, max(order, 1), horizon, centre) @ initial
     mean = raw_moments(formulas, 1, horizon)[1] @ initial if formulas.careful else raw[1]
-    return mean, central_moments(raw)[: order + 1]
+    return mean, _central(formulas.numbers, raw)[: order + 1]
 
 
 def _centre(formulas: Formulas, horizon: int | None) -> Working:
@@ -88,22 +88,18 @@ def _centre(formulas: Formulas, horizon: int | None) -> Working:
     return formulas.numbers.lift(process.nearest_rewards(mean))
 
 
-def central_moments(raw: Working) -> Working:
+def _central(numbers: Numbers, raw: Working) -> Working:
     """Central moments from raw ones, the orders along the first axis."""
-    if len(raw) < 2:
-        return raw
-    orders = np.arange(len(raw))
-    return _shifted(raw, -raw[1], orders)
+    return _shifted(numbers, raw, -raw[1]) if len(raw) > 1 else raw
 
 
-def _shifted(moments: Working, shift: Working, orders: Array) -> Working:
+def _shifted(numbers: Numbers, moments: Working, shift: Working) -> Working:
     """The moments of Y + shift from those of Y, by Pascal's rule."""
-    column = (-1,) + (1,) * (len(moments.shape) - 1)
-    lower = np.maximum(orders - 1, 0)
-    for done in range(1, len(orders)):
-        pending = (orders >= done).astype(np.int64).reshape(column)
-        moments = moments + moments[lower] * shift * pending
-    return moments
+    finished = [moments[:1]]
+    while len(moments) > 1:
+        moments = moments[1:] + moments[:-1] * shift
+        finished.append(moments[:1])
+    return numbers.concatenate(finished)
 
 
 def _stack(numbers: Numbers, rows: list[Working]) -> Working:
@@ -151,10 +147,9 @@ def raw_moments(
 
 def _one_more_step(formulas: Formulas, later: Working, centre: Working) -> Working:
     """The moments of R − centre + Y(s'), given those of Y."""
-    orders = np.arange(len(later))
 
     def moments(step: Steps) -> Working:
-        return _shifted(later[:, step.next_state], step.reward - centre, orders)
+        return _shifted(formulas.numbers, later[:, step.next_state], step.reward - centre)
 
     return formulas.average(formulas.process.expect(moments))
 

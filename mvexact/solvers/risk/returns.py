@@ -23,18 +23,18 @@ _LATTICE_SHARE = 0.85
 _UNDERFLOW = 1e-280
 
 
-def _law(evaluation: Evaluation, width: float, horizon: Any) -> tuple[Truncation, Lattice]:
-    truncation = Truncation(evaluation, read_horizon(horizon), _TAIL_SHARE * width)
+def _law(result: Evaluation, width: float, horizon: Any) -> tuple[Truncation, Lattice]:
+    truncation = Truncation(result, read_horizon(horizon), _TAIL_SHARE * width)
     return truncation, Lattice(truncation, _LATTICE_SHARE * width)
 
 
 def return_quantile(
-    evaluation: Evaluation, level: Any, *, width: float, horizon: int | None = None
+    result: Evaluation, level: Any, *, width: float, horizon: int | None = None
 ) -> Interval:
     """The least y with Pr(G ≤ y) ≥ level: the value at risk. G sums `horizon` steps, or all."""
-    require_numbers(evaluation, "return_quantile")
-    level, width = read_level(level, evaluation.system), read_positive(width, "width")
-    truncation, lattice = _law(evaluation, width, horizon)
+    require_numbers(result, "return_quantile")
+    level, width = read_level(level, result.system), read_positive(width, "width")
+    truncation, lattice = _law(result, width, horizon)
     masses, slop = lattice.masses, 1 + lattice.accuracy
     if level == 1:
         first = final = len(masses) - 1
@@ -60,7 +60,7 @@ def return_quantile(
 
 
 def return_cvar(
-    evaluation: Evaluation, level: Any, *, width: float, horizon: int | None = None
+    result: Evaluation, level: Any, *, width: float, horizon: int | None = None
 ) -> Interval:
     """The mean of the worst `level` of the return's mass. G sums `horizon` steps, or all.
 
@@ -69,9 +69,9 @@ def return_cvar(
     >>> 0.25 in return_cvar(evaluate(coin), 0.25, width=1e-4)  # G is uniform on [0, 2]
     True
     """
-    require_numbers(evaluation, "return_cvar")
-    level, width = read_level(level, evaluation.system), read_positive(width, "width")
-    truncation, lattice = _law(evaluation, width, horizon)
+    require_numbers(result, "return_cvar")
+    level, width = read_level(level, result.system), read_positive(width, "width")
+    truncation, lattice = _law(result, width, horizon)
     cells, share = np.arange(len(lattice.masses)), System.FLOAT.scalar(level, "level")
     with np.errstate(over="ignore"):
         shortfalls = np.append(0, np.cumsum(np.cumsum(lattice.masses[:-1]))) / share
@@ -81,12 +81,12 @@ def return_cvar(
 
 
 def return_semi_deviation(
-    evaluation: Evaluation, order: Any = 2, *, width: float, horizon: int | None = None
+    result: Evaluation, order: Any = 2, *, width: float, horizon: int | None = None
 ) -> Interval:
     """(E max(E G − G, 0)^order)^(1/order). G sums `horizon` steps, or all."""
-    require_numbers(evaluation, "return_semi_deviation")
+    require_numbers(result, "return_semi_deviation")
     power, width = read_power(order, System.FLOAT), read_positive(width, "width")
-    truncation, lattice = _law(evaluation, width / 2, horizon)
+    truncation, lattice = _law(result, width / 2, horizon)
     masses, cells, slop = lattice.masses, np.arange(len(lattice.masses)), 1 + 2 * lattice.accuracy
     mean = float(masses @ cells)
     # The gaps as shares of the largest, the mean itself, so that no power overflows.
@@ -102,12 +102,12 @@ def return_semi_deviation(
 
 
 def return_exponential_utility(
-    evaluation: Evaluation, sensitivity: Any, *, width: float, horizon: int | None = None
+    result: Evaluation, sensitivity: Any, *, width: float, horizon: int | None = None
 ) -> Interval:
     """ln(E exp(βG))/β, for β = `sensitivity`; below 0 is risk-averse. It needs no lattice."""
-    require_numbers(evaluation, "return_exponential_utility")
+    require_numbers(result, "return_exponential_utility")
     beta, width = System.FLOAT.scalar(sensitivity, "sensitivity"), read_positive(width, "width")
-    truncation = Truncation(evaluation, read_horizon(horizon), width / 2)
+    truncation = Truncation(result, read_horizon(horizon), width / 2)
     if min(truncation.chance.min(), truncation.initial.min()) < _UNDERFLOW:
         raise Inaccurate(
             f"a step has a probability below {_UNDERFLOW}, which the exponential could magnify "

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Scalar, System, has_symbols
+from mvexact.arithmetic.systems import Scalar, System
 from mvexact.errors import Undefined
-from mvexact.model.policies import read_policy
 from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.risk.arguments import require_evaluation
+from mvexact.solvers.risk.arguments import read_single
 
 
-def sharpe_ratio(evaluation: Evaluation) -> Scalar:
+def sharpe_ratio(result: Evaluation) -> Scalar:
     """E G / σ: a float, or with symbols an expression.
 
     >>> from mvexact import MDP, evaluate
@@ -20,27 +19,23 @@ def sharpe_ratio(evaluation: Evaluation) -> Scalar:
     >>> sharpe_ratio(evaluate(coin)), mean_minus_deviations(evaluate(coin), 1)
     (1.5, 1.0)
     """
-    require_evaluation(evaluation)
-    if evaluation.total_return_variance == 0:
+    result = read_single(result)
+    if result.total_return_variance == 0:
         raise Undefined(
             "the return has a variance of 0, so it has no Sharpe ratio. "
             "Compare policies by mean_minus_deviations instead."
         )
     return _combined(
-        evaluation, "the Sharpe ratio", lambda mean, sigma, _: mean / sigma, 0, lambda *_: 1.0
+        result, "the Sharpe ratio", lambda mean, sigma, _: mean / sigma, 0, lambda *_: 1.0
     )
 
 
-def mean_minus_deviations(evaluation: Evaluation, deviations: Any) -> Scalar:
+def mean_minus_deviations(result: Evaluation, deviations: Any) -> Scalar:
     """E G − deviations · σ: a float, or with symbols an expression."""
-    require_evaluation(evaluation)
-    if evaluation.system is not System.SYMBOLIC and has_symbols(deviations):
-        mdp = evaluation.mdp.exact()
-        policy = read_policy(mdp, evaluation.policy, System.SYMBOLIC)
-        evaluation = Evaluation(mdp, policy, 0, System.SYMBOLIC, evaluation.tolerance)
-    count = evaluation.system.scalar(deviations, "deviations")
+    result = read_single(result, deviations)
+    count = result.system.scalar(deviations, "deviations")
     return _combined(
-        evaluation,
+        result,
         "the mean minus deviations",
         lambda mean, sigma, count: mean - count * sigma,
         count,
@@ -49,16 +44,16 @@ def mean_minus_deviations(evaluation: Evaluation, deviations: Any) -> Scalar:
 
 
 def _combined(
-    evaluation: Evaluation,
+    result: Evaluation,
     name: str,
     combine: Callable[[Any, Any, Any], Any],
     constant: Scalar,
     natural_size: Callable[[float, float], float],
 ) -> Scalar:
-    if evaluation.system is System.SYMBOLIC:
+    if result.system is System.SYMBOLIC:
         from sympy import sqrt
 
-        return combine(evaluation.expected_return, sqrt(evaluation.total_return_variance), constant)
+        return combine(result.expected_return, sqrt(result.total_return_variance), constant)
     from mvexact.arithmetic.elementary import elementary
 
     def on_balls(mean: Any, variance: Any, constant: Any) -> Any:
@@ -68,4 +63,4 @@ def _combined(
         moments = formulas.expected_return, formulas.total_return_variance
         return elementary(on_balls, *moments, formulas.numbers.lift(constant))
 
-    return System.FLOAT.scalar(evaluation.certify(name, formula, natural_size).result, name)
+    return System.FLOAT.scalar(result.certify(name, formula, natural_size).result, name)

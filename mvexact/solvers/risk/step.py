@@ -65,14 +65,14 @@ class _Atoms:
 
 
 def _measure(
-    evaluation: Evaluation, name: str, formula: Callable[[Formulas, _Atoms], Working]
+    result: Evaluation, name: str, formula: Callable[[Formulas, _Atoms], Working]
 ) -> Scalar:
-    return evaluation.certify(
+    return result.certify(
         name, lambda formulas: formula(formulas, _Atoms(formulas)), lambda reward, _: reward
     ).result
 
 
-def reward_distribution(evaluation: Evaluation) -> Distribution:
+def reward_distribution(result: Evaluation) -> Distribution:
     """The law of the step reward.
 
     >>> from mvexact import MDP, evaluate
@@ -80,21 +80,21 @@ def reward_distribution(evaluation: Evaluation) -> Distribution:
     >>> reward_distribution(swap).probabilities.tolist()
     [Fraction(1, 3), Fraction(2, 3)]
     """
-    require_numbers(evaluation, "reward_distribution")
-    quick = evaluation.certify.quick
+    require_numbers(result, "reward_distribution")
+    quick = result.certify.quick
     atoms = _Atoms(quick)
-    masses = evaluation.certify(
+    masses = result.certify(
         "the step reward's distribution",
         lambda formulas: (atoms if formulas is quick else _Atoms(formulas)).masses,
         lambda reward, horizon: 1.0,
     ).result
-    return Distribution(frozen(evaluation.system.convert(atoms.stored, "")), frozen(masses))
+    return Distribution(frozen(result.system.convert(atoms.stored, "")), frozen(masses))
 
 
-def reward_quantile(evaluation: Evaluation, level: Any) -> Scalar:
+def reward_quantile(result: Evaluation, level: Any) -> Scalar:
     """The least y with Pr(R ≤ y) ≥ level: the value at risk."""
-    require_numbers(evaluation, "reward_quantile")
-    level = read_level(level, evaluation.system)
+    require_numbers(result, "reward_quantile")
+    level = read_level(level, result.system)
 
     def formula(formulas: Formulas, atoms: _Atoms) -> Working:
         first, *others = atoms.around(formulas.numbers.lift(level))
@@ -102,10 +102,10 @@ def reward_quantile(evaluation: Evaluation, level: Any) -> Scalar:
             return atoms.values[first]
         return widened(atoms.values[first], atoms.stored[others[-1]] - atoms.stored[first])
 
-    return _measure(evaluation, "the step reward's quantile", formula)
+    return _measure(result, "the step reward's quantile", formula)
 
 
-def reward_cvar(evaluation: Evaluation, level: Any) -> Scalar:
+def reward_cvar(result: Evaluation, level: Any) -> Scalar:
     """The mean of the worst `level` of the mass, max_t t − E max(t − R, 0)/level.
 
     An atom that straddles the quantile counts in part.
@@ -115,8 +115,8 @@ def reward_cvar(evaluation: Evaluation, level: Any) -> Scalar:
     >>> reward_cvar(swap, "1/2")
     Fraction(1, 3)
     """
-    require_numbers(evaluation, "reward_cvar")
-    level = read_level(level, evaluation.system)
+    require_numbers(result, "reward_cvar")
+    level = read_level(level, result.system)
 
     def formula(formulas: Formulas, atoms: _Atoms) -> Working:
         numbers, share = formulas.numbers, formulas.numbers.lift(level)
@@ -128,13 +128,13 @@ def reward_cvar(evaluation: Evaluation, level: Any) -> Scalar:
         every = np.ones((1, len(tries)), dtype=bool)
         return maximum(numbers.concatenate(tries).reshape(1, -1), every)[0][0]
 
-    return _measure(evaluation, "the step reward's CVaR", formula)
+    return _measure(result, "the step reward's CVaR", formula)
 
 
-def reward_semi_deviation(evaluation: Evaluation, order: Any = 2) -> Scalar:
+def reward_semi_deviation(result: Evaluation, order: Any = 2) -> Scalar:
     """(E max(J − R, 0)^order)^(1/order). A float, except for an exact model at order 1."""
-    require_numbers(evaluation, "reward_semi_deviation")
-    order = read_power(order, evaluation.system)
+    require_numbers(result, "reward_semi_deviation")
+    order = read_power(order, result.system)
 
     def norm(masses: Any, gaps: Any, power: Any) -> Any:
         def raised(ball: Any, exponent: Any) -> Any:
@@ -148,20 +148,20 @@ def reward_semi_deviation(evaluation: Evaluation, order: Any = 2) -> Scalar:
         # Measured from the least reward, a constant reward has a gap of exactly 0.
         rises = atoms.values - atoms.values[0]
         gaps = atoms.masses @ rises - rises
-        if order == 1 and evaluation.system is System.EXACT:
+        if order == 1 and result.system is System.EXACT:
             return atoms.masses @ (gaps * surely_positive(gaps).astype(int))
         from mvexact.arithmetic.elementary import elementary
 
         return elementary(norm, atoms.masses, gaps, formulas.numbers.lift(order))
 
-    result = _measure(evaluation, "the step reward's semi-deviation", formula)
-    return result if order == 1 else System.FLOAT.scalar(result, "the semi-deviation")
+    found = _measure(result, "the step reward's semi-deviation", formula)
+    return found if order == 1 else System.FLOAT.scalar(found, "the semi-deviation")
 
 
-def reward_exponential_utility(evaluation: Evaluation, sensitivity: Any) -> float:
+def reward_exponential_utility(result: Evaluation, sensitivity: Any) -> float:
     """ln(E exp(βR))/β, for β = `sensitivity`. Below 0 is risk-averse, and 0 gives J."""
-    require_numbers(evaluation, "reward_exponential_utility")
-    sensitivity = evaluation.system.scalar(sensitivity, "sensitivity")
+    require_numbers(result, "reward_exponential_utility")
+    sensitivity = result.system.scalar(sensitivity, "sensitivity")
 
     def utility(masses: Any, values: Any, beta: Any) -> Any:
         anchor = values[-1] if sensitivity > 0 else values[0]
@@ -177,5 +177,5 @@ def reward_exponential_utility(evaluation: Evaluation, sensitivity: Any) -> floa
             return formulas.mean_reward
         return elementary(utility, atoms.masses, atoms.values, formulas.numbers.lift(sensitivity))
 
-    result = _measure(evaluation, "the step reward's exponential utility", formula)
-    return float(System.FLOAT.scalar(result, "the exponential utility"))
+    found = _measure(result, "the step reward's exponential utility", formula)
+    return float(System.FLOAT.scalar(found, "the exponential utility"))

@@ -36,11 +36,11 @@ class Interval:
 class Truncation:
     """One policy's moves among the states that it can reach, which are numbered afresh."""
 
-    def __init__(self, evaluation: Evaluation, horizon: int | None, allowance: float) -> None:
+    def __init__(self, result: Evaluation, horizon: int | None, allowance: float) -> None:
         """`allowance` is how wide a range the dropped tail may span."""
-        formulas = evaluation.certify.quick
+        formulas = result.certify.quick
         process, moves = formulas.process, Moves.of(formulas)
-        self.evaluation, self.discount = evaluation, float(process.mdp.discount)
+        self.result, self.discount = result, float(process.mdp.discount)
         reachable = formulas.structure.reachable
         positions = np.cumsum(reachable) - 1
         self._kept = kept = reachable[moves.state]
@@ -67,14 +67,14 @@ class Truncation:
 
     def exact_chances(self) -> tuple[Array, Array]:
         """`chance` and `initial` as rationals."""
-        certifier = self.evaluation.certify
-        is_float = self.evaluation.system is System.FLOAT
+        certifier = self.result.certify
+        is_float = self.result.system is System.FLOAT
         formulas: Formulas = certifier.exact if is_float else certifier.quick
         return Moves.of(formulas).chance[self._kept], formulas.process.initial[self._starting]
 
     def _cut(self, horizon: int | None, allowance: float) -> tuple[int, tuple[float, float]]:
         """The steps to keep, and the least and the most that the later ones can add."""
-        discount = self.evaluation.mdp.discount
+        discount = self.result.mdp.discount
         slack = float(1 - discount)
         if horizon is None and slack == 0:
             raise Undefined(
