@@ -90,6 +90,12 @@ def test_the_optimum_may_have_less_mean_and_more_square():
     assert (best.objective, actions_of(best)[0]) == (-1, 0)
 
 
+def test_an_optimum_of_zero_is_found_at_a_long_horizon():
+    # Each way to the exit's prize costs more in volatility than it brings in mean.
+    best = optimize(grid_with_an_exit(20, 0, 1, discount=0.99999), 10)
+    assert abs(best.objective) < 1e-24
+
+
 def test_time_after_termination_counts_as_volatility():
     mdp = MDP.from_outcomes([[sure(0, 1), sure(0, 4, ends=True)]], "1/2")
     assert [optimize(mdp, aversion).objective for aversion in ("1/8", 1)] == [F(3, 2), 1]
@@ -119,14 +125,14 @@ def test_at_discount_one_it_is_the_best_of_the_policies_that_end(seed):
     assert brute_force.values(mdp, actions_of(optimize(mdp.floating()))) == best
 
 
-def grid_with_an_exit(size, step, prize):
+def grid_with_an_exit(size, step, prize, discount=1):
     moves = mv.examples.slippery_grid(size).outcomes
     last = size * size - 1
     table = [
         [[(p, s, step + prize * (s == last), s == last) for p, s, *_ in row] for row in rows]
         for rows in moves
     ]
-    return MDP.from_outcomes(table, 1)
+    return MDP.from_outcomes(table, discount, start=0)
 
 
 def test_a_large_shortest_path_problem_takes_few_solves(monkeypatch):

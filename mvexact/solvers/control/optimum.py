@@ -19,7 +19,14 @@ from mvexact.errors import Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive, read_risk_aversion
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
-from mvexact.solvers.control.planning import Plan, Planner, decided, last, require_ordering
+from mvexact.solvers.control.planning import (
+    Plan,
+    Planner,
+    Undecided,
+    decided,
+    last,
+    require_ordering,
+)
 from mvexact.solvers.evaluation import Evaluation
 
 _LEEWAY = 5e-4  # η may be far smaller than the values
@@ -119,9 +126,30 @@ class _Search:
         self._best: tuple[Fraction, Plan] | None = None
 
     def run(self) -> Plan:
+        try:
+            return self._within(self._least, self._least + self._reach)
+        except Undecided:
+            if self._planner.precision == "quick":
+                raise
+        # Centres far from every J have large values, whose rounding can drown an η near 0.
+        self._noise, self._best = Fraction(0), None
+        return self._within(-self._largest_mean(-1), self._largest_mean(1))
+
+    def _largest_mean(self, sign: int) -> Fraction:
+        """At least every policy's sign·J."""
         planner = self._planner
-        lowest, highest = self._probe(self._least), self._probe(self._least + self._reach)
-        spans = self._span(lowest, highest, True)
+        plan = planner.solve(planner.process.mean_reward * sign)
+        mean, error = as_fraction(plan.formulas.normalised_mean(plan.values))
+        return mean + error + self._shortfall(plan)
+
+    def _shortfall(self, plan: Plan) -> Fraction:
+        """The most by which another policy's mean could beat that of an optimal plan."""
+        return Fraction(plan.doubt) * (1 - Fraction(self._planner.mdp.discount))
+
+    def _within(self, lowest: Fraction, highest: Fraction) -> Plan:
+        """The best plan, given that every policy's J lies between these centres."""
+        planner = self._planner
+        spans = self._span(self._probe(lowest), self._probe(highest), True)
         assert self._best is not None
         while spans := [span for span in spans if span.bound > self._best[0] + 4 * self._noise]:
             spans.sort(key=lambda span: span.bound)
@@ -159,8 +187,7 @@ class _Search:
         eta = plan.formulas.normalised_mean(plan.values) + penalty
         planner.require_finite(limits(eta)[1])
         (mean, mean_error), (objective, error) = as_fraction(J), as_fraction(eta)
-        doubt = Fraction(plan.doubt) * (1 - Fraction(planner.mdp.discount))
-        error += 2 * self._aversion * self._reach * mean_error + doubt
+        error += 2 * self._aversion * self._reach * mean_error + self._shortfall(plan)
         self._noise = max(self._noise, error)
         if self._best is None or objective > self._best[0]:
             self._best = objective, plan
