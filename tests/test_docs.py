@@ -48,6 +48,8 @@ def run_commands(source):
 def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
+    for peer in re.findall(r"^(?:import|from) (quantecon|mdptoolbox)", text, re.MULTILINE):
+        pytest.importorskip(peer)
     namespace = {"__name__": "__main__"}
     for language, source in BLOCK.findall(text):
         if language == "pycon":
