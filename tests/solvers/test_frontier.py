@@ -95,3 +95,23 @@ def test_refusals():
         frontier(mv.examples.boyan())
     with pytest.raises(LimitExceeded, match="optimize"):
         frontier(mv.examples.slippery_grid(101))
+
+
+def test_breakpoints_beyond_floats_are_left_out_and_at_still_finds_the_optimum():
+    # Each action gives up 1 of J to make a loss of 1 far less likely.
+    chances = [1e-3, 1e-30, 1e-40, 1e-50]
+    actions = [[(1.0, 0, 9.0 - i, False), (p, 0, 8.0 - i, False)] for i, p in enumerate(chances)]
+    actions[0][0] = (0.999, 0, 9.0, False)
+    mdp = mv.MDP.from_outcomes([actions] * 300, 0.9, start=0)
+    front = mv.frontier(mdp)
+    assert front.breakpoints[0] == pytest.approx(1000, rel=1e-9)
+    assert 1e12 < front.complete_below < 1e30
+    assert [front.at(each).policy[0].argmax() for each in (1e12, 1e33)] == [1, 2]
+
+
+@pytest.mark.campaign
+def test_a_large_inventory_has_a_frontier():
+    mdp = mv.examples.inventory(80)
+    front = mv.frontier(mdp)
+    for aversion in (0.01, 1e6, 1e14):
+        assert front.at(aversion).objective == pytest.approx(mv.optimize(mdp, aversion).objective)

@@ -20,7 +20,7 @@ from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive, read_risk_aversion
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.control.hull import Hull, Vertex
-from mvexact.solvers.control.optimum import require_discount
+from mvexact.solvers.control.optimum import optimize, require_discount
 from mvexact.solvers.control.planning import (
     Planner,
     Undecided,
@@ -58,6 +58,8 @@ class Frontier:
     mdp: MDP
     segments: tuple[Segment, ...]
     tolerance: float
+    complete_below: float = math.inf
+    """From this λ on, floats left out breakpoints that change ν² by next to nothing."""
 
     @property
     def breakpoints(self) -> Array:
@@ -70,6 +72,8 @@ class Frontier:
         if has_symbols(risk_aversion):
             require_ordering(self.mdp, "Frontier.at", risk_aversion)
         aversion = read_risk_aversion(risk_aversion, self.mdp.system)
+        if aversion >= self.complete_below:
+            return optimize(self.mdp, aversion, tolerance=self.tolerance)
         count = bisect_right(self.segments, aversion, key=lambda each: each.lowest_risk_aversion)
         policy = self.segments[count - 1].policy
         return evaluate(self.mdp, policy, aversion, tolerance=self.tolerance)
@@ -106,6 +110,7 @@ class _Envelope:
         self._planner, self._hull = planner, Hull(planner)
         self._vertices: list[Vertex] = []
         self._ties: list[Working] = []
+        self._complete_below = math.inf
 
     def frontier(self) -> Frontier:
         for vertex in self._hull.vertices():
@@ -124,9 +129,9 @@ class _Envelope:
                 kept.append(vertex)
                 ends.append(self._stored(1 / tie))
             else:
-                self._require_negligible(before.volatility - vertex.volatility, 2)
+                self._leave_out(before, vertex, tie)
         segments = map(self._segment, kept, ends, [*ends[1:], math.inf])
-        return Frontier(planner.mdp, tuple(segments), planner.tolerance)
+        return Frontier(planner.mdp, tuple(segments), planner.tolerance, self._complete_below)
 
     def _add(self, vertex: Vertex) -> None:
         vertices, ties = self._vertices, self._ties
@@ -139,8 +144,7 @@ class _Envelope:
             if surely_positive(fall):
                 break
             if limits(fall)[1] > 0:
-                drops = vertices[-2].mean - vertices[-1].mean, vertices[-1].mean - vertex.mean
-                self._require_negligible(min(drops, key=middle), 1)
+                self._require_dispensable(vertices[-2], vertices[-1], vertex)
             del vertices[-1], ties[-1]
             tie = (vertices[-1].volatility - vertex.volatility) / (vertices[-1].mean - vertex.mean)
         vertices.append(vertex)
@@ -151,7 +155,23 @@ class _Envelope:
         if not self._planner.is_float:
             return False
         lower, upper = limits(fall)
-        return bool(max(upper, -lower) <= self._planner.tolerance / 2 * abs(middle(tie)))
+        return bool(max(upper, -lower) <= self._planner.tolerance / 2 * abs(float(middle(tie))))
+
+    def _require_dispensable(self, before: Vertex, doubtful: Vertex, after: Vertex) -> None:
+        """Floats cannot tell whether the last vertex kept is optimal for any λ."""
+        try:
+            drops = before.mean - doubtful.mean, doubtful.mean - after.mean
+            self._require_negligible(min(drops, key=middle), 1)
+        except Undecided:
+            if is_sharp(self._ties[-1], self._planner.tolerance / 2):
+                raise
+            self._leave_out(before, doubtful, self._ties[-1])
+
+    def _leave_out(self, before: Vertex, after: Vertex, tie: Working) -> None:
+        """A breakpoint that floats cannot place. A large enough λ magnifies any change in ν²."""
+        self._require_negligible(before.volatility - after.volatility, 2)
+        if (most := float(limits(tie)[1])) > 0:
+            self._complete_below = min(self._complete_below, 1 / most)
 
     def _require_negligible(self, difference: Working, power: int) -> None:
         """A breakpoint that floats cannot place may go only if it changes next to nothing."""
