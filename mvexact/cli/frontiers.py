@@ -1,12 +1,14 @@
 """The report of `frontier`."""
 
+import math
+
 import numpy as np
 from typer import echo
 
-from mvexact.arithmetic.systems import Array
+from mvexact.arithmetic.systems import Array, Scalar
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
-from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table
+from mvexact.cli.terminal import GAP, abridged, decimal, number, print_json, print_table
 from mvexact.model.mdp import MDP
 from mvexact.solvers.control.frontiers import Frontier
 
@@ -18,7 +20,11 @@ def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
     segments = front.segments
     if as_json:
         listed = [{name: getattr(segment, name) for name in _FIELDS} for segment in segments]
-        fields = {"breakpoints": front.breakpoints, "segments": listed}
+        fields = {
+            "breakpoints": front.breakpoints,
+            "segments": listed,
+            "complete_below": front.complete_below,
+        }
         print_json(settings_fields(problem.mdp) | fields)
         return
     print_settings(problem, with_policy=False)
@@ -30,9 +36,17 @@ def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
         segment = segments[index]
         figures = segment.lowest_risk_aversion, segment.mean_reward, segment.volatility
         changes = _changes(problem.mdp, segments[index - 1].policy, segment.policy) if index else ""
-        rows.append([*(number(figure, 10) for figure in figures), changes])
+        rows.append([*map(_figure, figures), changes])
     print_table(rows, ["optimal from λ", "J", "ν²", "changes (state: action)"], right=range(3))
     echo(f"Optimal policies: {len(segments):,}. --json prints them; `optimize` evaluates one.")
+    if math.isfinite(front.complete_below):
+        echo(f"From λ = {front.complete_below:.3g} on, floats leave breakpoints out; use --exact.")
+
+
+def _figure(value: Scalar) -> str:
+    """A fraction only if it is short enough for a table."""
+    text = number(value, 10)
+    return text if len(text) <= 32 else f"≈ {decimal(value, 10)}"
 
 
 def _changes(mdp: MDP, before: Array, after: Array) -> str:

@@ -73,8 +73,8 @@ def read_distribution(values: Any, system: System, name: str, *, literal: bool =
     probabilities = system.convert(values, name, literal=literal)
     require_non_negative(probabilities, name)
     with np.errstate(over="ignore"):
-        sums = probabilities.sum(axis=-1, keepdims=True)
-    require_unit_sums(sums[..., 0], system, name)
+        sums = np.asarray(np.einsum("...i->...", probabilities))  # sum() is slow on short rows
+    require_unit_sums(sums, system, name)
     if system is System.FLOAT:
         return probabilities
     numbers = numbers_of(system)

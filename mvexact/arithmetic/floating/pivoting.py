@@ -55,7 +55,7 @@ class Pivoter:
     def _restart(self, actions: Array) -> None:
         self._actions, self._updates = actions.copy(), 0
         self._matrix = np.ascontiguousarray(self._rows[:, actions, self._states])
-        self._inverse = np.linalg.inv(np.eye(len(actions)) - self._discount * self._matrix[0])
+        self._inverse = _inverse(np.eye(len(actions)) - self._discount * self._matrix[0])
 
     def _switch(self, actions: Array) -> None:
         changed = np.flatnonzero(actions != self._actions)
@@ -105,3 +105,10 @@ def _add_outer(matrix: Floats, column: Floats, row: Floats) -> None:
         factor = column[i]
         for j in range(len(row)):
             matrix[i, j] += factor * row[j]
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """On SciPy's BLAS, as elimination is: NumPy's has its own threads, and the two would compete."""
+    from scipy.linalg.lapack import dgesv
+
+    return np.ascontiguousarray(dgesv(matrix, np.eye(len(matrix)))[2])

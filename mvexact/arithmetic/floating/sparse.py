@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from mvexact.arithmetic.compiled import kernel
-from mvexact.arithmetic.floating.blocks import Block, Direct, Iterative, Solver
+from mvexact.arithmetic.floating.blocks import Block, Direct, Solver
+from mvexact.arithmetic.floating.iterative import Iterative
 from mvexact.arithmetic.systems import Array, Floats, Mask
 
 SMALL_COMPONENT = 64

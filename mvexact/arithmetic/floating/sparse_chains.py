@@ -21,7 +21,7 @@ from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, Mask, frozen
 
-QUICK_TARGET = 2.0**-62
+QUICK_TARGET = 2.0**-59
 STALLED = 2.0**-44
 LAST_RESORT_DENSE_STATES = 4096
 
