@@ -31,7 +31,7 @@ def table_from_arrays(
     reward = _outcome_rewards(rewards, allowed, counts, next_state, system)
     ended = np.zeros(len(reward), dtype=bool)
     outcomes = OutcomeTable(shape, offsets, probability, next_state, reward, ended)
-    return outcomes.select(np.repeat(allowed.ravel(), counts)), allowed
+    return outcomes if allowed.all() else outcomes.select(allowed.ravel().repeat(counts)), allowed
 
 
 def _dense_rows(transitions: Array, system: System) -> tuple[tuple[int, int], Array, Array, Array]:

@@ -45,7 +45,8 @@ def read_policy(
 def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     if policy is None:
         weights = system.convert(mdp.available, "policy")
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
     literal = isinstance(policy, ParametricPolicy)
     array = as_array(policy.action_probabilities(mdp) if literal else policy, "policy")
     shape = mdp.table.shape

@@ -232,8 +232,7 @@ class Formulas:
     @lazy
     def total_return_variance(self) -> Working:
         process = self.process
-        weights = process.padded(process.mdp.initial_weights)
-        spread = self._deviations(self.value, process.initial, weights)
+        spread = self._deviations(self.value, process.initial, process.initial_weights)
         return (self.return_variance + spread * spread) @ process.initial
 
     # Distributions

@@ -45,7 +45,7 @@ class Process:
         self.discount = numbers.lift(mdp.discount)
         self.slack = 1 - self.discount
         self.is_undiscounted = bool(mdp.discount == 1)
-        self.initial = numbers.distribution(self.padded(mdp.initial_weights))
+        self.initial_weights = self.padded(mdp.initial_weights)
 
     @staticmethod
     def of(mdp: MDP, system: System | None = None) -> "Process":
@@ -100,15 +100,19 @@ class Process:
         return list(pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()))
 
     @lazy
+    def initial(self) -> Working:
+        return self.numbers.distribution(self.initial_weights)
+
+    @lazy
     def discounted_start(self) -> Working:
         """(1 − γ) μ0."""
-        return self.slack * self.initial
+        return self.slack * self.numbers.distribution(self.initial_weights)
 
     @lazy
     def available(self) -> Mask:
         return (self.table.counts > 0).reshape(self.table.shape)
 
-    @lazy
+    @property
     def _first_reward(self) -> Array:
         """A stored reward of each (s, a), flat; 0 if it is unavailable."""
         table, available = self.table, self.available.ravel()
@@ -118,7 +122,10 @@ class Process:
 
     @lazy
     def has_random_rewards(self) -> bool:
-        return not np.array_equal(self._first_reward.repeat(self.table.counts), self.table.reward)
+        rewards = self.table.reward
+        changes = np.concatenate([[False], rewards[1:] != rewards[:-1], [False]])
+        changes[self.table.offsets] = False
+        return bool(changes.any())
 
     @lazy
     def mean_reward(self) -> Working:

@@ -134,7 +134,7 @@ def test_a_long_episode_at_discount_one():
 def test_a_solver_that_stalls_raises_or_changes_route(monkeypatch):
     mdp = mv.examples.garnet(600, 1, 4)
     truth = mv.evaluate(mdp).value
-    monkeypatch.setattr(iterative.Iterative, "solve", lambda self, known, left: known / 100)
+    monkeypatch.setattr(iterative.Iterative, "solve", lambda self, known, *_: known / 100)
     monkeypatch.setattr(iterative.Iterative, "change_route", lambda self: False)
     assert mv.evaluate(mdp).value == pytest.approx(truth, rel=1e-12)
     monkeypatch.setattr(sparse_chains, "LAST_RESORT_DENSE_STATES", 0)

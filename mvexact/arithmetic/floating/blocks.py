@@ -75,7 +75,8 @@ class Block:
 
 class Solver(ABC):
     @abstractmethod
-    def solve(self, known: Floats, left: bool) -> Floats: ...
+    def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
+        """Iteration stops once the residual has shrunk by `reduction`, or as far as floats go."""
 
     def change_route(self) -> bool:
         return False
@@ -93,7 +94,7 @@ class Direct(Solver):
         except RuntimeError:  # singular once rounded
             self._factors = None
 
-    def solve(self, known: Floats, left: bool) -> Floats:
+    def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
         if self._factors is None:
             return np.full(len(known), np.nan)
         return np.asarray(self._factors.solve(known, "T" if left else "N"))

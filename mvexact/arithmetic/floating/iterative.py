@@ -15,8 +15,7 @@ from mvexact.arithmetic.floating.blocks import Block, Direct, Solver
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, Mask
 
-REDUCTION = 2e-10
-"""Of the residual, in one iterative solve. Two of them reach the refinement's quick target."""
+BEST_REDUCTION = 1e-12
 PROBE_ITERATIONS = 10
 MAX_ITERATIONS = 4000
 MAX_DIRECT_FLOPS = 4e12
@@ -39,13 +38,13 @@ class Reduced(Solver):
             cheap = block.cheap_states()
         self._core = Iterative(block) if len(block.leak) > 1 else Direct(block)
 
-    def solve(self, known: Floats, left: bool) -> Floats:
+    def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
         postponed = []
         for gone, kept, pivots, inward, onward in self._levels:
             here = known[gone]
             postponed.append(here)
             known = known[kept] + (here @ onward if left else inward @ (here / pivots))
-        solution = self._core.solve(known, left)
+        solution = self._core.solve(known, left, reduction)
         for (gone, kept, pivots, inward, onward), here in zip(
             self._levels[::-1], postponed[::-1], strict=True
         ):
@@ -106,12 +105,12 @@ class Iterative(Solver):
         self._budget: int | None = None
         self._mixes_fast = False
 
-    def solve(self, known: Floats, left: bool) -> Floats:
+    def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
         while self._successor is None:
-            solution, converged = self._iterate(known, left)
+            solution, converged = self._iterate(known, left, max(reduction, BEST_REDUCTION))
             if converged or not self._try_harder():
                 return solution
-        return self._successor.solve(known, left)
+        return self._successor.solve(known, left, reduction)
 
     def change_route(self) -> bool:
         return self._successor.change_route() if self._successor else self._try_harder()
@@ -138,7 +137,7 @@ class Iterative(Solver):
         self._successor = Direct(block)
         return True
 
-    def _iterate(self, known: Floats, left: bool) -> tuple[Floats, bool]:
+    def _iterate(self, known: Floats, left: bool, reduction: float) -> tuple[Floats, bool]:
         """Solve after a Gauss-Seidel sweep, and with the slow modes scaled up to about 1."""
         block, modes = self._block, self._modes
         rows = block.flows.indptr, block.flows.indices, block.flows.data, block.diagonal
@@ -168,13 +167,15 @@ class Iterative(Solver):
         if not 0 < size < np.inf:
             return known, bool(size == 0)
         operator = LinearOperator(block.flows.shape, product, dtype=float)
-        solution, converged = self._krylov(operator, known / size)
+        solution, converged = self._krylov(operator, known / size, reduction)
         solution *= size
         if left:
             return swept_back(solution)[0] / block.diagonal, converged
         return solution + modes.members.dot(modes.levels(solution, left)), converged
 
-    def _krylov(self, operator: LinearOperator, known: Floats) -> tuple[Floats, bool]:
+    def _krylov(
+        self, operator: LinearOperator, known: Floats, reduction: float
+    ) -> tuple[Floats, bool]:
         """The first time, go on only if a short probe converges fast."""
 
         def remainder(solution: Floats) -> float:
@@ -182,12 +183,12 @@ class Iterative(Solver):
 
         start = None
         if self._budget is None and not self._mixes_fast:
-            start, _ = bicgstab(operator, known, rtol=REDUCTION, maxiter=PROBE_ITERATIONS)
+            start, _ = bicgstab(operator, known, rtol=reduction, maxiter=PROBE_ITERATIONS)
             self._mixes_fast = remainder(start) < 3e-3
             if not self._mixes_fast:
                 return start, False
         iterations = self._budget or 7 * PROBE_ITERATIONS
-        solution, trouble = bicgstab(operator, known, start, rtol=REDUCTION, maxiter=iterations)
+        solution, trouble = bicgstab(operator, known, start, rtol=reduction, maxiter=iterations)
         return solution, not trouble or remainder(solution) < 1e-6
 
 

@@ -108,7 +108,7 @@ def _add_outer(matrix: Floats, column: Floats, row: Floats) -> None:
 
 
 def _inverse(matrix: Floats) -> Floats:
-    """On SciPy's BLAS, as elimination is: NumPy's has its own threads, and the two would compete."""
+    """On SciPy's BLAS, as elimination is. NumPy's has its own threads, which would compete."""
     from scipy.linalg.lapack import dgesv
 
     return np.ascontiguousarray(dgesv(matrix, np.eye(len(matrix)))[2])

@@ -52,14 +52,14 @@ class SparseInverse:
             else:
                 self._stages.append((members, Iterative(block)))
 
-    def solve(self, known: Floats, left: bool) -> Floats:
+    def solve(self, known: Floats, left: bool, reduction: float) -> Floats:
         solution, known = np.zeros(len(known)), known * self._scale
         stages = self._stages[::-1] if left else self._stages
         with np.errstate(all="ignore"):
             for index, (members, solver) in enumerate(stages):
                 if index and not left:
                     _couple(*self._rows, members, solution, known, left)
-                solution[members] = solver.solve(known[members], left)
+                solution[members] = solver.solve(known[members], left, reduction)
                 if index < len(stages) - 1 and left:
                     _couple(*self._rows, members, solution, known, left)
         return solution

@@ -1,8 +1,5 @@
 """A sparse matrix in double-double, and its resolvent, bounded by the residual alone."""
 
-from collections.abc import Iterator
-from itertools import islice
-
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -15,13 +12,14 @@ from mvexact.arithmetic.floating.chains import (
     FloatChain,
     FloatResolvent,
 )
-from mvexact.arithmetic.floating.refinement import PATIENCE, absorb
+from mvexact.arithmetic.floating.refinement import MAX_ROUNDS, PATIENCE, absorb
 from mvexact.arithmetic.floating.sparse import SparseInverse
 from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, Mask, frozen
 
 QUICK_TARGET = 2.0**-59
+_MARGIN = 100  # iteration measures its residual in another norm than the bound does
 STALLED = 2.0**-44
 LAST_RESORT_DENSE_STATES = 4096
 
@@ -58,10 +56,9 @@ class SparseResolvent(FloatResolvent):
 
     def refined(self, known: Wide, left: bool, careful: bool) -> Wide:
         vectors = known.balls.reshape(3, -1, self._states)
-        solutions = np.empty_like(vectors)
-        for index in range(vectors.shape[1]):
-            solutions[:, index] = self._solution(vectors[:, index], left, careful)
-        return Wide(solutions.reshape(3, -1), known.shape)
+        rows = vectors.transpose(1, 0, 2)
+        solutions = [self._solution(vector, left, careful) for vector in rows]
+        return Wide(np.concatenate([np.empty((3, 0)), *solutions], axis=1), known.shape)
 
     def solve_from(self, guess: Floats, rewards: Wide, careful: bool = False) -> Wide:
         return Wide(self._solution(rewards.balls, False, careful, np.array(guess)), rewards.shape)
@@ -80,34 +77,41 @@ class SparseResolvent(FloatResolvent):
         if left and not careful:
             # A distribution's entries shrink as 1/S, while the bound on each is that of their sum.
             target = min(target * self._states, 2.0**-46)
-        total, best, patience = np.empty(known.shape), np.empty(known.shape), PATIENCE
-        for index, (step, sizes) in enumerate(self._steps(known.copy(), left, guess)):
-            errors = np.full(self._states, self._error_bound(sizes, left, careful))
+        residual, total, best = known.copy(), np.empty(known.shape), np.empty(known.shape)
+        patience, reduction = PATIENCE, 0.0
+        for index in range(MAX_ROUNDS):
+            step = self._inverse.solve(residual[0], left, reduction) if guess is None else guess
+            guess = None
+            bound = self._error_bound(self._subtract(step, left, residual), left, careful)
             patience = absorb(
-                total, best, step, errors, index, patience, target, False, self._underflow
+                total,
+                best,
+                step,
+                np.full(len(step), bound),
+                index,
+                patience,
+                target,
+                False,
+                self._underflow,
             )
             if not patience:
                 break
+            wanted = target * float(np.abs(total[0]).max())
+            reduction = min(wanted / bound / _MARGIN, 1e-4) if 0 < bound < np.inf else 0.0
         return best
 
-    def _steps(
-        self, residual: Floats, left: bool, guess: Floats | None = None
-    ) -> Iterator[tuple[Floats, Floats]]:
-        """Each step, with a bound on each entry of the residual that it leaves."""
-        while True:
-            step = self._inverse.solve(residual[0], left) if guess is None else guess
-            guess = None
-            if left:
-                advanced = np.empty_like(residual)
-                residuals.advance(*self._matrix, self._stopped, step, advanced)
-                residuals.subtract_left(self._discount, step, advanced, residual)
-            else:
-                residuals.subtract_right(
-                    *self._matrix, self._discount, self._slack, self._stopped, step[None], residual
-                )
-            with np.errstate(all="ignore"):
-                sizes = (np.abs(residual[0]) + residual[2]) * UP
-            yield step, sizes
+    def _subtract(self, step: Floats, left: bool, residual: Floats) -> Floats:
+        """Take a step's effect off the residual, and bound each entry of what is left."""
+        if left:
+            advanced = np.empty_like(residual)
+            residuals.advance(*self._matrix, self._stopped, step, advanced)
+            residuals.subtract_left(self._discount, step, advanced, residual)
+        else:
+            residuals.subtract_right(
+                *self._matrix, self._discount, self._slack, self._stopped, step[None], residual
+            )
+        with np.errstate(all="ignore"):
+            return np.asarray((np.abs(residual[0]) + residual[2]) * UP)
 
     def _error_bound(self, sizes: Floats, left: bool, careful: bool) -> float:
         largest = float(sizes.max())
@@ -142,7 +146,9 @@ class SparseResolvent(FloatResolvent):
     def _largest_sum(self, left: bool) -> float:
         # If At ≥ 1 − r in every entry, then A⁻¹1 is at most t/(1 − r).
         ones, largest = Wide.of(np.ones(self._states)).balls, 0.0
-        for step, sizes in islice(self._steps(ones, left), 8):
+        for _ in range(8):
+            step = self._inverse.solve(ones[0], left, 0)
+            sizes = self._subtract(step, left, ones)
             largest += abs(float(step.max()))
             if sizes.max() < 0.5:
                 return largest / (1 - float(sizes.max())) * UP
