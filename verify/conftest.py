@@ -8,7 +8,7 @@ import pytest
 from hypothesis import is_hypothesis_test, settings
 
 from mvexact.theory.claims import CLAIMS
-from mvexact.theory.claims.record import MEASURED
+from mvexact.theory.claims.record import MEASURED, measured_ratios
 from verify import inequalities
 
 EXAMPLES_IN_A_ROUND = 100
@@ -79,4 +79,5 @@ def pytest_sessionfinish(session, exitstatus):
         ratios = {name: parts for name, parts in ratios.items() if name in CLAIMS}
         text = json.dumps(ratios, indent=1, sort_keys=True, ensure_ascii=False)
         MEASURED.write_text(text + "\n", encoding="utf-8")
+        measured_ratios.cache_clear()
         write_table()

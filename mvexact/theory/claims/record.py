@@ -58,7 +58,7 @@ class Claim:
     @property
     def tightest_ratios(self) -> dict[str, float]:
         """The largest truth/bound that the last campaign met, for each part of an inequality."""
-        return {part: seen["ratio"] for part, seen in _measured().get(self.name, {}).items()}
+        return {part: seen["ratio"] for part, seen in measured_ratios().get(self.name, {}).items()}
 
     def row(self) -> dict[str, str]:
         """The text of each column of the table."""
@@ -76,5 +76,5 @@ class Claim:
 
 
 @cache
-def _measured() -> Any:
+def measured_ratios() -> Any:
     return json.loads(MEASURED.read_text(encoding="utf-8"))
