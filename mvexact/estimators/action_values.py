@@ -11,7 +11,7 @@ from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, System, as_array, show
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
-from mvexact.estimators.linear import Rows, add, dot, read_coefficients, rows_of
+from mvexact.estimators.linear import Rows, add, dot, rows_of
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import Objective
 from mvexact.estimators.softmax import fill_logits, soften
@@ -19,7 +19,7 @@ from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
 from mvexact.estimators.task import divergence_limit
 from mvexact.model.features import read_features, read_unit_interval
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_positive
+from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.slices import Job, Learner, Plan, drive, repeated, scratch
 from mvexact.simulation.tables import action_table, choose

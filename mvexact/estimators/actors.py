@@ -13,7 +13,7 @@ from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, show
 from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.estimators import targets
-from mvexact.estimators.linear import Rows, read_coefficients
+from mvexact.estimators.linear import Rows
 from mvexact.estimators.mean_reward import add_returns, read_episode_length
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import read_objective
@@ -21,7 +21,7 @@ from mvexact.estimators.softmax import policy_rows
 from mvexact.estimators.task import divergence_limit, read_state_features
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_choice
+from mvexact.model.validation import read_choice, read_coefficients
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.slices import (
     Job,

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.compiled import inlined
-from mvexact.arithmetic.systems import Array, Floats, Mask, System
-from mvexact.errors import InvalidArgument
+from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.model.table import offsets_from
 
 _WIDE = 16
@@ -40,16 +39,6 @@ def rows_of(features: Floats | None, used: Mask) -> Rows:
         return sparse_rows(used, np.flatnonzero(used), np.ones(used.sum()), len(used))
     filled = (features != 0) & used[:, None]
     return sparse_rows(filled.sum(axis=1), filled.nonzero()[1], features[filled], filled.shape[1])
-
-
-def read_coefficients(given: Any, shape: tuple[int, ...], name: str) -> Floats:
-    """Flat; one number stands for all of them, and None for 0."""
-    coefficients = System.FLOAT.convert(0 if given is None else given, name)
-    if coefficients.shape not in ((), shape):
-        raise InvalidArgument(
-            f"{name} has shape {coefficients.shape}; give one number, or an array of shape {shape}."
-        )
-    return np.broadcast_to(coefficients, shape).flatten()
 
 
 @inlined

@@ -18,7 +18,7 @@ from mvexact.estimators.actors import (
     estimate_centre,
     read_centring,
 )
-from mvexact.estimators.linear import dot, read_coefficients
+from mvexact.estimators.linear import dot
 from mvexact.estimators.mean_reward import new_lanes
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import require_discount, td_error, value_after
@@ -28,6 +28,7 @@ from mvexact.estimators.task import read_centres
 from mvexact.estimators.temporal_difference import Rule, learn_values, new_critic
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.model.validation import read_coefficients
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.slices import read_length, read_plan, repeated, scratch
 from mvexact.simulation.streams import aside, uniform

@@ -9,11 +9,12 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
-from mvexact.estimators.linear import Rows, read_coefficients, rows_of
+from mvexact.estimators.linear import Rows, rows_of
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, read_objective
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_coefficients
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.slices import Job, drive, read_plan
 from mvexact.simulation.trajectories import Trajectories, read_trajectories, replay_table

@@ -134,6 +134,20 @@ def read_choice(value: Any, name: str, choices: Sequence[str]) -> str:
     return value
 
 
+def read_coefficients(
+    given: Any, shape: tuple[int, ...], name: str, system: System = System.FLOAT
+) -> Array:
+    """A flat stored array; one number stands for all of them, and None for 0."""
+    coefficients = system.convert(0 if given is None else given, name)
+    if coefficients.shape not in ((), shape):
+        each = f", one for each of the {shape[0]} features" if len(shape) == 1 else ""
+        raise InvalidArgument(
+            f"{name} has shape {coefficients.shape}; "
+            f"give one number, or an array of shape {shape}{each}."
+        )
+    return np.broadcast_to(coefficients, shape).flatten()
+
+
 def holds(compare: Callable[[Any], Any], number: Scalar) -> bool:
     """Whether a comparison is sure to hold for one stored number."""
     return bool(compare(number) == True)  # noqa: E712

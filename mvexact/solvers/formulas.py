@@ -175,14 +175,10 @@ class Formulas:
         return self.advantage_of(self.action_volatility)
 
     def _penalised(self, gain: Working, risk: str, risk_aversion: Scalar) -> Working:
-        """gain − λ·risk. At λ = 0 the risk, and with it J, is never computed."""
+        """gain − λ·risk, for a stored λ. At λ = 0 the risk, and with it J, is never computed."""
         if risk_aversion == 0:
             return gain
         return gain - self.numbers.lift(risk_aversion) * getattr(self, risk)
-
-    def transformed_reward(self, risk_aversion: Scalar) -> Working:
-        """E[R − λ(R − J)² | s, a]. Here and below, λ is a stored number."""
-        return self._penalised(self.process.mean_reward, "square_deviation", risk_aversion)
 
     def transformed_value(self, risk_aversion: Scalar) -> Working:
         return self._penalised(self.value, "volatility_value", risk_aversion)

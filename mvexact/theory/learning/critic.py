@@ -5,7 +5,7 @@ from typing import Any
 from mvexact.arithmetic.systems import show
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count, read_positive
+from mvexact.model.validation import read_coefficients, read_count, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.theory.learning.constants import Critic, UniformCritic
@@ -13,7 +13,6 @@ from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.prediction.reals import Real, above, precisely, real, reals
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Constant
-from mvexact.theory.sampling.arguments import read_coefficients
 
 
 @precisely
@@ -108,7 +107,7 @@ def start_error(critic: Critic, initial_coefficients: Any) -> Real:
     """‖ω_0 − ω*‖²."""
     setting, features = critic.setting, critic.features
     name, system = "initial_coefficients", critic.mdp.system
-    start = read_coefficients(initial_coefficients, name, features.shape[1], system)
+    start = read_coefficients(initial_coefficients, (features.shape[1],), name, system)
     fit = td_fixed_point(setting.result, features, state_weights=critic.stationary).coefficients
     gaps = reals(start) - reals(fit, DEFAULT_TOLERANCE * above(real(abs(fit).max())))
     return setting.note("‖ω_0 − ω*‖²", (gaps * gaps).sum())

@@ -15,7 +15,7 @@ from mvexact.arithmetic.systems import System, show
 from mvexact.errors import HypothesisFails
 from mvexact.model.features import read_unit_interval
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count, read_positive
+from mvexact.model.validation import read_coefficients, read_count, read_positive
 from mvexact.theory.learning.constants import (
     SOUND,
     diameter,
@@ -28,7 +28,6 @@ from mvexact.theory.prediction import reals
 from mvexact.theory.prediction.reals import Real, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Constant
-from mvexact.theory.sampling.arguments import read_coefficients
 from mvexact.theory.sampling.sarsa import read_pair_features, sarsa_fixed_points, sarsa_system
 
 _LEAST_RATE = 0.25  # any larger rate is valid too, and the bounds divide by it
@@ -110,7 +109,7 @@ def sarsa_constant_step_bound(
             f"{float(1 / (2 * w)):.6g}. Lower it."
         )
     count = len(sarsa.fixed_point)
-    start = read_coefficients(initial_coefficients, "initial_coefficients", count, System.FLOAT)
+    start = read_coefficients(initial_coefficients, (count,), "initial_coefficients", System.FLOAT)
     if largest_norm(start) > sarsa.radius:
         raise HypothesisFails(
             f"the hypothesis ‖θ_0‖ ≤ R fails: initial_coefficients lie outside the radius {radius}."

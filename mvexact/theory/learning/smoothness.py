@@ -8,14 +8,14 @@ from typing import Any
 
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_choice, read_positive
+from mvexact.model.validation import read_choice, read_coefficients, read_positive
 from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.derivatives import gradient
 from mvexact.theory.learning.constants import Smoothness
 from mvexact.theory.prediction.reals import precisely, real, reals
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
-from mvexact.theory.sampling.arguments import evaluate_softmax, read_coefficients
+from mvexact.theory.sampling.arguments import evaluate_softmax
 
 _LEMMAS = {
     "occupancy": ("TV(dπ, d'π')", "Lemma B.1", "occupancy_terms"),
@@ -73,7 +73,7 @@ def ascent_bound(
     smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
     read_positive(step_size, "step_size")
     step = smoothness.setting.read_number(step_size, "step_size")
-    v = reals(read_coefficients(direction, "direction", len(policy.parameters), mdp.system))
+    v = reals(read_coefficients(direction, (len(policy.parameters),), "direction", mdp.system))
     stored = gradient(mdp, policy, risk_aversion)
     slope = reals(stored, DEFAULT_TOLERANCE * float(abs(stored).max()))
     curve = smoothness.gradient * step * step

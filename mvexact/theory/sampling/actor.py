@@ -18,19 +18,14 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_distribution, read_positive
+from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
 from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import (
-    evaluate_softmax,
-    finest_formulas,
-    read_coefficients,
-    read_size,
-)
+from mvexact.theory.sampling.arguments import evaluate_softmax, finest_formulas, read_size
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
@@ -126,7 +121,7 @@ class _Actor:
             evaluation,
             system.convert(policy.features, "features"),
             features,
-            read_coefficients(coefficients, "coefficients", features.shape[1], system),
+            read_coefficients(coefficients, (features.shape[1],), "coefficients", system),
             None if mean_reward is None else system.scalar(mean_reward, "mean_reward"),
         )
 

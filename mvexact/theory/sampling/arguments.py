@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mvexact.arithmetic.systems import Array, System, has_symbols, show
-from mvexact.errors import InvalidArgument, InvalidPolicy, LimitExceeded
+from mvexact.arithmetic.systems import System, has_symbols, show
+from mvexact.errors import InvalidPolicy, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count, read_risk_aversion
@@ -43,15 +43,3 @@ def read_size(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> in
     if count > most:
         raise LimitExceeded(f"{name} is {show(value)}, past the limit of {most:.0e}. Lower it.")
     return count
-
-
-def read_coefficients(values: Any, name: str, count: int, system: System) -> Array:
-    """A stored number for each feature. One number stands for all, and None for 0."""
-    coefficients = system.convert(0 if values is None else values, name)
-    if coefficients.shape == ():
-        return coefficients.repeat(count)
-    if coefficients.shape != (count,):
-        raise InvalidArgument(
-            f"{name} has shape {coefficients.shape}; give one for each of the {count} features."
-        )
-    return coefficients

@@ -17,19 +17,14 @@ from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_positive
+from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.approximation.spaces import States
 from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
-from mvexact.theory.sampling.arguments import (
-    evaluate_one,
-    finest_formulas,
-    read_coefficients,
-    read_size,
-)
+from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
@@ -98,7 +93,9 @@ class CriticRecursion:
         else:
             features = read_features(mdp, features, system)
             target = td_fixed_point(evaluation, features).coefficients
-        start = read_coefficients(initial_coefficients, "initial_coefficients", len(target), system)
+        start = read_coefficients(
+            initial_coefficients, (len(target),), "initial_coefficients", system
+        )
         self._evaluation, self._target, self._start = evaluation, target, start
         self._formulas = formulas = finest_formulas(evaluation)
         self._path = _Path(formulas, features, evaluation.risk_aversion)

@@ -16,10 +16,10 @@ from mvexact.model.features import read_features, read_unit_interval
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_positive
+from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, td_system
 from mvexact.solvers.evaluation import evaluate
-from mvexact.theory.sampling.arguments import MAX_TRIALS, read_coefficients, read_size
+from mvexact.theory.sampling.arguments import MAX_TRIALS, read_size
 
 _DIFFERENCE_STEP = 1e-5
 _LARGEST_LAST_STEP = 1e-10
@@ -55,7 +55,7 @@ def sarsa_system(
     array([[Fraction(-1, 1)]], dtype=object)
     """
     features, system = read_pair_features(mdp, features), mdp.system
-    coefficients = read_coefficients(coefficients, "coefficients", features.shape[2], system)
+    coefficients = read_coefficients(coefficients, (features.shape[2],), "coefficients", system)
     read_positive(temperature, "temperature")
     share = read_unit_interval(exploration, "exploration", system)
     softmax = SoftmaxPolicy(features, coefficients / system.scalar(temperature, "temperature"))
