@@ -56,9 +56,12 @@ def section(title: str, module: ModuleType) -> str:
     return head + "\n".join(rows) + "\n"
 
 
+def modules() -> dict[str, ModuleType]:
+    return {title: getattr(mv, title[3:]) if title != "mv" else mv for title in MANUALS}
+
+
 def page() -> str:
-    modules = {title: getattr(mv, title[3:]) if title != "mv" else mv for title in MANUALS}
-    return "\n".join([INTRODUCTION, *(section(*item) for item in modules.items())])
+    return "\n".join([INTRODUCTION, *(section(*item) for item in modules().items())])
 
 
 if __name__ == "__main__":

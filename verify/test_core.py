@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mvexact import evaluate
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import NotUnique, Undefined
-from mvexact.solvers.quantities import QUANTITIES
 from verify.cases import Case, cases, padded, same
 from verify.referee import Referee, deterministic_policies, fractions, law, mean
 

@@ -13,22 +13,26 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from numbers import Integral, Rational, Real
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvexact.errors import InvalidArgument
 
+if TYPE_CHECKING:
+    from sympy import Expr
+
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
-Scalar: TypeAlias = Any
+Scalar: TypeAlias = Union[float, Fraction, "Expr"]
+"""One stored number."""
 Place: TypeAlias = str | Callable[[tuple[int, ...]], str]
 """An array's name, or a function that names the entry at an index."""
 
 MAX_DIGITS = 4000
-MAX_MEANT_DENOMINATOR = 10_000
+MAX_SIMPLE_DENOMINATOR = 10_000
 _NUMBER = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE](?P<exponent>[+-]?\d+))?)")
 
 
@@ -73,7 +77,7 @@ class System(Enum):
             if self is System.FLOAT:
                 return _to_float(number)
             if isinstance(number, float):
-                number = Fraction(number) if literal else meant(number)
+                number = Fraction(number) if literal else rationalize(number)
             if self is System.SYMBOLIC:
                 return _to_expression(number)
             if not isinstance(number, Fraction):
@@ -158,14 +162,14 @@ def parse_number(text: str) -> Fraction:
         raise ValueError("its denominator must not be 0") from None
 
 
-def meant(number: float) -> Fraction:
+def rationalize(number: float) -> Fraction:
     """The simple fraction within 4 ulps of a float, or else its shortest decimal.
 
-    >>> meant(0.33333333333333337), meant(0.123456789)
+    >>> rationalize(0.33333333333333337), rationalize(0.123456789)
     (Fraction(1, 3), Fraction(123456789, 1000000000))
     """
     binary = Fraction(number)
-    simple = binary.limit_denominator(MAX_MEANT_DENOMINATOR)
+    simple = binary.limit_denominator(MAX_SIMPLE_DENOMINATOR)
     if simple and abs(simple - binary) <= 4 * Fraction(math.ulp(number)):
         return simple
     return Fraction(repr(number))
@@ -259,5 +263,5 @@ def _to_expression(number: Any) -> Any:
     if number.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo, sympy.I):
         raise ValueError("it must be finite and real")
     return number.xreplace(
-        {atom: _to_expression(meant(float(atom))) for atom in number.atoms(sympy.Float)}
+        {atom: _to_expression(rationalize(float(atom))) for atom in number.atoms(sympy.Float)}
     )

@@ -11,9 +11,9 @@ from mvexact.cli import evaluations
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings
 from mvexact.cli.terminal import decimal, print_json, print_table, printable
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.quantities import QUANTITIES
 from mvexact.estimators import Audit
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.quantities import QUANTITIES
 
 
 def report(problem: Problem, result: Evaluation, audit: Audit, seed: int, *, as_json: bool) -> None:

@@ -9,10 +9,10 @@ from mvexact.arithmetic.systems import System
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
 from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.quantities import PER_ACTION, PER_STATE, QUANTITIES, SCALAR
 from mvexact.errors import InvalidArgument, MvexactError
 from mvexact.model.validation import read_choice
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.quantities import PER_ACTION, PER_STATE, QUANTITIES, SCALAR
 
 SCALARS = ["expected_return", "mean_reward", "volatility", "objective"]
 _PER_STATE = [

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, System, as_array, show
+from mvexact.compiled import inlined, loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
 from mvexact.estimators.linear import Rows, add, dot, rows_of

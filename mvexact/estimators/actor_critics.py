@@ -7,8 +7,8 @@ natural     the same w, which tends to the natural gradient;  θ += αw after ea
 
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import loop
 from mvexact.estimators.actors import Actor, Ascent, LearnedPolicy
 from mvexact.estimators.linear import add
 from mvexact.estimators.rewards import td_error

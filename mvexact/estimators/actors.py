@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, show
+from mvexact.compiled import inlined
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.estimators import targets
 from mvexact.estimators.linear import Rows
@@ -19,6 +20,7 @@ from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import read_objective
 from mvexact.estimators.softmax import policy_rows
 from mvexact.estimators.task import divergence_limit, read_state_features
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice, read_coefficients
@@ -35,8 +37,6 @@ from mvexact.simulation.slices import (
 )
 from mvexact.simulation.streams import aside
 from mvexact.simulation.tables import Table, action_table
-from mvexact.solvers.evaluation import Evaluation, evaluate
-from mvexact.solvers.quantities import QUANTITIES
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.core.evaluation import evaluate
 from mvexact.model.mdp import MDP
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.solvers.approximation import ended_states, td_system, visit_weights
-from mvexact.solvers.evaluation import evaluate
 
 _NUMBERS_AT_ONCE = 2**21
 

@@ -4,8 +4,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import loop
 from mvexact.errors import LimitExceeded
 from mvexact.estimators.linear import add, rows_of, span
 from mvexact.estimators.results import Prediction

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.compiled import inlined
 from mvexact.model.table import offsets_from
 
 _WIDE = 16

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import require_discount

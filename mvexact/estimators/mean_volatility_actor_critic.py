@@ -6,8 +6,8 @@ on along that path for the actor's batch, which restarts with probability 1 − 
 
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import inlined, loop
 from mvexact.estimators import targets
 from mvexact.estimators.actors import (
     Actor,

@@ -5,8 +5,8 @@ With G_t the return of R − λ(R − Ĵ)², that is Algorithm 3.2 of Eldowa 202
 
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.actors import (
     Actor,

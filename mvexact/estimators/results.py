@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import Undefined
+from mvexact.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False, repr=False)

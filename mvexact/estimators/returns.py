@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import inlined, loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.linear import add, dot
 from mvexact.estimators.mean_reward import MAX_HORIZON, read_episode_length

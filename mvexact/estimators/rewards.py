@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import System
+from mvexact.compiled import inlined
 from mvexact.errors import Undefined
 from mvexact.estimators.linear import dot
 from mvexact.model.mdp import MDP

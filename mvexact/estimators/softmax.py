@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import System
+from mvexact.compiled import inlined
 from mvexact.estimators.linear import Rows, add, dot, rows_of, sparse_rows
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy

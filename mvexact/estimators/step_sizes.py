@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import System, show
+from mvexact.compiled import inlined
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_positive
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.small_systems import solve_tested
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.evaluation import evaluate
 from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators.rewards import Objective
+from mvexact.linalg.small_systems import solve_tested
 from mvexact.model.features import tabular
 from mvexact.model.greedy import EpsilonGreedyPolicy
 from mvexact.model.mdp import MDP
@@ -19,7 +20,6 @@ from mvexact.solvers.approximation.fixed_points import fitted
 from mvexact.solvers.approximation.problems import Problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
-from mvexact.solvers.evaluation import evaluate
 
 
 def exact_attribute(source: Episodes, risk_aversion: float, name: str) -> Any:

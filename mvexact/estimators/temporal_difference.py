@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, System, show
+from mvexact.compiled import inlined, loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.linear import add, span
 from mvexact.estimators.results import Prediction

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import MAX_DIGITS, Array, System, meant, parse_number, show
+from mvexact.arithmetic.systems import MAX_DIGITS, Array, System, parse_number, rationalize, show
 from mvexact.errors import InvalidFile, LimitExceeded
 
 DECIMAL = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
@@ -100,7 +100,7 @@ def _read_exact(text: str) -> Fraction:
         Fraction(repr(number)),
         Fraction(f"{number:.{digits - 1}e}"),
     )
-    return meant(number) if is_printed_float else written
+    return rationalize(number) if is_printed_float else written
 
 
 def require_summable(probabilities: Array, rows: Array) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, System, show
 from mvexact.errors import InvalidFile
 from mvexact.io.model_csv import label_cells
@@ -21,6 +20,7 @@ from mvexact.io.sheet import (
     trimmed,
 )
 from mvexact.io.spelling import fold, is_number, label_cell, read_label
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import list_labels, require_non_negative, require_unit_sums
 

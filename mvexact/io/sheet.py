@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidFile
 from mvexact.io.plain import DECIMAL, plain_floats, read_numbers
 from mvexact.io.spelling import LARGEST_WHOLE_FLOAT, fold, is_number, read_label, respell_all
+from mvexact.lazy import lazy
 
 SEPARATORS = ";\t|, "
 MAX_HEADER_LINE = 100

@@ -1,1 +1,5 @@
 """Models, policies, features and their validation."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["features"])

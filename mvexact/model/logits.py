@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.systems import Array
+from mvexact.lazy import lazy
 
 
 class LogitMap(ABC):

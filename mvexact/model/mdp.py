@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import numbers_of
 from mvexact.arithmetic.systems import (
     Array,
@@ -19,6 +18,7 @@ from mvexact.arithmetic.systems import (
     systems_in,
 )
 from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
+from mvexact.lazy import lazy
 from mvexact.model import layouts
 from mvexact.model.building import checked_table, choose_system, read_initial
 from mvexact.model.printing import model_code
@@ -139,6 +139,11 @@ class MDP:
             initial_weights=read_initial(self, initial, start, literal),
             is_sparse=system is System.FLOAT and (sparse or too_large),
         )
+
+    @property
+    def unrounded_discount(self) -> Scalar:
+        """The discount that results are for."""
+        return self.discount
 
     @property
     def n_states(self) -> int:

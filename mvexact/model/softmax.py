@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Numbers, Working, numbers_of
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen, has_symbols, systems_in
 from mvexact.errors import InvalidPolicy
+from mvexact.lazy import lazy
 from mvexact.model.features import in_blocks, require_entries
 from mvexact.model.logits import logit_map
 from mvexact.model.mdp import MDP

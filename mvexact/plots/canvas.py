@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, System, as_array, has_symbols
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidFile, Undefined, import_extra
 from mvexact.io.atomic import PathLike, open_atomically, read_path
-from mvexact.solvers.quantities import QUANTITIES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from mvexact.core.evaluation import Evaluation
 from mvexact.io.atomic import PathLike
 from mvexact.plots import risk, sampling, states
 from mvexact.plots.canvas import floats, panels, save
 from mvexact.solvers.control.frontiers import Frontier
-from mvexact.solvers.evaluation import Evaluation
 
 
 def save_evaluation(result: Evaluation, path: PathLike) -> None:

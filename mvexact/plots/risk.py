@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, show
+from mvexact.core.evaluation import Evaluation
 from mvexact.errors import InvalidArgument
 from mvexact.plots.canvas import (
     BLUE,
@@ -20,7 +21,6 @@ from mvexact.plots.canvas import (
 )
 from mvexact.plots.states import FEW_STATES, require_single
 from mvexact.solvers.control.frontiers import Frontier
-from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.risk import reward_distribution
 
 if TYPE_CHECKING:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, show
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.quantities import PER_STATE, QUANTITIES
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_choice
 from mvexact.plots.canvas import (
@@ -17,8 +19,6 @@ from mvexact.plots.canvas import (
     quantity_label,
 )
 from mvexact.solvers.approximation import project
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.quantities import PER_STATE, QUANTITIES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from mvexact.arithmetic.compiled import loop
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import show
+from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
 from mvexact.simulation.episodes import sampled_model

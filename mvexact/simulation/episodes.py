@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Floats, Mask, System, show
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.formulas import Formulas
+from mvexact.core.structure import Structure
 from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.simulation.slices import Plan, read_horizon, read_plan
 from mvexact.simulation.tables import Table, policy_table
 from mvexact.solvers.approximation import ended_states
-from mvexact.solvers.evaluation import Evaluation, evaluate
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.structure import Structure
 
 MAX_TRUNCATION = 100_000
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import map_on_threads, thread_count
 from mvexact.arithmetic.systems import Array, Floats, show
+from mvexact.compiled import map_on_threads, thread_count
 from mvexact.errors import Diverged, InvalidArgument, LimitExceeded
 from mvexact.model.validation import read_count
 from mvexact.simulation.streams import run_keys

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import Array
+from mvexact.compiled import inlined
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _ASIDE = np.uint64(0xD1B54A32D192ED03)

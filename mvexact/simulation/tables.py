@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined, loop
 from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.compiled import inlined, loop
 from mvexact.model.mdp import MDP
 
 ENTRY = np.dtype(

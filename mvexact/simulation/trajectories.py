@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import loop
 from mvexact.arithmetic.systems import Array, Mask, System, as_array, describe, first_index, show
+from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.simulation.episodes import Episodes

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.compiled import inlined
+from mvexact.compiled import inlined
 from mvexact.simulation.streams import STRIDE, substream, uniform
 from mvexact.simulation.tables import NO_START, choose, draw
 

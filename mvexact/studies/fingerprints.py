@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
+from mvexact.lazy import lazy
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]

@@ -6,10 +6,10 @@ import numpy as np
 
 from mvexact import estimators, plots
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.errors import Undefined
 from mvexact.plots.canvas import share_legend
 from mvexact.solvers.approximation import project, visit_weights
-from mvexact.solvers.evaluation import Evaluation, evaluate
 from mvexact.studies.study import (
     ITERATIONS,
     RISK_AVERSIONS,

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mvexact import estimators, plots, theory
+from mvexact.core.evaluation import evaluate
 from mvexact.errors import Inaccurate, NotUnique
 from mvexact.model.mdp import MDP
-from mvexact.solvers.evaluation import evaluate
 from mvexact.studies.study import (
     CRITIC_BATCH_SIZE,
     CRITIC_STEP_SIZE,

@@ -10,12 +10,12 @@ import numpy as np
 
 from mvexact import estimators, plots
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.evaluation import Evaluation
 from mvexact.errors import NotUnique
 from mvexact.model import features
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.solvers.approximation import visit_weights
-from mvexact.solvers.evaluation import Evaluation
 from mvexact.studies.runner import run
 from mvexact.studies.table import Table
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, show
+from mvexact.core.formulas import Formulas
+from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.process import Process
 from mvexact.symbolic.terms import ARITHMETIC, RELATIONS, Claim, Term
 
 MODELS_BY_SIZE = {1: 150, 2: 450, 3: 300, 4: 100}

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System, show
+from mvexact.core.evaluation import evaluate
+from mvexact.core.quantities import PER_ACTION, QUANTITIES
 from mvexact.errors import InvalidArgument, NotUnique, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
 from mvexact.model.validation import read_choice, read_count, read_positive, read_risk_aversion
-from mvexact.solvers.evaluation import evaluate
-from mvexact.solvers.quantities import PER_ACTION, QUANTITIES
 from mvexact.testing.blueprints import REWARD_KINDS, Kind, normalised
 from mvexact.testing.calls import Misbehaved, call, read_answer, require_function
 from mvexact.testing.search import draw_round

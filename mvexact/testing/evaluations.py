@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mvexact.arithmetic.systems import System
+from mvexact.core.evaluation import evaluate
+from mvexact.core.quantities import PER_ACTION, QUANTITIES
 from mvexact.model.validation import read_choice, read_risk_aversion
-from mvexact.solvers.evaluation import evaluate
-from mvexact.solvers.quantities import PER_ACTION, QUANTITIES
 from mvexact.testing.calls import call, read_answer, require_function
 from mvexact.testing.search import run_check
 from mvexact.testing.slips import evaluation_slips

@@ -8,10 +8,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Floats, System
+from mvexact.core.evaluation import evaluate
 from mvexact.errors import Undefined
 from mvexact.model.validation import read_choice, read_risk_aversion
 from mvexact.solvers.derivatives import gradient
-from mvexact.solvers.evaluation import evaluate
 from mvexact.testing.calls import call, read_answer, require_function
 from mvexact.testing.search import run_check
 from mvexact.testing.slips import Textbook, model_slips, textbook

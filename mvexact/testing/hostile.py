@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from mvexact.arithmetic.systems import Scalar
+from mvexact.core.evaluation import evaluate
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
-from mvexact.solvers.evaluation import evaluate
 from mvexact.testing.blueprints import Blueprint, Kind, Rows, normalised
 
 DISCOUNTS = (0.9, 0.0, 0.99, *(1 - 10.0**-k for k in (5, 6, 8, 9, 10, 12, 14)), 1 - 2.0**-53)

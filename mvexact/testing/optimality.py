@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, System
+from mvexact.core.evaluation import evaluate
 from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_choice, read_risk_aversion
 from mvexact.solvers.control import optimize
-from mvexact.solvers.evaluation import evaluate
 from mvexact.testing.calls import Misbehaved, call, read_answer, require_function
 from mvexact.testing.search import run_check
 from mvexact.testing.slips import TERMINATION_IGNORED, scaled_slips, stopped_early

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.evaluation import evaluate
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import LimitExceeded, Undefined
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
-from mvexact.solvers.evaluation import evaluate
-from mvexact.solvers.quantities import QUANTITIES
 from mvexact.testing.trials import COMMON_SLIPS, Slip, Trial, slip
 
 MAX_STATES = 600

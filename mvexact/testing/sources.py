@@ -9,10 +9,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Floats, System, show
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, Undefined
 from mvexact.model.mdp import MDP
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.quantities import QUANTITIES
 from mvexact.testing.blueprints import DISCOUNTS
 from mvexact.testing.strategies import mdps
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import System
+from mvexact.core.evaluation import evaluate
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import LimitExceeded, NotUnique, Undefined
 from mvexact.io import model_to_plain, to_plain
 from mvexact.io.atomic import PathLike, write_text
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
 from mvexact.solvers.control import optimize
-from mvexact.solvers.evaluation import evaluate
-from mvexact.solvers.quantities import QUANTITIES
 from mvexact.testing.blueprints import DISCOUNTS, REWARD_KINDS, REWARDS, Kind, random_blueprint
 from mvexact.testing.rollout import ENDS, TRACE_DECAYS, rollout_from
 from mvexact.testing.strategies import policy_from

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from functools import cache
 
+from mvexact.core.evaluation import evaluate
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import MvexactError
 from mvexact.model.mdp import MDP
-from mvexact.solvers.evaluation import evaluate
-from mvexact.solvers.quantities import QUANTITIES
 
 
 @cache

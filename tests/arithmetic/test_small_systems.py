@@ -8,13 +8,14 @@ from flint import fmpq_mat
 from scipy import sparse
 
 from mvexact import MDP, evaluate
-from mvexact.arithmetic import rank
-from mvexact.arithmetic.floating import bases, floats
-from mvexact.arithmetic.floating.rare_visits import sharpened
-from mvexact.arithmetic.floating.wide import Wide
+from mvexact.arithmetic.floating import floats
+from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.numbers import numbers_of
-from mvexact.arithmetic.small_systems import lift_exact, solve, solve_tested
 from mvexact.arithmetic.systems import System
+from mvexact.linalg import rank
+from mvexact.linalg.floating import bases
+from mvexact.linalg.floating.rare_visits import sharpened
+from mvexact.linalg.small_systems import lift_exact, solve, solve_tested
 
 FLOAT, EXACT = numbers_of(System.FLOAT), numbers_of(System.EXACT)
 
@@ -30,7 +31,7 @@ def blurred(random, centres, width):
     """A ball, and a corner of it."""
     radii = np.abs(centres) * width
     corner = EXACT.lift(centres) + EXACT.lift(radii * random.choice([-1, 1], centres.shape))
-    return Wide.from_parts([centres, 0 * centres, radii]), corner
+    return BallArray.from_parts([centres, 0 * centres, radii]), corner
 
 
 @pytest.mark.parametrize(("size", "tightness"), [(4, 1e-24), (10, 1e-15), (14, 1e-9)])
@@ -38,7 +39,7 @@ def test_hilbert_matrices(size, tightness):
     hilbert = 1 / (np.arange(size)[:, None] + np.arange(size) + Fraction(1))
     known = np.eye(size)[:2]
     exact = solve(EXACT, EXACT.lift(hilbert), EXACT.lift(known))
-    assert_holds(solve(FLOAT, lift_exact(FLOAT, hilbert), Wide.of(known)), exact, tightness)
+    assert_holds(solve(FLOAT, lift_exact(FLOAT, hilbert), BallArray.of(known)), exact, tightness)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -53,14 +54,14 @@ def test_the_radii_of_badly_scaled_inputs_carry_through(seed):
 
 
 def test_a_singular_matrix_gives_no_bound():
-    singular = Wide.of([[1.0, 2, 3], [4, 5, 6], [7, 8, 9]])
+    singular = BallArray.of([[1.0, 2, 3], [4, 5, 6], [7, 8, 9]])
     for known in [[1, 1, 1]], [[0, 0, 0]]:
-        assert np.isinf(solve(FLOAT, singular, Wide.of(known)).radius).all()
+        assert np.isinf(solve(FLOAT, singular, BallArray.of(known)).radius).all()
 
 
 def test_a_change_of_basis_is_exact_to_double_double_however_much_cancels():
     vectors = np.exp(-(((np.arange(600) / 600 - np.linspace(0, 1, 8)[:, None]) / 4) ** 2))
-    basis, changes = bases.well_conditioned(Wide.of(vectors), np.ones(600))
+    basis, changes = bases.well_conditioned(BallArray.of(vectors), np.ones(600))
     exact = EXACT.lift(vectors)
     for change in reversed(changes):
         exact = EXACT.lift(change.high) @ exact

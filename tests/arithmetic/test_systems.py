@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from mvexact.arithmetic.systems import System, meant
+from mvexact.arithmetic.systems import System, rationalize
 from mvexact.errors import InvalidArgument
 
 
@@ -21,7 +21,7 @@ from mvexact.errors import InvalidArgument
     ],
 )
 def test_a_float_becomes_the_number_that_was_meant(number, fraction):
-    assert meant(number) == Fraction(fraction)
+    assert rationalize(number) == Fraction(fraction)
 
 
 def test_every_kind_of_number_is_read():

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import mvexact as mv
 from mvexact.cli import terminal
 from mvexact.cli.app import app
-from mvexact.solvers.quantities import QUANTITIES
+from mvexact.core.quantities import QUANTITIES
 
 
 @pytest.fixture(autouse=True)

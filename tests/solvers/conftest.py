@@ -1,7 +1,8 @@
 import pytest
 
-from mvexact.arithmetic.floating import floats, sparse, sparse_chains
-from mvexact.solvers import certification
+from mvexact.arithmetic.floating import floats
+from mvexact.core import precision as certification
+from mvexact.linalg.floating import sparse, sparse_chains
 
 
 @pytest.fixture(scope="class")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mvexact as mv
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import Inaccurate, NotUnique, Undefined
-from mvexact.solvers.quantities import QUANTITIES
 from mvexact.testing import mdps, policies
 
 exactly = np.frompyfunc(Fraction, 1, 1)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mvexact as mv
+from mvexact.core import evaluation
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import NotUnique, Undefined
-from mvexact.solvers import evaluation
-from mvexact.solvers.quantities import QUANTITIES
 
 C = [["1/2", "1/2"], ["1/4", "3/4"]]
 FORK = [[0, "1/4", "3/4", 0], [0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]]

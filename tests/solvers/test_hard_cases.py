@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mvexact as mv
-from mvexact.solvers import certification
+from mvexact.core import precision as certification
 
 
 def floats(nested):

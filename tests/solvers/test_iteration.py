@@ -170,7 +170,7 @@ def test_sweeps_keep_their_guarantee(name):
 
 
 def test_threads_change_nothing(monkeypatch):
-    from mvexact.arithmetic.floating import sweeps
+    from mvexact.linalg.floating import sweeps
 
     mdp = mv.examples.garnet(800)
     alone = value_iteration(mdp).value

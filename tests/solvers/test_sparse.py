@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 import mvexact as mv
-from mvexact.arithmetic.floating import iterative, sparse_chains
 from mvexact.errors import Inaccurate
+from mvexact.linalg.floating import iterative, sparse_chains
 
 N = 20_000
 RNG = np.random.default_rng

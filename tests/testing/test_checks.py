@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from mvexact import MDP, SoftmaxPolicy, evaluate, examples
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument
-from mvexact.solvers.quantities import QUANTITIES
 from mvexact.testing import (
     Mismatch,
     Rollout,

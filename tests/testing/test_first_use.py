@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 from hypothesis import given, settings, strategies as st
 import mvexact as mv
-from mvexact.solvers.quantities import QUANTITIES
+from mvexact.core.quantities import QUANTITIES
 from mvexact.testing import mdps, policies
 
 def read_everything(mdp, policy):

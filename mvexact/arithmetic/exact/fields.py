@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from mvexact.arithmetic.exact.elimination import Row, Solver
-from mvexact.arithmetic.exact.resolvents import BlockResolvent, BlockSolvers
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Chain, Numbers, Transitions, Working
 from mvexact.arithmetic.systems import Array, Mask
+from mvexact.lazy import lazy
+from mvexact.linalg.exact.elimination import Row, Solver
+from mvexact.linalg.exact.resolvents import BlockResolvent, BlockSolvers
 
 ZERO, ONE = fmpq(0), fmpq(1)
 _ZERO_AND_ONE = np.array([ZERO, ONE], dtype=object)

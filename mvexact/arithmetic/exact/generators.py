@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 import sympy
 from flint import fmpz_mpoly, fmpz_mpoly_ctx
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.errors import Undefined
+from mvexact.lazy import lazy
 
-Expression: TypeAlias = Any
+Expression: TypeAlias = sympy.Expr
 
 
 class Power(NamedTuple):

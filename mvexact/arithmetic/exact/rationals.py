@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-from mvexact.arithmetic.exact.elimination import (
+from mvexact.arithmetic.exact.fields import FieldNumbers
+from mvexact.arithmetic.systems import System
+from mvexact.errors import LimitExceeded
+from mvexact.linalg.exact.elimination import (
     Elimination,
     Row,
     Solver,
@@ -17,10 +20,7 @@ from mvexact.arithmetic.exact.elimination import (
     identity_minus,
     plan,
 )
-from mvexact.arithmetic.exact.fields import FieldNumbers
-from mvexact.arithmetic.exact.resolvents import Block, components
-from mvexact.arithmetic.systems import System
-from mvexact.errors import LimitExceeded
+from mvexact.linalg.exact.resolvents import Block, components
 
 MAX_CORE_STATES = 1500
 MAX_CORE_WORK = 2 * 10**10

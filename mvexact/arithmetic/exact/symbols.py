@@ -7,13 +7,6 @@ from typing import Any
 import numpy as np
 import sympy
 
-from mvexact.arithmetic.exact.elimination import (
-    Row,
-    Solver,
-    dense,
-    identity_minus,
-    plan,
-)
 from mvexact.arithmetic.exact.expressions import from_expression, to_expression
 from mvexact.arithmetic.exact.functions import (
     WAY_OUT,
@@ -23,16 +16,23 @@ from mvexact.arithmetic.exact.functions import (
     over_common_denominator,
 )
 from mvexact.arithmetic.exact.generators import Field
-from mvexact.arithmetic.exact.polynomial_solvers import (
+from mvexact.arithmetic.exact.rationals import RationalNumbers
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import System, show
+from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.linalg.exact.elimination import (
+    Row,
+    Solver,
+    dense,
+    identity_minus,
+    plan,
+)
+from mvexact.linalg.exact.polynomial_solvers import (
     DiscountSolver,
     FractionFreeSolver,
     MonomialSolver,
 )
-from mvexact.arithmetic.exact.rationals import RationalNumbers
-from mvexact.arithmetic.exact.resolvents import Block, components
-from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import System, show
-from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.linalg.exact.resolvents import Block, components
 
 MAX_RESULT_TERMS = 500_000
 MAX_ELIMINATION_WORK = 10**7

@@ -12,8 +12,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from mvexact.arithmetic.compiled import inlined
 from mvexact.arithmetic.systems import Floats
+from mvexact.compiled import inlined
 
 Ball: TypeAlias = tuple[float, float, float]
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.floating import row_kernels, wide_kernels
+from mvexact.arithmetic.floating import array_kernels
+from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import U2
-from mvexact.arithmetic.floating.chains import DenseChain, FloatChain
-from mvexact.arithmetic.floating.wide import Wide
 from mvexact.arithmetic.numbers import Numbers, Transitions
 from mvexact.arithmetic.systems import Array, System, frozen
+from mvexact.linalg.floating import row_kernels
+from mvexact.linalg.floating.chains import DenseChain, FloatChain
 
 ALWAYS_DENSE_STATES = 512
 DENSE_FILL = 1 / 16
@@ -20,31 +21,33 @@ DENSE_FILL = 1 / 16
 class FloatNumbers(Numbers):
     system = System.FLOAT
 
-    def lift(self, stored: Any) -> Wide:
-        return Wide.of(stored)
+    def lift(self, stored: Any) -> BallArray:
+        return BallArray.of(stored)
 
-    def export(self, working: Wide) -> Any:
+    def export(self, working: BallArray) -> Any:
         return working.high + 0.0 if working.shape else float(working.high)
 
-    def concatenate(self, parts: Sequence[Wide], axis: int = 0) -> Wide:
+    def concatenate(self, parts: Sequence[BallArray], axis: int = 0) -> BallArray:
         joined = np.concatenate([part.parts for part in parts], axis if axis < 0 else axis + 1)
-        return Wide(joined.reshape(3, -1), joined.shape[1:])
+        return BallArray(joined.reshape(3, -1), joined.shape[1:])
 
-    def inner(self, left: Wide, right: Wide) -> Wide:
+    def inner(self, left: BallArray, right: BallArray) -> BallArray:
         return left.inner(right)
 
-    def square_gap(self, left: Wide, right: Wide) -> Wide:
+    def square_gap(self, left: BallArray, right: BallArray) -> BallArray:
         return left.square_gap(right)
 
-    def distribution(self, stored: Array) -> Wide:
+    def distribution(self, stored: Array) -> BallArray:
         balls = np.empty((3, stored.size))
-        wide_kernels.normalise(
+        array_kernels.normalise(
             frozen(stored.ravel().astype(float, copy=False)), stored.shape[-1], balls
         )
-        return Wide(balls, stored.shape)
+        return BallArray(balls, stored.shape)
 
-    def scatter(self, values: Wide, groups: Array, count: int) -> Wide:
-        return Wide(wide_kernels.scatter(values.balls, groups.astype(np.int64), count), (count,))
+    def scatter(self, values: BallArray, groups: Array, count: int) -> BallArray:
+        return BallArray(
+            array_kernels.scatter(values.balls, groups.astype(np.int64), count), (count,)
+        )
 
     def transitions(
         self, offsets: Array, successors: Array, probabilities: Array, shape: tuple[int, int]
@@ -68,16 +71,16 @@ class FloatTransitions(Transitions):
             states <= ALWAYS_DENSE_STATES or len(successors) >= DENSE_FILL * actions * states**2
         )
 
-    def expect(self, values: Wide) -> Wide:
+    def expect(self, values: BallArray) -> BallArray:
         means = self._means(values, self.successors, slice(0, prod(self.shape)))
         return means.reshape(values.shape[:-1] + self.shape)
 
-    def average(self, per_outcome: Wide, rows: slice) -> Wide:
+    def average(self, per_outcome: BallArray, rows: slice) -> BallArray:
         return self._means(
             per_outcome, frozen(np.arange(per_outcome.shape[-1], dtype=np.int32)), rows
         )
 
-    def _means(self, values: Wide, positions: Array, rows: slice) -> Wide:
+    def _means(self, values: BallArray, positions: Array, rows: slice) -> BallArray:
         leading = values.shape[:-1]
         balls = row_kernels.row_means(
             self.offsets,
@@ -89,9 +92,9 @@ class FloatTransitions(Transitions):
             values.balls,
             prod(leading),
         )
-        return Wide(balls, (*leading, rows.stop - rows.start))
+        return BallArray(balls, (*leading, rows.stop - rows.start))
 
-    def chain(self, policy: Wide) -> FloatChain:
+    def chain(self, policy: BallArray) -> FloatChain:
         """A dense model also takes a (B, S, A) batch of policies."""
         rows = self.offsets, self.successors, self.probabilities, self.scales
         states, actions = self.shape
@@ -100,7 +103,7 @@ class FloatTransitions(Transitions):
             highs, lows = np.zeros(shape), np.zeros(shape)
             row_kernels.dense_chain(*rows, self.full_rows, policy.balls, states, highs, lows)
             return DenseChain(highs, lows, states, self.entry_error)
-        from mvexact.arithmetic.floating.sparse_chains import SparseChain
+        from mvexact.linalg.floating.sparse_chains import SparseChain
 
         parts = row_kernels.sparse_chain(*rows, policy.balls, states, actions)
         return SparseChain(*parts, self.entry_error)

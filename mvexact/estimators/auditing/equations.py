@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Floats
 from mvexact.estimators import targets
 from mvexact.estimators.auditing.rows import Skipped
 from mvexact.estimators.auditing.setting import Setting, root_mean_square
+from mvexact.lazy import lazy
 
 _MOST_FEATURES = 256
 _WORST_CONDITION = 1e10

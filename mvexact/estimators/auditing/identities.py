@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, System
+from mvexact.core.evaluation import Evaluation
 from mvexact.estimators.auditing.rows import Row, Skipped, attempt
-from mvexact.solvers.evaluation import Evaluation
+from mvexact.lazy import lazy
 
 _ROUNDING = 1e-12
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.evaluation import evaluate
 from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE
 from mvexact.estimators.enumeration import all_transitions
 from mvexact.estimators.rewards import read_objective, transformed_rewards
 from mvexact.estimators.task import read_state_features
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_risk_aversion
 from mvexact.simulation.episodes import Episodes, sampled_model
 from mvexact.simulation.streams import independent_seed
-from mvexact.solvers.evaluation import evaluate
 from mvexact.theory.sampling import mean_reward_moments
 
 RUNS = 24

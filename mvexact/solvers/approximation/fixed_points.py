@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working, numbers_of
-from mvexact.arithmetic.small_systems import lift_exact, product
 from mvexact.arithmetic.systems import Array, Scalar, System, has_symbols
+from mvexact.core.batches import over_members, over_policies
+from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Undefined
+from mvexact.lazy import lazy
+from mvexact.linalg.small_systems import lift_exact, product
 from mvexact.model.features import read_unit_interval
-from mvexact.solvers.approximation.members import over_members, over_policies
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
-from mvexact.solvers.evaluation import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +192,7 @@ def linear_fit(
 
 
 def _condition_number(result: Evaluation, features: Array, state_weights: Array | None) -> Any:
-    from mvexact.arithmetic.floating.bases import condition_number
+    from mvexact.linalg.floating.bases import condition_number
 
     def compute(member: Evaluation) -> tuple[float]:
         problem = Problem(member, features, state_weights)

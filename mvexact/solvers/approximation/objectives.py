@@ -15,9 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.small_systems import product, solve, solve_tested
 from mvexact.arithmetic.systems import Array, Scalar
+from mvexact.core.batches import over_members, over_policies
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.process import Steps
 from mvexact.errors import InvalidArgument
+from mvexact.linalg.small_systems import product, solve, solve_tested
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.fixed_points import (
@@ -26,12 +29,9 @@ from mvexact.solvers.approximation.fixed_points import (
     fixed_point,
     linear_fit,
 )
-from mvexact.solvers.approximation.members import over_members, over_policies
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target, largest_entry
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.process import Steps
 
 _ENTRIES_AT_ONCE = 2**20
 

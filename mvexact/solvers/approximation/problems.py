@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic import rank
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.small_systems import lift_exact, product, solve, solve_tested
 from mvexact.arithmetic.systems import Array, Mask, System
+from mvexact.core.batches import read_evaluation
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import NaturalSize
 from mvexact.errors import NotUnique, Undefined
+from mvexact.linalg import rank
+from mvexact.linalg.small_systems import lift_exact, product, solve, solve_tested
 from mvexact.model.features import (
     MAX_MATRIX_ENTRIES,
     read_features,
@@ -18,12 +22,8 @@ from mvexact.model.features import (
 )
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.validation import list_labels
-from mvexact.solvers.approximation.members import read_evaluation
 from mvexact.solvers.approximation.spaces import Pairs, Space, States
 from mvexact.solvers.approximation.targets import largest_entry
-from mvexact.solvers.certification import NaturalSize
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
 
 
 def read_problem(
@@ -132,7 +132,7 @@ class Span:
                 changes = [lift_exact(numbers, self._mixtures)]
                 vectors = product(numbers, changes[0], vectors)
             if numbers.system is System.FLOAT:
-                from mvexact.arithmetic.floating.bases import well_conditioned
+                from mvexact.linalg.floating.bases import well_conditioned
 
                 vectors, later = well_conditioned(vectors, self._rough_weights(space))
                 changes = later + changes

@@ -8,11 +8,11 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Resolvent, Working
 from mvexact.arithmetic.systems import Array, Mask, System
+from mvexact.core.formulas import Formulas
+from mvexact.lazy import lazy
 from mvexact.solvers.approximation import visits
-from mvexact.solvers.formulas import Formulas
 
 
 class Space(ABC):
@@ -152,7 +152,7 @@ class States(Space):
     def minus_next(self, rows: Working) -> Working:
         if self.numbers.system is not System.FLOAT:
             return super().minus_next(rows)
-        from mvexact.arithmetic.floating.bases import minus_next
+        from mvexact.linalg.floating.bases import minus_next
 
         return minus_next(self.formulas.chain, self.process.discount, rows)  # type: ignore[arg-type]
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Scalar, System
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.process import Steps
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import Undefined
+from mvexact.lazy import lazy
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.spaces import Space
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.process import Steps
-from mvexact.solvers.quantities import QUANTITIES
 
 VALUE_FUNCTIONS = "transformed_value", "value", "second_moment_value", "volatility_value"
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Mask
+from mvexact.core.batches import over_policies, read_evaluation
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
 from mvexact.errors import NotUnique, Undefined
 from mvexact.model.features import read_state_weights
-from mvexact.solvers.approximation.members import over_policies, read_evaluation
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
 
 
 def visit_weights(result: Evaluation, state_weights: Any = None) -> Array:
@@ -115,7 +115,7 @@ def each_to_itself(
     """
     if not _is_careful_and_sparse(formulas):
         return visits
-    from mvexact.arithmetic.floating.rare_visits import sharpened
+    from mvexact.linalg.floating.rare_visits import sharpened
 
     sharper = sharpened(formulas.chain, discount, source, visits, unknown)  # type: ignore[arg-type]
     return visits if sharper is None else sharper

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, show
+from mvexact.core.process import Process
+from mvexact.core.structure import Structure
 from mvexact.errors import Undefined
-from mvexact.solvers.process import Process
-from mvexact.solvers.structure import Structure
 
 
 class Endings:

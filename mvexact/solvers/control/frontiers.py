@@ -15,10 +15,11 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import is_sharp, limits, middle, surely_positive
 from mvexact.arithmetic.systems import Array, Scalar, frozen, has_symbols
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import LimitExceeded
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive, read_risk_aversion
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.control.hull import Hull, Vertex
 from mvexact.solvers.control.optimum import optimize, require_discount
 from mvexact.solvers.control.planning import (
@@ -28,7 +29,6 @@ from mvexact.solvers.control.planning import (
     deterministic,
     require_ordering,
 )
-from mvexact.solvers.evaluation import Evaluation, evaluate
 
 MAX_STATES = 10_000
 

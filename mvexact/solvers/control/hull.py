@@ -57,7 +57,7 @@ class Hull:
         """Of the last vertex, once needed. A switch elsewhere leaves it as it is."""
         self._pivoter: Any = None
         if planner.is_float:
-            from mvexact.arithmetic.floating.pivoting import Pivoter
+            from mvexact.linalg.floating.pivoting import Pivoter
 
             rows: Any = process.transitions
             if Pivoter.suits(rows, planner.mdp.discount):

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from mvexact.arithmetic.systems import Array, Scalar
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_positive, read_risk_aversion
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.control.optimum import mvpi_rounds, require_discount
 from mvexact.solvers.control.planning import Plan, Planner, decided, require_ordering
-from mvexact.solvers.evaluation import Evaluation
 
 
 class Improvement(Evaluation):

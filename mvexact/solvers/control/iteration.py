@@ -14,11 +14,13 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import as_fraction, limits, maximum, middle
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.core.evaluation import evaluate
+from mvexact.core.precision import DEFAULT_TOLERANCE
+from mvexact.core.process import Process
 from mvexact.errors import Inaccurate, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_count, read_positive
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.control.operators import backup, exported, read_values
 from mvexact.solvers.control.planning import (
     SWEEP_STATES,
@@ -28,8 +30,6 @@ from mvexact.solvers.control.planning import (
     deterministic,
     require_ordering,
 )
-from mvexact.solvers.evaluation import evaluate
-from mvexact.solvers.process import Process
 
 MAX_ITERATIONS = 100_000
 MAX_ITERATE_BYTES = 2**31
@@ -109,7 +109,7 @@ def _swept(run: "_Run") -> Solution | None:
     process, mdp = run.process, run.mdp
     if mdp.system is not System.FLOAT or mdp.discount == 1 or process.size <= SWEEP_STATES:
         return None
-    from mvexact.arithmetic.floating.sweeps import Sweeper
+    from mvexact.linalg.floating.sweeps import Sweeper
 
     rewards = process.mean_reward
     inherited = 2 * float(rewards.radius.max()) / (1 - mdp.discount)

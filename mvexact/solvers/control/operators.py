@@ -8,12 +8,12 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import maximum
 from mvexact.arithmetic.systems import Array, System, has_symbols
+from mvexact.core.formulas import Formulas
+from mvexact.core.process import Process
 from mvexact.errors import Inaccurate, InvalidArgument
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.solvers.control.planning import require_ordering
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.process import Process
 
 
 def bellman_expectation(mdp: MDP, policy: Any, values: Any) -> Array:

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import as_fraction, from_fraction, limits, middle
 from mvexact.arithmetic.systems import Array, Floats, Scalar
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive, read_risk_aversion
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.control.planning import (
     Plan,
     Planner,
@@ -27,7 +28,6 @@ from mvexact.solvers.control.planning import (
     last,
     require_ordering,
 )
-from mvexact.solvers.evaluation import Evaluation
 
 _LEEWAY = 5e-4  # η may be far smaller than the values
 

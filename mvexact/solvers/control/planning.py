@@ -11,17 +11,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import best_allowed, limits, middle, without_radius
 from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar, System, frozen, has_symbols
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import is_small
+from mvexact.core.process import Process
 from mvexact.errors import Inaccurate, Undefined
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP, require_model
-from mvexact.solvers.certification import is_small
 from mvexact.solvers.control.endings import Endings
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.process import Process
 
 Result = TypeVar("Result")
 
@@ -297,7 +297,7 @@ class Planner:
 
     def _sweeper_at(self, discount: float) -> Any:
         from mvexact.arithmetic.floating.floats import FloatTransitions
-        from mvexact.arithmetic.floating.sweeps import Sweeper
+        from mvexact.linalg.floating.sweeps import Sweeper
 
         rows, table = self.process.transitions, self.process.table
         if not isinstance(rows, FloatTransitions):

@@ -12,13 +12,13 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array
+from mvexact.core.batches import over_members
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.mdp import MDP
-from mvexact.solvers.approximation.members import over_members
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy
-from mvexact.solvers.evaluation import Evaluation, evaluate
 
 
 def gradient(

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic import rank
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.small_systems import lift_exact, orthogonal_part, solve
 from mvexact.arithmetic.systems import Array, Scalar, System, show
+from mvexact.core.batches import over_members
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import DEFAULT_TOLERANCE
+from mvexact.core.structure import Structure
 from mvexact.errors import Inaccurate, InvalidArgument
+from mvexact.linalg import rank
+from mvexact.linalg.small_systems import lift_exact, orthogonal_part, solve
 from mvexact.model.features import MAX_MATRIX_ENTRIES, in_blocks, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import holds
-from mvexact.solvers.approximation.members import over_members
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.structure import Structure
 
 
 class CompatibleCritic(NamedTuple):

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, show
+from mvexact.core.batches import read_evaluation
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.formulas import Formulas
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidPolicy, Undefined
+from mvexact.lazy import lazy
 from mvexact.model.logits import LogitMap, logit_map
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
-from mvexact.solvers.approximation.members import read_evaluation
 from mvexact.solvers.approximation.targets import largest_entry
 from mvexact.solvers.approximation.visits import each_to_itself
-from mvexact.solvers.evaluation import Evaluation, evaluate
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.quantities import QUANTITIES
 
 DIFFERENTIABLE = "objective", "mean_reward", "expected_return", "volatility"
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from mvexact.arithmetic.systems import Scalar, System, show
+from mvexact.core.batches import read_evaluation
+from mvexact.core.evaluation import BatchEvaluation, Evaluation
 from mvexact.errors import InvalidArgument, Undefined
 from mvexact.model.validation import read_count
-from mvexact.solvers.approximation.members import read_evaluation
-from mvexact.solvers.evaluation import BatchEvaluation, Evaluation
 
 
 def read_single(result: Any, *arguments: Any) -> Evaluation:

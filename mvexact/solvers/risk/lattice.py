@@ -99,7 +99,7 @@ class Lattice:
             )
 
     def _law(self) -> tuple[int, Floats]:
-        from mvexact.arithmetic.floating.lattice import mix
+        from mvexact.solvers.risk.lattice_kernel import mix
 
         truncation, layers = self._truncation, self._layers()
         later, laws = np.empty(int(self._room)), np.empty(int(self._room))

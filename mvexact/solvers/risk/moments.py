@@ -13,11 +13,11 @@ import numpy as np
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import widened
 from mvexact.arithmetic.systems import Array, System, frozen
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
 from mvexact.model.validation import read_count
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.process import Steps
 from mvexact.solvers.risk.arguments import read_horizon, read_single
 from mvexact.solvers.risk.moves import Moves
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array
-from mvexact.solvers.formulas import Formulas
+from mvexact.core.formulas import Formulas
 
 
 @dataclass(frozen=True)

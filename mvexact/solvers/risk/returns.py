@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, System
+from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Inaccurate
 from mvexact.model.validation import read_positive
-from mvexact.solvers.evaluation import Evaluation
 from mvexact.solvers.risk.arguments import read_horizon, read_level, read_power, require_numbers
 from mvexact.solvers.risk.lattice import Lattice
 from mvexact.solvers.risk.truncation import Interval, Truncation, U, checked

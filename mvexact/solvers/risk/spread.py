@@ -5,9 +5,9 @@ from typing import Any
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Scalar, System
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
 from mvexact.errors import Undefined
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.risk.arguments import read_single
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits, maximum, surely_positive, widened
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
 from mvexact.solvers.risk.arguments import read_level, read_power, require_numbers
 from mvexact.solvers.risk.moves import Moves
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
 from mvexact.errors import Inaccurate, LimitExceeded, Undefined
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
 from mvexact.solvers.risk.moves import Moves
 
 U = 2.0**-53

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import System, show
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count
 from mvexact.solvers.approximation import td_fixed_point
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.theory.learning.constants import (
     Critic,
     UniformCritic,

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails, NotUnique
+from mvexact.lazy import lazy
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
 from mvexact.solvers.approximation import td_system
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.theory.learning.mixing import Mixing, mixing_of_every_policy, mixing_of_policy
 from mvexact.theory.prediction.reals import Real, real
 from mvexact.theory.prediction.setting import Setting

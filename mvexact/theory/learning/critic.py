@@ -3,11 +3,11 @@
 from typing import Any
 
 from mvexact.arithmetic.systems import show
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_count, read_positive
 from mvexact.solvers.approximation import td_fixed_point
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.theory.learning.constants import Critic, UniformCritic
 from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.prediction.reals import Real, above, precisely, real, reals

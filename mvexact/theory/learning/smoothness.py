@@ -6,10 +6,10 @@ Cπ = D/4. The source's C_d is false for κ < 1, so C_d = Cπ/(1 − γ), which 
 
 from typing import Any
 
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice, read_coefficients, read_positive
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
 from mvexact.solvers.derivatives import gradient
 from mvexact.theory.learning.constants import Smoothness
 from mvexact.theory.prediction.reals import precisely, real, reals

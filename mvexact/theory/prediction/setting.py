@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, show
+from mvexact.core.evaluation import evaluate
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails, InvalidArgument, Undefined
 from mvexact.model.features import read_state_weights
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.solvers.certification import DEFAULT_TOLERANCE
-from mvexact.solvers.evaluation import evaluate
 from mvexact.theory.prediction.reals import Real, above, power, real, reals
 from mvexact.theory.records import Bound, Certainty, Constant
 

@@ -14,6 +14,9 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.quantities import transformed_size
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
@@ -21,9 +24,6 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
 from mvexact.theory.sampling.arguments import evaluate_softmax, finest_formulas, read_size
 from mvexact.theory.sampling.jumps import Jumps, Schedule

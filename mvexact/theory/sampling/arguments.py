@@ -3,12 +3,12 @@
 from typing import Any
 
 from mvexact.arithmetic.systems import System, has_symbols, show
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.formulas import Formulas
 from mvexact.errors import InvalidPolicy, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count, read_risk_aversion
-from mvexact.solvers.evaluation import Evaluation, evaluate
-from mvexact.solvers.formulas import Formulas
 
 MAX_SIZE = 10**100
 MAX_TRIALS = 10**6

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.small_systems import product, solve
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.quantities import transformed_size
 from mvexact.errors import InvalidArgument
+from mvexact.linalg.small_systems import product, solve
 from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.approximation.spaces import States
-from mvexact.solvers.evaluation import Evaluation
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moves import Moves
 from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size
 from mvexact.theory.sampling.jumps import Jumps, Schedule

@@ -9,11 +9,11 @@ from typing import Any
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, System, frozen
+from mvexact.core.formulas import Formulas
+from mvexact.core.quantities import transformed_size
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.quantities import transformed_size
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.solvers.risk.moves import Moves
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size

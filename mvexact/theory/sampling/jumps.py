@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.lazy import lazy
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import widened
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import LimitExceeded
+from mvexact.lazy import lazy
 from mvexact.theory.sampling.powers import Powers
 
 MAX_EXACT_STEPS = 1000

@@ -13,9 +13,9 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.core.formulas import Formulas
+from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
-from mvexact.solvers.formulas import Formulas
-from mvexact.solvers.process import Process
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.records import brief
 from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size

@@ -14,8 +14,8 @@ from sympy import Rational, cos, exp, sin, sqrt
 import mvexact as mv
 from mvexact.arithmetic.numbers import numbers_of
 from mvexact.arithmetic.systems import System
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidModel
-from mvexact.solvers.quantities import QUANTITIES
 
 NUMBERS = numbers_of(System.SYMBOLIC)
 gamma, lam, r, t = sympy.symbols("gamma lam r t")

@@ -1,0 +1,165 @@
+"""The loops behind `BallArray`, on flat (3, n) arrays of balls."""
+
+import numpy as np
+
+from mvexact.arithmetic.floating.balls import (
+    UP,
+    Ball,
+    add,
+    divide,
+    is_zero,
+    load,
+    multiply,
+    negate,
+    store,
+)
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import inlined, kernel, loop
+
+ADD, SUBTRACT, MULTIPLY, DIVIDE, SQUARE_GAP = range(5)
+_WINDOW = 512
+
+
+@inlined
+def _fill_window(balls: Floats, repeat: int, start: int, count: int, spare: Floats) -> None:
+    """Copy out a run of an operand whose entries are repeated, and then tiled."""
+    length = balls.shape[1]
+    source, repeated = start // repeat % length, start % repeat
+    for i in range(count):
+        store(spare, i, load(balls, np.uint64(source)))
+        repeated += 1
+        if repeated == repeat:
+            source, repeated = source + 1 if source + 1 < length else 0, 0
+
+
+@kernel
+def elementwise(
+    operation: int, left: Floats, left_repeat: int, right: Floats, right_repeat: int, result: Floats
+) -> None:
+    size = result.shape[1]
+    a = left if left.shape[1] == size else np.empty((3, min(size, _WINDOW)))
+    b = right if right.shape[1] == size else np.empty((3, min(size, _WINDOW)))
+    for start in range(0, size, _WINDOW):
+        count = min(_WINDOW, size - start)
+        to = at = bt = np.uint64(start)
+        if left.shape[1] != size:
+            _fill_window(left, left_repeat, start, count, a)
+            at = np.uint64(0)
+        if right.shape[1] != size:
+            _fill_window(right, right_repeat, start, count, b)
+            bt = np.uint64(0)
+        # One loop for each operation, so that each is vectorised.
+        if operation == MULTIPLY:
+            for k in range(count):
+                i = np.uint64(k)
+                store(result, to + i, multiply(load(a, at + i), load(b, bt + i)))
+        elif operation == DIVIDE:
+            for k in range(count):
+                i = np.uint64(k)
+                store(result, to + i, divide(load(a, at + i), load(b, bt + i)))
+        else:
+            sign = 1.0 if operation == ADD else -1.0
+            for k in range(count):
+                i = np.uint64(k)
+                high, low, radius = load(b, bt + i)
+                total = add(load(a, at + i), (sign * high, sign * low, radius))
+                store(result, to + i, multiply(total, total) if operation == SQUARE_GAP else total)
+
+
+@loop
+def inner_products(left: Floats, right: Floats, length: int, result: Floats) -> None:
+    """One for each row of `length` entries; the shorter operand's rows are used in turn."""
+    left_start = right_start = 0
+    for row in range(result.shape[1]):
+        total = multiply(load(left, left_start), load(right, right_start))
+        for k in range(1, length):
+            i, j = np.uint64(left_start + k), np.uint64(right_start + k)
+            total = add(total, multiply(load(left, i), load(right, j)))
+        store(result, row, total)
+        left_start = left_start + length if left_start + length < left.shape[1] else 0
+        right_start = right_start + length if right_start + length < right.shape[1] else 0
+
+
+@loop
+def normalise(weights: Floats, length: int, result: Floats) -> None:
+    """Divide each row of `length` floats by its sum."""
+    for start in range(0, len(weights), length):
+        total = (0.0, 0.0, 0.0)
+        for i in range(start, start + length):
+            total = add(total, (weights[i], 0.0, 0.0))
+        scale = divide((1.0, 0.0, 0.0), total)
+        for i in range(start, start + length):
+            store(result, i, multiply((weights[i], 0.0, 0.0), scale))
+
+
+@loop
+def complement(ball: Ball) -> Ball:
+    return add((1.0, 0.0, 0.0), negate(ball))
+
+
+@kernel
+def sum_middle(balls: Floats, outer: int, count: int, inner: int) -> Floats:
+    """Sum an (outer, count, inner) array over its middle axis."""
+    result = np.empty((3, outer * inner))
+    for i in range(outer):
+        for k in range(inner):
+            first = i * count * inner + k
+            total = load(balls, first) if count else (0.0, 0.0, 0.0)
+            for j in range(1, count):
+                total = add(total, load(balls, first + j * inner))
+            store(result, i * inner + k, total)
+    return result
+
+
+@kernel
+def matrix_product(left: Floats, right: Floats, rows: int, count: int, columns: int) -> Floats:
+    """Zeros on the left cost nothing, which keeps tabular features cheap."""
+    result = np.zeros((3, rows * columns))
+    for i in range(rows):
+        for j in range(count):
+            factor = load(left, i * count + j)
+            if not is_zero(factor):
+                target, source = np.uint64(i * columns), np.uint64(j * columns)
+                for column in range(columns):
+                    k = np.uint64(column)
+                    term = multiply(factor, load(right, source + k))
+                    store(result, target + k, add(load(result, target + k), term))
+    return result
+
+
+@kernel
+def scatter(balls: Floats, groups: Array, count: int) -> Floats:
+    result = np.zeros((3, count))
+    for i in range(len(groups)):
+        store(result, groups[i], add(load(result, groups[i]), load(balls, i)))
+    return result
+
+
+@loop
+def round_and_judge(
+    balls: Floats,
+    tolerance: float,
+    natural_size: float,
+    entrywise: bool,
+    rounded: Floats,
+    bounds: Floats,
+) -> int:
+    """Round to floats, and for each member give its error bound, negated if it is not enough.
+
+    Returns the number of members that fall short. NaN anywhere makes a bound infinite.
+    """
+    members = len(bounds)
+    length, short = balls.shape[1] // members, 0
+    negligible = natural_size * 2.0**-960  # entries this far down are near underflow
+    for member in range(members):
+        bound, scale, each_is_good = 0.0, 1e-12 * natural_size, True
+        for i in range(member * length, (member + 1) * length):
+            rounded[i] = balls[0, i] + 0.0
+            error = (abs(balls[1, i]) + balls[2, i]) * UP + 0 * balls[0, i]
+            bound = max(bound, error) if error == error else np.inf
+            scale = max(scale, abs(balls[0, i]) - error)
+            each_is_good &= error <= tolerance * abs(balls[0, i]) + negligible
+        enough = bound <= tolerance * scale and bound < np.inf and (each_is_good or not entrywise)
+        bounds[member] = bound if enough else -bound
+        short += not enough
+    return short

@@ -1,0 +1,206 @@
+"""Arrays of double-double numbers, each with a guaranteed error radius."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mvexact.arithmetic.floating import array_kernels
+from mvexact.arithmetic.floating.array_kernels import ADD, DIVIDE, MULTIPLY, SQUARE_GAP, SUBTRACT
+from mvexact.arithmetic.floating.balls import Ball
+from mvexact.arithmetic.systems import Array, Floats
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+def _operator(operation: int, reflected: bool = False) -> Callable[["BallArray", Any], "BallArray"]:
+    def apply(left: "BallArray", right: Any) -> "BallArray":
+        if type(right) is not BallArray:
+            right = BallArray.of(right)
+        if reflected:
+            left, right = right, left
+        shape, size, left_repeat, right_repeat = _broadcast_plan(left.shape, right.shape)
+        if not left_repeat:
+            left = left.rearranged(lambda part: np.broadcast_to(part, shape))
+        if not right_repeat:
+            right = right.rearranged(lambda part: np.broadcast_to(part, shape))
+        balls = np.empty((3, size))
+        array_kernels.elementwise(
+            operation, left.balls, left_repeat, right.balls, right_repeat, balls
+        )
+        return BallArray(balls, shape)
+
+    return apply
+
+
+class BallArray:
+    """An immutable array in which each true value lies within `radius` of `high + low`.
+
+    >>> third = BallArray.of(1) / 3
+    >>> bool(abs((3 * third - 1).high) <= (3 * third - 1).radius < 1e-30)
+    True
+    """
+
+    __slots__ = ("balls", "shape")
+    __array_ufunc__ = None  # so that `ndarray * BallArray` comes here
+
+    def __init__(self, balls: Floats, shape: Shape) -> None:
+        self.balls = balls
+        self.shape = shape
+
+    @staticmethod
+    def of(values: Any) -> "BallArray":
+        """Floats, integers or a mask, exactly."""
+        if type(values) is int and abs(values) > 2**53:
+            high = float(values)
+            rest = float(values - int(high))
+            return BallArray(np.array([[high], [rest], [abs(rest) * 2.0**-52]]), ())
+        array = np.asarray(values)
+        balls = np.zeros((3, array.size))
+        balls[0] = array.ravel()
+        return BallArray(balls, array.shape)
+
+    @staticmethod
+    def from_parts(parts: Sequence[Array]) -> "BallArray":
+        """From the high parts, the low parts and the radii."""
+        return BallArray(np.array(parts, order="C").reshape(3, -1), np.shape(parts[0]))
+
+    @property
+    def parts(self) -> Floats:
+        return self.balls.reshape(3, *self.shape)
+
+    @property
+    def high(self) -> Floats:
+        """The nearest floats."""
+        return self.balls[0, :].reshape(self.shape)
+
+    @property
+    def radius(self) -> Floats:
+        return self.balls[2, :].reshape(self.shape)
+
+    @property
+    def ball(self) -> Ball:
+        """A scalar's high part, low part and radius."""
+        high, low, radius = self.balls.ravel().tolist()
+        return high, low, radius
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> "BallArray":
+        return self.rearranged(np.transpose)
+
+    def rearranged(self, move: Callable[[Array], Array]) -> "BallArray":
+        """Apply a function that only selects, copies or moves entries."""
+        parts = self.parts
+        return BallArray.from_parts([move(parts[index, ...]) for index in range(3)])
+
+    def transpose(self, *axes: int) -> "BallArray":
+        return self.rearranged(lambda part: part.transpose(*axes))
+
+    def reshape(self, *shape: Any) -> "BallArray":
+        return BallArray(self.balls, self.balls[0].reshape(*shape).shape)
+
+    def sum(self, axis: int | None = None) -> "BallArray":
+        if axis is None:
+            return self.reshape(-1).sum(0)
+        shape, outer, count, inner = _sum_plan(self.shape, axis)
+        return BallArray(array_kernels.sum_middle(self.balls, outer, count, inner), shape)
+
+    def inner(self, other: "BallArray") -> "BallArray":
+        """`(self * other).sum(-1)`, in one pass where one shape ends in the other."""
+        plan = _inner_plan(self.shape, other.shape)
+        if plan is None:
+            return (self * other).sum(-1)
+        shape, rows = plan
+        balls = np.empty((3, rows))
+        array_kernels.inner_products(self.balls, other.balls, self.shape[-1], balls)
+        return BallArray(balls, shape)
+
+    def rounded(
+        self, members: int, tolerance: float, natural_size: float, entrywise: bool
+    ) -> tuple[Any, Floats, int]:
+        """Floats; each member's error bound, negated if it is too wide; and how many are."""
+        floats, bounds = np.empty(self.balls.shape[1]), np.empty(members)
+        short = array_kernels.round_and_judge(
+            self.balls, tolerance, natural_size, entrywise, floats, bounds
+        )
+        return floats.reshape(self.shape) if self.shape else float(floats[0]), bounds, short
+
+    def __getitem__(self, key: Any) -> "BallArray":
+        return self.rearranged(lambda part: part[key])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a BallArray number has no truth value; compare .high and .radius")
+
+    __add__ = __radd__ = _operator(ADD)
+    __mul__ = __rmul__ = _operator(MULTIPLY)
+    __sub__, __rsub__ = _operator(SUBTRACT), _operator(SUBTRACT, reflected=True)
+    square_gap = _operator(SQUARE_GAP)
+    __truediv__, __rtruediv__ = _operator(DIVIDE), _operator(DIVIDE, reflected=True)
+
+    def __neg__(self) -> "BallArray":
+        return BallArray(self.balls * [[-1.0], [-1.0], [1.0]], self.shape)
+
+    def __pow__(self, exponent: int) -> "BallArray":
+        if exponent < 0:
+            return 1 / self**-exponent
+        if exponent <= 1:
+            return self if exponent else BallArray.of(np.ones(self.shape))
+        half = self ** (exponent // 2)
+        return half * half * self if exponent % 2 else half * half
+
+    def __matmul__(self, other: Any) -> "BallArray":
+        """(..., n) times a vector or an (n, m) matrix."""
+        right = other if type(other) is BallArray else BallArray.of(other)
+        if right.ndim > 2 or self.shape[-1] != right.shape[0]:
+            raise ValueError(f"cannot multiply shapes {self.shape} and {right.shape}")
+        if right.ndim == 1:
+            return self.inner(right)
+        leading = self.shape[:-1]
+        balls = array_kernels.matrix_product(self.balls, right.balls, prod(leading), *right.shape)
+        return BallArray(balls, (*leading, right.shape[1]))
+
+    def __rmatmul__(self, other: Any) -> "BallArray":
+        return BallArray.of(other) @ self
+
+    def __repr__(self) -> str:
+        return f"BallArray({self.high!r} ± {self.radius.max(initial=0):.1e})"
+
+
+@lru_cache(maxsize=1024)
+def _broadcast_plan(left: Shape, right: Shape) -> tuple[Shape, int, int, int]:
+    shape = np.broadcast_shapes(left, right)
+    return shape, prod(shape), _repeat(left, shape), _repeat(right, shape)
+
+
+def _repeat(operand: Shape, shape: Shape) -> int:
+    """How often to repeat each entry before tiling; 0 if that cannot give the broadcast."""
+    padded = (1,) * (len(shape) - len(operand)) + operand
+    real_axes = [axis for axis, length in enumerate(padded) if length != 1]
+    if not real_axes:
+        return prod(shape)
+    start, stop = real_axes[0], real_axes[-1] + 1
+    return prod(shape[stop:]) if padded[start:stop] == shape[start:stop] else 0
+
+
+@lru_cache(maxsize=1024)
+def _inner_plan(left: Shape, right: Shape) -> tuple[Shape, int] | None:
+    shorter, longer = sorted((left, right), key=len)
+    if not shorter or not shorter[-1] or longer[-len(shorter) :] != shorter:
+        return None
+    return longer[:-1], prod(longer[:-1])
+
+
+@lru_cache(maxsize=1024)
+def _sum_plan(shape: Shape, axis: int) -> tuple[Shape, int, int, int]:
+    axis = range(len(shape))[axis]
+    before, after = shape[:axis], shape[axis + 1 :]
+    return before + after, prod(before), shape[axis], prod(after)

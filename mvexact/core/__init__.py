@@ -1,0 +1,1 @@
+"""A policy's chain, reward signals, criteria, the precision ladder and `Evaluation`."""

@@ -1,0 +1,46 @@
+"""From an evaluation, which may hold many policies and risk aversions, to one of each."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import System, has_symbols, show
+from mvexact.core.evaluation import BatchEvaluation, Evaluation
+from mvexact.errors import InvalidArgument
+from mvexact.model.policies import read_policy
+
+
+def read_evaluation(result: Any, *arguments: Any) -> Evaluation:
+    """The evaluation, made symbolic if any of the other arguments has a symbol."""
+    if not isinstance(result, Evaluation):
+        raise InvalidArgument(f"result is {show(result)}; pass evaluate(mdp, policy).")
+    if result.system is System.SYMBOLIC or not has_symbols(*arguments):
+        return result
+    mdp, system = result.mdp.exact(), System.SYMBOLIC
+    policy = read_policy(mdp, result.policy, system, batch=True)
+    risk_aversion = system.convert(result.risk_aversion, "risk_aversion")[()]
+    return type(result)(mdp, policy, risk_aversion, system, result.tolerance)
+
+
+def over_policies(
+    result: Evaluation, compute: Callable[[Evaluation], tuple[Any, ...]]
+) -> tuple[Any, ...]:
+    """Each of the answers, with a leading axis over a batch's policies."""
+    if isinstance(result, BatchEvaluation):
+        return _stacked([compute(member) for member in result])
+    return compute(result)
+
+
+def over_members(
+    result: Evaluation, compute: Callable[[Evaluation], tuple[Any, ...]]
+) -> tuple[Any, ...]:
+    """Each of the answers, with the leading axes of the evaluation's own attributes."""
+    if not isinstance(result.risk_aversion, np.ndarray):
+        return over_policies(result, compute)
+    sweep = map(result.with_risk_aversion, result.risk_aversion.tolist())
+    return _stacked([over_policies(each, compute) for each in sweep])
+
+
+def _stacked(answers: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple(map(np.array, zip(*answers, strict=True)))

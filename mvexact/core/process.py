@@ -1,0 +1,181 @@
+"""A model in working numbers, with termination spelled out as one more state.
+
+If any outcome terminates, state S is the hidden absorbing state: it has one action, pays 0, and
+time keeps running in it. So every chain is stochastic, and no formula treats termination apart.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working, numbers_of
+from mvexact.arithmetic.systems import Array, Floats, Mask, System
+from mvexact.lazy import lazy
+from mvexact.model.mdp import MDP
+from mvexact.model.table import OutcomeTable
+
+_OUTCOMES_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A run of outcomes: where each starts and ends, and what it pays in working numbers."""
+
+    state: Array
+    action: Array
+    next_state: Array
+    reward: Working
+
+
+class Process:
+    """Vectors have `size` entries: the model's states, then the hidden one if there is one."""
+
+    def __init__(self, mdp: MDP, system: System) -> None:
+        self.mdp = copy(mdp)  # the original holds us, and a cycle would delay freeing its arrays
+        self.numbers = numbers = numbers_of(system)
+        self.has_hidden_state = bool(mdp.table.terminated.any())
+        self.table = table = _with_hidden_state(mdp) if self.has_hidden_state else mdp.table
+        self.size, self.n_actions = table.shape
+        self.transitions = numbers.transitions(
+            table.offsets, table.next_state, table.probability, table.shape
+        )
+        self.discount = numbers.lift(mdp.discount)
+        self.slack = 1 - self.discount
+        self.is_undiscounted = bool(mdp.discount == 1)
+        self.initial_weights = self.padded(mdp.initial_weights)
+
+    @staticmethod
+    def of(mdp: MDP, system: System | None = None) -> "Process":
+        """The model's process, built once. A float model's numbers are read literally."""
+        key = Process, system or mdp.system
+        if key not in mdp.derived:
+            mdp.derived[key] = Process(mdp, key[1])
+        process: Process = mdp.derived[key]
+        return process
+
+    def padded(self, stored: Array, axis: int = -1) -> Array:
+        """A stored array with zeros for the hidden state along its state axis."""
+        if not self.has_hidden_state:
+            return stored
+        return np.concatenate([stored, np.zeros_like(stored.take([0], axis))], axis)
+
+    def padded_policy(self, policy: Array) -> Array:
+        """Stored (..., S, A) probabilities with a row for the hidden state."""
+        padded = self.padded(policy, -2)
+        if self.has_hidden_state:
+            padded[..., -1, 0] = 1
+        return padded
+
+    def visible(self, working: Working, axis: int = -1) -> Working:
+        """Without the hidden state, whose axis is counted from the end."""
+        if not self.has_hidden_state:
+            return working
+        return working[(..., slice(-1)) + (slice(None),) * (-1 - axis)]
+
+    def expect(self, function: Callable[[Steps], Working]) -> Working:
+        """E[function(step) | s, a], (..., size, A), taking the outcomes a block at a time."""
+        table, blocks = self.table, []
+        for first, last in self._blocks:
+            offsets = table.offsets[first : last + 1]
+            span = slice(offsets[0], offsets[-1])
+            state, action = np.divmod(
+                np.arange(first, last).repeat(np.diff(offsets)), self.n_actions
+            )
+            steps = Steps(
+                state, action, table.next_state[span], self.numbers.lift(table.reward[span])
+            )
+            blocks.append(self.transitions.average(function(steps), slice(first, last)))
+        means = self.numbers.concatenate(blocks, axis=-1)
+        return means.reshape(means.shape[:-1] + table.shape)
+
+    @lazy
+    def _blocks(self) -> list[tuple[int, int]]:
+        offsets = self.table.offsets
+        cuts = np.searchsorted(
+            offsets, np.arange(_OUTCOMES_AT_ONCE, offsets[-1], _OUTCOMES_AT_ONCE)
+        )
+        return list(pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()))
+
+    @lazy
+    def initial(self) -> Working:
+        return self.numbers.distribution(self.initial_weights)
+
+    @lazy
+    def discounted_start(self) -> Working:
+        """(1 − γ) μ0."""
+        return self.slack * self.numbers.distribution(self.initial_weights)
+
+    @lazy
+    def available(self) -> Mask:
+        return (self.table.counts > 0).reshape(self.table.shape)
+
+    @property
+    def _first_reward(self) -> Array:
+        """A stored reward of each (s, a), flat; 0 if it is unavailable."""
+        table, available = self.table, self.available.ravel()
+        rewards = np.zeros(len(available), dtype=table.reward.dtype)
+        rewards[available] = table.reward[table.offsets[:-1][available]]
+        return rewards
+
+    @lazy
+    def has_random_rewards(self) -> bool:
+        rewards = self.table.reward
+        changes = np.concatenate([[False], rewards[1:] != rewards[:-1], [False]])
+        changes[self.table.offsets] = False
+        return bool(changes.any())
+
+    @lazy
+    def mean_reward(self) -> Working:
+        """E[R | s, a]."""
+        if self.has_random_rewards:
+            return self.expect(lambda step: step.reward)
+        return self.numbers.lift(self._first_reward.reshape(self.table.shape))
+
+    @lazy
+    def _reward_variance(self) -> Working:
+        mean = self.mean_reward
+        return self.expect(lambda step: (step.reward - mean[step.state, step.action]) ** 2)
+
+    def mean_square_deviation(self, centre: Working) -> Working:
+        """E[(R − centre)² | s, a], as a sum of squares; meaningless for an unavailable action."""
+        return self._plus_variance(
+            self.numbers.square_gap(self.mean_reward, self.numbers.with_axes(centre, 2))
+        )
+
+    @property
+    def mean_square_reward(self) -> Working:
+        """E[R² | s, a]."""
+        return self._plus_variance(self.mean_reward * self.mean_reward)
+
+    def _plus_variance(self, square: Working) -> Working:
+        return square + self._reward_variance if self.has_random_rewards else square
+
+    @lazy
+    def largest_reward(self) -> float:
+        """Rmax of a float model."""
+        return float(max(self.table.reward.max(), -self.table.reward.min()))
+
+    def nearest_rewards(self, targets: Floats) -> Floats:
+        """The float model's rewards that lie nearest to the targets."""
+        rewards = self._distinct_rewards
+        return rewards[np.searchsorted(rewards[:-1] / 2 + rewards[1:] / 2, targets)]
+
+    @lazy
+    def _distinct_rewards(self) -> Floats:
+        return np.unique(self.table.reward if self.has_random_rewards else self._first_reward)
+
+
+def _with_hidden_state(mdp: MDP) -> OutcomeTable:
+    table, hidden = mdp.table, mdp.n_states
+    one, zero = mdp.system.convert([1, 0], "")
+    return OutcomeTable(
+        (hidden + 1, mdp.n_actions),
+        np.append(table.offsets, np.full(mdp.n_actions, table.offsets[-1] + 1)),
+        np.append(table.probability, one),
+        np.append(np.where(table.terminated, hidden, table.next_state), hidden),
+        np.append(table.reward, zero),
+        np.zeros(len(table.reward) + 1, dtype=bool),
+    ).sealed()

@@ -1,0 +1,1 @@
+"""Linear algebra on working numbers: transition matrices, their solves, and ranks."""

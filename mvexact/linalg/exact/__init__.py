@@ -1,0 +1,1 @@
+"""Solves in rationals and in rational functions."""

@@ -1,0 +1,1 @@
+"""Dense and sparse solves in floats, each with a proved error bound."""

@@ -1,0 +1,139 @@
+"""Loops over a model's outcomes: means, and the matrix of a policy in double-double."""
+
+import numpy as np
+
+from mvexact.arithmetic.floating.balls import (
+    Ball,
+    add,
+    divide,
+    fma,
+    load,
+    multiply,
+    renormalise,
+    store,
+    two_sum,
+)
+from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.compiled import inlined, kernel, loop
+
+
+@kernel
+def survey(
+    offsets: Array, successors: Array, probabilities: Floats, states: int
+) -> tuple[Floats, Mask]:
+    """Each row's reciprocal sum, and whether it lists every state once, in order."""
+    rows = len(offsets) - 1
+    scales, full = np.zeros((3, rows)), np.zeros(rows, np.bool_)
+    for row in range(rows):
+        start, stop = offsets[row], offsets[row + 1]
+        total, in_order = (0.0, 0.0, 0.0), stop - start == states
+        for k in range(start, stop):
+            total = add(total, (probabilities[k], 0.0, 0.0))
+            in_order &= successors[k] == k - start
+        if stop > start:
+            store(scales, row, divide((1.0, 0.0, 0.0), total))
+        full[row] = in_order
+    return scales, full
+
+
+@kernel
+def row_means(
+    offsets: Array,
+    probabilities: Floats,
+    scales: Floats,
+    first_row: int,
+    last_row: int,
+    positions: Array,
+    values: Floats,
+    vectors: int,
+) -> Floats:
+    """Average `values[positions]` over each row; `positions` starts at the first row's outcomes."""
+    rows, length = last_row - first_row, values.shape[1] // max(vectors, 1)
+    result = np.empty((3, vectors * rows))
+    base = offsets[first_row]
+    for vector in range(vectors):
+        for row in range(first_row, last_row):
+            total = (0.0, 0.0, 0.0)
+            for k in range(offsets[row], offsets[row + 1]):
+                value = load(values, vector * length + positions[k - base])
+                total = add(total, multiply((probabilities[k], 0.0, 0.0), value))
+            store(result, vector * rows + row - first_row, multiply(total, load(scales, row)))
+    return result
+
+
+@inlined
+def _add_mass(high: float, low: float, weight: Ball, probability: float) -> tuple[float, float]:
+    """(high, low) + weight · probability. Nothing is negative, so the short sum is accurate."""
+    mass = weight[0] * probability
+    rest = fma(weight[1], probability, fma(weight[0], probability, -mass))
+    high, carry = two_sum(high, mass)
+    return renormalise(high, carry + (low + rest))
+
+
+@loop
+def dense_chain(
+    offsets: Array,
+    successors: Array,
+    probabilities: Floats,
+    scales: Floats,
+    full: Mask,
+    policies: Floats,
+    states: int,
+    highs: Floats,
+    lows: Floats,
+) -> None:
+    """Add each policy's matrix to a flat row of `highs` and `lows`."""
+    members, actions = len(highs), len(full) // states
+    for member in range(members):
+        high, low = highs[member], lows[member]
+        for state in range(states):
+            origin = np.uint64(state * states)
+            for row in range(state * actions, (state + 1) * actions):
+                choice = load(policies, member * states * actions + row)
+                if choice[0] == 0:
+                    continue
+                weight = multiply(choice, load(scales, row))
+                first = np.uint64(offsets[row])
+                if full[row]:
+                    for k in range(states):
+                        j, mass = origin + np.uint64(k), probabilities[first + np.uint64(k)]
+                        high[j], low[j] = _add_mass(high[j], low[j], weight, mass)
+                else:
+                    for k in range(offsets[row], offsets[row + 1]):
+                        j = origin + np.uint64(successors[k])
+                        high[j], low[j] = _add_mass(high[j], low[j], weight, probabilities[k])
+
+
+@kernel
+def sparse_chain(
+    offsets: Array,
+    successors: Array,
+    probabilities: Floats,
+    scales: Floats,
+    policy: Floats,
+    states: int,
+    actions: int,
+) -> tuple[Array, Array, Floats, Floats]:
+    """A policy's matrix as compressed sparse rows: starts, columns, high and low parts."""
+    room = 0
+    for row in range(states * actions):
+        if policy[0, row] != 0:
+            room += offsets[row + 1] - offsets[row]
+    starts, columns = np.zeros(states + 1, np.int32), np.empty(room, np.int32)
+    high, low = np.empty(room), np.empty(room)
+    slots, count = np.zeros(states, np.int32), 0
+    for state in range(states):
+        for row in range(state * actions, (state + 1) * actions):
+            if policy[0, row] == 0:
+                continue
+            weight = multiply(load(policy, row), load(scales, row))
+            for k in range(offsets[row], offsets[row + 1]):
+                column = successors[k]
+                if slots[column] <= starts[state]:
+                    columns[count], high[count], low[count] = column, 0.0, 0.0
+                    count += 1
+                    slots[column] = count
+                j = slots[column] - 1
+                high[j], low[j] = _add_mass(high[j], low[j], weight, probabilities[k])
+        starts[state + 1] = count
+    return starts, columns[:count], high[:count], low[:count]

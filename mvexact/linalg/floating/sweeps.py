@@ -1,0 +1,215 @@
+"""Modified policy iteration in plain floats, with a guaranteed bracket around the optimal values.
+
+For any x, with y = Tx, the optimal values lie in y + γ/(1 − γ)·[min(y − x), max(y − x)] (MacQueen's
+bounds). So how x is found is only a matter of speed, and only the spread of y − x has to shrink.
+Plain sweeps shrink it as fast as the chain mixes, however near 1 the discount is. A chain that
+instead drains slowly to one goal is swept in place, outwards from the goal.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from math import isqrt
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mvexact.arithmetic.floating.ball_arrays import BallArray
+from mvexact.arithmetic.floating.balls import TINY, UP, U
+from mvexact.arithmetic.floating.floats import FloatTransitions
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import thread_count
+from mvexact.linalg.floating.sweep_kernels import advance, count_peaks, gather, improve
+
+_PLAIN_SWEEPS = 24
+_OUTWARD_SWEEPS = 40
+_GAIN_SWEEPS = 4
+_SHRINK = 0.1, 2e-6
+"""A policy is followed until the spread has shrunk by a factor between these."""
+_SETTLED = 1e-5
+_SLOW = 0.8
+_MOST_PEAKS = 8
+_PATIENCE = 8
+"""Slow rounds with no switch, after which a linear solve is the better way on."""
+_OUTCOMES_PER_THREAD = 500_000
+
+_Crew: TypeAlias = Callable[..., list[Any]]
+"""Calls a kernel on each of several runs of states at once."""
+
+
+@dataclass(frozen=True)
+class Bracket:
+    """The optimal values are within `bound` of `values`, and those of `actions` within twice it."""
+
+    values: Floats
+    bound: float
+    actions: Array
+
+
+class Sweeper:
+    def __init__(self, transitions: FloatTransitions, discount: float) -> None:
+        self.states, self._discount = transitions.shape[0], discount
+        offsets, successors = transitions.offsets, transitions.successors
+        self.rows = offsets, successors, transitions.probabilities, discount * transitions.scales[0]
+        self.room = reduce(np.maximum, np.diff(offsets).reshape(transitions.shape).T)
+        self._roundings = (int(self.room.max()) + 8) * U
+        self._both_ways = (self.states - 1, -1), (0, self.states)
+        last_steps = successors[offsets[-1 - transitions.shape[1]] :]
+        self._has_sink = bool((last_steps == self.states - 1).all())
+
+    def bracket(
+        self,
+        rewards: Floats,
+        actions: Array,
+        values: Floats | None = None,
+        tolerance: float = 0,
+        until_settled: bool = False,
+    ) -> Bracket:
+        """Sweep until the bound is within `tolerance`, or is no longer worth sweeping for.
+
+        With `until_settled`, stop as soon as the actions look final.
+        """
+        discount, slack = self._discount, 1 - self._discount
+        rewards, actions = np.ravel(rewards), actions.astype(np.int64)
+        y, size, chain = np.empty(self.states), _largest(rewards), _Chain(self, None)
+        previous, idle, has_scouted, is_outward = np.inf, 0, False, False
+        with np.errstate(all="ignore"), _crew(self.states, len(self.rows[1])) as crew:
+            x = np.zeros(self.states) if values is None else values.copy()
+            for left in range(100 + 2 * isqrt(self.states), -1, -1):
+                x -= x[0]  # a constant changes nothing but the rounding
+                rounding = self._roundings * (size + _largest(x)) + TINY
+                parts = crew(improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 4, False)
+                lows, highs, counts = zip(*parts, strict=True)
+                low, high, switches = min(lows), max(highs), sum(counts)
+                shift, spread = discount / slack * (low + high) / 2, high - low
+                bound = (discount * spread / 2 + 2 * rounding + 2 * U * max(high, -low)) / slack
+                bound = (bound + 8 * U * (abs(shift) + _largest(y))) * UP
+                is_slow, previous = spread > _SLOW * previous, spread
+                idle = idle + 1 if is_slow and not switches else 0
+                is_settled = until_settled and not switches and spread <= _SETTLED * size
+                is_done = bound <= tolerance or is_settled or not spread > rounding
+                if is_done or idle == _PATIENCE or not left:
+                    break
+                if is_slow and not has_scouted:
+                    has_scouted = True
+                    if outward := self._scouted(rewards, x, actions, values is None):
+                        chain, is_outward = outward, True
+                        continue
+                if is_outward:
+                    gain = chain.sweep_outwards(actions, x, y, spread)
+                    for ends in self._both_ways:
+                        improve(
+                            *self.rows, rewards, gain, x, x, actions, rounding / 4, False, *ends
+                        )
+                else:
+                    # The fewer actions still change, the further it pays to follow them.
+                    shrink = min(_SHRINK[0], max(_SHRINK[1], switches / self.states))
+                    enough = max(rounding / 2, tolerance * slack) / spread
+                    chain.sweep_plainly(crew, actions, x, y, spread, max(shrink, enough))
+            return Bracket(y + shift, float(bound) if np.isfinite(y).all() else np.inf, actions)
+
+    def leads_clearly(self, rewards: BallArray, actions: Array, values: BallArray) -> bool:
+        """Whether plain floats already show every other action's advantage to be below 0."""
+        rivals, x = rewards.high.copy(), values.high.copy()
+        error = self._roundings * (_largest(rivals) + _largest(x)) + TINY
+        error += float(rewards.radius.max() + 2 * values.radius.max())
+        rivals[np.arange(self.states), actions] = -np.inf
+        scratch = np.empty_like(x), actions.astype(np.int64)
+        with _crew(self.states, len(self.rows[1])) as crew:
+            parts = crew(improve, *self.rows, rivals.ravel(), 0.0, x, *scratch, 0.0, False)
+        return all(high + 2 * error < 0 for _, high, _ in parts)
+
+    def _scouted(
+        self, rewards: Floats, x: Floats, actions: Array, is_cold: bool
+    ) -> "_Chain | None":
+        """If the best policy seems to drain to one goal: its chain, with x and actions set."""
+        values, choices = x.copy(), actions.copy()
+        if is_cold:
+            # From below, and from exactly 0, the faintest news of a far goal spreads in one sweep.
+            values[:], above = 0, rewards - rewards[np.diff(self.rows[0]) > 0].min()
+            for ends in self._both_ways:
+                improve(*self.rows, above, 0.0, values, values, choices, 0.0, True, *ends)
+        # In order of falling value, but with termination first.
+        ranks = -values
+        ranks[-1] = -np.inf if self._has_sink else ranks[-1]
+        chain = _Chain(self, np.argsort(ranks))
+        chain.hold(choices, 0, self.states)
+        if count_peaks(*chain.rows[:3]) > _MOST_PEAKS:
+            return None
+        x[:], actions[:] = values, choices
+        return chain
+
+
+class _Chain:
+    """One policy's rows, close together in memory. Its sweeps correct x, given y = Tx."""
+
+    def __init__(self, sweeper: Sweeper, order: Array | None) -> None:
+        self._source, self._order = sweeper.rows, order
+        self._places, room = np.arange(sweeper.states, dtype=np.int32), sweeper.room
+        if order is not None:
+            self._places[order], room = self._places.copy(), room[order]
+        stops = np.cumsum(room, dtype=np.int32)
+        entries = np.empty(stops[-1], dtype=np.int32), np.empty(stops[-1], dtype=np.float32)
+        self.rows = (stops - room).astype(np.int32), stops, *entries
+        self._held = np.full(sweeper.states, -1)
+
+    def hold(self, actions: Array, first: int, stop: int) -> None:
+        gather(*self._source, actions, self._places, self._held, *self.rows, first, stop)
+
+    def sweep_plainly(
+        self, crew: _Crew, actions: Array, x: Floats, y: Floats, spread: float, shrink: float
+    ) -> None:
+        crew(self.hold, actions)
+        y -= x
+        y -= y[0]
+        y /= spread
+        known = y.astype(np.float32)
+        step, other = known.copy(), np.empty_like(known)
+        for _ in range(_PLAIN_SWEEPS // 2):
+            crew(advance, *self.rows, known, step, other)
+            crew(advance, *self.rows, known, other, step)
+            other -= step
+            if other.max() - other.min() <= shrink:
+                break
+        x += np.multiply(step, spread, out=y, dtype=float)
+
+    def sweep_outwards(self, actions: Array, x: Floats, y: Floats, spread: float) -> float:
+        """Solve step = y − x − gain + γP·step, with the goal's step at 0, and return the gain."""
+        self.hold(actions, 0, len(actions))
+        residual = (y - x)[self._order]
+        known = ((residual - residual[0]) / spread).astype(np.float32)
+        step, wait, ones = np.zeros_like(known), np.zeros_like(known), np.ones_like(known)
+        starts, stops, columns, masses = self.rows
+        after, chances = columns[starts[0] : stops[0]], masses[starts[0] : stops[0]]
+        for _ in range(_GAIN_SWEEPS):
+            advance(*self.rows, ones, wait, wait, 1, len(x))
+        # The goal's own equation sets the gain, which counts once for each step until it returns.
+        cycle, gain = 1 + chances @ wait[after], 0.0
+        for _ in range(_OUTWARD_SWEEPS):
+            advance(*self.rows, known, step, step, 1, len(x))
+            change = (known[0] + chances @ step[after]) / cycle / 2
+            known -= change
+            gain += float(change)
+        x += spread * step[self._places].astype(float)
+        return float(residual[0] + spread * gain)
+
+
+@contextmanager
+def _crew(states: int, outcomes: int) -> Iterator[_Crew]:
+    """Threads that outlive one sweep, which is too short to start them for."""
+    count = max(min(thread_count(), states, outcomes // _OUTCOMES_PER_THREAD), 1)
+    own, *others = pairwise(states * part // count for part in range(count + 1))
+    with ThreadPoolExecutor(count) as pool:
+
+        def run(work: Callable[..., Any], *arguments: Any) -> list[Any]:
+            started = [pool.submit(work, *arguments, *ends) for ends in others]
+            return [work(*arguments, *own), *(each.result() for each in started)]
+
+        yield run
+
+
+def _largest(values: Floats) -> float:
+    return float(max(values.max(), -values.min()))

@@ -1,0 +1,15 @@
+from .advantages import check_advantages as check_advantages
+from .estimates import EstimatorReport as EstimatorReport
+from .estimates import check_estimator as check_estimator
+from .evaluations import check_evaluation as check_evaluation
+from .gradients import check_gradient as check_gradient
+from .optimality import check_optimal as check_optimal
+from .rollout import Rollout as Rollout
+from .rollout import rollouts as rollouts
+from .strategies import features as features
+from .strategies import mdps as mdps
+from .strategies import policies as policies
+from .strategies import softmax_policies as softmax_policies
+from .td_updates import check_td_update as check_td_update
+from .trials import Mismatch as Mismatch
+from .vectors import write_vectors as write_vectors
