@@ -10,6 +10,7 @@ from scipy.sparse.linalg import spsolve
 import mvexact as mv
 from benchmarks.harness import Comparison, best_time
 from benchmarks.storm import StormChain
+from mvexact.linalg.interface import Precision
 
 FOUR = "value", "second_moment_value", "volatility_value", "discounted_distribution"
 
@@ -58,7 +59,7 @@ def read(mdp, policy, names):
 
 def errors(mdp, policy, names, peers, ours):
     """Against a double-double solve, whose own bound is added to both sides' errors."""
-    careful = mv.evaluate(mdp, policy).certify.careful
+    careful = mv.evaluate(mdp, policy).certify.at(Precision.EXTENDED)
     worst = [0.0, 0.0]
     for name, *sides in zip(names, peers, ours, strict=True):
         truth = careful.process.visible(getattr(careful, name))

@@ -2,8 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -65,6 +68,37 @@ def inlined(function: Function) -> Function:
 def thread_count() -> int:
     """The cores at hand, or `NUMBA_NUM_THREADS` if that is set."""
     return int(os.environ.get("NUMBA_NUM_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+class _BlasLimit:
+    """BLAS has one thread count for the whole process, so the last caller to leave restores it."""
+
+    lock, callers = threading.Lock(), 0
+    limiter: Any = None
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401 (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For many short BLAS calls: on busy cores, each would wait for a paused thread."""
+    with _BlasLimit.lock:
+        if not _BlasLimit.callers:
+            _BlasLimit.limiter = _thread_pools().limit(limits=1, user_api="blas")
+        _BlasLimit.callers += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.callers -= 1
+            if not _BlasLimit.callers:
+                _BlasLimit.limiter.restore_original_limits()
 
 
 def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

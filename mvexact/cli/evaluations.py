@@ -93,10 +93,7 @@ def _of_kind(results: Results, axes: int) -> list[str]:
 
 def _doubt(result: Evaluation, name: str) -> float:
     """The error that limits the digits shown. On the dense route, tiny entries have their own."""
-    if result.system is not System.FLOAT:
-        return 0.0
-    bound: float = result.error_bound(name)
-    return 0.0 if result.certify.is_dense and result.tolerance <= 1e-12 else bound
+    return float(result.noise_level(name))
 
 
 def _print_arrays(result: Evaluation, results: Results, with_actions: bool) -> None:

@@ -1,15 +1,19 @@
 """`evaluate`: everything about one policy, or a batch of them, computed when first read."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.ordering import Grade
 from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols, show
+from mvexact.core.certification import Certified, Certifier
+from mvexact.core.criteria import criterion_of
 from mvexact.core.masking import mask_unavailable
-from mvexact.core.precision import DEFAULT_TOLERANCE, Certified, Certifier
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.core.process import Process
 from mvexact.core.quantities import (
     PER_ACTION,
@@ -25,6 +29,7 @@ from mvexact.core.quantities import (
     unit_size,
     value_size,
 )
+from mvexact.docstrings import documented
 from mvexact.errors import InvalidArgument, MvexactError
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP, require_model
@@ -34,17 +39,32 @@ from mvexact.model.validation import read_choice, read_positive, read_risk_avers
 # Matrix entries in one run of a batch. Large arrays get huge pages, which halves the set-up time.
 _FEWEST_ENTRIES, _MOST_ENTRIES = 2**15, 2**21
 _BATCH_ENTRIES_KEPT = 2**25
+_ON_CLASSES = "stationary_distribution", "long_run_distribution"
 
 
+@documented
 def evaluate(
     mdp: MDP, policy: Any = None, risk_aversion: Any = 0, *, tolerance: float = DEFAULT_TOLERANCE
 ) -> "Evaluation":
-    """Evaluate a policy: (S, A) probabilities, (S,) action positions, a `SoftmaxPolicy`, a batch
-    (B, S, A), or uniform if omitted.
+    """Evaluate a policy, or a batch of them. Each quantity is computed when it is first read.
 
-    A float result is within `tolerance` of its scale, or reading it raises `Inaccurate`. A list of
-    risk aversions puts a leading axis on what depends on λ, and shares all the solves.
+    Parameters
+    ----------
+    $mdp
+    $policy
+        A (B, S, A) batch puts a leading axis on every quantity.
+    $risk_aversion
+        A list of them puts a leading axis on what depends on λ, and shares all the solves.
+    $tolerance
+        Reading a quantity that cannot be proved so accurate raises `Inaccurate`.
 
+    Returns
+    -------
+    Evaluation
+        V, Q, J, ν², η, the distributions and the rest, as attributes.
+
+    Examples
+    --------
     >>> swap = MDP([[[0, 1]], [[1, 0]]], [1, 0], discount="1/2", start=0)
     >>> result = evaluate(swap, risk_aversion=1)
     >>> result.mean_reward, result.volatility, result.objective
@@ -74,64 +94,78 @@ def _read_risk_aversions(values: Any, system: System) -> Any:
 class Evaluation:
     """The truth about one policy. Attributes are read-only, and share one factorization.
 
-    Vectors have one entry for each of the model's states. (S, A) arrays hold 0 where an action is
-    unavailable, so mask them with `mdp.available` before taking a maximum.
+    Vectors have one entry for each of the model's states. If a state lacks an action, the action
+    values and advantages are masked arrays, so that maxima and sums over actions leave it out.
     """
 
-    value = Quantity("V", "the expected return from each state", PER_STATE, value_size)
-    action_value = Quantity("Q", "E[R + γV(s') | s, a]", PER_ACTION, value_size)
-    advantage = Quantity("A", "Q − V", PER_ACTION, value_size)
-    second_moment_value = Quantity(
-        "M", "the value of R²", PER_STATE, square_value_size, signed=False
+    value = Quantity[Array]("V", "the expected return from each state", PER_STATE, value_size)
+    action_value = Quantity[Array]("Q", "E[R + γV(s') | s, a]", PER_ACTION, value_size, masked=True)
+    advantage = Quantity[Array]("A", "Q − V", PER_ACTION, value_size, masked=True)
+    second_moment_value = Quantity[Array](
+        "M", "the value of R²", PER_STATE, square_value_size, non_negative=True
     )
-    volatility_value = Quantity(
-        "W", "the value of (R − J)²", PER_STATE, square_value_size, signed=False
+    volatility_value = Quantity[Array](
+        "W", "the value of (R − J)²", PER_STATE, square_value_size, non_negative=True
     )
-    action_volatility = Quantity(
-        "X", "E[(R − J)² + γW(s') | s, a]", PER_ACTION, square_value_size, signed=False
+    action_volatility = Quantity[Array](
+        "X",
+        "E[(R − J)² + γW(s') | s, a]",
+        PER_ACTION,
+        square_value_size,
+        non_negative=True,
+        masked=True,
     )
-    transformed_value = Quantity("V^λ", "V − λW", PER_STATE, transformed_size, True)
-    transformed_action_value = Quantity("Q^λ", "Q − λX", PER_ACTION, transformed_size, True)
-    transformed_advantage = Quantity("A^λ", "Q^λ − V^λ", PER_ACTION, transformed_size, True)
-    mean_reward = Quantity("J", "(1 − γ) μ0·V", SCALAR, reward_size)
-    expected_return = Quantity("μ0·V", "the expected return from the start", SCALAR, value_size)
-    volatility = Quantity(
-        "ν²", "(1 − γ) μ0·W, the variance of the step reward", SCALAR, square_size, signed=False
+    transformed_value = Quantity[Array](
+        "V^λ", "V − λW", PER_STATE, transformed_size, takes_risk_aversion=True
     )
-    objective = Quantity("η", "J − λν²", SCALAR, objective_size, True)
-    return_variance = Quantity(
+    transformed_action_value = Quantity[Array](
+        "Q^λ", "Q − λX", PER_ACTION, transformed_size, takes_risk_aversion=True, masked=True
+    )
+    transformed_advantage = Quantity[Array](
+        "A^λ", "Q^λ − V^λ", PER_ACTION, transformed_size, takes_risk_aversion=True, masked=True
+    )
+    mean_reward = Quantity[Scalar]("J", "(1 − γ) μ0·V", SCALAR, reward_size)
+    expected_return = Quantity[Scalar](
+        "μ0·V", "the expected return from the start", SCALAR, value_size
+    )
+    volatility = Quantity[Scalar](
+        "ν²",
+        "(1 − γ) μ0·W, the variance of the step reward",
+        SCALAR,
+        square_size,
+        non_negative=True,
+    )
+    objective = Quantity[Scalar]("η", "J − λν²", SCALAR, objective_size, takes_risk_aversion=True)
+    return_variance = Quantity[Array](
         "Var(G|s)",
         "the variance of the return from each state",
         PER_STATE,
         square_value_size,
-        signed=False,
+        non_negative=True,
     )
-    total_return_variance = Quantity(
-        "σ²", "the variance of the return from the start", SCALAR, square_value_size, signed=False
+    total_return_variance = Quantity[Scalar](
+        "σ²",
+        "the variance of the return from the start",
+        SCALAR,
+        square_value_size,
+        non_negative=True,
     )
-    discounted_distribution = Quantity(
-        "d", "(1 − γ) Σ γᵗ Pr(s_t = s)", PER_STATE, unit_size, signed=False
+    discounted_distribution = Quantity[Array](
+        "d", "(1 − γ) Σ γᵗ Pr(s_t = s)", PER_STATE, unit_size, non_negative=True
     )
-    occupancy = Quantity("dπ", "d(s) π(a|s)", PER_ACTION, unit_size, signed=False)
-    stationary_distribution = Quantity(
-        "μ",
-        "the one distribution with μP = μ",
-        PER_STATE,
-        unit_size,
-        signed=False,
-        follows_graph=True,
+    occupancy = Quantity[Array]("dπ", "d(s) π(a|s)", PER_ACTION, unit_size, non_negative=True)
+    stationary_distribution = Quantity[Array](
+        "μ", "the one distribution with μP = μ", PER_STATE, unit_size, non_negative=True
     )
-    long_run_distribution = Quantity(
-        "μ∞",
-        "the time average from the start",
-        PER_STATE,
-        unit_size,
-        signed=False,
-        follows_graph=True,
+    long_run_distribution = Quantity[Array](
+        "μ∞", "the time average from the start", PER_STATE, unit_size, non_negative=True
     )
 
+    optimality_gaps: Mapping[str, float] = MappingProxyType({})
+    """Of an optimum in floats: by how much another policy's quantity could still be higher."""
+
     def __init__(
-        self, mdp: MDP, policy: Array, risk_aversion: Scalar, system: System, tolerance: float
+        self, mdp: MDP, policy: Array, risk_aversion: Any, system: System, tolerance: float
     ) -> None:
         """Takes checked, stored arguments; call `evaluate` instead."""
         self.mdp, self.policy, self.risk_aversion = mdp, policy, risk_aversion
@@ -143,20 +177,59 @@ class Evaluation:
         return Certifier(Process.of(self.mdp, self.system), policy, self.tolerance)
 
     def error_bound(self, name: str) -> Any:
-        """A guaranteed bound on the largest absolute error of an attribute; 0 if it is exact."""
-        return self.certified(QUANTITIES[read_choice(name, "name", list(QUANTITIES))]).bound
+        """A guaranteed bound on the largest absolute error of a quantity.
+
+        For the result of `optimize`, the bound on what was maximised also covers the true optimum.
+
+        Parameters
+        ----------
+        name : str
+            An attribute, such as "value".
+
+        Returns
+        -------
+        float or ndarray
+            0 if the quantity is exact. A batch or a list of λ has one bound for each member.
+        """
+        bound = self._certified(_named(name)).bound
+        gap = self.optimality_gaps.get(name)
+        return math.nextafter(bound + gap, math.inf) if gap else bound
+
+    def noise_level(self, name: str) -> Any:
+        """The size up to which an entry of a quantity may be nothing but rounding.
+
+        Parameters
+        ----------
+        name : str
+            An attribute, such as "value".
+
+        Returns
+        -------
+        float or ndarray
+            0 if every entry is within the tolerance of its own size, and else the error bound.
+        """
+        return self._certified(_named(name)).noise
 
     def with_risk_aversion(self, risk_aversion: Any) -> "Evaluation":
-        """The same policy at another λ, with no new solve."""
+        """The same policy at another λ, with no new solve.
+
+        Parameters
+        ----------
+        risk_aversion : number or list of numbers
+            As for `evaluate`.
+
+        Returns
+        -------
+        Evaluation
+        """
         if self.system is not System.SYMBOLIC and has_symbols(risk_aversion):
             return evaluate(self.mdp, self.policy, risk_aversion)
         other = copy(self)
         other.risk_aversion = _read_risk_aversions(risk_aversion, self.system)
-        other._results = {}
+        other._results, other.optimality_gaps = {}, {}
         return other
 
-    def certified(self, quantity: Quantity) -> Certified:
-        """An attribute with its error bound."""
+    def _certified(self, quantity: Quantity[Any]) -> Certified:
         known = self._results.get(quantity.name)
         if known is None:
             if not quantity.takes_risk_aversion:
@@ -167,25 +240,25 @@ class Evaluation:
                 )
             else:
                 known = self._compute(quantity, self.risk_aversion)
-            if not quantity.signed and self.system is System.FLOAT and not self.certify.is_dense:
-                known = Certified(known.result * (known.result > 0) + 0.0, known.bound)
             if isinstance(known.result, np.ndarray):
                 frozen(known.result)
-            if quantity.axes == PER_ACTION and quantity.name != "occupancy":
-                known = Certified(mask_unavailable(self.mdp, known.result), known.bound)
+            if quantity.masked:
+                known = known._replace(result=mask_unavailable(self.mdp, known.result))
             self._results[quantity.name] = known
         return known
 
-    def _compute(self, quantity: Quantity, risk_aversion: Scalar) -> Certified:
+    def _compute(self, quantity: Quantity[Any], risk_aversion: Any) -> Certified:
         return self.certify(
             quantity.name,
             lambda formulas: quantity.compute(formulas, risk_aversion),
             lambda reward, horizon: quantity.natural_size(reward, horizon, risk_aversion),
-            never_cancels=quantity.follows_graph,
+            from_start=quantity.axes == SCALAR,
+            non_negative=quantity.non_negative,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.mdp, self.policy, self.risk_aversion, self.system, self.tolerance)
+        arguments = self.mdp, self.policy, self.risk_aversion, self.system, self.tolerance
+        return type(self), arguments, {"optimality_gaps": dict(self.optimality_gaps)}
 
     def __copy__(self) -> "Evaluation":
         other = object.__new__(type(self))
@@ -193,11 +266,8 @@ class Evaluation:
         return other
 
     def __repr__(self) -> str:
-        names = (
-            ["expected_return"]
-            if self.mdp.discount == 1
-            else ["mean_reward", "volatility", "objective"]
-        )
+        has_mean = criterion_of(self.mdp).has_mean_reward
+        names = ["mean_reward", "volatility", "objective"] if has_mean else ["expected_return"]
         try:
             shown = "".join(f", {name}={show(getattr(self, name))}" for name in names)
         except MvexactError:
@@ -232,20 +302,19 @@ class BatchEvaluation(Evaluation):
             return part
         return self._kept.setdefault(key, part)
 
-    def _member(self, index: int, quantity: Quantity, risk_aversion: Scalar) -> Certified:
-        member: Evaluation = self._remembered(index, self[index])
-        return member._compute(quantity, risk_aversion)
-
-    def _compute(self, quantity: Quantity, risk_aversion: Scalar) -> Certified:
+    def _compute(self, quantity: Quantity[Any], risk_aversion: Any) -> Certified:
         def one_by_one(index: int) -> Certified:
-            return self._member(index, quantity, risk_aversion)
+            member: Evaluation = self._remembered(index, self[index])
+            return member._compute(quantity, risk_aversion)
 
         if self.system is not System.FLOAT:
             return _stacked([one_by_one(index) for index in range(len(self))])
         from mvexact.compiled import map_on_threads, thread_count
 
         process = Process.of(self.mdp)
-        if quantity.follows_graph or process.is_undiscounted or not self.certify.is_dense:
+        # Closed classes differ from policy to policy, so what rests on them cannot be stacked.
+        needs_classes = quantity.name in _ON_CLASSES or not criterion_of(self.mdp).has_mean_reward
+        if needs_classes or not process.transitions.is_dense:
             return _stacked(map_on_threads(one_by_one, range(len(self))))
         share = len(self) * process.size**2 / thread_count()
         length = math.ceil(min(max(share, _FEWEST_ENTRIES), _MOST_ENTRIES) / process.size**2)
@@ -253,18 +322,19 @@ class BatchEvaluation(Evaluation):
         def together(start: int) -> Certified:
             policies = self.policy[start : start + length]
             certifier: Certifier = self._remembered((start, length), self._certifier(policies))
-            results, bounds, _ = certifier.judge(
-                quantity.compute(certifier.quick, risk_aversion),
-                lambda reward, horizon: quantity.natural_size(reward, horizon, risk_aversion),
-                entrywise=True,
-                members=len(policies),
-            )
-            for index in np.flatnonzero(bounds < 0).tolist():
-                results[index], bounds[index] = one_by_one(start + index)
-            return Certified(results, bounds)
+            balls: Any = quantity.compute(certifier.formulas, risk_aversion)
+            results, (bounds, grades), _ = balls.rounded(len(policies), self.tolerance, 0.0)
+            noise = np.zeros(len(policies))
+            for index in np.flatnonzero(grades < Grade.ENTRYWISE).tolist():
+                results[index], bounds[index], noise[index] = one_by_one(start + index)
+            return Certified(results, bounds, noise)
 
         runs = map_on_threads(together, range(0, len(self), length))
         return Certified(*map(np.concatenate, zip(*runs, strict=True)))
+
+
+def _named(name: str) -> Quantity[Any]:
+    return QUANTITIES[read_choice(name, "name", list(QUANTITIES))]
 
 
 def _stacked(parts: list[Certified]) -> Certified:

@@ -1,6 +1,6 @@
-"""The closed forms of policy evaluation, each written once for every number system.
+"""The closed forms of policy evaluation, each written once for every number system and criterion.
 
-With Z = (I − γP)⁻¹ and the initial distribution μ0:
+Under discounting, with Z = (I − γP)⁻¹ and the initial distribution μ0:
 
     V = Z·E[R]            M = Z·E[R²]            W = Z·E[(R − J)²]          d = (1 − γ) μ0 Z
     J = (1 − γ) μ0·V      ν² = (1 − γ) μ0·W      V^λ = V − λW               η = J − λν²
@@ -8,85 +8,84 @@ With Z = (I − γP)⁻¹ and the initial distribution μ0:
 Everything here is in working numbers and includes the hidden state.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Chain, Resolvent, Working
-from mvexact.arithmetic.systems import Array, Mask, Scalar
-from mvexact.core.process import Process, Steps
-from mvexact.core.structure import Structure
-from mvexact.errors import Undefined
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar
+from mvexact.core.chain import PolicyChain
+from mvexact.core.criteria import criterion_of
+from mvexact.core.process import Steps
+from mvexact.core.signals import REWARD, SQUARED_REWARD, squared_deviation
 from mvexact.lazy import lazy
-
-_NEARLY_ONE = 1 - 2.0**-36
+from mvexact.linalg.interface import Resolvent
 
 
 class Formulas:
-    """One policy on one process; for a dense float model, maybe a batch along a leading axis.
+    """The quantities of one policy's chain, at that chain's precision."""
 
-    `careful` is the second try of a float computation whose error radius came out too wide: solves
-    are refined to the end, and rewards are centred so that tiny spreads survive.
-    """
+    def __init__(self, chain: PolicyChain) -> None:
+        self.chain, self.process, self.numbers = chain, chain.process, chain.numbers
+        self.criterion = criterion_of(chain.process.mdp)
 
-    def __init__(self, process: Process, policy: Array, careful: bool = False) -> None:
-        self.process = process
-        self.numbers = process.numbers
-        self.careful = careful
-        self.stored_policy = process.padded_policy(policy)
-        self.policy = self.numbers.distribution(self.stored_policy)
-
-    def carefully(self) -> "Formulas":
-        """The second try, on the same factors."""
-        other = Formulas(self.process, self.process.visible(self.stored_policy, -2), careful=True)
-        shared = vars(self).keys() & {"chain", "structure", "resolvent", "_square_resolvent"}
-        vars(other).update({name: getattr(self, name) for name in shared})
-        return other
+    @property
+    def from_start(self) -> "Formulas":
+        """For what depends only on the states that the start reaches; other entries are void."""
+        return self._from_start or self
 
     @lazy
-    def chain(self) -> Chain:
-        return self.process.transitions.chain(self.policy)
+    def _from_start(self) -> "Formulas | None":
+        # Leaving states out keeps their rewards out of the error bound, but takes a graph search.
+        if not self.chain.is_refined and self.criterion.is_defined(self.chain):
+            return None
+        visited = self.visited
+        return None if visited.all() else Formulas(self.chain.within(visited))
 
-    @lazy
-    def structure(self) -> Structure:
-        return Structure(self.process, self.stored_policy != 0)
+    @property
+    def ended(self) -> Mask:
+        """The states on entering which an episode is over."""
+        return self.criterion.ended(self.chain)
+
+    @property
+    def visited(self) -> Mask:
+        """The states whose weight from the start is above 0, however little."""
+        return self.criterion.visited(self.chain)
+
+    @property
+    def resolvent(self) -> Resolvent:
+        return self.criterion.resolvent(self.chain)
 
     def resolvent_at(self, discount: Working) -> Resolvent:
-        """(I − discount·P)⁻¹ for a discount such as γ² or γℓ, stopped where episodes end."""
-        ended = self.structure.ended if self.process.is_undiscounted else None
-        return self.chain.resolvent(discount, ended)
+        """(I − discount·P)⁻¹ for a discount such as γℓ, stopped where episodes end."""
+        return self.criterion.resolvent_at(self.chain, discount)
 
-    @lazy
-    def resolvent(self) -> Resolvent:
-        return self.resolvent_at(self.process.discount)
+    def value_of(self, rewards: Working, *, power: int = 1, guess: Floats | None = None) -> Working:
+        """The value of (..., S, A) mean rewards, at the discount to this power."""
+        rewards = self.chain.average(rewards)  # frees the larger array before the solve
+        if self.chain.scope is not None:
+            rewards = rewards * self.numbers.lift(self.chain.scope)
+        return self.criterion.resolvent(self.chain, power).solve(rewards, guess)
 
-    @lazy
-    def _square_resolvent(self) -> Resolvent:
-        if self.process.is_undiscounted:
-            return self.resolvent
-        return self.resolvent_at(self.process.discount**2)
+    def values_by_horizon(self, rewards: Working) -> Iterator[tuple[Working, Working]]:
+        """The action values and values of (..., S, A) mean rewards over 1, 2, 3, ... steps."""
+        action_values = rewards
+        while True:
+            values = self.chain.average(action_values)
+            yield action_values, values
+            action_values = self.process.backup(rewards, values)
 
-    def average(self, per_action: Working) -> Working:
-        """Σ_a π(a|s) x(s, a)."""
-        return self.numbers.inner(self.policy, per_action)
+    def mean_from(self, values: Working) -> Working:
+        """The mean over time of the signal with these values; if discounted, (1 − γ) μ0·values."""
+        self._require_mean_reward()
+        return self.criterion.weighted_total(self.chain, values)
 
-    def value_of(self, rewards: Working) -> Working:
-        """The value of (..., S, A) mean rewards."""
-        rewards = self.average(rewards)  # frees the larger array before the solve
-        return self.resolvent.solve(rewards, self.careful)
-
-    def backup(self, rewards: Working, values: Working) -> Working:
-        """rewards(s, a) + γ E[values(s') | s, a]."""
-        return rewards + self.process.discount * self.process.transitions.expect(values)
-
-    def normalised_mean(self, values: Working) -> Working:
-        """(1 − γ) μ0·values."""
-        self._require_discount()
-        return self.numbers.inner(values, self.process.discounted_start)
+    def _require_mean_reward(self) -> None:
+        self.criterion.require_mean_reward("Read value or expected_return at risk aversion 0")
 
     def advantage_of(self, action_values: Working) -> Working:
         """x(s, a) − Σ_b π(b|s) x(s, b); 0 for an unavailable action."""
-        deviations = self._deviations(action_values, self.policy, self.stored_policy)
+        deviations = self._deviations(action_values, self.chain.policy, self.chain.stored_policy)
         return self.only_available(deviations)
 
     def only_available(self, per_action: Working) -> Working:
@@ -104,32 +103,37 @@ class Formulas:
         gaps = (values - numbers.with_axes(anchor, 1)) * numbers.lift(~likeliest)
         return gaps - numbers.with_axes(numbers.inner(weights, gaps), 1)
 
-    def _require_discount(self) -> None:
-        if self.process.is_undiscounted:
-            raise Undefined(
-                "at discount 1 there is no discounted distribution, so J, the volatility and all "
-                "that is built on them are undefined. Read value or expected_return at risk "
-                "aversion 0, or use a discount below 1."
-            )
+    @lazy
+    def reward_offset(self) -> Working:
+        """A constant to take from every reward before a spread is computed, so that a tiny spread
+        survives a large J. It is 0 unless floats have already failed at the standard precision."""
+        if not (self.chain.is_refined and self.criterion.has_mean_reward):
+            return self.numbers.lift(0)
+        return self.process.nearest_rewards(self.mean_reward)
 
     # Risk-neutral quantities
 
     @lazy
     def value(self) -> Working:
-        return self.value_of(self.process.mean_reward)
+        return self.value_of(self.process.mean_of(REWARD))
 
     @lazy
     def second_moment_value(self) -> Working:
-        return self.value_of(self.process.mean_square_reward)
+        return self.value_of(self.process.mean_of(SQUARED_REWARD))
+
+    @lazy
+    def absolute_value(self) -> Working:
+        """The value of |R|: what the policy collects, before gains and losses cancel."""
+        return self.value_of(self.process.mean_absolute_reward)
 
     @lazy
     def action_value(self) -> Working:
-        return self.backup(self.process.mean_reward, self.value)
+        return self.process.backup(self.process.mean_of(REWARD), self.value)
 
     @lazy
     def advantage(self) -> Working:
-        _, rewards, values = self._levelled
-        return self.advantage_of(self.backup(rewards, values))
+        _, rewards, values = self._shaped
+        return self.advantage_of(self.process.backup(rewards, values))
 
     @lazy
     def expected_return(self) -> Working:
@@ -137,80 +141,75 @@ class Formulas:
 
     @lazy
     def mean_reward(self) -> Working:
-        return self.normalised_mean(self.value)
+        self._require_mean_reward()  # before a solve that may fail for a lesser reason
+        return self.mean_from(self.value)
 
     # Volatility
 
     @property
-    def square_deviation(self) -> Working:
+    def mean_squared_deviation(self) -> Working:
         """E[(R − J)² | s, a]."""
-        if self.careful:
-            return self._centred_square_deviation
-        return self.process.mean_square_deviation(self.mean_reward)
+        if self.chain.is_refined:
+            return self._squared_deviation_by_offset
+        return self.process.mean_of(squared_deviation(self.mean_reward))
 
     @lazy
-    def _centred_square_deviation(self) -> Working:
-        process, J = self.process, self.mean_reward
-        # R − c is exact for a reward c that occurs, and J − c is then found to its own last digit.
-        centre = self.numbers.lift(process.nearest_rewards(self.numbers.export(J)))
-        rest = self.normalised_mean(
-            self.value_of(process.expect(lambda step: step.reward - centre))
-        )
-        return process.expect(lambda step: (step.reward - centre - rest) ** 2)
+    def _squared_deviation_by_offset(self) -> Working:
+        process, offset = self.process, self.reward_offset
+        rest = self.mean_from(self.value_of(process.expect(lambda step: step.reward - offset)))
+        return process.expect(lambda step: (step.reward - offset - rest) ** 2)
 
     @lazy
     def volatility_value(self) -> Working:
-        return self.value_of(self.square_deviation)
+        return self.value_of(self.mean_squared_deviation)
 
     @lazy
     def action_volatility(self) -> Working:
-        return self.only_available(self.backup(self.square_deviation, self.volatility_value))
+        backup = self.process.backup(self.mean_squared_deviation, self.volatility_value)
+        return self.only_available(backup)
 
     @lazy
     def volatility(self) -> Working:
-        return self.normalised_mean(self.volatility_value)
+        return self.mean_from(self.volatility_value)
 
     @lazy
     def volatility_advantage(self) -> Working:
         return self.advantage_of(self.action_volatility)
 
-    def _penalised(self, gain: Working, risk: str, risk_aversion: Scalar) -> Working:
+    def _penalised(self, gain: Working, risk: Callable[[], Working], aversion: Scalar) -> Working:
         """gain − λ·risk, for a stored λ. At λ = 0 the risk, and with it J, is never computed."""
-        if risk_aversion == 0:
-            return gain
-        return gain - self.numbers.lift(risk_aversion) * getattr(self, risk)
+        return gain if aversion == 0 else gain - self.numbers.lift(aversion) * risk()
 
     def transformed_value(self, risk_aversion: Scalar) -> Working:
-        return self._penalised(self.value, "volatility_value", risk_aversion)
+        return self._penalised(self.value, lambda: self.volatility_value, risk_aversion)
 
     def transformed_action_value(self, risk_aversion: Scalar) -> Working:
-        return self._penalised(self.action_value, "action_volatility", risk_aversion)
+        return self._penalised(self.action_value, lambda: self.action_volatility, risk_aversion)
 
     def transformed_advantage(self, risk_aversion: Scalar) -> Working:
-        return self._penalised(self.advantage, "volatility_advantage", risk_aversion)
+        return self._penalised(self.advantage, lambda: self.volatility_advantage, risk_aversion)
 
     def objective(self, risk_aversion: Scalar) -> Working:
-        return self._penalised(self.mean_reward, "volatility", risk_aversion)
+        return self._penalised(self.mean_reward, lambda: self.volatility, risk_aversion)
 
     # The variance of the return
 
     @lazy
-    def _levelled(self) -> tuple[Any, Working, Working]:
-        """Rewards shaped so that values are small: per step, their (S, A) means, and those values.
+    def _shaped(self) -> tuple[Callable[[Steps], Working], Working, Working]:
+        """Rewards with the same advantages and TD errors: per step, as (S, A) means, and as values.
 
-        Subtracting a potential c(s)/(1 − γ) from V changes neither advantages nor TD errors. With c
-        the reward nearest to (1 − γ)V, each closed class is centred on its own.
+        Above the standard precision they are shaped with the potential c(s)/(1 − γ), where c is the
+        reward nearest to (1 − γ)V. That makes the values small, in each closed class on its own.
         """
         process = self.process
-        if not self.careful or process.is_undiscounted:
-            return (lambda step: step.reward), process.mean_reward, self.value
-        rates = self.numbers.export(process.slack * self.value)
-        level = self.numbers.lift(process.nearest_rewards(rates))
-        lever = process.discount / process.slack
+        if not (self.chain.is_refined and self.criterion.has_mean_reward):
+            return (lambda step: step.reward), process.mean_of(REWARD), self.value
+        rate = process.nearest_rewards(process.one_minus_discount * self.value)
+        later_weight = process.discount / process.one_minus_discount
 
         def shaped(step: Steps) -> Working:
-            here = level[step.state]
-            return step.reward - here + lever * (level[step.next_state] - here)
+            here = rate[step.state]
+            return step.reward - here + later_weight * (rate[step.next_state] - here)
 
         rewards = process.expect(shaped)
         return shaped, rewards, self.value_of(rewards)
@@ -218,12 +217,12 @@ class Formulas:
     @lazy
     def return_variance(self) -> Working:
         """(I − γ²P)⁻¹ E[δ²] with δ = R + γV(s') − V(s), which unlike E[G²] − V² cannot cancel."""
-        reward, _, values = self._levelled
+        reward, _, values = self._shaped
         later = self.process.discount * values
         squares = self.process.expect(
             lambda step: (reward(step) + later[..., step.next_state] - values[..., step.state]) ** 2
         )
-        return self._square_resolvent.solve(self.average(squares), self.careful)
+        return self.value_of(squares, power=2)
 
     @lazy
     def total_return_variance(self) -> Working:
@@ -234,57 +233,24 @@ class Formulas:
     # Distributions
 
     @lazy
+    def state_weights(self) -> Working:
+        """d; or at discount 1, the visits of one episode."""
+        return self.criterion.state_weights(self.chain)
+
+    @property
     def discounted_distribution(self) -> Working:
-        self._require_discount()
-        start = self.process.discounted_start
-        if self.stored_policy.ndim > 2:
-            start = start[np.indices(self.stored_policy.shape[:-1])[-1]]
-        return self.resolvent.solve_left(start, self.careful)
+        self.criterion.require_mean_reward("Read long_run_distribution")
+        return self.state_weights
 
     @lazy
     def occupancy(self) -> Working:
-        return self.numbers.with_axes(self.discounted_distribution, 1) * self.policy
+        return self.numbers.with_axes(self.discounted_distribution, 1) * self.chain.policy
 
-    def visits(self, start: Working, stopped: Mask) -> Working:
-        """Mean visits to each state, up to and including the first stopped one."""
-        resolvent = self.chain.resolvent(self.numbers.lift(1), stopped)
-        return resolvent.solve_left(start, self.careful)
-
-    @lazy
-    def class_distributions(self) -> Working:
-        """Each closed class's stationary distribution, all in one vector; 0 at transient states.
-
-        Mass is proportional to the visits between two returns to one anchor state of the class.
-        """
-        numbers, classes = self.numbers, self.structure.classes
-        anchors = self._anchors()
-        first_step = self.chain.advance(numbers.lift(anchors))
-        visits = self.visits(first_step, anchors | (classes < 0)) * numbers.lift(classes >= 0)
-        groups = np.maximum(classes, 0)
-        return visits / numbers.scatter(visits, groups, self.structure.class_count)[groups]
-
-    def _anchors(self) -> Mask:
-        """One state of each class. Floats need a common one, or the visits could overflow."""
-        classes = self.structure.classes
-        ranks = np.zeros(len(classes))
-        if self.careful:
-            resolvent = self.chain.resolvent(self.numbers.lift(_NEARLY_ONE))
-            ranks = self.numbers.export(resolvent.solve_left(self.numbers.lift(classes >= 0)))
-        order = np.argsort(-ranks, kind="stable")
-        numbers, firsts = np.unique(classes[order], return_index=True)
-        anchors = np.zeros(len(classes), dtype=bool)
-        anchors[order[firsts[numbers >= 0]]] = True
-        return anchors
-
-    @lazy
+    @property
     def stationary_distribution(self) -> Working:
-        return self.numbers.lift(self.structure.only_class()) * self.class_distributions
+        only_class = self.numbers.lift(self.chain.structure.only_class())
+        return only_class * self.chain.class_distributions()
 
     @lazy
     def long_run_distribution(self) -> Working:
-        classes, count = self.structure.classes, self.structure.class_count
-        if count == 1:
-            return self.class_distributions
-        arrivals = self.visits(self.process.initial, classes >= 0)
-        shares = self.numbers.scatter(arrivals, classes + 1, count + 1)
-        return shares[classes + 1] * self.class_distributions
+        return self.chain.long_run_distribution()

@@ -8,12 +8,17 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Working, numbers_of
+from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
+from mvexact.core.signals import REWARD, RewardSignal
 from mvexact.lazy import lazy
+from mvexact.linalg.backends import transitions_of
+from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable
 
@@ -33,28 +38,39 @@ class Steps:
 class Process:
     """Vectors have `size` entries: the model's states, then the hidden one if there is one."""
 
-    def __init__(self, mdp: MDP, system: System) -> None:
-        self.mdp = copy(mdp)  # the original holds us, and a cycle would delay freeing its arrays
-        self.numbers = numbers = numbers_of(system)
+    def __init__(self, mdp: MDP, numbers: Numbers) -> None:
+        self.mdp = copy(mdp)  # the model caches this object, and a cycle would delay freeing both
+        self.numbers = numbers
         self.has_hidden_state = bool(mdp.table.terminated.any())
         self.table = table = _with_hidden_state(mdp) if self.has_hidden_state else mdp.table
         self.size, self.n_actions = table.shape
-        self.transitions = numbers.transitions(
-            table.offsets, table.next_state, table.probability, table.shape
+        self.transitions = transitions_of(
+            numbers, table.offsets, table.next_state, table.probability, table.shape
         )
-        self.discount = numbers.lift(mdp.discount)
-        self.slack = 1 - self.discount
-        self.is_undiscounted = bool(mdp.discount == 1)
+        self.discount = numbers.lift(mdp.unrounded_discount)
+        self.one_minus_discount = 1 - self.discount
         self.initial_weights = self.padded(mdp.initial_weights)
+        is_float = numbers.system is System.FLOAT
+        self.lowest_precision = Precision.STANDARD if is_float else Precision.EXACT
 
     @staticmethod
     def of(mdp: MDP, system: System | None = None) -> "Process":
-        """The model's process, built once. A float model's numbers are read literally."""
+        """The model's process, built once. A float is read as the binary number that it stores."""
         key = Process, system or mdp.system
         if key not in mdp.derived:
-            mdp.derived[key] = Process(mdp, key[1])
+            numbers = numbers_of(key[1])
+            if (mdp.system, system) == (System.FLOAT, System.EXACT):
+                from mvexact.arithmetic.exact.metered import MeteredRationals
+
+                numbers = MeteredRationals()
+            mdp.derived[key] = Process(mdp, numbers)
         process: Process = mdp.derived[key]
         return process
+
+    @lazy
+    def hidden(self) -> Mask:
+        """True at the hidden state alone."""
+        return np.asarray(np.arange(self.size) == self.mdp.n_states)
 
     def padded(self, stored: Array, axis: int = -1) -> Array:
         """A stored array with zeros for the hidden state along its state axis."""
@@ -106,7 +122,7 @@ class Process:
     @lazy
     def discounted_start(self) -> Working:
         """(1 − γ) μ0."""
-        return self.slack * self.numbers.distribution(self.initial_weights)
+        return self.one_minus_discount * self.numbers.distribution(self.initial_weights)
 
     @lazy
     def available(self) -> Mask:
@@ -128,44 +144,61 @@ class Process:
         return bool(changes.any())
 
     @lazy
-    def mean_reward(self) -> Working:
-        """E[R | s, a]."""
+    def _mean_reward(self) -> Working:
         if self.has_random_rewards:
             return self.expect(lambda step: step.reward)
         return self.numbers.lift(self._first_reward.reshape(self.table.shape))
 
     @lazy
     def _reward_variance(self) -> Working:
-        mean = self.mean_reward
+        mean = self._mean_reward
         return self.expect(lambda step: (step.reward - mean[step.state, step.action]) ** 2)
 
-    def mean_square_deviation(self, centre: Working) -> Working:
-        """E[(R − centre)² | s, a], as a sum of squares; meaningless for an unavailable action."""
-        return self._plus_variance(
-            self.numbers.square_gap(self.mean_reward, self.numbers.with_axes(centre, 2))
-        )
+    def mean_of(self, signal: RewardSignal) -> Working:
+        """E[signal | s, a], (..., size, A); meaningless for an unavailable action.
 
-    @property
-    def mean_square_reward(self) -> Working:
-        """E[R² | s, a]."""
-        return self._plus_variance(self.mean_reward * self.mean_reward)
-
-    def _plus_variance(self, square: Working) -> Working:
-        return square + self._reward_variance if self.has_random_rewards else square
+        The square's mean is (E R − centre)² + Var R, in which nothing cancels.
+        """
+        if signal is REWARD:
+            return self._mean_reward
+        linear, square, centre, constant = signal
+        means = None if linear == 0 else _times(linear, self._mean_reward)
+        if square != 0:
+            squares = self.numbers.square_gap(self._mean_reward, self.numbers.with_axes(centre, 2))
+            if self.has_random_rewards:
+                squares = squares + self._reward_variance
+            means = _times(square, squares) if means is None else means + _times(square, squares)
+        if means is None:
+            means = self._mean_reward * 0
+        return means if constant == 0 else means + constant
 
     @lazy
-    def largest_reward(self) -> float:
-        """Rmax of a float model."""
-        return float(max(self.table.reward.max(), -self.table.reward.min()))
+    def mean_absolute_reward(self) -> Working:
+        """E[|R| | s, a]."""
+        return self.expect(lambda step: self.numbers.lift(abs(self.numbers.export(step.reward))))
 
-    def nearest_rewards(self, targets: Floats) -> Floats:
-        """The float model's rewards that lie nearest to the targets."""
+    def backup(self, rewards: Working, values: Working) -> Working:
+        """rewards(s, a) + γ E[values(s') | s, a]."""
+        return rewards + self.discount * self.transitions.expect(values)
+
+    def nearest_rewards(self, targets: Working) -> Working:
+        """For floats, the rewards that lie nearest to the targets; 0 for exact numbers.
+
+        Subtracting such a reward from the others is exact, so a large offset costs no digits.
+        """
+        if self.numbers.system is not System.FLOAT:
+            return self.numbers.lift(0)
         rewards = self._distinct_rewards
-        return rewards[np.searchsorted(rewards[:-1] / 2 + rewards[1:] / 2, targets)]
+        places = np.searchsorted(rewards[:-1] / 2 + rewards[1:] / 2, self.numbers.export(targets))
+        return self.numbers.lift(rewards[places])
 
     @lazy
     def _distinct_rewards(self) -> Floats:
         return np.unique(self.table.reward if self.has_random_rewards else self._first_reward)
+
+
+def _times(factor: Any, working: Working) -> Working:
+    return working if factor == 1 else working * factor
 
 
 def _with_hidden_state(mdp: MDP) -> OutcomeTable:

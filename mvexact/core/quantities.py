@@ -2,52 +2,55 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Scalar
+from mvexact.core.certification import Certified
 from mvexact.core.formulas import Formulas
-
-if TYPE_CHECKING:
-    from mvexact.core.evaluation import Evaluation
 
 SCALAR, PER_STATE, PER_ACTION = range(3)
 
+Stored = TypeVar("Stored")
+
+
+class _HasQuantities(Protocol):
+    def _certified(self, quantity: "Quantity[Any]") -> Certified: ...
+
 
 @dataclass
-class Quantity:
+class Quantity(Generic[Stored]):
     """An attribute that computes the `Formulas` member of the same name when first read."""
 
     symbol: str
     meaning: str
     axes: int
-    natural_size: Callable[[float, float, float], float]
-    """Of Rmax, the horizon 1/(1 − γ) and λ."""
+    natural_size: Callable[[float, float, Any], float]
+    """A `NaturalSize` that also takes λ."""
     takes_risk_aversion: bool = False
-    signed: bool = True
-    """If not, the sparse routes' noise below 0 is cut off, which can only reduce the error."""
-    follows_graph: bool = False
-    """Whether it rests on the chain's closed classes, and is then a subtraction-free formula."""
+    non_negative: bool = False
+    masked: bool = False
+    """Whether an unavailable action has no such number, as opposed to a true 0."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         self.__doc__ = f"{self.symbol}: {self.meaning}."
         QUANTITIES[name] = self
 
-    def __get__(self, evaluation: "Evaluation | None", owner: type) -> Any:
-        if evaluation is None:
-            return self
-        return evaluation.certified(self).result
+    @overload
+    def __get__(self, evaluation: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, evaluation: _HasQuantities, owner: type) -> Stored: ...
+    def __get__(self, evaluation: _HasQuantities | None, owner: type) -> Any:
+        return self if evaluation is None else evaluation._certified(self).result
 
-    def compute(self, formulas: Formulas, risk_aversion: Scalar) -> Working:
+    def compute(self, formulas: Formulas, risk_aversion: Any) -> Working:
         """In working numbers, without the hidden state."""
-        working = getattr(formulas, self.name)
-        if self.takes_risk_aversion:
-            working = working(risk_aversion)
+        member = getattr(formulas, self.name)
+        working: Working = member(risk_aversion) if self.takes_risk_aversion else member
         return formulas.process.visible(working, -self.axes) if self.axes else working
 
 
-QUANTITIES: dict[str, Quantity] = {}
+QUANTITIES: dict[str, Quantity[Any]] = {}
 
 
 def reward_size(reward: float, horizon: float, risk_aversion: float) -> float:

@@ -1,23 +1,28 @@
-"""What the graph of a policy's chain decides: closed classes, and whether episodes end."""
+"""What the graph of some actions decides: who reaches whom, and the closed classes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Mask, show
+from mvexact.arithmetic.systems import Array, Mask, Scalar
 from mvexact.core.process import Process
-from mvexact.errors import NotUnique, Undefined
+from mvexact.errors import NotUnique
 from mvexact.lazy import lazy
 from mvexact.model.validation import list_labels
+
+
+class Payment(NamedTuple):
+    state: int
+    reward: Scalar
 
 
 class Structure:
     """The graph of the steps that have a probability above 0, however small."""
 
-    def __init__(self, process: Process, support: Mask) -> None:
-        """`support` is (size, A): the actions that the policy may take."""
+    def __init__(self, process: Process, actions: Mask) -> None:
+        """`actions` is (size, A): those that may be taken."""
         self._process = process
-        self._steps = process.table.select(support.ravel().repeat(process.table.counts))
+        self._steps = process.table.select(actions.ravel().repeat(process.table.counts))
 
     @lazy
     def graph(self) -> Any:
@@ -32,17 +37,26 @@ class Structure:
         return graph
 
     @lazy
-    def classes(self) -> Array:
-        """The number of each state's closed class, from 0; −1 for a transient state."""
+    def components(self) -> Array:
+        """The number of each state's strongly connected component."""
         from scipy.sparse.csgraph import connected_components
 
-        graph = self.graph
-        count, components = connected_components(graph, connection="strong")
-        closed = np.ones(count, dtype=bool)
-        if count > 1:
+        return np.asarray(connected_components(self.graph, connection="strong")[1])
+
+    @lazy
+    def classes(self) -> Array:
+        """The number of each state's closed class, from 0; −1 for a transient state."""
+        graph, components = self.graph, self.components
+        is_closed = np.ones(components.max() + 1, dtype=bool)
+        if len(is_closed) > 1:
             sources = components.repeat(np.diff(graph.indptr))
-            closed[sources[sources != components[graph.indices]]] = False
-        return np.asarray(np.where(closed, np.cumsum(closed) - 1, -1)[components])
+            is_closed[sources[sources != components[graph.indices]]] = False
+        return np.asarray(np.where(is_closed, np.cumsum(is_closed) - 1, -1)[components])
+
+    @lazy
+    def closed(self) -> Mask:
+        """The states of the closed classes."""
+        return self.classes >= 0
 
     @lazy
     def class_count(self) -> int:
@@ -51,38 +65,25 @@ class Structure:
     @lazy
     def reachable(self) -> Mask:
         """The states that a run from the initial distribution can visit."""
-        from scipy.sparse.csgraph import dijkstra
+        return np.isfinite(_distances(self.graph, self._process.initial_weights != 0))
 
-        process = self._process
-        starts = np.flatnonzero(process.mdp.initial_weights != 0)
-        distances = dijkstra(self.graph, indices=starts, unweighted=True, min_only=True)
-        return np.asarray(np.isfinite(distances))
+    def steps_to(self, targets: Mask) -> Array:
+        """The fewest steps in which each state can reach a target; infinite if it cannot."""
+        return _distances(self.graph.T.tocsr(), targets)
 
     @lazy
-    def _endless_payments(self) -> Array:
-        """The steps inside closed classes whose reward is not 0."""
+    def _recurring_payments(self) -> tuple[Array, Array]:
         steps = self._steps
-        recurring = self.classes[steps.pairs // steps.shape[1]] >= 0
-        return np.flatnonzero(recurring & (steps.reward != 0))
+        states = steps.pairs // steps.shape[1]
+        recurring = self.closed[states] & (steps.reward != 0)
+        return states[recurring], steps.reward[recurring]
 
-    @property
-    def surely_ends(self) -> bool:
-        """Whether every run terminates, or settles in a closed class that pays 0."""
-        return not len(self._endless_payments)
-
-    @lazy
-    def ended(self) -> Mask:
-        """At discount 1, the states of closed classes. Raises unless all of those pay 0."""
-        if not self.surely_ends:
-            steps, step = self._steps, self._endless_payments[0]
-            state = self._process.mdp.states[steps.pairs[step] // steps.shape[1]]
-            raise Undefined(
-                f"at discount 1 the return has no limit: from state "
-                f"{show(state)} the policy never ends, and keeps "
-                f"getting a reward of {show(steps.reward[step])}. Use a discount below 1, or a "
-                "policy that surely terminates or settles where all rewards are 0."
-            )
-        return self.classes >= 0
+    def endless_payment(self, among: Mask | None = None) -> Payment | None:
+        """A reward other than 0 that a closed class keeps paying, if there is one."""
+        states, rewards = self._recurring_payments
+        if among is not None:
+            states, rewards = states[among[states]], rewards[among[states]]
+        return Payment(int(states[0]), rewards[0]) if len(states) else None
 
     def only_class(self) -> Mask:
         """The states of the one closed class. A hidden state that nothing enters is no class."""
@@ -106,3 +107,12 @@ class Structure:
         mdp = self._process.mdp
         members = self.classes[: mdp.n_states] == number
         return f"states {list_labels(mdp.states, members)}" if members.any() else "termination"
+
+
+def _distances(graph: Any, sources: Mask) -> Array:
+    from scipy.sparse.csgraph import dijkstra
+
+    if not sources.any():
+        return np.full(len(sources), np.inf)
+    indices = np.flatnonzero(sources)
+    return np.asarray(dijkstra(graph, indices=indices, unweighted=True, min_only=True))

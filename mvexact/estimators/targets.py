@@ -9,7 +9,7 @@ from mvexact.arithmetic.systems import Floats
 from mvexact.core.evaluation import evaluate
 from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators.rewards import Objective
-from mvexact.linalg.small_systems import solve_tested
+from mvexact.linalg.dense import solve_tested
 from mvexact.model.features import tabular
 from mvexact.model.greedy import EpsilonGreedyPolicy
 from mvexact.model.mdp import MDP
@@ -81,7 +81,7 @@ def _truncated_fixed_point(
         fading = space.process.discount * space.numbers.lift(trace_decay)
         traces = total = features * 0
         for distribution in distributions(formulas, initial, horizon):
-            traces = formulas.chain.advance(traces) * fading + features * distribution
+            traces = formulas.chain.matrix.advance(traces) * fading + features * distribution
             total = total + traces
         return solve_tested(space.numbers, total, space.minus_next(features), rewards.means)
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Numbers, numbers_of
+from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.numbers import Numbers
 from mvexact.arithmetic.systems import Array, Mask, System
-from mvexact.linalg.small_systems import solve
+from mvexact.linalg.dense import solve
 
 _PRIMES = 2_038_074_743, 1_898_979_371  # a product of two residues fits 63 bits
 _LOWEST_EXPONENT = -1073

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import Array, Mask, System, as_array, frozen, show, systems_in
 from mvexact.errors import InvalidModel
 from mvexact.model.table import OutcomeTable

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import (
     Array,
     Mask,
@@ -19,6 +19,7 @@ from mvexact.arithmetic.systems import (
 )
 from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 from mvexact.lazy import lazy
+from mvexact.linalg.backends import transitions_of
 from mvexact.model import layouts
 from mvexact.model.building import checked_table, choose_system, read_initial
 from mvexact.model.printing import model_code
@@ -230,7 +231,9 @@ class MDP:
 
     def _mean(self, per_outcome: Array) -> Array:
         numbers, table = numbers_of(self.system), self.table
-        rows = numbers.transitions(table.offsets, table.next_state, table.probability, table.shape)
+        rows = transitions_of(
+            numbers, table.offsets, table.next_state, table.probability, table.shape
+        )
         means = rows.average(numbers.lift(per_outcome), slice(0, len(table.offsets) - 1))
         return frozen(numbers.export(means).reshape(table.shape))
 

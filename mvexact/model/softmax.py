@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Numbers, Working, numbers_of
+from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen, has_symbols, systems_in
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy

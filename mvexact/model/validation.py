@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import (
     Array,
     Mask,

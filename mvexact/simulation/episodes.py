@@ -37,7 +37,7 @@ def distributions(formulas: Formulas, initial: Floats, horizon: int) -> Iterator
     distribution = formulas.numbers.lift(formulas.process.padded(initial))
     for _ in range(horizon):
         yield distribution
-        distribution = formulas.chain.advance(distribution)
+        distribution = formulas.chain.matrix.advance(distribution)
 
 
 class Episodes:
@@ -62,12 +62,12 @@ class Episodes:
 
     @property
     def structure(self) -> Structure:
-        return self.evaluation.certify.quick.structure
+        return self.evaluation.certify.formulas.chain.structure
 
     @lazy
     def ended(self) -> Mask:
         """The states where nothing more can happen, and whose features count as 0."""
-        if self.mdp.discount == 1 and self.structure.surely_ends:
+        if self.mdp.discount == 1 and self.structure.endless_payment() is None:
             return ended_states(self.evaluation)
         return np.zeros(self.mdp.n_states, dtype=bool)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, show
+from mvexact.core.chain import PolicyChain
 from mvexact.core.formulas import Formulas
 from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
@@ -70,7 +71,7 @@ class Counterexample:
 def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tuple[Any, Any]:
     """Both sides in each state of an exact model. Raises ZeroDivisionError if one is undefined."""
     process = Process.of(mdp)
-    formulas, numbers = Formulas(process, policy), process.numbers
+    formulas, numbers = Formulas(PolicyChain(process, policy)), process.numbers
     constants = {"gamma": mdp.discount, "lam": risk_aversion, "Rmax": max(abs(mdp.table.reward))}
 
     def compute(term: Term, reward: Any = None) -> Any:
@@ -86,7 +87,7 @@ def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tup
                     lambda step: compute(term.operands[0], step.reward) + 0 * step.reward
                 )
             )
-            return values if kind == "value" else formulas.normalised_mean(values)
+            return values if kind == "value" else formulas.mean_from(values)
         operands = [compute(operand, reward) for operand in term.operands]
         if kind == "**":
             return operands[0] ** content

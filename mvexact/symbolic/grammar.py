@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import sympy
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import System, show
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.symbolic.terms import ARITHMETIC, NAMES, RELATIONS, Claim, Term, as_term, mean, value

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import mvexact as mv
 from mvexact import MDP, optimize
+from mvexact.core.total_planning import TotalPlanner
 from mvexact.errors import Inaccurate, InvalidArgument, Undefined
-from mvexact.solvers.control.planning import Planner
 from tests.solvers import brute_force
 from tests.solvers.brute_force import random_model
 
@@ -55,15 +55,15 @@ def test_hostile_floats_get_the_exact_optimum(seed, discount, offset):
 
 @pytest.mark.parametrize("states", [8, 90])
 @pytest.mark.parametrize(
-    ("gap", "slack"), [(0, 0.1), (0, 1e-10), (1e-9, 1e-10), (1e-15, 1e-10), (1e-3, 1e-14)]
+    ("gap", "leak"), [(0, 0.1), (0, 1e-10), (1e-9, 1e-10), (1e-15, 1e-10), (1e-3, 1e-14)]
 )
-def test_ties_do_not_cycle_and_tiny_gaps_are_seen(states, gap, slack):
+def test_ties_do_not_cycle_and_tiny_gaps_are_seen(states, gap, leak):
     """Rewards are shaped by a potential, so only the gaps tell the actions apart."""
     random = np.random.default_rng(states)
     potential = random.integers(0, 4, states)
     shares = random.multinomial(16, np.ones(states) / states, (states, 4)) / 16
     best = random.integers(0, 4, states)
-    discount = 1 - 2.0 ** np.round(np.log2(slack))
+    discount = 1 - 2.0 ** np.round(np.log2(leak))
     rewards = potential[:, None] - discount * (shares @ potential)
     rewards += gap * (np.arange(4) == best[:, None])
     mdp = MDP(shares, rewards, discount)
@@ -136,8 +136,8 @@ def grid_with_an_exit(size, step, prize, discount=1):
 
 
 def test_a_large_shortest_path_problem_takes_few_solves(monkeypatch):
-    mdp, plans, build = grid_with_an_exit(40, -1, 0), [], Planner.plan
-    monkeypatch.setattr(Planner, "plan", lambda *both: plans.append(1) or build(*both))
+    mdp, plans, build = grid_with_an_exit(40, -1, 0), [], TotalPlanner.candidate
+    monkeypatch.setattr(TotalPlanner, "candidate", lambda *both: plans.append(1) or build(*both))
     value = optimize(mdp).value
     backed_up = mdp.expected_rewards + (mdp.transitions @ value).reshape(-1, 4)
     assert backed_up.max(axis=1) == pytest.approx(value, rel=1e-13)

@@ -1,11 +1,11 @@
 import json
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mvexact as mv
-from mvexact.core import precision as certification
 
 
 def floats(nested):
@@ -13,10 +13,10 @@ def floats(nested):
 
 
 @pytest.mark.parametrize("rescue", [True, False], ids=["default", "floats alone"])
-def test_every_entry_of_every_hard_case(public_data, rescue, monkeypatch):
+def test_every_entry_of_every_hard_case(rescue, request):
     if not rescue:
-        monkeypatch.setattr(certification, "EXACT_RESCUE_STATES", 0)
-    cases = json.loads((public_data / "hard_cases.json").read_text())
+        request.getfixturevalue("floats_alone")
+    cases = json.loads((Path(__file__).parent / "hard_cases.json").read_text())
     assert len(cases) == 17
     for case in cases:
         given = [floats(case[key]) for key in ("transitions", "rewards", "discount", "initial")]

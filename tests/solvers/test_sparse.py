@@ -8,7 +8,9 @@ from scipy.sparse import csr_array
 
 import mvexact as mv
 from mvexact.errors import Inaccurate
-from mvexact.linalg.floating import iterative, sparse_chains
+from mvexact.linalg.floating import iterative
+from mvexact.linalg.interface import Precision
+from tests.solvers.ladders import only
 
 N = 20_000
 RNG = np.random.default_rng
@@ -135,10 +137,9 @@ def test_a_solver_that_stalls_raises_or_changes_route(monkeypatch):
     mdp = mv.examples.garnet(600, 1, 4)
     truth = mv.evaluate(mdp).value
     monkeypatch.setattr(iterative.Iterative, "solve", lambda self, known, *_: known / 100)
-    monkeypatch.setattr(iterative.Iterative, "change_route", lambda self: False)
+    monkeypatch.setattr(iterative.Iterative, "change_method", lambda self: False)
     assert mv.evaluate(mdp).value == pytest.approx(truth, rel=1e-12)
-    monkeypatch.setattr(sparse_chains, "LAST_RESORT_DENSE_STATES", 0)
-    with pytest.raises(Inaccurate, match="value"):
+    with only(Precision.STANDARD, Precision.EXTENDED), pytest.raises(Inaccurate, match="value"):
         _ = mv.evaluate(mdp).value
 
 

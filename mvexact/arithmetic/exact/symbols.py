@@ -1,7 +1,5 @@
 """Symbols: SymPy expressions outside, rational functions on FLINT's polynomials inside."""
 
-import math
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,39 +8,17 @@ import sympy
 from mvexact.arithmetic.exact.expressions import from_expression, to_expression
 from mvexact.arithmetic.exact.functions import (
     WAY_OUT,
-    common_field,
     count_terms,
-    most_terms,
-    over_common_denominator,
 )
-from mvexact.arithmetic.exact.generators import Field
 from mvexact.arithmetic.exact.rationals import RationalNumbers
-from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import System, show
 from mvexact.errors import InvalidArgument, LimitExceeded
-from mvexact.linalg.exact.elimination import (
-    Row,
-    Solver,
-    dense,
-    identity_minus,
-    plan,
-)
-from mvexact.linalg.exact.polynomial_solvers import (
-    DiscountSolver,
-    FractionFreeSolver,
-    MonomialSolver,
-)
-from mvexact.linalg.exact.resolvents import Block, components
 
 MAX_RESULT_TERMS = 500_000
-MAX_ELIMINATION_WORK = 10**7
-"""Updated entries, times the terms of the determinant, times its thousands of bits."""
-
-_MOST_CHARACTERISTIC_WORK = 10**8
 
 
 class SymbolicNumbers(RationalNumbers):
-    """What holds no symbol is solved as rationals are."""
+    """An element without a symbol is a plain rational, and as fast."""
 
     system = System.SYMBOLIC
 
@@ -59,66 +35,16 @@ class SymbolicNumbers(RationalNumbers):
     def stored(self, element: Any) -> Any:
         return to_expression(element)
 
-    def export(self, working: Working) -> Any:
-        self.count_terms([working], 0)
+    def export(self, working: Any) -> Any:
+        require_few_terms([working])
         return super().export(working)
 
-    def count_terms(self, solved: list[Any], so_far: int) -> int:
-        terms = so_far + sum(map(count_terms, np.array(solved, dtype=object).flat))
-        if terms > MAX_RESULT_TERMS:
-            raise LimitExceeded(
-                f"the result has more than {MAX_RESULT_TERMS:,} terms, the limit. {WAY_OUT}"
-            )
-        return terms
 
-    def dense_solver(self, matrix: list[list[Any]]) -> Solver:
-        return _solver([{j: entry for j, entry in enumerate(row) if entry} for row in matrix])
-
-    def blocks(self, rows: list[Row], discount: Any) -> list[Block]:
-        if common_field([discount, *_entries(rows)]) is None:
-            return super().blocks(rows, discount)
-        return components(rows, discount)
-
-    def block_solver(self, rows: list[Row], discount: Any) -> Solver:
-        if common_field(_entries(rows)) is None:
-            if common_field([discount]) is None:
-                return super().block_solver(rows, discount)
-            scale = math.lcm(*(int(entry.denominator) for entry in _entries(rows)))
-            if len(rows) ** 3 * (1 + math.log10(scale)) <= _MOST_CHARACTERISTIC_WORK:
-                return DiscountSolver(rows, discount)
-        return _solver(identity_minus(rows, discount))
-
-
-def _entries(rows: list[Row]) -> list[Any]:
-    return [entry for row in rows for entry in row.values()]
-
-
-def _solver(matrix: list[Row]) -> Solver:
-    field = common_field(_entries(matrix))
-    if field is None:
-        return MonomialSolver(dense(matrix, range(len(matrix))))
-    if not all(matrix):
-        raise ZeroDivisionError("singular matrix")
-    terms, words = _determinant_size(matrix, field)
-    most_updates = MAX_ELIMINATION_WORK // (terms * words)
-    steps = plan(matrix, lambda states: most_updates, most_updates)
-    if steps.core:
+def require_few_terms(elements: list[Any], so_far: int = 0) -> int:
+    """The terms of these elements added to `so_far`, unless a result could not hold as many."""
+    terms = so_far + sum(map(count_terms, np.array(elements, dtype=object).flat))
+    if terms > MAX_RESULT_TERMS:
         raise LimitExceeded(
-            f"a solve over {len(matrix):,} connected states in {len(field.roots):,} symbols takes "
-            f"more than {most_updates:,} operations on polynomials of up to "
-            f"{Decimal(terms):.2g} terms, which is the limit at that length. {WAY_OUT}"
+            f"the result has more than {MAX_RESULT_TERMS:,} terms, the limit. {WAY_OUT}"
         )
-    return FractionFreeSolver(matrix, steps.order, field)
-
-
-def _determinant_size(matrix: list[Row], field: Field) -> tuple[int, int]:
-    """A bound on its terms, and the cost of a coefficient, once rows are scaled to polynomials."""
-    degrees, total_degree, choices, bits = np.zeros(len(field.roots), dtype=int), 0, 1, 0
-    for row in matrix:
-        polynomials, _ = over_common_denominator(row.values(), field)
-        monomials = np.array(list({m for each in polynomials for m in each.monoms()}), dtype=int)
-        degrees += monomials.max(axis=0)
-        total_degree += monomials.sum(axis=1).max()
-        choices *= len(monomials)
-        bits += max(each.leading_coefficient().bit_length() for each in polynomials)
-    return min(choices, most_terms(degrees, total_degree)), 1 + bits // 1000
+    return terms

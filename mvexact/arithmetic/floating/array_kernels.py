@@ -13,10 +13,12 @@ from mvexact.arithmetic.floating.balls import (
     negate,
     store,
 )
+from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, kernel, loop
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, SQUARE_GAP = range(5)
+_TOO_WIDE, _NORMWISE, _ENTRYWISE = map(int, Grade)
 _WINDOW = 512
 
 
@@ -93,7 +95,7 @@ def normalise(weights: Floats, length: int, result: Floats) -> None:
 
 
 @loop
-def complement(ball: Ball) -> Ball:
+def one_minus(ball: Ball) -> Ball:
     return add((1.0, 0.0, 0.0), negate(ball))
 
 
@@ -136,30 +138,25 @@ def scatter(balls: Floats, groups: Array, count: int) -> Floats:
 
 
 @loop
-def round_and_judge(
-    balls: Floats,
-    tolerance: float,
-    natural_size: float,
-    entrywise: bool,
-    rounded: Floats,
-    bounds: Floats,
+def round_and_grade(
+    balls: Floats, tolerance: float, floor: float, rounded: Floats, reports: Floats
 ) -> int:
-    """Round to floats, and for each member give its error bound, negated if it is not enough.
+    """Round to floats, and report each batch member's error bound and `Grade`; return the worst.
 
-    Returns the number of members that fall short. NaN anywhere makes a bound infinite.
+    A member's scale is its largest entry, or `floor` if that is more. NaN makes a bound infinite.
     """
-    members = len(bounds)
-    length, short = balls.shape[1] // members, 0
-    negligible = natural_size * 2.0**-960  # entries this far down are near underflow
+    members = reports.shape[1]
+    length, worst = balls.shape[1] // members, _ENTRYWISE
     for member in range(members):
-        bound, scale, each_is_good = 0.0, 1e-12 * natural_size, True
+        bound, scale, excess = 0.0, floor, 0.0
         for i in range(member * length, (member + 1) * length):
             rounded[i] = balls[0, i] + 0.0
             error = (abs(balls[1, i]) + balls[2, i]) * UP + 0 * balls[0, i]
             bound = max(bound, error) if error == error else np.inf
             scale = max(scale, abs(balls[0, i]) - error)
-            each_is_good &= error <= tolerance * abs(balls[0, i]) + negligible
-        enough = bound <= tolerance * scale and bound < np.inf and (each_is_good or not entrywise)
-        bounds[member] = bound if enough else -bound
-        short += not enough
-    return short
+            excess = max(excess, error - tolerance * abs(balls[0, i]))
+        grade = _ENTRYWISE if excess <= NEAR_UNDERFLOW * scale else _NORMWISE
+        if not (bound <= tolerance * scale and bound < np.inf):
+            grade = _TOO_WIDE
+        reports[0, member], reports[1, member], worst = bound, grade, min(worst, grade)
+    return worst

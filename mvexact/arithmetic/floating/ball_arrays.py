@@ -1,6 +1,7 @@
 """Arrays of double-double numbers, each with a guaranteed error radius."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
@@ -18,7 +19,7 @@ Shape: TypeAlias = tuple[int, ...]
 def _operator(operation: int, reflected: bool = False) -> Callable[["BallArray", Any], "BallArray"]:
     def apply(left: "BallArray", right: Any) -> "BallArray":
         if type(right) is not BallArray:
-            right = BallArray.of(right)
+            right = _integer(right) if type(right) is int else BallArray.of(right)
         if reflected:
             left, right = right, left
         shape, size, left_repeat, right_repeat = _broadcast_plan(left.shape, right.shape)
@@ -38,6 +39,8 @@ def _operator(operation: int, reflected: bool = False) -> Callable[["BallArray",
 class BallArray:
     """An immutable array in which each true value lies within `radius` of `high + low`.
 
+    `balls` is (3, size): the high parts, low parts and radii, flat. `parts` is (3, *shape).
+
     >>> third = BallArray.of(1) / 3
     >>> bool(abs((3 * third - 1).high) <= (3 * third - 1).radius < 1e-30)
     True
@@ -52,12 +55,11 @@ class BallArray:
 
     @staticmethod
     def of(values: Any) -> "BallArray":
-        """Floats, integers or a mask, exactly."""
-        if type(values) is int and abs(values) > 2**53:
-            high = float(values)
-            rest = float(values - int(high))
-            return BallArray(np.array([[high], [rest], [abs(rest) * 2.0**-52]]), ())
-        array = np.asarray(values)
+        """Floats, integers or a mask, exactly; fractions to double-double precision."""
+        is_long = type(values) is int and abs(values) > 2**53
+        array = np.asarray(values, object if is_long else None)
+        if array.dtype == object:
+            return _around_fractions(array)
         balls = np.zeros((3, array.size))
         balls[0] = array.ravel()
         return BallArray(balls, array.shape)
@@ -121,15 +123,11 @@ class BallArray:
         array_kernels.inner_products(self.balls, other.balls, self.shape[-1], balls)
         return BallArray(balls, shape)
 
-    def rounded(
-        self, members: int, tolerance: float, natural_size: float, entrywise: bool
-    ) -> tuple[Any, Floats, int]:
-        """Floats; each member's error bound, negated if it is too wide; and how many are."""
-        floats, bounds = np.empty(self.balls.shape[1]), np.empty(members)
-        short = array_kernels.round_and_judge(
-            self.balls, tolerance, natural_size, entrywise, floats, bounds
-        )
-        return floats.reshape(self.shape) if self.shape else float(floats[0]), bounds, short
+    def rounded(self, members: int, tolerance: float, floor: float) -> tuple[Any, Floats, int]:
+        """The nearest floats, and what `array_kernels.round_and_grade` finds."""
+        floats, reports = np.empty(self.balls.shape[1]), np.empty((2, members))
+        worst = array_kernels.round_and_grade(self.balls, tolerance, floor, floats, reports)
+        return floats.reshape(self.shape) if self.shape else float(floats[0]), reports, worst
 
     def __getitem__(self, key: Any) -> "BallArray":
         return self.rearranged(lambda part: part[key])
@@ -173,6 +171,22 @@ class BallArray:
 
     def __repr__(self) -> str:
         return f"BallArray({self.high!r} ± {self.radius.max(initial=0):.1e})"
+
+
+@lru_cache(maxsize=64)
+def _integer(constant: int) -> BallArray:
+    """Formulas use the same few again and again."""
+    return BallArray.of(constant)
+
+
+def _around_fractions(fractions: Array) -> BallArray:
+    parts, filled = np.zeros((3, fractions.size)), fractions.ravel() != 0
+    exact = fractions.ravel()[filled]
+    high = exact.astype(float)
+    rest = exact - np.frompyfunc(Fraction, 1, 1)(high)
+    low = rest.astype(float)
+    parts[:, filled] = high, low, np.where(rest != 0, np.spacing(np.abs(low)), 0)
+    return BallArray(parts, fractions.shape)
 
 
 @lru_cache(maxsize=1024)

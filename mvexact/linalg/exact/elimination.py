@@ -25,14 +25,16 @@ class Solver(Protocol):
         """
 
 
-class Plan(NamedTuple):
+class PivotOrder(NamedTuple):
     """The states to eliminate, in order, and the dense core that is left."""
 
     order: list[int]
     core: list[int]
 
 
-def plan(rows: list[Row], most_updates: Callable[[int], float], budget: float = math.inf) -> Plan:
+def pivot_order(
+    rows: list[Row], most_updates: Callable[[int], float], budget: float = math.inf
+) -> PivotOrder:
     """Markowitz's order, while a pivot updates at most `most_updates(states left)` entries,
     and all of them together at most `budget`.
 
@@ -72,7 +74,7 @@ def plan(rows: list[Row], most_updates: Callable[[int], float], budget: float = 
             absorbed[neighbour] += absorbed[state]
             ranks[neighbour] = rank(neighbour)
             heappush(queue, ranks[neighbour])
-    return Plan(order, list(ranks))
+    return PivotOrder(order, list(ranks))
 
 
 def identity_minus(rows: list[Row], discount: Any) -> list[Row]:
@@ -91,10 +93,13 @@ def dense(matrix: list[Row], states: range | list[int]) -> list[list[Any]]:
 
 
 class Elimination:
-    """The factors LDU of the planned pivots, and a dense solver for the core."""
+    """The factors LDU of the ordered pivots, and a dense solver for the core."""
 
     def __init__(
-        self, matrix: list[Row], plan: Plan, dense_solver: Callable[[list[list[Any]]], Solver]
+        self,
+        matrix: list[Row],
+        pivots: PivotOrder,
+        dense_solver: Callable[[list[list[Any]]], Solver],
     ) -> None:
         """Uses up `matrix`."""
         columns: list[set[int]] = [set() for _ in matrix]
@@ -102,7 +107,7 @@ class Elimination:
             for column in row:
                 columns[column].add(state)
         self._pivots: list[tuple[int, Any, Row, Row]] = []
-        for state in plan.order:
+        for state in pivots.order:
             row = matrix[state]
             pivot = row.pop(state)
             sources = columns[state] - {state}
@@ -115,8 +120,8 @@ class Elimination:
                     changed = matrix[source]
                     changed[target] = changed.get(target, 0) - entry * ratio
             self._pivots.append((state, pivot, lower, upper))
-        self._core = plan.core
-        self._core_solver = dense_solver(dense(matrix, plan.core)) if plan.core else None
+        self._core = pivots.core
+        self._core_solver = dense_solver(dense(matrix, pivots.core)) if pivots.core else None
 
     def solve(self, known: list[Any], left: bool = False) -> list[Any]:
         x = list(known)

@@ -18,8 +18,8 @@ from mvexact.arithmetic.exact.functions import (
     quotient,
 )
 from mvexact.arithmetic.exact.generators import Field, joined
-from mvexact.arithmetic.exact.rationals import IntegerSolver
 from mvexact.linalg.exact.elimination import Row, dense
+from mvexact.linalg.exact.rational_solvers import IntegerSolver
 
 
 class ColumnSolver(ABC):

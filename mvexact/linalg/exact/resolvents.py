@@ -1,18 +1,25 @@
 """(I − γP)⁻¹ in exact numbers, one strongly connected component at a time."""
 
+import math
 from abc import ABC, abstractmethod
+from functools import reduce
 from graphlib import TopologicalSorter
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from flint import fmpz
 
-from mvexact.arithmetic.numbers import Resolvent, Working
-from mvexact.arithmetic.systems import Array
+from mvexact.arithmetic.budget import fraction_seconds, has_budget, spend
+from mvexact.arithmetic.exact.fields import FieldNumbers
+from mvexact.arithmetic.exact.rationals import typical_bits
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.lazy import lazy
 from mvexact.linalg.exact.elimination import Row, Solver
+from mvexact.linalg.interface import Resolvent
 
 
-class Block(NamedTuple):
+class Component(NamedTuple):
     """States that are solved together, and their rows of P."""
 
     states: list[int]
@@ -22,23 +29,37 @@ class Block(NamedTuple):
     """(state, successor, γ times the probability) for the steps out of it."""
 
 
-class BlockSolvers(ABC):
-    """What a field decides about its solves."""
+class FieldSolvers(ABC):
+    """How one field, the rationals or the rational functions, solves linear systems."""
+
+    def __init__(self, numbers: FieldNumbers) -> None:
+        self.numbers = numbers
 
     @abstractmethod
-    def blocks(self, rows: list[Row], discount: Any) -> list[Block]:
+    def blocks(self, rows: list[Row], discount: Any) -> list[Component]:
         """Each before those that lead to it. Raises LimitExceeded if the answer is too long."""
 
     @abstractmethod
-    def block_solver(self, rows: list[Row], discount: Any) -> Solver:
+    def component_solver(self, rows: list[Row], discount: Any) -> Solver:
         """For I − γP. Raises LimitExceeded if that is too much work."""
+
+    @abstractmethod
+    def dense_solver(self, matrix: list[list[Any]]) -> Solver:
+        """For any square matrix. It raises ZeroDivisionError if that is singular."""
+
+    def solve_dense(self, matrix: Array, columns: Array) -> Any:
+        """The X with matrix @ X = columns."""
+        if not columns.size:
+            return columns
+        solved = self.dense_solver(matrix.tolist()).solve(list(np.asarray(columns)))
+        return self.numbers.adopt(np.array(solved, dtype=object))
 
     def count_terms(self, solved: list[Any], so_far: int) -> int:
         """Add to the length of a solution, where that is not known ahead, or refuse to go on."""
         return so_far
 
 
-def components(rows: list[Row], discount: Any) -> list[Block]:
+def components(rows: list[Row], discount: Any) -> list[Component]:
     """The strongly connected components, each before those that lead to it."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
@@ -49,9 +70,9 @@ def components(rows: list[Row], discount: Any) -> list[Block]:
     graph = csr_array((np.ones(len(successors)), successors, offsets), shape=(size, size))
     count, found = connected_components(graph, connection="strong")
     if count == 1:
-        return [Block(list(range(size)), rows, [])]
+        return [Component(list(range(size)), rows, [])]
     labels, positions = found.tolist(), []
-    blocks = [Block([], [], []) for _ in range(count)]
+    blocks = [Component([], [], []) for _ in range(count)]
     for state, label in enumerate(labels):
         positions.append(len(blocks[label].states))
         blocks[label].states.append(state)
@@ -75,26 +96,58 @@ class _Division:
         return [known[0] / self._pivot]
 
 
-class BlockResolvent(Resolvent):
-    def __init__(self, field: BlockSolvers, rows: list[Row], discount: Any) -> None:
-        self._field = field
+def answer_bits(blocks: list[Component], rows: list[Row], discount: Any) -> list[float]:
+    """A bound on the length of each state's denominator, for rational rows.
+
+    It gathers those of the blocks along the state's longest way down.
+    """
+    bits = [0.0] * len(rows)
+    for states, _, exits in blocks:
+        own = determinant_bits([rows[state] for state in states], discount)
+        gathered = own + max((bits[successor] for _, successor, _ in exits), default=0)
+        for state in states:
+            bits[state] = gathered
+    return bits
+
+
+def determinant_bits(rows: list[Row], discount: Any) -> float:
+    """Bounds det(I − γP) with each row scaled to integers: it is at most the diagonal's product."""
+    scales = (reduce(fmpz.lcm, [p.q for p in row.values()], fmpz(1)) * discount.q for row in rows)
+    return sum(math.log2(int(scale)) for scale in scales)
+
+
+class ComponentResolvent(Resolvent):
+    def __init__(self, field: FieldSolvers, rows: list[Row], discount: Any) -> None:
+        self._field, self._rows, self._discount = field, rows, discount
         self._blocks = field.blocks(rows, discount)
+        self._spend(0)
         self._solvers: list[Solver] = [
-            field.block_solver(block.inner, discount)
+            field.component_solver(block.inner, discount)
             if len(block.states) > 1
             else _Division(1 - discount * block.inner[0].get(0, 0))
             for block in self._blocks
         ]
 
-    def solve(self, rewards: Working, careful: bool = False) -> Working:
-        return self._solve(rewards, left=False)
+    def solve(self, rewards: Any, guess: Floats | None = None) -> Any:
+        return self._field.numbers.adopt(self._solve(np.asarray(rewards), left=False))
 
-    def solve_left(self, initial: Working, careful: bool = False) -> Working:
-        return self._solve(initial, left=True)
+    def solve_left(self, initial: Any) -> Any:
+        return self._field.numbers.adopt(self._solve(np.asarray(initial), left=True))
+
+    @lazy
+    def _answer_bits(self) -> list[float]:
+        return answer_bits(self._blocks, self._rows, self._discount)
+
+    def _spend(self, known_bits: float, vectors: int = 1) -> None:
+        """For one pass of substitution: a few operations on each state's answer."""
+        if has_budget():
+            lengths = (bits + known_bits for bits in self._answer_bits)
+            spend(vectors * sum(2 * fraction_seconds(bits, bits) + 1e-5 for bits in lengths))
 
     def _solve(self, known: Array, left: bool) -> Array:
         if not known.size:
             return known
+        self._spend(typical_bits(known), known.size // known.shape[-1])
         x = known.tolist() if known.ndim == 1 else list(known.reshape(-1, known.shape[-1]).T)
         steps, terms = list(zip(self._blocks, self._solvers, strict=True)), 0
         for (states, _, exits), solver in reversed(steps) if left else steps:

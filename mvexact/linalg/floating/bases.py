@@ -7,11 +7,9 @@ comes from a QR factorization in floats; only its product with the features must
 import numpy as np
 
 from mvexact.arithmetic.floating.ball_arrays import BallArray
-from mvexact.arithmetic.floating.balls import TINY, UP, U, add, fma, store, two_sum
+from mvexact.arithmetic.floating.balls import TINY, U, add, fma, store, two_sum
 from mvexact.arithmetic.systems import Floats
-from mvexact.compiled import kernel, map_on_threads
-from mvexact.linalg.floating import residuals
-from mvexact.linalg.floating.chains import FloatChain
+from mvexact.compiled import kernel
 
 _MAX_CHANGES = 4
 _GOOD_CONDITION = 30.0
@@ -111,25 +109,4 @@ def _cancelling_product(left: Floats, right: Floats) -> Floats:
                 high, low = two_sum(first[k], second[k])
                 ball = add((high, low, 0.0), (third[k], 0.0, 2 * U * radius[k]))
                 store(result, i * columns + start + k, ball)
-    return result
-
-
-def minus_next(chain: FloatChain, discount: BallArray, vectors: BallArray) -> BallArray:
-    """x − γPx for each of (K, S) vectors, in a form where a constant x loses nothing as γ → 1."""
-    running, slack = np.zeros(chain.states, dtype=bool), (1 - discount).ball
-
-    def apply(part: Floats) -> BallArray:
-        balls = np.zeros((3, part.size))
-        if part.any():
-            residuals.subtract_right(*chain.matrix, discount.ball, slack, running, -part, balls)
-        return BallArray(balls, part.shape)
-
-    parts = list(vectors.parts)
-    is_large = len(parts[0]) * len(chain.matrix[2]) > 2**20
-    high, low, spread = map_on_threads(apply, parts) if is_large else map(apply, parts)
-    result: BallArray = high + low
-    # The inherited radius is r + γPr = 2r − (r − γPr).
-    inherited = 2 * vectors.balls[2] * UP - spread.balls[0] + spread.balls[2]
-    underflow = (result.balls[0] != 0) * (chain.states * TINY)
-    result.balls[2] = (result.balls[2] + (inherited + U * np.abs(spread.balls[0])) + underflow) * UP
     return result

@@ -73,16 +73,16 @@ class Block:
         return np.asarray(cheap)
 
 
-class Solver(ABC):
+class ApproximateSolver(ABC):
     @abstractmethod
     def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
         """Iteration stops once the residual has shrunk by `reduction`, or as far as floats go."""
 
-    def change_route(self) -> bool:
+    def change_method(self) -> bool:
         return False
 
 
-class Direct(Solver):
+class SparseLU(ApproximateSolver):
     """Sparse LU on the diagonal pivots, which an M-matrix allows."""
 
     def __init__(self, block: Block, keep_order: bool = False) -> None:
@@ -90,11 +90,11 @@ class Direct(Solver):
         ordering = "NATURAL" if keep_order else "COLAMD" if block.hubs.any() else "MMD_AT_PLUS_A"
         options = {"SymmetricMode": ordering == "MMD_AT_PLUS_A", "Equil": False}
         try:
-            self._factors = splu(matrix, ordering, diag_pivot_thresh=0, options=options)
+            self.factors = splu(matrix, ordering, diag_pivot_thresh=0, options=options)
         except RuntimeError:  # singular once rounded
-            self._factors = None
+            self.factors = None
 
     def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
-        if self._factors is None:
+        if self.factors is None:
             return np.full(len(known), np.nan)
-        return np.asarray(self._factors.solve(known, "T" if left else "N"))
+        return np.asarray(self.factors.solve(known, "T" if left else "N"))

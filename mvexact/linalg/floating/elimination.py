@@ -30,12 +30,12 @@ def relative_error(states: int) -> float:
     return 4 * (states + 4) ** 2 * pivot_roundings * U
 
 
-def factorize(matrices: Floats, discount: float, slack: float, stopped: Mask) -> Floats:
+def factorize(matrices: Floats, discount: float, leak: float, stopped: Mask) -> Floats:
     """L and U of I − γP for each (S, S) matrix P, packed in (S, S + 1) arrays."""
     states = matrices.shape[1]
     width = _panel_width(states)
     factors = np.empty((len(matrices), states, states + 1))
-    _assemble(matrices, discount, slack, stopped, factors)
+    _assemble(matrices, discount, leak, stopped, factors)
     for start in range(0, states, width):
         stop = min(start + width, states)
         _eliminate_block(factors, start, stop)
@@ -47,7 +47,7 @@ def factorize(matrices: Floats, discount: float, slack: float, stopped: Mask) ->
 
 @loop
 def _assemble(
-    matrices: Floats, discount: float, slack: float, stopped: Mask, factors: Floats
+    matrices: Floats, discount: float, leak: float, stopped: Mask, factors: Floats
 ) -> None:
     members, states, _ = matrices.shape
     for member in range(members):
@@ -55,7 +55,7 @@ def _assemble(
             scale = 0.0 if stopped[i] else -discount
             for j in range(states):
                 factors[member, i, j] = scale * matrices[member, i, j]
-            factors[member, i, states] = -1.0 if stopped[i] else -slack
+            factors[member, i, states] = -1.0 if stopped[i] else -leak
 
 
 @inlined
@@ -68,7 +68,7 @@ def _sum(matrix: Floats, row: int, start: int, stop: int) -> float:
 
 @kernel
 def _eliminate_block(factors: Floats, start: int, stop: int) -> None:
-    """Factor one diagonal block, counting all that lies to its right as slack."""
+    """Factor one diagonal block, counting all that lies to its right as leak."""
     beyond = np.empty(stop - start)
     for member in range(len(factors)):
         matrix = factors[member]
@@ -139,7 +139,7 @@ def _spread(matrix: Floats, i: int, start: int, count: int, x: Floats, y: Floats
 
 @loop
 def substitute(
-    matrix: Floats, left: bool, residual: Floats, accuracy: float, x: Floats, y: Floats
+    matrix: Floats, left: bool, residual: Floats, solve_error: float, x: Floats, y: Floats
 ) -> None:
     """Solve into x, and in the same sweep bound each entry's error into y.
 
@@ -148,7 +148,7 @@ def substitute(
     states = len(matrix)
     for i in range(states):
         x[i] = residual[0, i]
-        y[i] = ((accuracy + U) * abs(x[i]) + residual[2, i]) * (1 + 2 * accuracy)
+        y[i] = ((solve_error + U) * abs(x[i]) + residual[2, i]) * (1 + 2 * solve_error)
     if left:
         for i in range(states):
             scale = 1 / matrix[i, i]

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, bicgstab
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import loop
 from mvexact.lazy import lazy
-from mvexact.linalg.floating.blocks import Block, Direct, Solver
+from mvexact.linalg.floating.blocks import ApproximateSolver, Block, SparseLU
 
 BEST_REDUCTION = 1e-12
 PROBE_ITERATIONS = 10
@@ -21,7 +21,7 @@ MAX_ITERATIONS = 4000
 MAX_DIRECT_FLOPS = 4e12
 
 
-class Reduced(Solver):
+class Reduced(ApproximateSolver):
     """Eliminates paths, loops and trees without subtracting, and leaves the rest to another."""
 
     def __init__(self, block: Block, cheap: Mask) -> None:
@@ -36,7 +36,7 @@ class Reduced(Solver):
             block = Block(flows, leak).without_loops()
             self._levels.append((gone, kept, pivots, inward, onward))
             cheap = block.cheap_states()
-        self._core = Iterative(block) if len(block.leak) > 1 else Direct(block)
+        self._core = Iterative(block) if len(block.leak) > 1 else SparseLU(block)
 
     def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
         postponed = []
@@ -56,8 +56,8 @@ class Reduced(Solver):
             solution = whole
         return solution
 
-    def change_route(self) -> bool:
-        return self._core.change_route()
+    def change_method(self) -> bool:
+        return self._core.change_method()
 
 
 def _is_worth_eliminating(cheap: Mask) -> bool:
@@ -88,20 +88,20 @@ class _SlowModes:
         self.block = Block(between, leak @ self.members)
 
     @lazy
-    def solver(self) -> Solver:
-        return Direct(self.block)
+    def solver(self) -> ApproximateSolver:
+        return SparseLU(self.block)
 
     def levels(self, x: Floats, left: bool) -> Floats:
         return self.solver.solve(x @ self.members, left)
 
 
-class Iterative(Solver):
+class Iterative(ApproximateSolver):
     """BiCGSTAB, for as long as that looks cheaper than elimination."""
 
     def __init__(self, block: Block) -> None:
         self._block = block
         self._modes = _SlowModes(block)
-        self._successor: Solver | None = None
+        self._successor: ApproximateSolver | None = None
         self._budget: int | None = None
         self._mixes_fast = False
 
@@ -112,8 +112,8 @@ class Iterative(Solver):
                 return solution
         return self._successor.solve(known, left, reduction)
 
-    def change_route(self) -> bool:
-        return self._successor.change_route() if self._successor else self._try_harder()
+    def change_method(self) -> bool:
+        return self._successor.change_method() if self._successor else self._try_harder()
 
     def _try_harder(self) -> bool:
         block = self._block
@@ -134,7 +134,7 @@ class Iterative(Solver):
                 return True
         if block.direct_flops > MAX_DIRECT_FLOPS:
             return False
-        self._successor = Direct(block)
+        self._successor = SparseLU(block)
         return True
 
     def _iterate(self, known: Floats, left: bool, reduction: float) -> tuple[Floats, bool]:

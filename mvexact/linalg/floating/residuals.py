@@ -77,7 +77,7 @@ def subtract_right(
     low: Floats,
     entry_error: float,
     discount: Ball,
-    slack: Ball,
+    leak: Ball,
     stopped: Mask,
     steps: Floats,
     residual: Floats,
@@ -91,7 +91,7 @@ def subtract_right(
             if not stopped[state]:
                 first, count = _row_span(starts, states, state)
                 change = _mean_change(columns, high, low, first, count, x, x[state], entry_error)
-                gain = add(multiply(discount, change), multiply(slack, gain))
+                gain = add(multiply(discount, change), multiply(leak, gain))
             index = vector * states + state
             store(residual, index, add(load(residual, index), gain))
 

@@ -18,7 +18,7 @@ from mvexact.compiled import inlined, kernel, loop
 
 
 @kernel
-def survey(
+def row_scales(
     offsets: Array, successors: Array, probabilities: Floats, states: int
 ) -> tuple[Floats, Mask]:
     """Each row's reciprocal sum, and whether it lists every state once, in order."""
@@ -71,7 +71,7 @@ def _add_mass(high: float, low: float, weight: Ball, probability: float) -> tupl
 
 
 @loop
-def dense_chain(
+def dense_matrices(
     offsets: Array,
     successors: Array,
     probabilities: Floats,
@@ -104,8 +104,25 @@ def dense_chain(
                         high[j], low[j] = _add_mass(high[j], low[j], weight, probabilities[k])
 
 
+@loop
+def dense_rows(
+    offsets: Array,
+    successors: Array,
+    probabilities: Floats,
+    scales: Floats,
+    states: int,
+    high: Floats,
+    low: Floats,
+) -> None:
+    """Add each state and action's distribution of next states to flat (S·A, S) arrays."""
+    for row in range(len(offsets) - 1):
+        for k in range(offsets[row], offsets[row + 1]):
+            j = row * states + successors[k]
+            high[j], low[j] = _add_mass(high[j], low[j], load(scales, row), probabilities[k])
+
+
 @kernel
-def sparse_chain(
+def sparse_matrix(
     offsets: Array,
     successors: Array,
     probabilities: Floats,

@@ -1,128 +1,137 @@
-"""An approximate inverse of a sparse I − γP, one strongly connected component at a time.
+"""The sparse route: any approximate inverse proposes steps, and the residual bounds the error."""
 
-Nothing here needs to be right: refinement measures each step by its residual.
-"""
-
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
-from mvexact.arithmetic.systems import Array, Floats, Mask
-from mvexact.compiled import kernel
-from mvexact.linalg.floating.blocks import Block, Direct, Solver
-from mvexact.linalg.floating.iterative import Iterative
+from mvexact.arithmetic.floating.ball_arrays import BallArray
+from mvexact.arithmetic.floating.balls import UP, U
+from mvexact.arithmetic.systems import Array, Floats, Mask, frozen
+from mvexact.compiled import one_blas_thread
+from mvexact.lazy import lazy
+from mvexact.linalg.floating import residuals
+from mvexact.linalg.floating.components import SparseInverse
+from mvexact.linalg.floating.matrices import EXTENDED_TARGET, FloatMatrix, FloatResolvent
+from mvexact.linalg.floating.refinement import (
+    BEST,
+    RESIDUAL,
+    SPARE,
+    STEP,
+    SUM,
+    refinement,
+    work_array,
+)
+from mvexact.linalg.interface import Precision
 
-SMALL_COMPONENT = 64
-ALWAYS_DIRECT = 400
-
-
-class SparseInverse:
-    """Solves in stages: each large component alone, and each run of small ones together."""
-
-    def __init__(self, matrix: csr_array, discount: float, slack: float, stopped: Mask) -> None:
-        self._rows = matrix.indptr, matrix.indices, matrix.data, np.where(stopped, 0, discount)
-        count, components = connected_components(_running(matrix, stopped), connection="strong")
-        self._stages: list[tuple[Array, Solver]] = []
-        self._scale = 1.0
-        if count == 1 and len(stopped) > ALWAYS_DIRECT and discount > 0.5:
-            # Divided by γ, the system is the matrix itself, which spares a copy of it.
-            whole = Block(matrix, np.full(len(stopped), slack / discount))
-            self._stages, self._scale = [(np.arange(len(stopped)), Iterative(whole))], 1 / discount
-        else:
-            self._split(components, np.where(stopped, 1, slack))
-
-    def _split(self, components: Array, slacks: Floats) -> None:
-        # SciPy numbers components so that every step leads to an equal or lower number.
-        order = np.argsort(components, kind="stable")
-        sizes = np.bincount(components)
-        ends = np.cumsum(sizes)
-        large = sizes > SMALL_COMPONENT
-        cuts = np.unique([0, len(order), *ends[large], *(ends - sizes)[large]])
-        places = np.empty(len(order), dtype=np.int32)
-        places[order] = np.arange(len(order))
-        for start, stop in pairwise(cuts.tolist()):
-            members = order[start:stop]
-            *rows, leak = _extract(*self._rows, members, places, start)
-            block = Block(csr_array(tuple(rows), shape=(len(members),) * 2), leak + slacks[members])
-            is_run = not large[components[members[0]]]
-            if is_run or len(members) <= ALWAYS_DIRECT:
-                self._stages.append((members, Direct(block, keep_order=is_run)))
-            else:
-                self._stages.append((members, Iterative(block)))
-
-    def solve(self, known: Floats, left: bool, reduction: float) -> Floats:
-        solution, known = np.zeros(len(known)), known * self._scale
-        stages = self._stages[::-1] if left else self._stages
-        with np.errstate(all="ignore"):
-            for index, (members, solver) in enumerate(stages):
-                if index and not left:
-                    _couple(*self._rows, members, solution, known, left)
-                solution[members] = solver.solve(known[members], left, reduction)
-                if index < len(stages) - 1 and left:
-                    _couple(*self._rows, members, solution, known, left)
-        return solution
-
-    def change_route(self) -> bool:
-        """Give up iterating wherever there is another way; False if there is none."""
-        changes = [solver.change_route() for _, solver in self._stages]
-        return any(changes)
+_STANDARD_TARGET = 2.0**-59
+_NORM_MARGIN = 100  # iteration measures its residual in another norm than the bound does
+_STALLED = 2.0**-44
 
 
-def _running(matrix: csr_array, stopped: Mask) -> csr_array:
-    """The matrix without the rows of stopped states."""
-    if not stopped.any():
-        return matrix
-    counts = np.diff(matrix.indptr)
-    columns = matrix.indices[np.repeat(~stopped, counts)]
-    starts = np.append(0, np.cumsum(counts * ~stopped)).astype(np.int32)
-    return csr_array((matrix.data[: len(columns)], columns, starts), shape=matrix.shape)
+class SparseMatrix(FloatMatrix):
+    def __init__(
+        self, starts: Array, columns: Array, high: Floats, low: Floats, entry_error: float
+    ) -> None:
+        self.states = len(starts) - 1
+        self.entries = starts, columns, high, low, entry_error
+        # Read-only, since SciPy may sort a matrix in place, and the low parts share its columns.
+        rows = frozen(high[:]), frozen(columns[:]), starts
+        self.rounded = csr_array(rows, shape=(self.states,) * 2)
+
+    def resolvent(self, discount: Any, stopped: Mask | None = None) -> "SparseResolvent":
+        return SparseResolvent(self, discount, stopped)
 
 
-@kernel
-def _extract(
-    starts: Array,
-    columns: Array,
-    masses: Floats,
-    discounts: Floats,
-    members: Array,
-    places: Array,
-    first_place: int,
-) -> tuple[Floats, Array, Array, Floats]:
-    """The discounted steps among a stage's members as CSR, and the mass that leaves each."""
-    room = 0
-    for state in members:
-        room += starts[state + 1] - starts[state]
-    block_starts, block_columns = np.zeros(len(members) + 1, np.int32), np.empty(room, np.int32)
-    flows, leak, count = np.empty(room), np.zeros(len(members)), 0
-    for row, state in enumerate(members):
-        for k in range(starts[state], starts[state + 1]):
-            column, flow = places[columns[k]] - first_place, discounts[state] * masses[k]
-            if not 0 <= column < len(members):
-                leak[row] += flow
-            elif column != row and flow != 0:
-                block_columns[count], flows[count] = column, flow
-                count += 1
-        block_starts[row + 1] = count
-    return flows[:count], block_columns[:count], block_starts, leak
+class SparseResolvent(FloatResolvent):
+    """Above the standard precision, it changes method if the bound will not come down."""
 
-
-@kernel
-def _couple(
-    starts: Array,
-    columns: Array,
-    masses: Floats,
-    discounts: Floats,
-    members: Array,
-    solution: Floats,
-    known: Floats,
-    left: bool,
-) -> None:
-    """Move what is already solved, along the members' rows, to the right-hand side."""
-    for state in members:
-        for k in range(starts[state], starts[state + 1]):
-            source, target = (
-                (state, columns[k]) if left else (np.int64(columns[k]), np.int32(state))
+    def __init__(self, matrix: SparseMatrix, discount: BallArray, stopped: Mask | None) -> None:
+        super().__init__(matrix, discount, stopped)
+        with one_blas_thread():
+            self._inverse = SparseInverse(
+                matrix.rounded, self._discount[0], self._leak[0], self._stopped
             )
-            known[target] += discounts[state] * masses[k] * solution[source]
+
+    def _refined(self, known: BallArray, left: bool, guess: Floats | None) -> BallArray:
+        vectors = known.balls.reshape(3, -1, self._states).transpose(1, 0, 2)
+        with one_blas_thread():
+            solutions = [self._solution(vector, left, guess) for vector in vectors]
+        return BallArray(np.concatenate([np.empty((3, 0)), *solutions], axis=1), known.shape)
+
+    def _solution(self, known: Floats, left: bool, guess: Floats | None) -> Floats:
+        is_standard = self.precision is Precision.STANDARD
+        target = _STANDARD_TARGET if is_standard else EXTENDED_TARGET
+        if left and is_standard:
+            # A distribution's entries shrink as 1/S, while the bound on each is that of their sum.
+            target = min(target * self._states, 2.0**-46)
+        refine = refinement(self._next_step)
+        while True:
+            work = work_array(known)
+            refine((left, guess, target), work, target, False, self._underflow)
+            if is_standard or not self._has_stalled(work[BEST], known) or not self._change_method():
+                return np.array(work[BEST])
+
+    def _next_step(self, task: tuple[bool, Floats | None, float], index: int, work: Floats) -> bool:
+        (left, guess, target), (step, errors, _) = task, work[STEP]
+        reduction = 0.0
+        if index and 0 < errors[0] < np.inf:
+            wanted = target * float(np.abs(work[SUM, 0]).max())
+            reduction = min(wanted / errors[0] / _NORM_MARGIN, 1e-4)
+        if index or guess is None:
+            step[:] = self._inverse.solve(work[RESIDUAL, 0], left, reduction)
+        else:
+            step[:] = guess
+        errors[:] = self._error_bound(self._subtract(left, work), left)
+        return True
+
+    def _subtract(self, left: bool, work: Floats) -> Floats:
+        """Take the step's effect off the residual, and bound each entry of what is left."""
+        entries, step, residual = self._matrix.entries, work[STEP, 0], work[RESIDUAL]
+        if left:
+            residuals.advance(*entries, self._stopped, step, work[SPARE])
+            residuals.subtract_left(self._discount, step, work[SPARE], residual)
+        else:
+            residuals.subtract_right(
+                *entries, self._discount, self._leak, self._stopped, step[None], residual
+            )
+        with np.errstate(all="ignore"):
+            return np.asarray((np.abs(residual[0]) + residual[2]) * UP)
+
+    def _error_bound(self, residual_sizes: Floats, left: bool) -> float:
+        largest = float(residual_sizes.max())
+        if not 0 < largest < np.inf:
+            return largest
+        gain = self._horizon
+        if left:
+            gain *= float((residual_sizes / largest).sum()) * (1 + (self._states + 4) * U)
+            if self.precision is not Precision.STANDARD:
+                gain = min(gain, self._largest_column_sum)
+        return largest * gain * UP
+
+    def _has_stalled(self, solution: Floats, known: Floats) -> bool:
+        inherited = float(known[2].max()) * self._states * self._horizon
+        allowed = _STALLED * float(np.abs(solution[0]).max()) + inherited
+        return not solution[2].max() <= allowed < np.inf
+
+    def _change_method(self) -> bool:
+        for stale in ("_horizon", "_largest_column_sum"):
+            vars(self).pop(stale, None)
+        return self._inverse.change_method()
+
+    def _longest_episode(self) -> float:
+        return self._largest_sum(left=False)
+
+    @lazy
+    def _largest_column_sum(self) -> float:
+        return self._largest_sum(left=True)
+
+    def _largest_sum(self, left: bool) -> float:
+        """Of the inverse's rows or columns. If At ≥ 1 − r throughout, then A⁻¹1 ≤ t/(1 − r)."""
+        work, largest = work_array(BallArray.of(np.ones(self._states)).balls), 0.0
+        for _ in range(8):
+            work[STEP, 0] = self._inverse.solve(work[RESIDUAL, 0], left, 0)
+            largest += abs(float(work[STEP, 0].max()))
+            if (rest := float(self._subtract(left, work).max())) < 0.5:
+                return largest / (1 - rest) * UP
+        return np.inf

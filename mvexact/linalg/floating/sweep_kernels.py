@@ -34,13 +34,13 @@ def improve(
     y: Floats,
     actions: Array,
     margin: float,
-    is_scouting: bool,
+    solves_loops: bool,
     first: int,
     stop: int,
 ) -> tuple[float, float, int]:
     """y ← Tx − gain, maybe in place. An action is replaced if it loses by more than `margin`.
 
-    A scout gives an action that surely stays put its whole value at once.
+    With `solves_loops`, an action that surely stays put gets its whole value at once.
     Returns the least and the largest change, and the number of switches.
     """
     width, direction = len(rewards) // len(x), 1 if first < stop else -1
@@ -53,7 +53,7 @@ def improve(
             if offsets[row] < offsets[row + _ONE]:
                 later = _row_sum(successors, probabilities, offsets[row], offsets[row + _ONE], x)
                 value = rewards[row] + weights[row] * later
-                if is_scouting and offsets[row + _ONE] - offsets[row] == 1:
+                if solves_loops and offsets[row + _ONE] - offsets[row] == 1:
                     stay = weights[row] * probabilities[offsets[row]]
                     value = (
                         rewards[row] / (1 - stay) if successors[offsets[row]] == state else value
@@ -118,7 +118,7 @@ def advance(
 
 
 @loop
-def count_peaks(starts: Array, stops: Array, columns: Array) -> int:
+def count_local_maxima(starts: Array, stops: Array, columns: Array) -> int:
     """The states that have no step to a state before them."""
     peaks = 0
     for state in range(len(starts)):

@@ -19,10 +19,10 @@ import numpy as np
 
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import TINY, UP, U
-from mvexact.arithmetic.floating.floats import FloatTransitions
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import thread_count
-from mvexact.linalg.floating.sweep_kernels import advance, count_peaks, gather, improve
+from mvexact.linalg.floating.sweep_kernels import advance, count_local_maxima, gather, improve
+from mvexact.linalg.floating.transitions import FloatTransitions
 
 _PLAIN_SWEEPS = 24
 _OUTWARD_SWEEPS = 40
@@ -31,13 +31,13 @@ _SHRINK = 0.1, 2e-6
 """A policy is followed until the spread has shrunk by a factor between these."""
 _SETTLED = 1e-5
 _SLOW = 0.8
-_MOST_PEAKS = 8
+_MOST_LOCAL_MAXIMA = 8
 _PATIENCE = 8
 """Slow rounds with no switch, after which a linear solve is the better way on."""
 _OUTCOMES_PER_THREAD = 500_000
 
-_Crew: TypeAlias = Callable[..., list[Any]]
-"""Calls a kernel on each of several runs of states at once."""
+_OnThreads: TypeAlias = Callable[..., list[Any]]
+"""Calls a kernel on several ranges of states at once, one on each thread."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,20 @@ class Bracket:
 
 
 class Sweeper:
-    def __init__(self, transitions: FloatTransitions, discount: float) -> None:
-        self.states, self._discount = transitions.shape[0], discount
+    """Sweeps of one model at one discount below 1."""
+
+    def __init__(self, transitions: FloatTransitions, discount: BallArray) -> None:
+        self.states = transitions.shape[0]
+        self._discount, self._leak = float(discount.high), float((1 - discount).high)
         offsets, successors = transitions.offsets, transitions.successors
-        self.rows = offsets, successors, transitions.probabilities, discount * transitions.scales[0]
-        self.room = reduce(np.maximum, np.diff(offsets).reshape(transitions.shape).T)
-        self._roundings = (int(self.room.max()) + 8) * U
+        self.rows = (
+            offsets,
+            successors,
+            transitions.probabilities,
+            self._discount * transitions.scales[0],
+        )
+        self.longest_rows = reduce(np.maximum, np.diff(offsets).reshape(transitions.shape).T)
+        self._roundings = (int(self.longest_rows.max()) + 9) * U
         self._both_ways = (self.states - 1, -1), (0, self.states)
         last_steps = successors[offsets[-1 - transitions.shape[1]] :]
         self._has_sink = bool((last_steps == self.states - 1).all())
@@ -72,34 +80,36 @@ class Sweeper:
 
         With `until_settled`, stop as soon as the actions look final.
         """
-        discount, slack = self._discount, 1 - self._discount
+        discount, leak = self._discount, self._leak
         rewards, actions = np.ravel(rewards), actions.astype(np.int64)
-        y, size, chain = np.empty(self.states), _largest(rewards), _Chain(self, None)
-        previous, idle, has_scouted, is_outward = np.inf, 0, False, False
-        with np.errstate(all="ignore"), _crew(self.states, len(self.rows[1])) as crew:
+        y, size, followed = np.empty(self.states), _largest(rewards), _PolicyRows(self, None)
+        previous, idle, has_tried_outward, is_outward = np.inf, 0, False, False
+        with np.errstate(all="ignore"), _thread_pool(self.states, len(self.rows[1])) as on_threads:
             x = np.zeros(self.states) if values is None else values.copy()
-            for left in range(100 + 2 * isqrt(self.states), -1, -1):
+            for rounds_left in range(100 + 2 * isqrt(self.states), -1, -1):
                 x -= x[0]  # a constant changes nothing but the rounding
                 rounding = self._roundings * (size + _largest(x)) + TINY
-                parts = crew(improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 4, False)
+                parts = on_threads(
+                    improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 4, False
+                )
                 lows, highs, counts = zip(*parts, strict=True)
                 low, high, switches = min(lows), max(highs), sum(counts)
-                shift, spread = discount / slack * (low + high) / 2, high - low
-                bound = (discount * spread / 2 + 2 * rounding + 2 * U * max(high, -low)) / slack
+                shift, spread = discount / leak * (low + high) / 2, high - low
+                bound = (discount * spread / 2 + 2 * rounding + 2 * U * max(high, -low)) / leak
                 bound = (bound + 8 * U * (abs(shift) + _largest(y))) * UP
                 is_slow, previous = spread > _SLOW * previous, spread
                 idle = idle + 1 if is_slow and not switches else 0
                 is_settled = until_settled and not switches and spread <= _SETTLED * size
                 is_done = bound <= tolerance or is_settled or not spread > rounding
-                if is_done or idle == _PATIENCE or not left:
+                if is_done or idle == _PATIENCE or not rounds_left:
                     break
-                if is_slow and not has_scouted:
-                    has_scouted = True
-                    if outward := self._scouted(rewards, x, actions, values is None):
-                        chain, is_outward = outward, True
+                if is_slow and not has_tried_outward:
+                    has_tried_outward = True
+                    if outward := self._ordered_from_goal(rewards, x, actions, values is None):
+                        followed, is_outward = outward, True
                         continue
                 if is_outward:
-                    gain = chain.sweep_outwards(actions, x, y, spread)
+                    gain = followed.sweep_outwards(actions, x, y, spread)
                     for ends in self._both_ways:
                         improve(
                             *self.rows, rewards, gain, x, x, actions, rounding / 4, False, *ends
@@ -107,9 +117,24 @@ class Sweeper:
                 else:
                     # The fewer actions still change, the further it pays to follow them.
                     shrink = min(_SHRINK[0], max(_SHRINK[1], switches / self.states))
-                    enough = max(rounding / 2, tolerance * slack) / spread
-                    chain.sweep_plainly(crew, actions, x, y, spread, max(shrink, enough))
+                    enough = max(rounding / 2, tolerance * leak) / spread
+                    followed.sweep_plainly(on_threads, actions, x, y, spread, max(shrink, enough))
             return Bracket(y + shift, float(bound) if np.isfinite(y).all() else np.inf, actions)
+
+    def sweep_in_place(self, rewards: Floats, actions: Array, values: Floats) -> Array:
+        """The actions of Gauss-Seidel value iteration from `values`, once they stop changing.
+
+        `bracket` shifts the values, and so is blind to those far below the largest. This is not.
+        """
+        rewards, x, actions = np.ravel(rewards), values.copy(), actions.astype(np.int64)
+        for _ in range(100 + 2 * isqrt(self.states)):
+            sweeps = [
+                improve(*self.rows, rewards, 0.0, x, x, actions, 0.0, False, *ends)
+                for ends in self._both_ways
+            ]
+            if not any(switches for _, _, switches in sweeps):
+                break
+        return actions
 
     def leads_clearly(self, rewards: BallArray, actions: Array, values: BallArray) -> bool:
         """Whether plain floats already show every other action's advantage to be below 0."""
@@ -118,59 +143,68 @@ class Sweeper:
         error += float(rewards.radius.max() + 2 * values.radius.max())
         rivals[np.arange(self.states), actions] = -np.inf
         scratch = np.empty_like(x), actions.astype(np.int64)
-        with _crew(self.states, len(self.rows[1])) as crew:
-            parts = crew(improve, *self.rows, rivals.ravel(), 0.0, x, *scratch, 0.0, False)
+        with _thread_pool(self.states, len(self.rows[1])) as on_threads:
+            parts = on_threads(improve, *self.rows, rivals.ravel(), 0.0, x, *scratch, 0.0, False)
         return all(high + 2 * error < 0 for _, high, _ in parts)
 
-    def _scouted(
+    def _ordered_from_goal(
         self, rewards: Floats, x: Floats, actions: Array, is_cold: bool
-    ) -> "_Chain | None":
-        """If the best policy seems to drain to one goal: its chain, with x and actions set."""
+    ) -> "_PolicyRows | None":
+        """If the best policy seems to drain to one goal: its rows in order of falling value.
+
+        Then x and the actions are set to that policy's.
+        """
         values, choices = x.copy(), actions.copy()
         if is_cold:
-            # From below, and from exactly 0, the faintest news of a far goal spreads in one sweep.
+            # From 0, with no reward below 0, even a tiny value from a far goal is not rounded away.
             values[:], above = 0, rewards - rewards[np.diff(self.rows[0]) > 0].min()
             for ends in self._both_ways:
                 improve(*self.rows, above, 0.0, values, values, choices, 0.0, True, *ends)
         # In order of falling value, but with termination first.
         ranks = -values
         ranks[-1] = -np.inf if self._has_sink else ranks[-1]
-        chain = _Chain(self, np.argsort(ranks))
-        chain.hold(choices, 0, self.states)
-        if count_peaks(*chain.rows[:3]) > _MOST_PEAKS:
+        followed = _PolicyRows(self, np.argsort(ranks))
+        followed.copy_rows(choices, 0, self.states)
+        if count_local_maxima(*followed.rows[:3]) > _MOST_LOCAL_MAXIMA:
             return None
         x[:], actions[:] = values, choices
-        return chain
+        return followed
 
 
-class _Chain:
+class _PolicyRows:
     """One policy's rows, close together in memory. Its sweeps correct x, given y = Tx."""
 
     def __init__(self, sweeper: Sweeper, order: Array | None) -> None:
         self._source, self._order = sweeper.rows, order
-        self._places, room = np.arange(sweeper.states, dtype=np.int32), sweeper.room
+        self._places, longest_rows = np.arange(sweeper.states, dtype=np.int32), sweeper.longest_rows
         if order is not None:
-            self._places[order], room = self._places.copy(), room[order]
-        stops = np.cumsum(room, dtype=np.int32)
+            self._places[order], longest_rows = self._places.copy(), longest_rows[order]
+        stops = np.cumsum(longest_rows, dtype=np.int32)
         entries = np.empty(stops[-1], dtype=np.int32), np.empty(stops[-1], dtype=np.float32)
-        self.rows = (stops - room).astype(np.int32), stops, *entries
+        self.rows = (stops - longest_rows).astype(np.int32), stops, *entries
         self._held = np.full(sweeper.states, -1)
 
-    def hold(self, actions: Array, first: int, stop: int) -> None:
+    def copy_rows(self, actions: Array, first: int, stop: int) -> None:
         gather(*self._source, actions, self._places, self._held, *self.rows, first, stop)
 
     def sweep_plainly(
-        self, crew: _Crew, actions: Array, x: Floats, y: Floats, spread: float, shrink: float
+        self,
+        on_threads: _OnThreads,
+        actions: Array,
+        x: Floats,
+        y: Floats,
+        spread: float,
+        shrink: float,
     ) -> None:
-        crew(self.hold, actions)
+        on_threads(self.copy_rows, actions)
         y -= x
         y -= y[0]
         y /= spread
         known = y.astype(np.float32)
         step, other = known.copy(), np.empty_like(known)
         for _ in range(_PLAIN_SWEEPS // 2):
-            crew(advance, *self.rows, known, step, other)
-            crew(advance, *self.rows, known, other, step)
+            on_threads(advance, *self.rows, known, step, other)
+            on_threads(advance, *self.rows, known, other, step)
             other -= step
             if other.max() - other.min() <= shrink:
                 break
@@ -178,7 +212,7 @@ class _Chain:
 
     def sweep_outwards(self, actions: Array, x: Floats, y: Floats, spread: float) -> float:
         """Solve step = y − x − gain + γP·step, with the goal's step at 0, and return the gain."""
-        self.hold(actions, 0, len(actions))
+        self.copy_rows(actions, 0, len(actions))
         residual = (y - x)[self._order]
         known = ((residual - residual[0]) / spread).astype(np.float32)
         step, wait, ones = np.zeros_like(known), np.zeros_like(known), np.ones_like(known)
@@ -198,7 +232,7 @@ class _Chain:
 
 
 @contextmanager
-def _crew(states: int, outcomes: int) -> Iterator[_Crew]:
+def _thread_pool(states: int, outcomes: int) -> Iterator[_OnThreads]:
     """Threads that outlive one sweep, which is too short to start them for."""
     count = max(min(thread_count(), states, outcomes // _OUTCOMES_PER_THREAD), 1)
     own, *others = pairwise(states * part // count for part in range(count + 1))

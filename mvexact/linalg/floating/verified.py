@@ -10,8 +10,8 @@ import numpy as np
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import TINY, U
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.linalg.floating.refinement import BEST, RESIDUAL, STEP, refinement, work_array
 
-_MAX_CORRECTIONS = 30
 _MAX_INFLATIONS = 12
 
 
@@ -20,7 +20,7 @@ class VerifiedSolver:
 
     def __init__(self, matrix: BallArray) -> None:
         self._preconditioner: BallArray | None = None
-        self._pivots = _lone_entries(matrix)
+        self._pivots = _permutation(matrix)
         self._matrix = matrix
         if self._pivots is None and not self._invert():
             # Even an inverse with no correct digit takes about 1/u off the condition number.
@@ -67,21 +67,24 @@ class VerifiedSolver:
             return quotients / self._matrix[np.arange(len(self._pivots)), self._pivots]
         if self._preconditioner is not None:
             known = known @ self._preconditioner
-        solution, residual = BallArray.of(np.zeros(known.shape)), known
-        for _ in range(_MAX_CORRECTIONS if self._is_verified else 0):
-            solution = solution + residual.high @ self._inverse
-            solution.balls[2] = 0
-            residual = known - solution @ self._matrix
-            if not (np.abs(residual.high) > residual.radius).any():
-                break
+        work = work_array(known.balls)
+        refinement(self._next_step)(known.shape, work, 0.0, True, 0.0)
+        return BallArray(work[BEST], known.shape)
+
+    def _next_step(self, shape: tuple[int, ...], index: int, work: Floats) -> bool:
+        residual = BallArray(work[RESIDUAL], shape)
+        step = residual.high @ self._inverse
+        residual -= BallArray.of(step) @ self._matrix
+        may_go_on = self._is_verified and bool((np.abs(residual.high) > residual.radius).any())
         sizes = np.abs(residual.parts).sum(axis=0)
-        radii = self._bound(sizes @ self._magnitudes)
-        radii[~sizes.any(axis=1)] = 0
-        solution.balls[2] = radii.ravel() if self._is_verified else np.inf
-        return solution
+        errors = self._bound(sizes @ self._magnitudes)
+        errors[~sizes.any(axis=1)] = 0
+        work[RESIDUAL], work[STEP, 0] = residual.balls, step.ravel()
+        work[STEP, 1] = errors.ravel() if self._is_verified else np.inf
+        return may_go_on
 
 
-def _lone_entries(matrix: BallArray) -> Array | None:
+def _permutation(matrix: BallArray) -> Array | None:
     """Each row's column, if every row and every column has just one entry that may not be 0."""
     filled = (matrix.high != 0) | (matrix.radius != 0)
     if np.count_nonzero(filled) == len(filled) and filled.any(0).all() and filled.any(1).all():

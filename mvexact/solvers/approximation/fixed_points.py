@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Working, numbers_of
+from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, has_symbols
 from mvexact.core.batches import over_members, over_policies
 from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
-from mvexact.linalg.small_systems import lift_exact, product
+from mvexact.linalg.dense import condition_number, product
 from mvexact.model.features import read_unit_interval
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
@@ -192,8 +192,6 @@ def linear_fit(
 
 
 def _condition_number(result: Evaluation, features: Array, state_weights: Array | None) -> Any:
-    from mvexact.linalg.floating.bases import condition_number
-
     def compute(member: Evaluation) -> tuple[float]:
         problem = Problem(member, features, state_weights)
         if len(problem.pivots(problem.space.support).columns) < len(problem.rows):
@@ -204,7 +202,6 @@ def _condition_number(result: Evaluation, features: Array, state_weights: Array 
         rows = problem.rows
         if member.system is System.SYMBOLIC:
             rows = System.EXACT.convert(rows, "features")
-        vectors = lift_exact(numbers_of(System.FLOAT), rows)
-        return (condition_number(vectors, weights.astype(float)),)
+        return (condition_number(rows, weights.astype(float)),)
 
     return over_policies(result, compute)[0]

@@ -20,7 +20,7 @@ from mvexact.core.batches import over_members, over_policies
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.process import Steps
 from mvexact.errors import InvalidArgument
-from mvexact.linalg.small_systems import product, solve, solve_tested
+from mvexact.linalg.dense import product, solve, solve_tested
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.fixed_points import (
@@ -187,7 +187,7 @@ def _errors(span: Span | None, space: Space, rewards: Rewards, values: Working) 
     squares = process.expect(square)
     if len(space.shape) == 2:  # the next action is random too
         spread = values.reshape(-1, *space.shape) - numbers.with_axes(later, 1)
-        variances = space.formulas.average(spread * spread) * process.discount**2
+        variances = space.formulas.chain.average(spread * spread) * process.discount**2
         squares = squares + process.transitions.expect(variances)
     means = (rewards.values - values) ** 2, misses**2, projected**2, space.from_pairs(squares)
     return numbers.concatenate([(mean @ space.weights).reshape(1, -1) for mean in means])

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Mask, System
+from mvexact.arithmetic.ordering import middle
+from mvexact.arithmetic.systems import Array, Mask
 from mvexact.core.batches import read_evaluation
+from mvexact.core.certification import NaturalSize
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.precision import NaturalSize
 from mvexact.errors import NotUnique, Undefined
 from mvexact.linalg import rank
-from mvexact.linalg.small_systems import lift_exact, product, solve, solve_tested
+from mvexact.linalg.dense import product, solve, solve_tested, well_conditioned
 from mvexact.model.features import (
     MAX_MATRIX_ENTRIES,
     read_features,
@@ -47,7 +48,7 @@ class Problem:
         self.result = result
         self._kind, self._state_weights = (Pairs if features.ndim == 3 else States), state_weights
         self._spaces: dict[Formulas, Space] = {}
-        self.space = self.space_of(result.certify.quick)
+        self.space = self.space_of(result.certify.formulas)
         self.rows = self.space.padded_rows(np.moveaxis(features, -1, 0))
         self.feature_size = largest_entry(self.rows, result.system) or 1.0
 
@@ -129,20 +130,17 @@ class Span:
         if space not in self._bases:
             vectors, changes = numbers.lift(self._rows), []
             if self._mixtures is not None:
-                changes = [lift_exact(numbers, self._mixtures)]
+                changes = [numbers.lift(self._mixtures)]
                 vectors = product(numbers, changes[0], vectors)
-            if numbers.system is System.FLOAT:
-                from mvexact.linalg.floating.bases import well_conditioned
-
-                vectors, later = well_conditioned(vectors, self._rough_weights(space))
-                changes = later + changes
+            vectors, later = well_conditioned(numbers, vectors, lambda: self._rough_weights(space))
+            changes = later + changes
             self._bases[space] = Basis(vectors, changes)
         return self._bases[space]
 
     def _rough_weights(self, space: Space) -> Array:
         if self.is_square:
             return self.entries.astype(float)
-        weights = np.maximum(space.weights.high, np.finfo(float).tiny)
+        weights = np.maximum(middle(space.weights), np.finfo(float).tiny)
         return np.where(space.support, weights, self.entries / len(weights))
 
     def solve(self, space: Space, trials: Working, targets: Working) -> Working:

@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Resolvent, Working
-from mvexact.arithmetic.systems import Array, Mask, System
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, Mask
 from mvexact.core.formulas import Formulas
 from mvexact.lazy import lazy
+from mvexact.linalg.interface import Resolvent
 from mvexact.solvers.approximation import visits
 
 
@@ -24,7 +25,7 @@ class Space(ABC):
 
     @lazy
     def _taken(self) -> Mask:
-        return np.asarray(self.formulas.stored_policy != 0)
+        return np.asarray(self.formulas.chain.stored_policy != 0)
 
     @lazy
     def _given_support(self) -> Mask:
@@ -39,7 +40,7 @@ class Space(ABC):
     @lazy
     def live(self) -> Mask:
         """Where features are not set to zero."""
-        return self._entries(self.process.available & ~visits.ended(self.formulas)[:, None])
+        return self._entries(self.process.available & ~self.formulas.ended[:, None])
 
     @lazy
     def _weighted_pairs(self) -> Mask:
@@ -69,7 +70,7 @@ class Space(ABC):
         weights = self._given_weights
         if weights.ndim == 2:
             return weights
-        return self.numbers.with_axes(weights, 1) * self.formulas.policy
+        return self.numbers.with_axes(weights, 1) * self.formulas.chain.policy
 
     def visible(self, rows: Working) -> Working:
         """In the user's shape, without the hidden state."""
@@ -135,7 +136,7 @@ class States(Space):
         return self._given_weights
 
     def from_pairs(self, per_action: Working) -> Working:
-        return self.formulas.average(per_action)
+        return self.formulas.chain.average(per_action)
 
     def state_values(self, rows: Working) -> Working:
         return rows
@@ -147,14 +148,10 @@ class States(Space):
         return state
 
     def accumulate(self, rows: Working, resolvent: Resolvent, discount: Working) -> Working:
-        return resolvent.solve(rows, self.formulas.careful)
+        return resolvent.solve(rows)
 
     def minus_next(self, rows: Working) -> Working:
-        if self.numbers.system is not System.FLOAT:
-            return super().minus_next(rows)
-        from mvexact.linalg.floating.bases import minus_next
-
-        return minus_next(self.formulas.chain, self.process.discount, rows)  # type: ignore[arg-type]
+        return self.formulas.chain.matrix.discounted_difference(self.process.discount, rows)
 
 
 class Pairs(Space):
@@ -173,14 +170,14 @@ class Pairs(Space):
         return per_action.reshape((*per_action.shape[:-2], -1))
 
     def state_values(self, rows: Working) -> Working:
-        return self.formulas.average(rows.reshape(rows.shape[:-1] + self.shape))
+        return self.formulas.chain.average(rows.reshape(rows.shape[:-1] + self.shape))
 
     def arrivals(self, masses: Working) -> Working:
-        return self.from_pairs(self.numbers.with_axes(masses, 1) * self.formulas.policy)
+        return self.from_pairs(self.numbers.with_axes(masses, 1) * self.formulas.chain.policy)
 
     def at(self, state: Array, action: Array) -> Array:
         return np.asarray(state * self.process.n_actions + action)
 
     def accumulate(self, rows: Working, resolvent: Resolvent, discount: Working) -> Working:
-        values = resolvent.solve(self.state_values(rows), self.formulas.careful)
+        values = resolvent.solve(self.state_values(rows))
         return rows + discount * self.from_pairs(self.process.transitions.expect(values))

@@ -12,9 +12,11 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Scalar, System
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.process import Steps
 from mvexact.core.quantities import QUANTITIES
+from mvexact.core.signals import REWARD, squared_deviation
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
 from mvexact.model.validation import read_choice
@@ -68,7 +70,7 @@ class Rewards:
         self._centre = self.tail = self.offset = self._rebate = numbers.lift(0)
         if not target.needs_mean_reward:
             return
-        if process.is_undiscounted:
+        if not criterion_of(process.mdp).has_mean_reward:
             raise Undefined(
                 f"at discount 1 there is no mean reward J, so {target.quantity} is undefined. Use "
                 "risk aversion 0, quantity='value', or a discount below 1."
@@ -77,19 +79,19 @@ class Rewards:
         self._centre = space.formulas.mean_reward if estimate is None else numbers.lift(estimate)
         idle = self._square * self._centre * self._centre
         if target.is_factored:
-            self.offset, self._rebate = idle / process.slack, idle
+            self.offset, self._rebate = idle / process.one_minus_discount, idle
         else:
-            self.tail = idle / process.slack
+            self.tail = idle / process.one_minus_discount
 
     @lazy
     def means(self) -> Working:
         """One row: the mean reward of a step, with the discounted tail if it terminates."""
         space, process, target = self._space, self._space.process, self._target
-        means = self._linear * process.mean_reward
+        means = self._linear * process.mean_of(REWARD)
         if target.needs_mean_reward and target.mean_reward is None:
-            means = means + self._square * space.formulas.square_deviation
+            means = means + self._square * space.formulas.mean_squared_deviation
         elif target.factors[1] != 0:
-            means = means + self._square * process.mean_square_deviation(self._centre)
+            means = means + self._square * process.mean_of(squared_deviation(self._centre))
         if target.is_factored:
             means = means - self._rebate
         elif target.needs_mean_reward and process.has_hidden_state:

@@ -39,7 +39,7 @@ def visit_weights(result: Evaluation, state_weights: Any = None) -> Array:
         return formulas.process.visible(default_weights(formulas))
 
     def compute(member: Evaluation) -> tuple[Array]:
-        certified = member.certify("state_weights", formula, lambda *_: 1.0, never_cancels=True)
+        certified = member.certify("state_weights", formula, lambda *_: 1.0, non_negative=True)
         weights = certified.result
         return (np.maximum(weights, 0) if weights.dtype != object else weights,)
 
@@ -53,27 +53,19 @@ def visited_states(result: Evaluation) -> Mask:
 
 def ended_states(result: Evaluation) -> Mask:
     """(S,): the states where a run has ended, whose features count as 0; none below discount 1."""
-    return _visible_mask(result, ended)
+    return _visible_mask(result, lambda formulas: formulas.ended)
 
 
 def _visible_mask(result: Evaluation, mask_of: Callable[[Formulas], Mask]) -> Mask:
     def compute(member: Evaluation) -> tuple[Mask]:
-        return (mask_of(member.certify.quick)[: member.mdp.n_states].copy(),)
+        return (mask_of(member.certify.formulas)[: member.mdp.n_states].copy(),)
 
     return np.asarray(over_policies(read_evaluation(result), compute)[0])
 
 
-def ended(formulas: Formulas) -> Mask:
-    """The states, the hidden one included, on entering which a run restarts."""
-    process = formulas.process
-    if process.is_undiscounted:
-        return formulas.structure.ended
-    return np.asarray(np.arange(process.size) == process.mdp.n_states)
-
-
 def visited(formulas: Formulas) -> Mask:
-    structure = formulas.structure
-    live = structure.reachable & ~ended(formulas)
+    structure = formulas.chain.structure
+    live = structure.reachable & ~formulas.ended
     continuing = np.unique(structure.classes[live & (structure.classes >= 0)])
     if len(continuing) > 1:
         first, second = map(structure.name_class, continuing[:2])
@@ -91,35 +83,9 @@ def visited(formulas: Formulas) -> Mask:
 
 def default_weights(formulas: Formulas) -> Working:
     """In working numbers, and exactly 0 outside `visited`."""
-    numbers, initial = formulas.numbers, formulas.process.initial
-    support, closed = visited(formulas), formulas.structure.classes >= 0
-    mask, one = numbers.lift(support), numbers.lift(1)
-    if not closed[support].any():
-        visits = formulas.visits(initial, closed) * mask
-        visits = each_to_itself(formulas, one, initial, visits, support)
-    elif _is_careful_and_sparse(formulas):
-        visits = formulas.class_distributions * mask
-        others = support & (np.arange(len(support)) != visits.high.argmax())
-        visits = each_to_itself(formulas, one, initial * 0, visits, others)
-    else:
-        return formulas.class_distributions * mask
+    chain, support = formulas.chain, visited(formulas)
+    mask = formulas.numbers.lift(support)
+    if chain.structure.closed[support].any():
+        return chain.class_distributions() * mask
+    visits = chain.visits(formulas.process.initial, chain.structure.closed) * mask
     return visits / visits.sum()
-
-
-def each_to_itself(
-    formulas: Formulas, discount: Working, source: Working, visits: Working, unknown: Mask
-) -> Working:
-    """Visits with x = source + γxP on the `unknown` states, and none that are inexact elsewhere.
-
-    The sparse route bounds them all against the largest, so its careful try goes on from there.
-    """
-    if not _is_careful_and_sparse(formulas):
-        return visits
-    from mvexact.linalg.floating.rare_visits import sharpened
-
-    sharper = sharpened(formulas.chain, discount, source, visits, unknown)  # type: ignore[arg-type]
-    return visits if sharper is None else sharper
-
-
-def _is_careful_and_sparse(formulas: Formulas) -> bool:
-    return formulas.careful and not getattr(formulas.process.transitions, "is_dense", True)

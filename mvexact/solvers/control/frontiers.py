@@ -13,22 +13,26 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import is_sharp, limits, middle, surely_positive
+from mvexact.arithmetic.ordering import (
+    is_sharp,
+    limits,
+    magnitudes,
+    radius,
+    surely_positive,
+)
 from mvexact.arithmetic.systems import Array, Scalar, frozen, has_symbols
 from mvexact.core.evaluation import Evaluation, evaluate
-from mvexact.core.precision import DEFAULT_TOLERANCE
+from mvexact.core.optimality import is_negligible, plan, require_ordering
+from mvexact.core.planning import Planner, deterministic
+from mvexact.core.precision import DEFAULT_TOLERANCE, SCALE_FLOOR, Undecided
+from mvexact.docstrings import documented
 from mvexact.errors import LimitExceeded
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive, read_risk_aversion
 from mvexact.solvers.control.hull import Hull, Vertex
-from mvexact.solvers.control.optimum import optimize, require_discount
-from mvexact.solvers.control.planning import (
-    Planner,
-    Undecided,
-    decided,
-    deterministic,
-    require_ordering,
-)
+from mvexact.solvers.control.optimum import optimize, require_volatility
 
 MAX_STATES = 10_000
 
@@ -67,8 +71,19 @@ class Frontier:
         starts = [segment.lowest_risk_aversion for segment in self.segments]
         return frozen(np.array(starts)[1:])
 
+    @documented
     def at(self, risk_aversion: Any) -> Evaluation:
-        """The evaluation of the optimal policy; at a breakpoint, of the less volatile one."""
+        """The optimum at one risk aversion.
+
+        Parameters
+        ----------
+        $risk_aversion
+
+        Returns
+        -------
+        Evaluation
+            Of the optimal policy; at a breakpoint, of the less volatile one.
+        """
         if has_symbols(risk_aversion):
             require_ordering(self.mdp, "Frontier.at", risk_aversion)
         aversion = read_risk_aversion(risk_aversion, self.mdp.system)
@@ -83,34 +98,49 @@ class Frontier:
         return f"<Frontier: {len(self.segments):,} segments, J from {first:.6g} to {final:.6g}>"
 
 
+@documented
 def frontier(mdp: MDP, *, tolerance: float = DEFAULT_TOLERANCE) -> Frontier:
     """Every policy that maximises η = J − λν² over some range of λ, from the model's start.
 
+    Parameters
+    ----------
+    $mdp
+    $tolerance
+        Each breakpoint is within it of its own size.
+
+    Returns
+    -------
+    Frontier
+        The `breakpoints` in λ, and the `segments` between them, each with its policy, J and ν².
+
+    Examples
+    --------
     >>> gamble = [[[(1, 0, 1, False)], [("1/2", 0, 0, False), ("1/2", 0, 4, False)]]]
     >>> frontier(MDP.from_outcomes(gamble, discount="1/2")).breakpoints
     array([Fraction(1, 4)], dtype=object)
     """
     require_ordering(mdp, "frontier")
-    require_discount(mdp)
+    require_volatility(mdp)
     tolerance = read_positive(tolerance, "tolerance")
     if mdp.n_states > MAX_STATES:
         raise LimitExceeded(
             f"the model has {mdp.n_states:,} states, and a frontier, which has about as many "
             f"segments, is limited to {MAX_STATES:,}. Call optimize at the risk aversions you need."
         )
-    return decided(mdp, tolerance, "the frontier", lambda planner: _Envelope(planner).frontier())
+    # A breakpoint is a ratio of small differences, which the standard precision cannot place.
+    return plan(
+        mdp, tolerance, "the frontier", lambda at: _Envelope(at).frontier(), Precision.EXTENDED
+    )
 
 
 class _Envelope:
     """The vertices kept so far, and 1/λ where each ties with the next."""
 
     def __init__(self, planner: Planner) -> None:
-        if planner.is_float and planner.precision == "quick":
-            raise Undecided  # a breakpoint is a ratio of small differences
         self._planner, self._hull = planner, Hull(planner)
         self._vertices: list[Vertex] = []
         self._ties: list[Working] = []
-        self._complete_below = math.inf
+        self._complete_below, self._is_complete = math.inf, True
 
     def frontier(self) -> Frontier:
         for vertex in self._hull.vertices():
@@ -118,6 +148,8 @@ class _Envelope:
                 self._vertices[-1:] = [vertex]
             else:
                 self._add(vertex)
+        for power, doubt in enumerate(self._hull.doubts, start=1):
+            self._require_negligible(doubt, power)
         planner, kept = self._planner, self._vertices[:1]
         ends = [planner.mdp.system.scalar(0, "")]
         for before, vertex, tie in zip(
@@ -131,10 +163,14 @@ class _Envelope:
             else:
                 self._leave_out(before, vertex, tie)
         segments = map(self._segment, kept, ends, [*ends[1:], math.inf])
-        return Frontier(planner.mdp, tuple(segments), planner.tolerance, self._complete_below)
+        found = Frontier(planner.mdp, tuple(segments), planner.tolerance, self._complete_below)
+        if not self._is_complete:
+            raise Undecided(acceptable=found)
+        return found
 
     def _add(self, vertex: Vertex) -> None:
         vertices, ties = self._vertices, self._ties
+        assert vertex.slope is not None
         tie = vertex.slope - vertices[-1].mean - vertex.mean
         while ties:
             fall = ties[-1] - tie
@@ -152,16 +188,16 @@ class _Envelope:
 
     def _is_imperceptible(self, fall: Working, tie: Working) -> bool:
         """Whether two float breakpoints agree to the tolerance, and so are one."""
-        if not self._planner.is_float:
-            return False
-        lower, upper = limits(fall)
-        return bool(max(upper, -lower) <= self._planner.tolerance / 2 * abs(float(middle(tie))))
+        return bool(radius(fall)) and is_negligible(
+            self._planner, magnitudes(fall)[1], magnitudes(tie)[0]
+        )
 
     def _require_dispensable(self, before: Vertex, doubtful: Vertex, after: Vertex) -> None:
         """Floats cannot tell whether the last vertex kept is optimal for any λ."""
         try:
             drops = before.mean - doubtful.mean, doubtful.mean - after.mean
-            self._require_negligible(min(drops, key=middle), 1)
+            self._require_negligible(min(magnitudes(drop)[1] for drop in drops), 1)
+            self._is_complete = False
         except Undecided:
             if is_sharp(self._ties[-1], self._planner.tolerance / 2):
                 raise
@@ -169,15 +205,23 @@ class _Envelope:
 
     def _leave_out(self, before: Vertex, after: Vertex, tie: Working) -> None:
         """A breakpoint that floats cannot place. A large enough λ magnifies any change in ν²."""
-        self._require_negligible(before.volatility - after.volatility, 2)
+        self._require_negligible(magnitudes(before.volatility - after.volatility)[1], 2)
+        self._is_complete = False
         if (most := float(limits(tie)[1])) > 0:
             self._complete_below = min(self._complete_below, 1 / most)
 
-    def _require_negligible(self, difference: Working, power: int) -> None:
-        """A breakpoint that floats cannot place may go only if it changes next to nothing."""
-        lower, upper = limits(difference)
-        scale = math.prod([float(np.ptp(self._planner.mdp.table.reward))] * power)
-        self._planner.require_negligible(float(max(upper, -lower)), scale)
+    def _require_negligible(self, doubt: float, power: int) -> None:
+        """A doubt about J, or with `power` 2 about ν², must be next to nothing."""
+        if doubt and not is_negligible(self._planner, float(doubt), self._scales[power - 1]):
+            raise Undecided
+
+    @lazy
+    def _scales(self) -> tuple[float, float]:
+        """The mean |R| of the risk-neutral optimum, and its ν², which is the frontier's largest."""
+        formulas = self._hull.first.formulas
+        collected = float(magnitudes(formulas.mean_from(formulas.absolute_value))[0])
+        volatility = float(magnitudes(formulas.volatility)[0])
+        return collected, max(volatility, SCALE_FLOOR * collected * collected)
 
     def _stored(self, number: Working) -> Scalar:
         planner = self._planner
@@ -188,6 +232,6 @@ class _Envelope:
         if all(is_sharp(number, planner.tolerance) for number in numbers):
             mean, volatility = map(self._stored, numbers)
         else:
-            result = planner.plan(vertex.actions).evaluation
+            result = planner.candidate(vertex.actions).evaluation
             mean, volatility = result.mean_reward, result.volatility
         return Segment(mean, volatility, lowest, highest, planner.mdp, vertex.actions)

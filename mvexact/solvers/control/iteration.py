@@ -12,23 +12,35 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import as_fraction, limits, maximum, middle
-from mvexact.arithmetic.systems import Array, Scalar, System, frozen
-from mvexact.core.evaluation import evaluate
-from mvexact.core.precision import DEFAULT_TOLERANCE
+from mvexact.arithmetic.ordering import as_fraction, is_finite, magnitudes, maximum, middle
+from mvexact.arithmetic.systems import Array, Scalar, frozen
+from mvexact.core.criteria import criterion_of
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.optimality import require_ordering, swept_values
+from mvexact.core.planning import deterministic
 from mvexact.core.process import Process
+from mvexact.core.signals import REWARD
+from mvexact.docstrings import documenter
 from mvexact.errors import Inaccurate, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_count, read_positive
-from mvexact.solvers.control.operators import backup, exported, read_values
-from mvexact.solvers.control.planning import (
-    SWEEP_STATES,
-    Plan,
-    Planner,
-    decided,
-    deterministic,
-    require_ordering,
+from mvexact.solvers.control.operators import read_values
+from mvexact.solvers.control.optimum import optimize
+
+documented = documenter(
+    iteration="""
+        tolerance : float
+            The largest absolute error in any state, rounding included.
+        iterates : bool
+            Whether to run the textbook's x ← Tx and keep every x, in place of the fastest method.
+        initial_values : array_like, optional
+            (S,): where the iteration starts; 0 by default.
+        max_iterations : int
+            The most steps that `iterates` may take.""",
+    solution="""
+        Solution
+            The `value`, the `policy`, the `error_bound` and any `iterates`.""",
 )
 
 MAX_ITERATIONS = 100_000
@@ -51,6 +63,7 @@ class Solution:
         return f"<Solution: {len(self.value):,} values ± {float(self.error_bound):.1e}{steps}>"
 
 
+@documented
 def value_iteration(
     mdp: MDP,
     tolerance: float = 1e-8,
@@ -61,14 +74,28 @@ def value_iteration(
 ) -> Solution:
     """V* to within `tolerance` in every state, and a policy that loses at most twice that.
 
+    Parameters
+    ----------
+    $mdp
+    $iteration
+
+    Returns
+    -------
+    $solution
+
+    Examples
+    --------
     >>> value_iteration(MDP([[[1.0]]], [1], discount=0.999)).value.round(6)
     array([1000.])
     """
     require_ordering(mdp, "value_iteration", initial_values)
-    run = _Run(mdp, tolerance, initial_values, max_iterations)
+    run = _Iteration(mdp, tolerance, initial_values, max_iterations)
     if not iterates:
-        return run.accepted(_swept(run) or _solved(mdp))
-    truth = _solved(mdp) if mdp.discount == 1 else None
+        if swept := swept_values(mdp, run.initial, run.tolerance):
+            values, actions, bound = swept
+            return Solution(frozen(values), deterministic(mdp, actions), bound)
+        return run.accepted(_solution(optimize(mdp)))
+    truth = None if run.contracts else _solution(optimize(mdp))
     available = run.process.available
     kept, bound, last = run.plain(lambda each: maximum(each, available)[0], truth)
     # At discount 1 a greedy policy might circle for ever.
@@ -76,6 +103,7 @@ def value_iteration(
     return Solution(kept[-1], policy, bound, kept)
 
 
+@documented
 def policy_evaluation(
     mdp: MDP,
     policy: Any = None,
@@ -87,6 +115,18 @@ def policy_evaluation(
 ) -> Solution:
     """A policy's V to within `tolerance` in every state.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $iteration
+
+    Returns
+    -------
+    $solution
+
+    Examples
+    --------
     >>> one = MDP([[[1]]], [1], discount="1/2")
     >>> policy_evaluation(one, tolerance=0.5, iterates=True).iterates.ravel().tolist()
     [Fraction(0, 1), Fraction(1, 1), Fraction(3, 2)]
@@ -94,65 +134,37 @@ def policy_evaluation(
     require_model(mdp)
     probabilities = read_policy(mdp, policy)
     require_ordering(mdp, "policy_evaluation", probabilities, initial_values)
-    run, result = _Run(mdp, tolerance, initial_values, max_iterations), evaluate(mdp, probabilities)
-    truth = None
-    if not iterates or mdp.discount == 1:
-        truth = run.accepted(Solution(result.value, result.policy, result.error_bound("value")))
-        if not iterates:
-            return truth
-    kept, bound, _ = run.plain(result.certify.quick.average, truth)
+    run = _Iteration(mdp, tolerance, initial_values, max_iterations)
+    result = evaluate(mdp, probabilities)
+    if not iterates:
+        return run.accepted(_solution(result))
+    truth = None if run.contracts else run.accepted(_solution(result))
+    kept, bound, _ = run.plain(result.certify.formulas.chain.average, truth)
     return Solution(kept[-1], result.policy, bound, kept)
 
 
-def _swept(run: "_Run") -> Solution | None:
-    """The answer of float sweeps alone, if they can vouch for it."""
-    process, mdp = run.process, run.mdp
-    if mdp.system is not System.FLOAT or mdp.discount == 1 or process.size <= SWEEP_STATES:
-        return None
-    from mvexact.linalg.floating.sweeps import Sweeper
-
-    rewards = process.mean_reward
-    inherited = 2 * float(rewards.radius.max()) / (1 - mdp.discount)
-    bracket = Sweeper(process.transitions, mdp.discount).bracket(  # type: ignore[arg-type]
-        middle(rewards),
-        process.available.argmax(axis=1),
-        None if run.initial is None else middle(run.initial),
-        run.tolerance - inherited,
-    )
-    bound = bracket.bound + inherited
-    if not bound <= run.tolerance:
-        return None
-    values = frozen(bracket.values[: mdp.n_states])
-    return Solution(values, deterministic(mdp, bracket.actions), bound)
+def _solution(result: Evaluation) -> Solution:
+    return Solution(result.value, result.policy, result.error_bound("value"))
 
 
-def _solved(mdp: MDP) -> Solution:
-    def work(planner: Planner) -> Plan:
-        return planner.solve(planner.process.mean_reward)
-
-    plan = decided(mdp, DEFAULT_TOLERANCE, "the optimal value", work)
-    result = plan.evaluation
-    return Solution(result.value, result.policy, result.error_bound("value") + plan.doubt)
-
-
-class _Run:
+class _Iteration:
     """The checked arguments of one call."""
 
     def __init__(self, mdp: MDP, tolerance: Any, initial_values: Any, max_iterations: Any) -> None:
-        self.mdp, self.process = mdp, Process.of(mdp)
+        self.process, self.contracts = Process.of(mdp), criterion_of(mdp).has_mean_reward
         self.tolerance = read_positive(tolerance, "tolerance")
         self._max_iterations = read_count(max_iterations, "max_iterations")
         self.initial = None
         if initial_values is not None:
-            shape = (mdp.n_states,)
-            self.initial = read_values(self.process, initial_values, "initial_values", shape)
+            stored = read_values(evaluate(mdp), initial_values, "initial_values", (mdp.n_states,))
+            self.initial = self.process.numbers.lift(stored)
 
     def accepted(self, solution: Solution) -> Solution:
         if not solution.error_bound <= self.tolerance:
             raise self._too_fine(solution.error_bound)
         return solution
 
-    def _too_fine(self, bound: float) -> Inaccurate:
+    def _too_fine(self, bound: Any) -> Inaccurate:
         return Inaccurate(
             f"floats can hold these values only to within {bound:.1e}, and the tolerance is "
             f"{self.tolerance:.1e}. Pass a larger tolerance=, or use mdp.exact()."
@@ -165,19 +177,21 @@ class _Run:
 
         Nothing contracts at discount 1, so there the distance is measured to the `truth`.
         """
-        process, numbers, mdp = self.process, self.process.numbers, self.mdp
+        process, numbers = self.process, self.process.numbers
         values = self.initial
         if values is None:
             values = numbers.lift(np.zeros(process.size, dtype=np.int64))
-        kept, memory = [exported(process, process.visible(values))], 0
+        kept, memory = [_exported(process, values)], 0
         while len(kept) <= self._max_iterations and memory <= MAX_ITERATE_BYTES:
-            action_values = backup(process, values)
+            action_values = process.backup(process.mean_of(REWARD), values)
             previous, values = values, choose(action_values)
-            kept.append(exported(process, process.visible(values)))
+            kept.append(_exported(process, values))
             memory += _bytes(kept[-1])
             rounding = _norm(process.visible(values) - numbers.lift(kept[-1]))
             if truth is None:
-                distance = _norm((values - previous) * (process.discount / process.slack))
+                distance = _norm(
+                    (values - previous) * (process.discount / process.one_minus_discount)
+                )
             else:
                 distance = _norm(process.visible(values) - numbers.lift(truth.value))
                 rounding += truth.error_bound
@@ -189,7 +203,7 @@ class _Run:
                 break
         if distance < rounding:
             raise self._too_fine(bound)
-        hint = "; at discount 1 they need not converge" if mdp.discount == 1 else ""
+        hint = "" if self.contracts else "; at discount 1 they need not converge"
         distance = float(min(bound, 1e308))
         raise LimitExceeded(
             f"after {len(kept) - 1:,} steps the iterates may still be {distance:.1e} off{hint}. "
@@ -198,10 +212,15 @@ class _Run:
         )
 
 
-def _norm(working: Working) -> Scalar:
+def _exported(process: Process, values: Working) -> Array:
+    if not is_finite(values):
+        raise Inaccurate("the values leave the range of floats. Rescale them, or use mdp.exact().")
+    return np.asarray(process.numbers.export(process.visible(values)))
+
+
+def _norm(working: Working) -> Any:
     """At least the largest absolute entry, as a stored number."""
-    lower, upper = limits(working)
-    largest = max(upper.max(), -lower.min())
+    largest = magnitudes(working)[1].max()
     return float(largest) if isinstance(largest, float) else as_fraction(largest)[0]
 
 

@@ -7,31 +7,39 @@ any two centres that have been solved, and the search splits only spans that cou
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil
+from functools import partial
+from math import ceil, inf, nextafter
 from typing import Any, NamedTuple
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import as_fraction, from_fraction, limits, middle
-from mvexact.arithmetic.systems import Array, Floats, Scalar
+from mvexact.arithmetic.ordering import as_fraction, is_finite, middle
+from mvexact.arithmetic.systems import Array
+from mvexact.core.certification import scale_floor
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.precision import DEFAULT_TOLERANCE
-from mvexact.errors import Undefined
+from mvexact.core.optimality import (
+    is_negligible,
+    plan,
+    require_ordering,
+    risk_neutral_optimum,
+    with_gaps,
+)
+from mvexact.core.planning import Candidate, Planner, last
+from mvexact.core.precision import DEFAULT_TOLERANCE, Undecided
+from mvexact.core.quantities import objective_size
+from mvexact.core.signals import REWARD, RewardSignal, transformed_reward
+from mvexact.docstrings import documented
+from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive, read_risk_aversion
-from mvexact.solvers.control.planning import (
-    Plan,
-    Planner,
-    Undecided,
-    decided,
-    last,
-    require_ordering,
-)
 
-_LEEWAY = 5e-4  # η may be far smaller than the values
+_GAP_SHARE = 5e-4  # η may be far smaller than the values
 
 
+@documented
 def optimize(
     mdp: MDP, risk_aversion: Any = 0, *, tolerance: float = DEFAULT_TOLERANCE
 ) -> Evaluation:
@@ -40,6 +48,20 @@ def optimize(
     At λ = 0 it is optimal from every state, and at discount 1 among the policies that surely end.
     At λ > 0 it is optimal from the model's start.
 
+    Parameters
+    ----------
+    $mdp
+    $risk_aversion
+    $tolerance
+        It covers the distance to the true optimum too.
+
+    Returns
+    -------
+    Evaluation
+        Its `policy` is (S, A), with a single 1 in each row.
+
+    Examples
+    --------
     >>> gamble = [[[(1, 0, 1, False)], [("1/2", 0, 0, False), ("1/2", 0, 4, False)]]]
     >>> mdp = MDP.from_outcomes(gamble, discount="1/2")
     >>> optimize(mdp).objective, optimize(mdp, risk_aversion=1).objective
@@ -47,49 +69,32 @@ def optimize(
     """
     require_ordering(mdp, "optimize", risk_aversion)
     aversion = read_risk_aversion(risk_aversion, mdp.system)
-    if aversion != 0:
-        require_discount(mdp)
-
-    def work(planner: Planner) -> Plan:
-        if aversion == 0:
-            return planner.solve(planner.process.mean_reward)
-        return _Search(planner, aversion).run()
-
-    plan = decided(mdp, read_positive(tolerance, "tolerance"), "the optimal policy", work)
-    return plan.evaluation.with_risk_aversion(aversion)
+    tolerance = read_positive(tolerance, "tolerance")
+    if aversion == 0:
+        return plan(mdp, tolerance, "the optimal policy", risk_neutral_optimum)
+    require_volatility(mdp)
+    return plan(mdp, tolerance, "the optimal policy", lambda at: _Search(at, aversion).optimum())
 
 
-def require_discount(mdp: MDP) -> None:
-    if mdp.discount == 1:
-        raise Undefined(
-            "at discount 1 the volatility is undefined, so there is no risk to trade off. "
-            "Use optimize at risk aversion 0, or a discount below 1."
-        )
+def require_volatility(mdp: MDP) -> None:
+    criterion_of(mdp).require_mean_reward("Use optimize at risk aversion 0")
 
 
-def least_volatile(planner: Planner) -> Plan:
-    """The optimum as λ grows without bound: a plan with the least ν²."""
-    return _Search(planner, None).run()
+def least_volatile(planner: Planner) -> tuple[Candidate, Fraction]:
+    """A policy with the least ν², and a bound on how much less another's could be."""
+    return _Search(planner, None).over_all_rewards()
 
 
-def centred_reward(planner: Planner, aversion: Working | None, centre: Working) -> Working:
-    """E[R − λ(R − centre)² | s, a]; with no λ, the penalty alone."""
-    process = planner.process
-    if aversion is None:
-        return -process.mean_square_deviation(centre)
-    return process.mean_reward - aversion * process.mean_square_deviation(centre)
-
-
-def mvpi_rounds(planner: Planner, aversion: Working, plan: Plan) -> Iterator[Plan]:
-    """MVPI's policies from `plan` on: each is optimal for the centre J of the one before."""
+def mvpi_rounds(planner: Planner, aversion: Working, candidate: Candidate) -> Iterator[Candidate]:
+    """MVPI's policies from `candidate` on: each is optimal for the centre J of the one before."""
     seen = set()
-    while (key := plan.played.tobytes()) not in seen:
+    while (key := candidate.played.tobytes()) not in seen:
         seen.add(key)
-        yield plan
-        rewards = centred_reward(planner, aversion, plan.formulas.mean_reward)
-        actions = planner.improved(rewards, plan, _LEEWAY)
-        if actions is not None:
-            plan = planner.solve(rewards, actions, leeway=_LEEWAY)
+        yield candidate
+        signal = transformed_reward(aversion, candidate.formulas.mean_reward)
+        rewards = planner.process.mean_of(signal)
+        if better := planner.improved(rewards, candidate, _GAP_SHARE):
+            candidate = planner.solve(rewards, better.actions, gap_share=_GAP_SHARE)
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ class _Probe:
     mean: Fraction
     objective: Fraction
     actions: Array
-    values: Floats | None
+    values: Array
 
 
 class _Span(NamedTuple):
@@ -113,92 +118,111 @@ class _Span(NamedTuple):
 
 
 class _Search:
-    """Branch and bound, in fractions. For floats, `_noise` bounds the error of every f and η."""
+    """Branch and bound over the centre y, in fractions. With no λ, it minimises ν² alone."""
 
-    def __init__(self, planner: Planner, aversion: Scalar | None) -> None:
-        self._planner = planner
+    def __init__(self, planner: Planner, aversion: Any) -> None:
+        self._planner, self._stored_aversion = planner, aversion
         self._aversion = Fraction(1 if aversion is None else aversion)
-        self._working_aversion = None if aversion is None else planner.numbers.lift(aversion)
+        self._working_aversion = planner.numbers.lift(1 if aversion is None else aversion)
         rewards = planner.process.table.reward
-        self._least = Fraction(rewards.min())
-        self._reach = Fraction(rewards.max()) - self._least
-        self._noise = Fraction(0)
-        self._best: tuple[Fraction, Plan] | None = None
+        self._least_reward, self._most_reward = Fraction(rewards.min()), Fraction(rewards.max())
 
-    def run(self) -> Plan:
-        try:
-            return self._within(self._least, self._least + self._reach)
-        except Undecided:
-            if self._planner.precision == "quick":
-                raise
-        # Centres far from every J have large values, whose rounding can drown an η near 0.
-        self._noise, self._best = Fraction(0), None
-        return self._within(-self._largest_mean(-1), self._largest_mean(1))
+    def optimum(self) -> Evaluation:
+        planner = self._planner
+        gap = None
+        with suppress(Undecided):
+            candidate, gap = self.over_all_rewards()
+        if gap is None or not self._is_proved(gap):
+            if planner.precision is Precision.STANDARD:
+                raise Undecided
+            # Centres far from every J have large values, whose rounding can drown an η near 0.
+            candidate, gap = self._between_means(-self._largest_mean(-1), self._largest_mean(1))
+        if not (self._is_proved(gap) or is_negligible(planner, gap, self._floor())):
+            raise Undecided
+        if gap:  # a state that is hardly ever visited moves η by less, but has a best action
+            candidate = last(mvpi_rounds(planner, self._working_aversion, candidate))
+        result = candidate.evaluation.with_risk_aversion(self._stored_aversion)
+        with_gaps(result, {"objective": nextafter(float(gap), inf) if gap else 0})
+        if not self._is_proved(gap):
+            raise Undecided(acceptable=result)
+        return result
+
+    def over_all_rewards(self) -> tuple[Candidate, Fraction]:
+        return self._between_means(self._least_reward, self._most_reward)
+
+    def _is_proved(self, gap: Fraction) -> bool:
+        return is_negligible(self._planner, gap, abs(self._best[0]))
+
+    def _floor(self) -> Fraction:
+        """For an η near 0: from what this policy or the risk-neutral optimum collects."""
+        planner, aversion = self._planner, float(self._aversion)
+        optima = self._best[1], planner.solve(planner.process.mean_of(REWARD))
+        size = partial(objective_size, risk_aversion=aversion)
+        return Fraction(max(scale_floor(each.formulas, size, from_start=True) for each in optima))
 
     def _largest_mean(self, sign: int) -> Fraction:
         """At least every policy's sign·J."""
-        planner = self._planner
-        plan = planner.solve(planner.process.mean_reward * sign)
-        mean, error = as_fraction(plan.formulas.normalised_mean(plan.values))
-        return mean + error + self._shortfall(plan)
+        optimum = self._planner.solve(self._planner.process.mean_of(RewardSignal(linear=sign)))
+        mean, error = as_fraction(optimum.formulas.mean_from(optimum.values))
+        return mean + error + self._gap_in_mean(optimum)
 
-    def _shortfall(self, plan: Plan) -> Fraction:
-        """The most by which another policy's mean could beat that of an optimal plan."""
-        return Fraction(plan.doubt) * (1 - Fraction(self._planner.mdp.discount))
+    def _gap_in_mean(self, optimum: Candidate) -> Fraction:
+        if not optimum.gap < inf:
+            raise Undecided
+        return Fraction(optimum.gap) * (1 - Fraction(self._planner.mdp.unrounded_discount))
 
-    def _within(self, lowest: Fraction, highest: Fraction) -> Plan:
-        """The best plan, given that every policy's J lies between these centres."""
-        planner = self._planner
+    def _between_means(self, lowest: Fraction, highest: Fraction) -> tuple[Candidate, Fraction]:
+        """The best policy, given that every J lies between these centres, and its gap in η."""
+        self._error = Fraction(0)  # bounds that of every f and η met so far
+        self._best: tuple[Any, Any] = -inf, None
         spans = self._span(self._probe(lowest), self._probe(highest), True)
-        assert self._best is not None
-        while spans := [span for span in spans if span.bound > self._best[0] + 4 * self._noise]:
+        while spans := [span for span in spans if span.bound > self._best[0] + 4 * self._error]:
             spans.sort(key=lambda span: span.bound)
             _, centre, left, right = spans.pop()
-            probe = self._between(left, right, centre)
+            probe = self._probe_between(left, right, centre)
             is_new = left.mean < probe.mean < right.mean
             spans += self._span(left, probe, is_new) + self._span(probe, right, is_new)
-        objective, plan = self._best
-        if not planner.is_float:
-            return plan
-        if self._working_aversion is None:
-            planner.require_negligible(8 * self._noise if self._reach else 0, self._reach**2)
-            return plan
-        size = Fraction(planner.process.largest_reward)
-        floor = size * (1 + self._aversion * size) / 10**12
-        planner.require_negligible(8 * self._noise, max(abs(objective), floor))
-        # A state that is hardly ever visited moves η by less than the noise, but has a best action.
-        return last(mvpi_rounds(planner, self._working_aversion, plan))
+        # With only one reward, all policies are alike.
+        return self._best[1], 8 * self._error * (self._least_reward < self._most_reward)
 
-    def _between(self, left: _Probe, right: _Probe, centre: Fraction) -> _Probe:
+    def _probe_between(self, left: _Probe, right: _Probe, centre: Fraction) -> _Probe:
         share = (centre - left.centre) / (right.centre - left.centre)
         values = None
-        if left.values is not None and right.values is not None:
+        if left.values.dtype != object:  # only float solves can start from a guess
             values = left.values + float(share) * (right.values - left.values)
         return self._probe(centre, (left if 2 * share < 1 else right).actions, values)
 
     def _probe(
-        self, centre: Fraction, actions: Array | None = None, values: Floats | None = None
+        self, centre: Fraction, actions: Array | None = None, values: Array | None = None
     ) -> _Probe:
         planner, aversion = self._planner, self._working_aversion
-        y = from_fraction(planner.numbers, centre)
-        plan = planner.solve(centred_reward(planner, aversion, y), actions, values, leeway=_LEEWAY)
-        J = plan.formulas.mean_reward
-        penalty = (J - y) * (J - y) * (1 if aversion is None else aversion)
-        eta = plan.formulas.normalised_mean(plan.values) + penalty
-        planner.require_finite(limits(eta)[1])
+        y = planner.numbers.lift(centre)
+        signal = transformed_reward(aversion, y)._replace(
+            linear=int(self._stored_aversion is not None)
+        )
+        found = planner.solve(
+            planner.process.mean_of(signal), actions, values, gap_share=_GAP_SHARE
+        )
+        J = found.formulas.mean_reward
+        eta = found.formulas.mean_from(found.values) + aversion * (J - y) * (J - y)
+        if not is_finite(eta):
+            raise Undecided
         (mean, mean_error), (objective, error) = as_fraction(J), as_fraction(eta)
-        error += 2 * self._aversion * self._reach * mean_error + self._shortfall(plan)
-        self._noise = max(self._noise, error)
-        if self._best is None or objective > self._best[0]:
-            self._best = objective, plan
-        floats = middle(plan.values) if planner.is_float else None
-        return _Probe(centre, mean, objective, plan.actions, floats)
+        error += 2 * self._aversion * (self._most_reward - self._least_reward) * mean_error
+        self._error = max(self._error, error + self._gap_in_mean(found))
+        if objective > self._best[0]:
+            self._best = objective, found
+        return _Probe(centre, mean, objective, found.actions, middle(found.values))
 
     def _height(self, probe: _Probe, centre: Fraction) -> Fraction:
+        """The mean of R − λ(R − centre)² under the probe's policy."""
         return probe.objective - self._aversion * (probe.mean - centre) ** 2
 
     def _span(self, left: _Probe, right: _Probe, is_fruitful: bool) -> list[_Span]:
-        """The span between two probes, unless no centre in it can be its own policy's J."""
+        """The span between two probes, unless no centre in it can be its own policy's J.
+
+        `is_fruitful` says that the last split found a new policy, so that the peak is worth a try.
+        """
         a, b, aversion = left.centre, right.centre, self._aversion
         low, high = max(a, left.mean), min(b, right.mean)
         if low >= high:

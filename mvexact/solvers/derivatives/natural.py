@@ -9,13 +9,14 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, show
 from mvexact.core.batches import over_members
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.core.structure import Structure
 from mvexact.errors import Inaccurate, InvalidArgument
 from mvexact.linalg import rank
-from mvexact.linalg.small_systems import lift_exact, orthogonal_part, solve
+from mvexact.linalg.dense import orthogonal_part, solve
 from mvexact.model.features import MAX_MATRIX_ENTRIES, in_blocks, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import holds
@@ -39,7 +40,7 @@ def fisher(
         derivative = Derivative(member, "expected_return", features)
         count, size = derivative.count, derivative.feature_size
         require_entries((count, count), "the Fisher matrix", MAX_MATRIX_ENTRIES)
-        matrix, _ = member.certify(
+        matrix, *_ = member.certify(
             "Fisher matrix",
             lambda formulas: _fisher(count, derivative.at(formulas)),
             lambda *_: size * size,
@@ -138,7 +139,7 @@ def _natural_formula(
         require_entries((count, count), "the Fisher matrix", MAX_MATRIX_ENTRIES)
     if damping != 0:
         return partial(_damped_tabular if features is None else partial(_damped, count), damping)
-    weighted = _weighted_pairs(derivative.result.certify.quick, is_softmax)
+    weighted = _weighted_pairs(derivative.result.certify.formulas, is_softmax)
     if features is None:
         return partial(_tabular, weighted)
     return partial(_least_norm, *_score_space(derivative.result.system, features, weighted))
@@ -147,13 +148,13 @@ def _natural_formula(
 def _weighted_pairs(formulas: Formulas, is_softmax: bool) -> Array:
     """(S, A), from the graph. A softmax takes every available action, even if that rounds to 0."""
     process = formulas.process
-    taken = process.available if is_softmax else formulas.stored_policy != 0
+    taken = process.available if is_softmax else formulas.chain.stored_policy != 0
     if process.mdp.discount == 0:
         states = process.padded(process.mdp.initial_weights) != 0
     else:
         states = Structure(process, taken).reachable
-    if process.is_undiscounted:
-        states = states & ~formulas.structure.ended
+    if not criterion_of(process.mdp).has_mean_reward:
+        states = states & ~formulas.ended
     return np.asarray(process.visible(taken & states[:, None], -2))
 
 
@@ -177,7 +178,7 @@ def _least_norm(columns: Array, basis: Array, at: Sensitivity) -> Working:
     solution = solve(numbers, matrix, at.gradient[columns].reshape(1, -1))
     if len(columns) < count:
         padded = solution @ numbers.lift(columns[:, None] == np.arange(count))
-        solution = orthogonal_part(numbers, padded, lift_exact(numbers, basis))
+        solution = orthogonal_part(numbers, padded, numbers.lift(basis))
     return solution[0]
 
 
@@ -198,7 +199,7 @@ def _tabular(weighted: Array, at: Sensitivity) -> Working:
 
 def _damped_tabular(damping: Scalar, at: Sensitivity) -> Working:
     """A state's block of F is a diagonal matrix less one of rank 1, with a known inverse."""
-    numbers, average = at.numbers, at.formulas.average
+    numbers, average = at.numbers, at.formulas.chain.average
     damping = numbers.lift(damping)
     inverses = 1 / (at.occupancy + damping)
     shares = at.occupancy * inverses

@@ -13,6 +13,7 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, show
 from mvexact.core.batches import read_evaluation
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import QUANTITIES
@@ -23,7 +24,6 @@ from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.targets import largest_entry
-from mvexact.solvers.approximation.visits import each_to_itself
 
 DIFFERENTIABLE = "objective", "mean_reward", "expected_return", "volatility"
 
@@ -103,7 +103,7 @@ class Sensitivity:
         self.formulas, self.process, self.numbers = formulas, formulas.process, formulas.numbers
         self._quantity, self._features = quantity, features
         self._risk_aversion = risk_aversion if quantity == "objective" else 0
-        if self.process.is_undiscounted:
+        if not criterion_of(self.process.mdp).has_mean_reward:
             if quantity != "expected_return":
                 raise Undefined(
                     f"at discount 1 there is no {quantity}. Pass quantity='expected_return', or "
@@ -114,24 +114,20 @@ class Sensitivity:
     @lazy
     def weights(self) -> Working:
         """d; or at discount 1, the visits of one episode."""
-        formulas, process = self.formulas, self.process
-        if process.is_undiscounted:
-            source, running = process.initial, ~formulas.structure.ended
-            visits = formulas.resolvent.solve_left(source, formulas.careful)
-        else:
-            source, running = process.slack * process.initial, np.ones(process.size, dtype=bool)
-            visits = formulas.discounted_distribution
-        if formulas.careful:
-            running = running & formulas.structure.reachable
-        visits = visits * self.numbers.lift(running)
-        return each_to_itself(formulas, process.discount, source, visits, running)
+        return (
+            self.formulas.state_weights * self.numbers.lift(self.formulas.visited)
+            if self.formulas.chain.is_refined
+            else self.formulas.state_weights
+        )
 
     def _require_lasting_end(self) -> None:
-        process, structure = self.process, self.formulas.structure
-        resting = structure.ended & structure.reachable
+        process, structure = self.process, self.formulas.chain.structure
+        resting = self.formulas.ended & structure.reachable
         pairs = process.table.pairs
         steps = resting[pairs // process.n_actions]
-        leaving = steps & ((process.table.reward != 0) | ~structure.ended[process.table.next_state])
+        leaving = steps & (
+            (process.table.reward != 0) | ~self.formulas.ended[process.table.next_state]
+        )
         if leaving.any():
             raise Undefined(
                 "at discount 1 the expected return has no derivative here: the policy stays for "
@@ -141,15 +137,15 @@ class Sensitivity:
 
     @lazy
     def occupancy(self) -> Working:
-        return self.numbers.with_axes(self.weights, 1) * self.formulas.policy
+        return self.numbers.with_axes(self.weights, 1) * self.formulas.chain.policy
 
     @lazy
     def advantages(self) -> Working:
         formulas = self.formulas
         if self._quantity == "volatility":
             return formulas.volatility_advantage
-        if self._quantity == "expected_return" and not self.process.is_undiscounted:
-            return formulas.advantage / self.process.slack
+        if self._quantity == "expected_return" and criterion_of(self.process.mdp).has_mean_reward:
+            return formulas.advantage / self.process.one_minus_discount
         return formulas.transformed_advantage(self._risk_aversion)
 
     @property
@@ -159,7 +155,7 @@ class Sensitivity:
 
     @lazy
     def logit_map(self) -> LogitMap:
-        policy = self.process.visible(self.formulas.stored_policy, -2)
+        policy = self.process.visible(self.formulas.chain.stored_policy, -2)
         ranks = policy != 0 if self.numbers.system is System.SYMBOLIC else policy
         return logit_map(self.numbers, self._features, ranks.argmax(axis=1), policy.shape[1])
 

@@ -13,13 +13,13 @@ import numpy as np
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import widened
 from mvexact.arithmetic.systems import Array, System, frozen
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
 from mvexact.model.validation import read_count
 from mvexact.solvers.risk.arguments import read_horizon, read_single
-from mvexact.solvers.risk.moves import Moves
 
 MAX_ORDER = 200
 MAX_OPERATIONS = 2e10
@@ -53,7 +53,7 @@ def return_moments(
 
     @cache
     def moments(formulas: Formulas) -> Working:
-        centre = _centre(formulas, horizon) if central else 0
+        centre = formulas.reward_offset if central else 0
         raw = raw_moments(formulas, order, horizon, centre)
         raw = formulas.process.visible(raw) if per_state else raw @ formulas.process.initial
         return _central(formulas.numbers, raw) if central else raw
@@ -73,19 +73,10 @@ def return_moments(
 
 def start_moments(formulas: Formulas, order: int, horizon: int | None) -> tuple[Working, Working]:
     """The mean and the (order + 1,) central moments of the return from the start."""
-    centre, initial = _centre(formulas, horizon), formulas.process.initial
+    centre, initial = formulas.reward_offset, formulas.process.initial
     raw = raw_moments(formulas, max(order, 1), horizon, centre) @ initial
-    mean = raw_moments(formulas, 1, horizon)[1] @ initial if formulas.careful else raw[1]
+    mean = raw_moments(formulas, 1, horizon)[1] @ initial if formulas.chain.is_refined else raw[1]
     return mean, _central(formulas.numbers, raw)[: order + 1]
-
-
-def _centre(formulas: Formulas, horizon: int | None) -> Working:
-    """A constant to take from every reward on the careful try. It moves no central moment."""
-    process = formulas.process
-    if not formulas.careful or process.is_undiscounted:
-        return 0
-    mean = formulas.numbers.export(formulas.mean_reward)
-    return formulas.numbers.lift(process.nearest_rewards(mean))
 
 
 def _central(numbers: Numbers, raw: Working) -> Working:
@@ -102,17 +93,13 @@ def _shifted(numbers: Numbers, moments: Working, shift: Working) -> Working:
     return numbers.concatenate(finished)
 
 
-def _stack(numbers: Numbers, rows: list[Working]) -> Working:
-    return numbers.concatenate([row.reshape(1, *row.shape) for row in rows])
-
-
 def _powers(numbers: Numbers, base: Working, order: int) -> Working:
     """A column of base⁰ to base^order."""
     one = numbers.lift(np.ones(1, dtype=np.int64))
     rows = [one]
     for _ in range(order):
         rows.append(rows[-1] * base)
-    return _stack(numbers, rows)
+    return numbers.stack(rows)
 
 
 def raw_moments(
@@ -126,10 +113,10 @@ def raw_moments(
     terms = (order + 1) ** 2
     stepping = horizon * terms * (len(process.table.reward) + _OPERATIONS_PER_CALL * is_float)
     doubling = horizon.bit_length() * terms * process.size**3 // 2
-    if is_float and not process.is_undiscounted:
+    if is_float and criterion_of(process.mdp).has_mean_reward:
         tail = max(process.mdp.discount ** min(horizon, 2**1000), 2.0**-1000)
         if tail < _NEGLIGIBLE_TAIL:
-            reach = np.float64(2 * process.largest_reward / (1 - process.mdp.discount))
+            reach = np.float64(2 * np.abs(process.table.reward).max() / (1 - process.mdp.discount))
             orders = np.arange(order + 1)[:, None]
             with np.errstate(over="ignore"):
                 return widened(
@@ -151,7 +138,7 @@ def _one_more_step(formulas: Formulas, later: Working, centre: Working) -> Worki
     def moments(step: Steps) -> Working:
         return _shifted(formulas.numbers, later[:, step.next_state], step.reward - centre)
 
-    return formulas.average(formulas.process.expect(moments))
+    return formulas.chain.average(formulas.process.expect(moments))
 
 
 def _for_ever(formulas: Formulas, order: int, centre: Working) -> Working:
@@ -159,22 +146,22 @@ def _for_ever(formulas: Formulas, order: int, centre: Working) -> Working:
     zeros = numbers.lift(np.zeros(process.size, dtype=np.int64))
     moments, discounted = [zeros + 1], [zeros + 1]
     for k in range(1, order + 1):
-        known = _one_more_step(formulas, _stack(numbers, [*discounted, zeros]), centre)[k]
+        known = _one_more_step(formulas, numbers.stack([*discounted, zeros]), centre)[k]
         discount = process.discount**k
-        is_first = k == 1 or process.is_undiscounted
+        is_first = k == 1 or not criterion_of(process.mdp).has_mean_reward
         resolvent = formulas.resolvent if is_first else formulas.resolvent_at(discount)
-        moments.append(resolvent.solve(known, formulas.careful))
+        moments.append(resolvent.solve(known))
         discounted.append(discount * moments[-1])
-    return _stack(numbers, moments)
+    return numbers.stack(moments)
 
 
 def _by_doubling(formulas: Formulas, moments: Working, horizon: int, centre: Working) -> Working:
     """A leap of n steps is the matrices E[G_nᵏ; s_n = s' | s]; two of them make one of 2n."""
     process, numbers = formulas.process, formulas.numbers
     size, order = process.size, len(moments) - 1
-    moves = Moves.of(formulas)
-    cells, rewards = moves.state * size + moves.next_state, numbers.lift(moves.reward) - centre
-    weighted, leap = moves.chance, []
+    moves = formulas.chain.steps
+    cells, rewards = moves.state * size + moves.next_state, moves.reward - centre
+    weighted, leap = moves.probability, []
     for _ in range(order + 1):
         leap.append(numbers.scatter(weighted, cells, size * size).reshape(size, size))
         weighted = weighted * rewards
@@ -194,7 +181,7 @@ def _by_doubling(formulas: Formulas, moments: Working, horizon: int, centre: Wor
             rows = before(rows)
         if horizon:
             leap, discount = before(leap), discount * discount
-    return _stack(numbers, rows)
+    return numbers.stack(rows)
 
 
 def _require_work(formulas: Formulas, order: int, horizon: int, operations: int) -> None:
@@ -202,7 +189,7 @@ def _require_work(formulas: Formulas, order: int, horizon: int, operations: int)
     if formulas.numbers.system is not System.FLOAT:
         if process.mdp.system is System.FLOAT:
             limit = _RESCUE_OPERATIONS
-        chances = {*process.table.probability.tolist(), *formulas.stored_policy.flat}
+        chances = {*process.table.probability.tolist(), *formulas.chain.stored_policy.flat}
         growth = order * _bits(process.mdp.discount) + max(map(_bits, chances))
         words = min(horizon, 2**100) * growth / 64
         operations = min(operations, 2**100) * int(20 + words**1.5 / 2)

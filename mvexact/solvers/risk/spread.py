@@ -61,6 +61,6 @@ def _combined(
 
     def formula(formulas: Formulas) -> Working:
         moments = formulas.expected_return, formulas.total_return_variance
-        return elementary(on_balls, *moments, formulas.numbers.lift(constant))
+        return elementary(formulas.numbers, on_balls, *moments, formulas.numbers.lift(constant))
 
     return System.FLOAT.scalar(result.certify(name, formula, natural_size).result, name)

@@ -16,7 +16,6 @@ from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.solvers.risk.arguments import read_level, read_power, require_numbers
-from mvexact.solvers.risk.moves import Moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +37,14 @@ class _Atoms:
 
     def __init__(self, formulas: Formulas) -> None:
         process, numbers = formulas.process, formulas.numbers
-        visits, moves = formulas.discounted_distribution, Moves.of(formulas)
+        visits, moves = formulas.discounted_distribution, formulas.chain.steps
         visited = process.padded(process.mdp.initial_weights) != 0
         if process.mdp.discount != 0:
-            visited = formulas.structure.reachable
+            visited = formulas.chain.structure.reachable
         kept = np.flatnonzero(visited[moves.state])
-        self.stored, groups = np.unique(moves.reward[kept], return_inverse=True)
+        self.stored, groups = np.unique(moves.stored_reward[kept], return_inverse=True)
         self.values = numbers.lift(self.stored)
-        masses = visits[moves.state[kept]] * moves.chance[kept]
+        masses = visits[moves.state[kept]] * moves.probability[kept]
         self.masses = numbers.scatter(masses, groups, len(self.stored))
 
     def around(self, level: Working) -> range:
@@ -81,7 +80,7 @@ def reward_distribution(result: Evaluation) -> Distribution:
     [Fraction(1, 3), Fraction(2, 3)]
     """
     require_numbers(result, "reward_distribution")
-    quick = result.certify.quick
+    quick = result.certify.formulas
     atoms = _Atoms(quick)
     masses = result.certify(
         "the step reward's distribution",
@@ -152,7 +151,7 @@ def reward_semi_deviation(result: Evaluation, order: Any = 2) -> Scalar:
             return atoms.masses @ (gaps * surely_positive(gaps).astype(int))
         from mvexact.arithmetic.elementary import elementary
 
-        return elementary(norm, atoms.masses, gaps, formulas.numbers.lift(order))
+        return elementary(formulas.numbers, norm, atoms.masses, gaps, formulas.numbers.lift(order))
 
     found = _measure(result, "the step reward's semi-deviation", formula)
     return found if order == 1 else System.FLOAT.scalar(found, "the semi-deviation")
@@ -175,7 +174,13 @@ def reward_exponential_utility(result: Evaluation, sensitivity: Any) -> float:
 
         if sensitivity == 0:
             return formulas.mean_reward
-        return elementary(utility, atoms.masses, atoms.values, formulas.numbers.lift(sensitivity))
+        return elementary(
+            formulas.numbers,
+            utility,
+            atoms.masses,
+            atoms.values,
+            formulas.numbers.lift(sensitivity),
+        )
 
     found = _measure(result, "the step reward's exponential utility", formula)
     return float(System.FLOAT.scalar(found, "the exponential utility"))

@@ -8,9 +8,8 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.formulas import Formulas
 from mvexact.errors import Inaccurate, LimitExceeded, Undefined
-from mvexact.solvers.risk.moves import Moves
+from mvexact.linalg.interface import Precision
 
 U = 2.0**-53
 MAX_STEPS = 200_000
@@ -38,10 +37,10 @@ class Truncation:
 
     def __init__(self, result: Evaluation, horizon: int | None, allowance: float) -> None:
         """`allowance` is how wide a range the dropped tail may span."""
-        formulas = result.certify.quick
-        process, moves = formulas.process, Moves.of(formulas)
+        formulas = result.certify.formulas
+        process, moves = formulas.process, formulas.chain.steps
         self.result, self.discount = result, float(process.mdp.discount)
-        reachable = formulas.structure.reachable
+        reachable = formulas.chain.structure.reachable
         positions = np.cumsum(reachable) - 1
         self._kept = kept = reachable[moves.state]
         self._starting = process.padded(process.mdp.initial_weights) != 0
@@ -51,8 +50,8 @@ class Truncation:
         )
         self.starts = np.searchsorted(self.state, np.arange(positions[-1] + 2))
         self.first_states: Array = positions[self._starting]
-        self.reward: Floats = System.FLOAT.convert(moves.reward[kept], "a reward")
-        chances = System.FLOAT.convert(formulas.numbers.export(moves.chance[kept]), "a chance")
+        self.reward: Floats = System.FLOAT.convert(moves.stored_reward[kept], "a reward")
+        chances = System.FLOAT.convert(formulas.numbers.export(moves.probability[kept]), "a chance")
         initial = formulas.numbers.export(process.initial[self._starting])
         self.chance, self.initial = chances, System.FLOAT.convert(initial, "initial")
         self.steps, self.tail = self._cut(horizon, allowance)
@@ -67,10 +66,10 @@ class Truncation:
 
     def exact_chances(self) -> tuple[Array, Array]:
         """`chance` and `initial` as rationals."""
-        certifier = self.result.certify
-        is_float = self.result.system is System.FLOAT
-        formulas: Formulas = certifier.exact if is_float else certifier.quick
-        return Moves.of(formulas).chance[self._kept], formulas.process.initial[self._starting]
+        formulas = self.result.certify.at(Precision.EXACT)
+        return formulas.chain.steps.probability[self._kept], formulas.process.initial[
+            self._starting
+        ]
 
     def _cut(self, horizon: int | None, allowance: float) -> tuple[int, tuple[float, float]]:
         """The steps to keep, and the least and the most that the later ones can add."""

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from flint import arb, fmpq_mat
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import Inaccurate
 from mvexact.theory.prediction.reals import Real, norm, real, reals

@@ -10,10 +10,10 @@ from fractions import Fraction
 from functools import wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
-import flint
 import numpy as np
 from flint import arb, fmpq
 
+from mvexact.arithmetic.elementary import flint_precision
 from mvexact.arithmetic.systems import Array, Scalar
 
 Real: TypeAlias = Any
@@ -29,7 +29,7 @@ def precisely(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def wrapped(*arguments: P.args, **options: P.kwargs) -> T:
-        with flint.ctx.workprec(_PRECISION):
+        with flint_precision(_PRECISION):
             return function(*arguments, **options)
 
     return wrapped

@@ -7,6 +7,7 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, show
 from mvexact.core.formulas import Formulas
+from mvexact.core.signals import REWARD
 from mvexact.errors import HypothesisFails
 from mvexact.model.features import read_features, read_unit_interval
 from mvexact.model.mdp import MDP
@@ -32,7 +33,9 @@ def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0)
 
     def residual(formulas: Formulas) -> Working:
         f = formulas.numbers.lift(formulas.process.padded(estimate))
-        return formulas.average(formulas.backup(formulas.process.mean_reward, f)) - f
+        return (
+            formulas.chain.average(formulas.process.backup(formulas.process.mean_of(REWARD), f)) - f
+        )
 
     largest = _largest(setting, "the Bellman residual", residual, abs(estimate).max())
     terms = {"residual": shrinkage * setting.note("‖Tf − f‖∞", largest) / setting.slack}
@@ -101,7 +104,7 @@ def _growth(setting: Setting, weights: Array) -> Real:
             formulas.numbers.lift(formulas.process.padded(weights)),
             weighted.nonzero()[0],
         )
-        return formulas.chain.advance(lifted)[kept] / lifted[kept]
+        return formulas.chain.matrix.advance(lifted)[kept] / lifted[kept]
 
     return _largest(setting, "the growth of the weights", ratios, 1)
 

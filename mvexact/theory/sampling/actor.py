@@ -17,6 +17,7 @@ from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
+from mvexact.core.signals import REWARD, squared_deviation
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
@@ -24,7 +25,6 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
-from mvexact.solvers.risk.moves import Moves
 from mvexact.theory.sampling.arguments import evaluate_softmax, finest_formulas, read_size
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.moments import (
@@ -140,7 +140,7 @@ class _Actor:
         process, lift = formulas.process, formulas.numbers.lift
         centre = formulas.mean_reward if self.mean_reward is None else lift(self.mean_reward)
         values = lift(process.padded(self.features, 0)) @ lift(self.coefficients)
-        tail = lift(self.evaluation.risk_aversion) * centre**2 / process.slack
+        tail = lift(self.evaluation.risk_aversion) * centre**2 / process.one_minus_discount
         return centre, values - lift(np.arange(process.size) >= len(self.features)) * tail
 
     def _scores(self, formulas: Formulas) -> Working:
@@ -152,10 +152,10 @@ class _Actor:
         def formula(formulas: Formulas) -> Working:
             process, (centre, values) = formulas.process, self._critic(formulas)
             weight = formulas.numbers.lift(self.evaluation.risk_aversion)
-            rewards = process.mean_reward - weight * process.mean_square_deviation(centre)
+            rewards = process.mean_of(REWARD) - weight * process.mean_of(squared_deviation(centre))
             # A restart state does not depend on the action, so it drops out like φ(s)·ω.
             later = process.discount * values if restart_in_td_error else values
-            shares = formulas.occupancy * formulas.backup(rewards, later)
+            shares = formulas.occupancy * formulas.process.backup(rewards, later)
             return self._scores(formulas).reshape(-1, prod(shares.shape)) @ shares.reshape(-1)
 
         certify = self.evaluation.certify
@@ -167,26 +167,29 @@ class _Actor:
     ) -> Jumps:
         """z = (1, the running sum of (δψ − centre)/B)."""
         formulas = finest_formulas(self.evaluation)
-        process, numbers, moves = formulas.process, formulas.numbers, Moves.of(formulas)
+        process, numbers, moves = formulas.process, formulas.numbers, formulas.chain.steps
         lift, count = numbers.lift, len(moves.state)
         # Each move comes once as itself, and once for each restart that δ can tell apart.
         restarts = np.array([process.size])
-        shares = process.slack * lift(np.ones(1, dtype=int))
+        shares = process.one_minus_discount * lift(np.ones(1, dtype=int))
         if restart_in_td_error:
             restarts = np.flatnonzero(process.mdp.initial_weights != 0)
-            shares = process.slack * process.initial[restarts]
+            shares = process.one_minus_discount * process.initial[restarts]
         require_entries((count, len(restarts), len(centre)), "the steps", MAX_STEP_ENTRIES)
         move = np.concatenate([np.arange(count), np.arange(count).repeat(len(restarts))])
         state, next_state = moves.state[move], np.append(moves.next_state, np.tile(restarts, count))
-        chances = [process.discount * moves.chance, (moves.chance[:, None] * shares).reshape(-1)]
+        chances = [
+            process.discount * moves.probability,
+            (moves.probability[:, None] * shares).reshape(-1),
+        ]
 
         mean_reward, values = self._critic(formulas)
-        reward = lift(moves.reward[move])
+        reward = lift(moves.stored_reward[move])
         reward = reward - lift(self.evaluation.risk_aversion) * (reward - mean_reward) ** 2
         seen = next_state if restart_in_td_error else moves.next_state[move]
         errors = reward + process.discount * values[seen] - values[state]
         pairs = process.table.pairs
-        played = pairs[(formulas.stored_policy != 0).ravel()[pairs]]
+        played = pairs[(formulas.chain.stored_policy != 0).ravel()[pairs]]
         scores = self._scores(formulas).reshape(len(centre), -1)[:, played[move]].T
         push = (errors[:, None] * scores - lift(centre)) / lift(batch_size)
         constant = lift(np.arange(1 + len(centre)) == 0)

@@ -13,17 +13,17 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.core.chain import PolicySteps
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
 from mvexact.errors import InvalidArgument
-from mvexact.linalg.small_systems import product, solve
+from mvexact.linalg.dense import product, solve
 from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.approximation.spaces import States
-from mvexact.solvers.risk.moves import Moves
 from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size
 from mvexact.theory.sampling.jumps import Jumps, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
@@ -103,7 +103,9 @@ class CriticRecursion:
         self._powers = lru_cache(1)(lambda *_: {} if is_reused else None)
         self._size = 0.0
         if system is System.FLOAT:
-            by_rewards = formulas.process.largest_reward / float(abs(features).max())
+            by_rewards = float(abs(formulas.process.table.reward).max()) / float(
+                abs(features).max()
+            )
             self._size = max(float(abs(np.append(target, start)).max()), by_rewards)
 
     def moments(
@@ -136,7 +138,7 @@ class CriticRecursion:
             numbers,
             moves.state,
             np.where(path.ended[moves.next_state], len(path.ended), moves.next_state),
-            moves.chance,
+            moves.probability,
             restart=formulas.process.initial,
             push=numbers.concatenate(pushes, 1),
             pull=numbers.concatenate([*pulls, path.slopes], 1),
@@ -183,7 +185,7 @@ def lstd_covariance(
     def formula(formulas: Formulas) -> Working:
         numbers, path = formulas.numbers, _Path(formulas, features, evaluation.risk_aversion)
         moves, weights = path.moves, visits.default_weights(formulas)
-        flows = weights[moves.state] * moves.chance
+        flows = weights[moves.state] * moves.probability
         tests = path.here.T * flows
         matrix = product(numbers, tests, path.slopes)
         target = -solve(numbers, matrix.T, (tests @ path.rewards).reshape(1, -1))[0]
@@ -207,22 +209,24 @@ def lstd_covariance(
     return frozen(evaluation.certify("LSTD's covariance", formula, size, entrywise=False).result)
 
 
-def _future_sums(formulas: Formulas, moves: Moves, noise: Working) -> Working:
+def _future_sums(formulas: Formulas, moves: PolicySteps, noise: Working) -> Working:
     """h: the (K, size) mean sum of the noise until the path renews itself.
 
     That is at the end of a run, or else at the most visited state.
     """
     numbers, size, count = formulas.numbers, formulas.process.size, len(noise)
     stopped = ~visits.visited(formulas)
-    recurrent = np.flatnonzero(~stopped & (formulas.structure.classes >= 0))
+    recurrent = np.flatnonzero(~stopped & (formulas.chain.structure.classes >= 0))
     if len(recurrent):
         is_float = numbers.system is System.FLOAT
-        shares = numbers.export(formulas.class_distributions)[recurrent] if is_float else [0]
+        shares = (
+            numbers.export(formulas.chain.class_distributions())[recurrent] if is_float else [0]
+        )
         stopped[recurrent[np.argmax(shares)]] = True
     cells = (np.arange(count)[:, None] * size + moves.state).ravel()
-    means = numbers.scatter((noise * moves.chance).reshape(-1), cells, count * size)
+    means = numbers.scatter((noise * moves.probability).reshape(-1), cells, count * size)
     resolvent = formulas.chain.resolvent(numbers.lift(1), stopped)
-    return resolvent.solve(means.reshape(count, size) * numbers.lift(~stopped), formulas.careful)
+    return resolvent.solve(means.reshape(count, size) * numbers.lift(~stopped))
 
 
 class _Path:
@@ -230,18 +234,20 @@ class _Path:
 
     def __init__(self, formulas: Formulas, features: Array, risk_aversion: Scalar) -> None:
         process, lift = formulas.process, formulas.numbers.lift
-        self.moves = moves = Moves.of(formulas)
+        self.moves = moves = formulas.chain.steps
         require_entries((len(moves.state), features.shape[1]), "the steps", MAX_STEP_ENTRIES)
-        self.ended = visits.ended(formulas)
+        self.ended = formulas.ended
         self.features = lift(States(formulas, None).padded_rows(features.T).T)
         self.here = self.features[moves.state]
         self.slopes = process.discount * self.features[moves.next_state] - self.here
-        self.rewards = lift(moves.reward)
+        self.rewards = moves.reward
         """With the true J, and with the tail if the step terminates."""
         if risk_aversion != 0:
             self._J, self._weight = formulas.mean_reward, lift(risk_aversion)
             self._gaps = self.rewards - self._J
-            self._tails = lift(self.ended[moves.next_state]) * (process.discount / process.slack)
+            self._tails = lift(self.ended[moves.next_state]) * (
+                process.discount / process.one_minus_discount
+            )
             self.rewards = self.rewards - self._weight * (self._gaps**2 + self._tails * self._J**2)
 
     def errors(self, coefficients: Working) -> Working:

@@ -11,11 +11,11 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, System, frozen
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
+from mvexact.core.signals import REWARD, squared_deviation
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.solvers.risk.moments import start_moments
-from mvexact.solvers.risk.moves import Moves
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
 from mvexact.theory.sampling.jumps import MAX_EXACT_STEPS
 
@@ -59,10 +59,12 @@ def monte_carlo_gradient_mean(
         formulas.mean_reward  # noqa: B018 (refuses a discount of 1)
         _require_short(formulas, horizon)
         process, lift = formulas.process, formulas.numbers.lift
-        centre = process.slack * start_moments(formulas, 1, first_horizon)[0]
+        centre = process.one_minus_discount * start_moments(formulas, 1, first_horizon)[0]
         credit = _credit(formulas, lift(weight), centre, horizon, shared_episodes)
-        shares = process.visible(formulas.policy * formulas.advantage_of(credit), -2)
-        return process.slack * (shares.reshape(-1) @ lift(features.reshape(-1, features.shape[2])))
+        shares = process.visible(formulas.chain.policy * formulas.advantage_of(credit), -2)
+        return process.one_minus_discount * (
+            shares.reshape(-1) @ lift(features.reshape(-1, features.shape[2]))
+        )
 
     def size(reward: float, steps: float) -> float:
         return transformed_size(reward, steps, weight) * float(abs(features).max())
@@ -76,16 +78,16 @@ def _credit(
     """Σ_t γᵗ E[what multiplies ψ_t; s_t = s | a_t = a], up to terms that do not depend on a."""
     process, numbers = formulas.process, formulas.numbers
     discount, zeros = process.discount, 0 * process.initial
-    rewards = process.mean_reward - risk_aversion * process.mean_square_deviation(centre)
+    rewards = process.mean_of(REWARD) - risk_aversion * process.mean_of(squared_deviation(centre))
     credit, values, first, second, length = 0, zeros, zeros, zeros, numbers.lift(0)
     for fade, mass, past in reversed(_forward(formulas, centre, horizon, shared is not None)):
-        later = formulas.backup(rewards, values)
-        values = formulas.average(later)
+        later = formulas.process.backup(rewards, values)
+        values = formulas.chain.average(later)
         credit = credit + (fade * mass)[:, None] * later
         if shared is None:
             continue
         # With F = Σ γᵏ(R − Ḡ) over the steps that remain, Δ = past + (1 − γ)γᵗF.
-        mean = formulas.backup(process.mean_reward - centre, first)
+        mean = formulas.process.backup(process.mean_of(REWARD) - centre, first)
         square = process.expect(
             lambda step, first=first, second=second: (  # type: ignore[misc]
                 (step.reward - centre)
@@ -94,11 +96,11 @@ def _credit(
             )
         )
         first, second, length = (
-            formulas.average(mean),
-            formulas.average(square),
+            formulas.chain.average(mean),
+            formulas.chain.average(square),
             1 + discount * length,
         )
-        lever = process.slack * fade
+        lever = process.one_minus_discount * fade
         linear, quadratic = past[:, None] * mean, (lever * mass)[:, None] * square
         gain = 2 * (linear + quadratic) - length * lever * (2 * linear + quadratic) / shared
         credit = credit + risk_aversion * fade / shared * gain
@@ -109,16 +111,16 @@ def _forward(
     formulas: Formulas, centre: Working, horizon: int, with_past: bool
 ) -> list[tuple[Working, Working, Working]]:
     """At each time: γᵗ, the law of the state, and E[the part of Δ that is settled; s_t = s]."""
-    process, numbers, moves = formulas.process, formulas.numbers, Moves.of(formulas)
-    gains = process.slack * moves.chance * (numbers.lift(moves.reward) - centre)
+    process, numbers, moves = formulas.process, formulas.numbers, formulas.chain.steps
+    gains = process.one_minus_discount * moves.probability * (moves.reward - centre)
     fade, mass = numbers.lift(1), process.initial
     past, history = -(process.discount**horizon * centre) * mass, []
     for _ in range(horizon):
         history.append((fade, mass, past))
         if with_past:
             earned = numbers.scatter(gains * mass[moves.state], moves.next_state, process.size)
-            past = formulas.chain.advance(past) + fade * earned
-        fade, mass = fade * process.discount, formulas.chain.advance(mass)
+            past = formulas.chain.matrix.advance(past) + fade * earned
+        fade, mass = fade * process.discount, formulas.chain.matrix.advance(mass)
     return history
 
 

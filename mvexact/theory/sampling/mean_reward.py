@@ -105,7 +105,11 @@ class EstimateLaw:
     """What `MeanRewardMoments` holds, in working numbers."""
 
     def __init__(self, formulas: Formulas, episodes: int, horizon: int) -> None:
-        J, slack, lift = formulas.mean_reward, formulas.process.slack, formulas.numbers.lift
+        J, slack, lift = (
+            formulas.mean_reward,
+            formulas.process.one_minus_discount,
+            formulas.numbers.lift,
+        )
         total, central = start_moments(formulas, 4, horizon)
         self.mean = mean = slack * total
         self.episode_moments = [slack**order * central[order] for order in range(5)]
@@ -140,5 +144,5 @@ def _tail(formulas: Formulas, horizon: int) -> Working:
     process = formulas.process
     distribution = process.initial
     for _ in range(horizon):
-        distribution = formulas.chain.advance(distribution)
-    return process.slack * process.discount**horizon * (distribution @ formulas.value)
+        distribution = formulas.chain.matrix.advance(distribution)
+    return process.one_minus_discount * process.discount**horizon * (distribution @ formulas.value)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import Array, Floats, frozen
 from mvexact.core.evaluation import evaluate
 from mvexact.errors import InvalidArgument, MvexactError

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sympy import Rational, cos, exp, sin, sqrt
 
 import mvexact as mv
-from mvexact.arithmetic.numbers import numbers_of
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import System
 from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidModel

@@ -10,11 +10,11 @@ from scipy import sparse
 
 import mvexact as mv
 from mvexact import examples, features
-from mvexact.arithmetic.floating import floats
 from mvexact.errors import InvalidArgument, NotUnique, Undefined
+from mvexact.linalg.floating import transitions
 from mvexact.solvers.approximation import objectives
-from tests.solvers.approximation.floats_alone import without_rescue
 from tests.solvers.approximation.textbook import matrix
+from tests.solvers.ladders import without_exact_step
 
 literally = np.frompyfunc(Fraction, 1, 1)
 
@@ -154,7 +154,7 @@ def test_batches_and_sweeps_lead_the_axes_and_fits_pickle():
 
 
 @pytest.mark.parametrize("width", [0.1, 0.3, 0.5, 1, 2, 4])
-@without_rescue
+@without_exact_step()
 def test_nearly_collinear_features_keep_their_digits(width):
     mdp = walk(24, 0.625)
     basis = features.gaussian(mdp, 8, width * 23)
@@ -171,7 +171,7 @@ def test_nearly_collinear_features_keep_their_digits(width):
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
-@without_rescue
+@without_exact_step()
 def test_the_scale_of_a_feature_does_not_matter(scale):
     result = mv.evaluate(mdp := walk(12, 0.5, discount=1 - 2.0**-40))
     basis = features.polynomial(mdp, 2)
@@ -179,12 +179,12 @@ def test_the_scale_of_a_feature_does_not_matter(scale):
     assert relative_error(scaled.values, mv.td_fixed_point(result, basis).values) < 1e-15
 
 
-@without_rescue
+@without_exact_step()
 def test_sparse_models_fit_states_of_tiny_weight(monkeypatch):
-    monkeypatch.setattr(floats, "ALWAYS_DENSE_STATES", 0)
+    monkeypatch.setattr(transitions, "ALWAYS_DENSE_STATES", 0)
     mdp = walk(120, 1 / 16, discount=0.875)
     result, exact = mv.evaluate(mdp), mv.evaluate(mdp.exact(literal=True))
-    assert not result.certify.is_dense
+    assert not result.certify.formulas.process.transitions.is_dense
     assert mv.visit_weights(exact)[-1] < 1e-130
     groups = features.aggregation(mdp, 6)
     for decay in 0, 0.5:

@@ -21,8 +21,8 @@ from mvexact.solvers.approximation import (
 )
 from mvexact.testing import features as feature_matrices
 from mvexact.testing import mdps, policies
-from tests.solvers.approximation.floats_alone import without_rescue
 from tests.solvers.approximation.textbook import Textbook, matrix
+from tests.solvers.ladders import without_exact_step
 
 ERRORS = "value", "bellman", "projected_bellman", "td"
 
@@ -158,7 +158,7 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(setting, on_pol
             truth = np.array(call(exact), dtype=float)
         except (NotUnique, Undefined):
             continue
-        with without_rescue:
+        with without_exact_step():
             found = call(rounded)
         assert np.abs(found - truth).max() <= 1e-12 * max(np.abs(truth).max(), 1e-12)
 

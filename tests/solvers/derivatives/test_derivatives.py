@@ -19,7 +19,7 @@ from mvexact.solvers.derivatives import (
     probability_gradient,
 )
 from mvexact.testing import mdps
-from tests.solvers.approximation.floats_alone import without_rescue
+from tests.solvers.ladders import without_exact_step
 
 QUANTITIES = "objective", "mean_reward", "expected_return", "volatility"
 BANDIT = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
@@ -141,7 +141,7 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(data, quantity)
         gradient: gradient(*exact, **options),
         hessian: hessian(*exact, **options, score_gradients=0),
     }
-    with without_rescue:
+    with without_exact_step():
         for function, truth in truths.items():
             error = np.abs(function(mdp, policy, 0.25, quantity=quantity) - truth).max()
             assert error <= 1e-12 * max(np.abs(truth).max(), 1e-12)
@@ -151,7 +151,7 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(data, quantity)
 
 
 @pytest.mark.parametrize("gap", [40, 600])
-@without_rescue
+@without_exact_step()
 def test_saturated_softmax_keeps_its_digits(gap):
     rare = np.exp(-gap)
     policy = SoftmaxPolicy.tabular([[800 - gap, 800]])

@@ -8,14 +8,13 @@ from flint import fmpq_mat
 from scipy import sparse
 
 from mvexact import MDP, evaluate
-from mvexact.arithmetic.floating import floats
+from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.floating.ball_arrays import BallArray
-from mvexact.arithmetic.numbers import numbers_of
 from mvexact.arithmetic.systems import System
 from mvexact.linalg import rank
-from mvexact.linalg.floating import bases
-from mvexact.linalg.floating.rare_visits import sharpened
-from mvexact.linalg.small_systems import lift_exact, solve, solve_tested
+from mvexact.linalg.dense import solve, solve_tested
+from mvexact.linalg.floating import bases, transitions
+from mvexact.linalg.interface import Precision
 
 FLOAT, EXACT = numbers_of(System.FLOAT), numbers_of(System.EXACT)
 
@@ -39,7 +38,7 @@ def test_hilbert_matrices(size, tightness):
     hilbert = 1 / (np.arange(size)[:, None] + np.arange(size) + Fraction(1))
     known = np.eye(size)[:2]
     exact = solve(EXACT, EXACT.lift(hilbert), EXACT.lift(known))
-    assert_holds(solve(FLOAT, lift_exact(FLOAT, hilbert), BallArray.of(known)), exact, tightness)
+    assert_holds(solve(FLOAT, FLOAT.lift(hilbert), BallArray.of(known)), exact, tightness)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -70,18 +69,18 @@ def test_a_change_of_basis_is_exact_to_double_double_however_much_cancels():
 
 
 def test_chain_products_and_rare_visits(monkeypatch):
-    monkeypatch.setattr(floats, "ALWAYS_DENSE_STATES", 0)
+    monkeypatch.setattr(transitions, "ALWAYS_DENSE_STATES", 0)
     steps = sparse.diags_array([0.9, 0.1], offsets=[-1, 1], shape=(60, 60)).tolil()
     steps[0, 0], steps[-1, -1] = 0.9, 0.1
     certify = evaluate(MDP(steps.tocsr(), np.ones(60), 0.7, start=0)).certify
-    rounded, exact = certify.quick, certify.exact
+    rounded, exact = certify.formulas, certify.at(Precision.EXACT)
     process, random = rounded.process, np.random.default_rng(0)
     ball, corner = blurred(random, random.normal(size=(2, 60)), 1e-20)
-    later = exact.average(exact.process.transitions.expect(corner)) * exact.process.discount
-    assert_holds(bases.minus_next(rounded.chain, process.discount, ball), corner - later, 1e-19)
-    source, everywhere = process.slack * process.initial, np.ones(60, dtype=bool)
-    visits = rounded.discounted_distribution
-    visits = sharpened(rounded.chain, process.discount, source, visits, everywhere)
+    later = exact.chain.average(exact.process.transitions.expect(corner)) * exact.process.discount
+    assert_holds(
+        rounded.chain.matrix.discounted_difference(process.discount, ball), corner - later, 1e-19
+    )
+    visits = certify.at(Precision.ENTRYWISE).discounted_distribution
     assert_holds(visits, exact.discounted_distribution)
     assert visits.high[-1] < 1e-60
     assert (visits.radius < 1e-25 * visits.high).all()

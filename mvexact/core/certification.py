@@ -1,0 +1,143 @@
+"""One policy's formulas, taken up the precision ladder until each result's bound is proved."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import Grade, limits
+from mvexact.arithmetic.systems import Array, System
+from mvexact.core.chain import PolicyChain
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import SCALE_FLOOR, Undecided, escalate
+from mvexact.core.process import Process
+from mvexact.errors import Inaccurate, Undefined
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
+
+Formula: TypeAlias = Callable[[Formulas], Working]
+NaturalSize: TypeAlias = Callable[[float, float], float]
+"""How large a quantity would be if nothing in it cancelled, given a reward and a horizon.
+
+The horizon is 1/(1 − γ), or at discount 1 the longest mean episode. The reward is the policy's own
+mean |R|, so that the two multiply to the value of |R|.
+"""
+
+
+class Certified(NamedTuple):
+    """A stored array or scalar, and a bound on its largest absolute error."""
+
+    result: Any
+    bound: Any
+    noise: Any = 0
+    """An entry no larger than this may be all rounding. It is 0 if each has digits of its own."""
+
+
+class Certifier:
+    """Computes formulas for one policy, keeping the work at each precision for the next formula."""
+
+    def __init__(self, process: Process, policy: Array, tolerance: float) -> None:
+        self._process, self._policy, self.tolerance = process, policy, tolerance
+        self._higher: dict[Precision, Formulas] = {}
+
+    @lazy
+    def formulas(self) -> Formulas:
+        """At the model's own lowest precision. What they give has not been checked."""
+        return Formulas(PolicyChain(self._process, self._policy))
+
+    def at(self, precision: Precision) -> Formulas:
+        if precision <= self._process.lowest_precision:
+            return self.formulas
+        if precision not in self._higher:
+            if precision is Precision.EXACT:
+                chain = PolicyChain(Process.of(self._process.mdp, System.EXACT), self._policy)
+            else:
+                chain = self.formulas.chain.at(precision)
+            self._higher[precision] = Formulas(chain)
+        return self._higher[precision]
+
+    def __call__(
+        self,
+        name: str,
+        formula: Formula,
+        natural_size: NaturalSize,
+        *,
+        entrywise: bool = True,
+        from_start: bool = False,
+        non_negative: bool = False,
+    ) -> Certified:
+        """The formula's result, good to the tolerance; `name` is for the error if it cannot be.
+
+        With `entrywise`, the dense route tries to give each entry digits of its own. `from_start`
+        says that only the states which the start reaches matter, and `non_negative` that rounding
+        below 0 may be cut off.
+        """
+        process = self._process
+        if process.lowest_precision is Precision.EXACT:
+            formulas = self.formulas.from_start if from_start else self.formulas
+            return Certified(process.numbers.export(formula(formulas)), 0)
+        wanted = Grade.ENTRYWISE if entrywise and process.transitions.is_dense else Grade.NORMWISE
+        nearest_miss = Certified(math.inf, math.inf)
+
+        def attempt(precision: Precision) -> Certified:
+            nonlocal nearest_miss
+            formulas = self.at(precision)
+            balls: Any = formula(formulas.from_start if from_start else formulas)
+            if precision is Precision.EXACT:
+                balls, formulas = self._rounded_fractions(balls, formulas), self.formulas
+            result, reports, grade = balls.rounded(1, self.tolerance, 0.0)
+            if not grade:
+                floor = scale_floor(formulas, natural_size, from_start)
+                result, reports, grade = balls.rounded(1, self.tolerance, floor)
+            bound = reports.item(0)
+            if grade == Grade.ENTRYWISE:
+                return Certified(result, bound)
+            if not grade:
+                nearest_miss = (
+                    Certified(result, bound) if bound < nearest_miss.bound else nearest_miss
+                )
+                raise Undecided
+            certified = Certified(
+                result * (result > 0) + 0.0 if non_negative else result, bound, bound
+            )
+            if grade < wanted and precision is not Precision.EXACT:
+                raise Undecided(acceptable=certified)
+            return certified
+
+        return escalate(process, attempt, lambda: self._refusal(name, nearest_miss))
+
+    def _rounded_fractions(self, exact: Working, formulas: Formulas) -> Working:
+        try:
+            return self._process.numbers.lift(np.asarray(formulas.numbers.export(exact), object))
+        except OverflowError:
+            raise Undecided from None
+
+    def _refusal(self, name: str, miss: Certified) -> Inaccurate:
+        largest = float(np.max(np.abs(miss.result)))
+        if not sys.float_info.min < largest < math.inf or not miss.bound < largest / 4:
+            return Inaccurate(
+                f"{name} cannot be bounded in floats: it leaves their range, or the solver "
+                "stalled. Rescale the rewards, lower the discount, or evaluate mdp.exact()."
+            )
+        return Inaccurate(
+            f"{name} is known only to within {miss.bound:.1e}, against a largest entry of "
+            f"{largest:.1e} and a tolerance of {self.tolerance:.0e}. Pass "
+            f"tolerance={2 * miss.bound / largest:.1e} to accept that, or evaluate mdp.exact()."
+        )
+
+
+def scale_floor(formulas: Formulas, natural_size: NaturalSize, from_start: bool) -> float:
+    """The least scale of a float result, from what the policy is proved to collect."""
+    formulas = formulas.from_start if from_start else formulas
+    try:
+        totals, horizon = formulas.absolute_value, formulas.criterion.horizon(formulas.chain)
+    except Undefined:  # then the quantity is one that no reward enters
+        return SCALE_FLOOR * natural_size(0.0, 1.0)
+    collected = limits(totals @ formulas.process.initial if from_start else totals)[0].max()
+    reward, horizon = (
+        (max(float(collected), 0) / horizon, horizon) if horizon < math.inf else (0, 1)
+    )
+    return SCALE_FLOOR * min(float(natural_size(reward, horizon)), sys.float_info.max)

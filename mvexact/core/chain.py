@@ -1,0 +1,159 @@
+"""The Markov chain that a policy induces: its steps, its matrix and factors, and its classes."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, Mask
+from mvexact.core.process import Process, Steps
+from mvexact.core.structure import Structure
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision, Resolvent, TransitionMatrix
+
+_NEARLY_ONE = 1 - 2.0**-36
+
+
+@dataclass(frozen=True)
+class PolicySteps(Steps):
+    """Every outcome that a policy can draw, in order of state, the hidden one included."""
+
+    stored_reward: Array
+    probability: Working
+    """Given the state: π(a|s) times the outcome's own probability."""
+
+
+class PolicyChain:
+    """One policy on one process; for a dense float model, maybe a batch along a leading axis.
+
+    Its solves are made at its `precision`. The copies that `at` and `within` make share its work.
+    """
+
+    scope: Mask | None = None
+    """The states whose values are wanted, which no step with weight leaves; None for all."""
+
+    def __init__(self, process: Process, policy: Array) -> None:
+        self.process, self.numbers = process, process.numbers
+        self.precision = process.lowest_precision
+        self.stored_policy = process.padded_policy(policy)
+        self.policy = self.numbers.distribution(self.stored_policy)
+        self._shared: dict[Any, Any] = {}
+
+    def at(self, precision: Precision) -> "PolicyChain":
+        """A float chain at another level below the exact one."""
+        other = copy(self)
+        other.precision = precision
+        return other
+
+    def within(self, scope: Mask) -> "PolicyChain":
+        """The chain with the rewards outside `scope` left out, so that they need not add up."""
+        other = copy(self)
+        other.scope = scope
+        return other
+
+    @property
+    def is_refined(self) -> bool:
+        """Whether floats are above the standard precision, where formulas guard every digit."""
+        return Precision.STANDARD < self.precision < Precision.EXACT
+
+    @lazy
+    def played(self) -> Mask:
+        """(S, A): the actions that have a probability above 0."""
+        return np.asarray(self.stored_policy != 0)
+
+    @property
+    def matrix(self) -> TransitionMatrix:
+        if "matrix" not in self._shared:
+            self._shared["matrix"] = self.process.transitions.matrix(self.policy)
+        matrix: TransitionMatrix = self._shared["matrix"]
+        return matrix
+
+    @property
+    def structure(self) -> Structure:
+        if "structure" not in self._shared:
+            self._shared["structure"] = Structure(self.process, self.played)
+        structure: Structure = self._shared["structure"]
+        return structure
+
+    @lazy
+    def steps(self) -> PolicySteps:
+        numbers, process = self.numbers, self.process
+        table = process.table.select(self.played.ravel().repeat(process.table.counts))
+        pairs, weights = table.pairs, numbers.lift(table.probability)
+        row_sums = numbers.scatter(weights, pairs, self.played.size)
+        return PolicySteps(
+            *np.divmod(pairs, process.n_actions),
+            table.next_state.astype(np.int64),
+            numbers.lift(table.reward),
+            table.reward,
+            self.policy.reshape(-1)[pairs] * weights / row_sums[pairs],
+        )
+
+    def average(self, per_action: Working) -> Working:
+        """Σ_a π(a|s) x(s, a)."""
+        return self.numbers.inner(self.policy, per_action)
+
+    def distributions(self, start: Working) -> Iterator[Working]:
+        """The distribution of the state at times 0, 1, 2, ... without end."""
+        while True:
+            yield start
+            start = self.matrix.advance(start)
+
+    def resolvent(self, discount: Working, stopped: Mask | None = None) -> Resolvent:
+        """(I − discount·P)⁻¹, with no step out of the `stopped` states."""
+        return self.matrix.resolvent(discount, stopped).at(self.precision)
+
+    def shared_resolvent(self, power: int, stopped: Mask | None = None) -> Resolvent:
+        """`resolvent` at γ to this power, factored once. A power always has the same `stopped`."""
+        resolvent: Resolvent | None = self._shared.get((power, self.precision))
+        if resolvent is None:
+            if power not in self._shared:
+                discount = self.process.discount if power == 1 else self.process.discount**power
+                self._shared[power] = self.matrix.resolvent(discount, stopped)
+            resolvent = self._shared[power, self.precision] = self._shared[power].at(self.precision)
+        return resolvent
+
+    def visits(self, start: Working, stopped: Mask) -> Working:
+        """Mean visits to each state, up to and including the first stopped one."""
+        return self.resolvent(self.numbers.lift(1), stopped).solve_left(start)
+
+    def class_distributions(self) -> Working:
+        """Each closed class's stationary distribution, all in one vector; 0 at transient states.
+
+        Mass is proportional to the visits between two returns to one anchor state of the class.
+        """
+        key = "classes", self.precision
+        if key not in self._shared:
+            numbers, structure, anchors = self.numbers, self.structure, self.anchors()
+            first_step = self.matrix.advance(numbers.lift(anchors))
+            visits = self.visits(first_step, anchors | ~structure.closed)
+            visits, groups = visits * numbers.lift(structure.closed), structure.classes.clip(0)
+            totals = numbers.scatter(visits, groups, structure.class_count)
+            self._shared[key] = visits / totals[groups]
+        distributions: Working = self._shared[key]
+        return distributions
+
+    def anchors(self) -> Mask:
+        """One state of each closed class; if `is_refined` a common one, lest visits overflow."""
+        classes = self.structure.classes
+        ranks = np.zeros(len(classes))
+        if self.is_refined:
+            resolvent = self.matrix.resolvent(self.numbers.lift(_NEARLY_ONE))
+            ranks = self.numbers.export(resolvent.solve_left(self.numbers.lift(classes >= 0)))
+        order = np.argsort(-ranks, kind="stable")
+        class_numbers, firsts = np.unique(classes[order], return_index=True)
+        anchors = np.zeros(len(classes), dtype=bool)
+        anchors[order[firsts[class_numbers >= 0]]] = True
+        return anchors
+
+    def long_run_distribution(self) -> Working:
+        """The time average of the state's distribution, from the start."""
+        classes, count = self.structure.classes, self.structure.class_count
+        if count == 1:
+            return self.class_distributions()
+        arrivals = self.visits(self.process.initial, self.structure.closed)
+        shares = self.numbers.scatter(arrivals, classes + 1, count + 1)
+        return shares[classes + 1] * self.class_distributions()

@@ -1,0 +1,97 @@
+"""A bound for each state on how much any policy could add to a candidate's value.
+
+Any u with T*u ≤ u bounds V* from above; at discount 1 it must also be constant, and not negative,
+on each free component. Here u is the candidate's values x plus a correction w. With the residuals
+T_a x − x as rewards, raised by a small margin, w is the optimal value of a second MDP, and policy
+iteration approaches it. So w covers every action that floats cannot tell from the best, for as long
+as any policy could keep taking such actions. Only the last check, made in balls, has to be right.
+"""
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import best_allowed, limits, middle, radius, with_radius
+from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.core.certification import Certifier
+from mvexact.core.planning import Candidate, Planner
+from mvexact.core.process import Process
+from mvexact.errors import Undefined
+from mvexact.linalg.interface import Precision
+from mvexact.model.mdp import MDP
+from mvexact.model.table import OutcomeTable, offsets_from
+
+_MARGIN = 2.0**-80
+"""Of a state's value. It keeps actions that tie exactly from taking turns at being the best."""
+_CORRECTION_ROUNDING = 2.0**-45
+_MAX_ROUNDS = 60
+
+
+def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Floats:
+    """For floats. The gaps are infinite if they would pass `limit`, or cannot be proved.
+
+    Then the planner's hint becomes the policy that raised the doubt, which is often the better one.
+    """
+    process, numbers = planner.process, planner.numbers
+    components, free = planner.free_components()
+    leaders = np.unique(components, return_index=True)[1][components]
+    point = with_radius(candidate.values, 0.0)[leaders]
+    # Resting is one more action, the last, that ends the episode for nothing.
+    offered = np.column_stack([planner.allowed & ~free, free.any(axis=1)])
+    rest = numbers.lift(np.zeros((process.size, 1)))
+
+    def backed_up(rewards: Working, values: Working) -> Working:
+        backups = numbers.concatenate([process.backup(rewards, values), rest], axis=1)
+        return backups - values.reshape(-1, 1)
+
+    residuals = backed_up(candidate.rewards, point)
+    upper = limits(residuals)[1]
+    margins = _MARGIN * np.abs(middle(point))[:, None] + 2 * radius(residuals)
+    played = np.column_stack([candidate.played, free.any(axis=1)]) & offered
+    choices = _best_in_components(upper, played, leaders)
+    for _ in range(_MAX_ROUNDS):
+        correction = _value_of_choices(planner, choices, upper + margins, offered)[leaders]
+        if not np.abs(correction).max() <= limit:
+            break
+        excess = limits(residuals + backed_up(numbers.lift(0), numbers.lift(correction)))[1]
+        if not (offered & (excess > 0)).any():
+            return np.asarray(
+                limits(point - candidate.values + numbers.lift(correction))[1].clip(0)
+            )
+        best = _best_in_components(excess + margins, offered, leaders)
+        choices = np.where(excess.flat[best] > -margins.flat[best] / 2, best, choices)
+        is_entrywise = process.transitions.is_dense or planner.precision is Precision.ENTRYWISE
+        sizes = np.abs(correction)[:, None] if is_entrywise else np.abs(correction).max()
+        margins = np.maximum(margins, _CORRECTION_ROUNDING * sizes)
+    states, actions = np.divmod(choices, offered.shape[1])
+    is_own = (states == np.arange(process.size)) & (actions < process.n_actions)
+    planner.hint = np.where(is_own & offered.flat[choices], actions, candidate.actions)
+    return np.full(process.size, np.inf)
+
+
+def _best_in_components(scores: Floats, allowed: Mask, leaders: Array) -> Array:
+    """For each state, the flat index of the best allowed action in all of its component."""
+    best = best_allowed(scores, allowed) + np.arange(len(scores)) * scores.shape[1]
+    order = np.lexsort((-np.where(allowed.flat[best], scores.flat[best], -np.inf), leaders))
+    return np.asarray(best[order[np.searchsorted(leaders[order], leaders)]])
+
+
+def _value_of_choices(planner: Planner, choices: Array, rewards: Floats, offered: Mask) -> Floats:
+    """Of the chain in which each state takes its choice; infinite if that never ends."""
+    process, table = planner.process, planner.process.table
+    states, actions = np.divmod(choices, offered.shape[1])
+    # A state that ends the episode borrows the outcomes of any action, and flags them all.
+    ends = (actions == process.n_actions) | ~offered.flat[choices]
+    actions = np.where(ends, process.available.argmax(axis=1)[states], actions)
+    pairs = states * process.n_actions + actions
+    counts = table.counts[pairs]
+    offsets = offsets_from(counts)
+    outcomes = np.arange(offsets[-1]) + (table.offsets[pairs] - offsets[:-1]).repeat(counts)
+    paid = np.where(offered.flat[choices], rewards.flat[choices], 0)
+    columns = table.probability[outcomes], table.next_state[outcomes], paid.repeat(counts)
+    rows = OutcomeTable((process.size, 1), offsets, *columns, ends.repeat(counts))
+    chain = MDP.from_outcomes(rows, planner.mdp.unrounded_discount)
+    certifier = Certifier(Process.of(chain), np.ones((process.size, 1)), planner.tolerance)
+    try:
+        return np.asarray(middle(certifier.at(planner.precision).value)[: process.size])
+    except Undefined:
+        return np.full(process.size, np.inf)

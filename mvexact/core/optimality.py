@@ -1,0 +1,176 @@
+"""Planning on the precision ladder: an optimum leaves only once its gap is proved small."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade, limits, magnitudes, middle, radius
+from mvexact.arithmetic.systems import Array, Floats, System, has_symbols
+from mvexact.core.certification import scale_floor
+from mvexact.core.criteria import criterion_of
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.gaps import gaps_by_state
+from mvexact.core.planning import Candidate, DiscountedPlanner, Planner
+from mvexact.core.precision import Undecided, escalate
+from mvexact.core.process import Process
+from mvexact.core.proposals import SWEEP_STATES, Proposer
+from mvexact.core.signals import REWARD
+from mvexact.core.structure import Structure
+from mvexact.core.total_planning import TotalPlanner
+from mvexact.errors import Inaccurate, Undefined
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
+from mvexact.model.mdp import MDP, require_model
+
+Result = TypeVar("Result")
+
+
+def require_ordering(mdp: MDP, name: str, *arguments: Any) -> None:
+    require_model(mdp)
+    if mdp.system is System.SYMBOLIC or has_symbols(*arguments):
+        raise Undefined(
+            f"{name} compares numbers, which cannot be done with symbols. Substitute numbers for "
+            "them, or evaluate each candidate policy with the symbols left in."
+        )
+
+
+def plan(
+    mdp: MDP,
+    tolerance: float,
+    name: str,
+    work: Callable[[Planner], Result],
+    lowest: Precision = Precision.STANDARD,
+) -> Result:
+    """Do the work with a planner at the first precision that settles all of its comparisons."""
+    process, is_discounted = Process.of(mdp), criterion_of(mdp).has_mean_reward
+    if process.transitions.is_dense or not is_discounted:
+        # There the extra digits cost little, or any undecided advantage costs a second proof.
+        lowest = max(lowest, Precision.EXTENDED)
+    hint = None
+
+    def attempt(precision: Precision) -> Result:
+        nonlocal hint
+        planner = (DiscountedPlanner if is_discounted else TotalPlanner)(mdp, precision, tolerance)
+        planner.hint = hint
+        try:
+            return work(planner)
+        finally:
+            hint = planner.hint
+
+    def refusal() -> Inaccurate:
+        return Inaccurate(
+            f"{name} cannot be decided in floats to a tolerance of {tolerance:.0e}: the policies' "
+            "values are too close, or leave the range of floats. Pass a larger tolerance=, rescale "
+            "the rewards, lower the discount, or use mdp.exact()."
+        )
+
+    return escalate(process, attempt, refusal, lowest)
+
+
+def risk_neutral_optimum(planner: Planner) -> Evaluation:
+    candidate = planner.solve(planner.process.mean_of(REWARD), planner.hint)
+    return proved_optimal(planner, candidate, candidate.evaluation)
+
+
+def proved_optimal(planner: Planner, candidate: Candidate, result: Evaluation) -> Evaluation:
+    """`result` with the candidate's optimality gaps, unless those are too wide for the tolerance.
+
+    The gap is held to the scale of the values, and at the start to that of the expected return.
+    """
+    if not candidate.gap:
+        return result
+    planner.hint, scales = candidate.actions, _Scales(planner, candidate)
+    gaps = np.full(planner.process.size, candidate.gap)
+    grade = scales.grade(gaps)
+    wanted = Grade.ENTRYWISE if planner.process.transitions.is_dense else Grade.NORMWISE
+    # No gap is narrower than the values' own radius.
+    if grade < wanted and grade < scales.grade(2 * radius(candidate.values)):
+        gaps = np.fmin(gaps, gaps_by_state(planner, candidate, scales.widest))
+        grade = scales.grade(gaps)
+    if not grade:
+        raise Undecided
+    everywhere, at_start = float(gaps.max()), scales.at_start(gaps)
+    per_step = at_start * float(limits(planner.process.one_minus_discount)[1])
+    of_values = "value", "action_value", "transformed_value", "transformed_action_value"
+    of_start = {"expected_return": at_start, "mean_reward": per_step, "objective": per_step}
+    with_gaps(result, dict.fromkeys(of_values, everywhere) | of_start)
+    if grade < wanted:
+        raise Undecided(acceptable=result)
+    return result
+
+
+def with_gaps(result: Evaluation, gaps: dict[str, float]) -> Evaluation:
+    """The same evaluation, as an optimum. Half of its tolerance has gone to these gaps."""
+    if any(gaps.values()):
+        result.optimality_gaps, result.certify.tolerance = gaps, result.tolerance / 2
+    return result
+
+
+def is_negligible(planner: Planner, doubt: float | Fraction, scale: float | Fraction) -> bool:
+    """Whether an error is within half the tolerance of a scale."""
+    return doubt == 0 or (scale > 0 and doubt / scale <= planner.tolerance / 2)
+
+
+class _Scales:
+    """What the gaps of a risk-neutral optimum are measured against."""
+
+    def __init__(self, planner: Planner, candidate: Candidate) -> None:
+        self._planner, self._formulas = planner, candidate.formulas
+        self._share, self._initial = planner.tolerance / 2, planner.process.initial
+        self._sizes = magnitudes(candidate.values)[0]
+        self._start = float(magnitudes(candidate.values @ self._initial)[0])
+
+    @lazy
+    def widest(self) -> float:
+        """The largest gap that the promise allows in any state."""
+        return self._share * max(float(self._sizes.max()), self._floor(from_start=False))
+
+    def at_start(self, gaps: Floats) -> float:
+        return float(limits(self._planner.numbers.lift(gaps) @ self._initial)[1])
+
+    def grade(self, gaps: Floats) -> Grade:
+        largest, at_start = float(self._sizes.max()), self.at_start(gaps)
+        underflow = NEAR_UNDERFLOW * largest
+        if at_start <= self._share * self._start + underflow:
+            if (gaps <= self._share * self._sizes + underflow).all():
+                return Grade.ENTRYWISE
+        elif not (at_start <= self._share * self._floor(True) or self._start_has_nothing_to_gain):
+            return Grade.TOO_WIDE
+        is_narrow = gaps.max() <= self._share * largest or gaps.max() <= self.widest
+        return Grade.NORMWISE if is_narrow else Grade.TOO_WIDE
+
+    def _floor(self, from_start: bool) -> float:
+        return scale_floor(self._formulas, lambda reward, horizon: reward * horizon, from_start)
+
+    @lazy
+    def _start_has_nothing_to_gain(self) -> bool:
+        """Whether the candidate loses nothing from the start, and no policy could be paid there."""
+        process = self._planner.process
+        entered = Structure(process, process.available).reachable
+        rewards = process.table.reward[entered[process.table.pairs // process.n_actions]]
+        return bool(
+            rewards.max() <= 0 and limits(self._formulas.from_start.expected_return)[0] >= 0
+        )
+
+
+def swept_values(
+    mdp: MDP, initial: Working | None, tolerance: float
+) -> tuple[Floats, Array, float] | None:
+    """V*, greedy actions and an error bound from float sweeps alone, if they reach `tolerance`."""
+    process = Process.of(mdp)
+    is_large = process.size > SWEEP_STATES
+    if mdp.system is not System.FLOAT or not (is_large and criterion_of(mdp).has_mean_reward):
+        return None
+    rewards = process.mean_of(REWARD)
+    inherited = 2 * float(radius(rewards).max()) / float(middle(process.one_minus_discount))
+    bracket = Proposer(process).sweeper.bracket(
+        middle(rewards),
+        process.available.argmax(axis=1),
+        None if initial is None else middle(initial),
+        tolerance - inherited,
+    )
+    bound = bracket.bound + inherited
+    return (bracket.values[: mdp.n_states], bracket.actions, bound) if bound <= tolerance else None

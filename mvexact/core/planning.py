@@ -1,0 +1,236 @@
+"""The risk-neutral solver: policy iteration for any reward signal, in which every switch is sure.
+
+An action replaces the current one only if its advantage is above 0 by more than its error radius.
+So each round raises the true value, and ties cannot cycle. What floats leave undecided at the end
+is an *optimality gap*: a bound on how much any policy could add to a value.
+"""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import best_allowed, is_finite, limits, middle, radius, with_radius
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import Undecided
+from mvexact.core.process import Process
+from mvexact.core.proposals import SWEEP_STATES, Proposer
+from mvexact.core.signals import REWARD
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
+from mvexact.model.mdp import MDP
+
+Item = TypeVar("Item")
+
+PROPOSALS = 4
+"""How many times sweeps may propose a policy before plain policy iteration takes over."""
+
+
+def last(items: Iterator[Item]) -> Item:
+    return deque(items, maxlen=1).pop()
+
+
+def deterministic(mdp: MDP, actions: Array) -> Array:
+    """The stored (S, A) policy that takes these actions. The hidden state's is ignored."""
+    policy, states = mdp.system.zeros(mdp.table.shape), np.arange(mdp.n_states)
+    policy[states, actions[states]] = mdp.system.scalar(1, "")
+    return frozen(policy)
+
+
+class Candidate:
+    """A policy that may be optimal, with what the planner last found out about it."""
+
+    rewards: Working
+    """The (size, A) mean rewards that it was last tried on, of which these are the values."""
+    values: Working
+    advantages: Working
+    gap: float = 0
+    """Once no action surely improves on it: a bound for all states on the optimality gap."""
+
+    def __init__(self, planner: "Planner", policy: Array, scope: Mask | None = None) -> None:
+        mdp = planner.mdp
+        zero = mdp.system.scalar(0, "")
+        self.evaluation = Evaluation(mdp, policy, zero, mdp.system, planner.tolerance)
+        self.played: Mask = planner.process.padded_policy(policy) != 0
+        self.actions: Array = self.played.argmax(axis=1)
+        self._precision, self._scope = planner.precision, scope
+
+    @lazy
+    def formulas(self) -> Formulas:
+        """At the planner's precision."""
+        formulas = self.evaluation.certify.at(self._precision)
+        return formulas if self._scope is None else Formulas(formulas.chain.within(self._scope))
+
+    @lazy
+    def is_deterministic(self) -> bool:
+        return int(np.count_nonzero(self.played)) == len(self.played)
+
+
+class Planner(ABC):
+    """Finds policies that are optimal from every state, for (size, A) mean rewards.
+
+    Where a method takes `gap_share`, that is the share of the tolerance which the gap of a large
+    sparse model may use up. Such a model has advantages of every size, and each round is a solve.
+    """
+
+    hint: Array | None = None
+    """Actions for the planner at the next precision to start from."""
+
+    def __init__(self, mdp: MDP, precision: Precision, tolerance: float) -> None:
+        self.mdp, self.precision, self.tolerance = mdp, precision, tolerance
+        is_exact_step = precision is Precision.EXACT and mdp.system is System.FLOAT
+        self.process = Process.of(mdp, System.EXACT if is_exact_step else None)
+        self.numbers = self.process.numbers
+
+    @property
+    def allowed(self) -> Mask:
+        """(size, A): the actions among which it chooses."""
+        return self.process.available
+
+    @abstractmethod
+    def solve(
+        self,
+        rewards: Working,
+        actions: Array | None = None,
+        values: Floats | None = None,
+        *,
+        gap_share: float = 0.25,
+    ) -> Candidate:
+        """A policy that no action surely improves, from `actions` and a guess at the `values`."""
+
+    @abstractmethod
+    def first_candidate(self, policy: Array, is_default: bool) -> Candidate:
+        """Where the textbook's iteration starts, given a stored policy or the uniform default."""
+
+    @abstractmethod
+    def free_components(self) -> tuple[Array, Mask]:
+        """The sets of states among which a run can move at no cost at all, as `end_components`."""
+
+    @abstractmethod
+    def improved(
+        self, rewards: Working, candidate: Candidate, gap_share: float
+    ) -> Candidate | None:
+        """The greedy policy, which keeps the current action on a tie; None if nothing is better."""
+
+    def candidate(self, actions: Array) -> Candidate:
+        return Candidate(self, deterministic(self.mdp, actions))
+
+    def rounds(
+        self, rewards: Working, candidate: Candidate, gap_share: float = 0.25
+    ) -> Iterator[Candidate]:
+        """The textbook's sequence of policies, from `candidate` on."""
+        following: Candidate | None = candidate
+        while following is not None:
+            yield following
+            following = self.improved(rewards, following, gap_share)
+
+    def _evaluate(
+        self, rewards: Working, candidate: Candidate, guess: Floats | None = None
+    ) -> None:
+        formulas = candidate.formulas
+        candidate.rewards, candidate.values = rewards, formulas.value_of(rewards, guess=guess)
+        if rewards is self.process.mean_of(REWARD):
+            formulas.value = candidate.values  # spares the evaluation this solve
+
+    def _greedy(self, candidate: Candidate, negligible: float = 0) -> tuple[Array | None, Any]:
+        """Surely better actions, if any gains more than `negligible`; and the most that one may."""
+        values, allowed = candidate.values, self.allowed
+        advantages = self.process.backup(candidate.rewards, values) - values.reshape(-1, 1)
+        candidate.advantages = advantages
+        if not is_finite(advantages):
+            raise Undecided
+        lower, upper = limits(advantages)
+        rivals = allowed & ~candidate.played
+        most = upper[rivals].max(initial=0)
+        choices = rivals & (lower > 0) if candidate.is_deterministic else allowed
+        if not choices.any() or (candidate.is_deterministic and most <= negligible):
+            return None, most
+        states, actions = np.flatnonzero(choices.any(axis=1)), candidate.actions.copy()
+        actions[states] = _first_unbeaten(lower[states], upper[states], choices[states])
+        return actions, most
+
+    @lazy
+    def proposer(self) -> Proposer:
+        return Proposer(self.process)
+
+
+def _first_unbeaten(lower: Array, upper: Array, allowed: Mask) -> Array:
+    """In each row, the first allowed entry that no other surely exceeds."""
+    floor = np.take_along_axis(lower, best_allowed(lower, allowed)[:, None], axis=1)
+    return np.asarray((allowed & (upper >= floor)).argmax(axis=1))
+
+
+class DiscountedPlanner(Planner):
+    def solve(
+        self,
+        rewards: Working,
+        actions: Array | None = None,
+        values: Floats | None = None,
+        *,
+        gap_share: float = 0.25,
+    ) -> Candidate:
+        if actions is None:
+            actions = best_allowed(middle(rewards), self.allowed)
+        if self.process.size <= SWEEP_STATES:
+            return last(self.rounds(rewards, self.candidate(actions), gap_share))
+        actions, guess = self.proposer.first(rewards, actions, values)
+        if self.precision is Precision.ENTRYWISE:
+            self._evaluate(rewards, candidate := self.candidate(actions))
+            floats = middle(rewards), actions, middle(candidate.values)
+            actions = self.proposer.sweeper.sweep_in_place(*floats)
+        for _ in range(PROPOSALS if self.precision < Precision.ENTRYWISE else 0):
+            candidate = self.candidate(actions)
+            self._evaluate(rewards, candidate, guess if np.isfinite(guess).all() else None)
+            balls: Any = rewards, actions, candidate.values
+            if self.proposer.sweeper.leads_clearly(*balls):
+                return candidate
+            if (better := self._better_actions(candidate, gap_share)) is None:
+                return candidate
+            actions, gains = self.proposer.next(candidate.advantages, better, self._horizon)
+            guess = middle(candidate.values) + gains
+        return last(self.rounds(rewards, self.candidate(actions), gap_share))
+
+    def first_candidate(self, policy: Array, is_default: bool) -> Candidate:
+        return Candidate(self, policy)
+
+    def free_components(self) -> tuple[Array, Mask]:
+        return np.arange(self.process.size), np.zeros_like(self.allowed)
+
+    def improved(
+        self, rewards: Working, candidate: Candidate, gap_share: float
+    ) -> Candidate | None:
+        self._evaluate(rewards, candidate)
+        actions = self._better_actions(candidate, gap_share)
+        return None if actions is None else self.candidate(actions)
+
+    def _better_actions(self, candidate: Candidate, gap_share: float) -> Array | None:
+        if self.precision is Precision.EXACT:
+            return self._greedy(candidate)[0]
+        allowed_gap = gap_share * self.tolerance * float(np.abs(middle(candidate.values)).max())
+        negligible = 0.0
+        if not self.process.transitions.is_dense and self.precision < Precision.ENTRYWISE:
+            is_standard = self.precision is Precision.STANDARD
+            negligible = allowed_gap / self._horizon * (1 if is_standard else 1e-12)
+        actions, most = self._greedy(candidate, negligible)
+        if actions is None:
+            candidate.gap = float(most) * self._horizon  # an advantage, earned at every step
+            if candidate.gap > allowed_gap:
+                candidate.gap = min(candidate.gap, self._gap_by_residual(candidate))
+        return actions
+
+    def _gap_by_residual(self, candidate: Candidate) -> float:
+        """Any vector x has V* ≤ x + max(T*x − x)/(1 − γ), where V's own radius counts only once."""
+        point = with_radius(candidate.values, 0.0)
+        residuals = limits(self.process.backup(candidate.rewards, point) - point.reshape(-1, 1))[1]
+        most = float(residuals.max(where=self.allowed, initial=0))
+        return most * self._horizon + 2 * float(radius(candidate.values).max())
+
+    @lazy
+    def _horizon(self) -> float:
+        """At least 1/(1 − γ), with room for the rounding of one product."""
+        return float(limits(1 / self.process.one_minus_discount)[1])

@@ -1,0 +1,62 @@
+"""Policies that sweeps in plain floats propose. No result rests on their being right."""
+
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import middle
+from mvexact.arithmetic.systems import Array, Floats, System, frozen
+from mvexact.core.process import Process
+from mvexact.linalg.backends import transitions_of
+
+SWEEP_STATES = 64
+"""Above this, sweeps propose the policy, since each round of policy iteration is dear."""
+_NEARLY_ONE = 1 - 2.0**-40
+
+
+class Proposer:
+    def __init__(self, process: Process, discount: Any = None) -> None:
+        """Sweeps at the model's own discount, or just below 1, unless another is given."""
+        from mvexact.linalg.floating.sweeps import Sweeper
+
+        self._process, self._is_float = process, process.numbers.system is System.FLOAT
+        floats, table = numbers_of(System.FLOAT), process.table
+        rows: Any = process.transitions
+        if not self._is_float:
+            chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
+            rows = transitions_of(floats, table.offsets, table.next_state, chances, table.shape)
+        discount = process.mdp.unrounded_discount if discount is None else discount
+        ball: Any = floats.lift(discount if float(discount) < 1 else _NEARLY_ONE)
+        self.sweeper = Sweeper(rows, ball)
+
+    def floats(self, rewards: Working) -> Floats:
+        """Exact rewards are rescaled, since they may be beyond any float."""
+        stored = self._process.numbers.export(rewards)
+        return np.asarray(stored if self._is_float else stored / (np.abs(stored).max() or 1), float)
+
+    def first(
+        self, rewards: Working, actions: Array, values: Floats | None
+    ) -> tuple[Array, Floats]:
+        """Better actions and about their values, from some actions and a guess at the values."""
+        # Rewards less a constant have the same optimum, and floats keep more of their digits.
+        offset = rewards[0, actions[0]]
+        shifted = self.floats(rewards - offset)
+        found = self.sweeper.bracket(shifted, actions, values, until_settled=True)
+        if not self._is_float:
+            return found.actions, found.values
+        return found.actions, found.values + middle(offset / self._process.one_minus_discount)
+
+    def next(self, advantages: Working, actions: Array, horizon: float) -> tuple[Array, Floats]:
+        """Better actions, and about what they add to the values that have these advantages.
+
+        As rewards, advantages have the same optimum too, and show floats the next digits.
+        """
+        rewards = self.floats(advantages)
+        gain = float(rewards.max(where=self._process.available, initial=0)) * horizon
+        if not 0 < 2 * gain < np.inf:
+            return actions, np.zeros(len(actions))
+        rewards = np.maximum(rewards, -2 * gain) / gain  # one that loses more is never the best
+        found = self.sweeper.bracket(rewards, actions, np.zeros(len(actions)), 1e-6)
+        return found.actions, gain * found.values
