@@ -1,6 +1,6 @@
 """The transition table that CRAAM and MDPs.jl exchange: one outcome to a row."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -23,6 +23,7 @@ REQUIRED = {
     "reward": ("reward",),
 }
 OPTIONAL = {"idoutcome": ("idoutcome",), "terminated": ("terminated", "done", "terminal")}
+Columns = Mapping[str, str | Sequence[str]]
 MAX_LABEL_LENGTH = 1000
 # A model's arrays have an entry for each state and action, whether or not it is available.
 MAX_UNUSED_PAIRS, MAX_PAIRS_PER_ROW = 10_000_000, 100
@@ -33,10 +34,19 @@ _FLAGS = {0: False, 1: True, "false": False, "true": True, "no": False, "yes": T
 
 
 def read_model_csv(
-    text: str, outcome: Hashable | None, exact: bool | None
-) -> tuple[OutcomeTable, list[Any], list[Any]]:
+    text: str, outcome: Hashable | None, exact: bool | None, given: Columns | None
+) -> tuple[OutcomeTable, list[Any], list[Any], list[str]]:
     """The outcomes, and the labels of the states and actions."""
-    sheet, columns = _find_table(text)
+    names, dismissed = _read_columns(given)
+    sheet, columns = _find_table(text, names)
+    ignored = [at for at in range(len(sheet.header)) if at not in columns.values()]
+    for at in ignored:
+        name = sheet.header[at]
+        if name and name not in dismissed and set(map(fold, sheet.labels(at)[0])) <= set(_FLAGS):
+            raise InvalidFile(
+                f"the column {show(name)} holds only true and false. Say what it is, with "
+                f"columns={{'terminated': {show(name)}}} or columns={{'ignore': {show(name)}}}."
+            )
     probability, reward = sheet.numbers([columns["probability"], columns["reward"]], exact)
     rows = _chosen_rows(sheet, columns.get("idoutcome"), outcome)
     sides = [columns["idstatefrom"], columns["idstateto"]]
@@ -55,14 +65,25 @@ def read_model_csv(
     zero = np.zeros_like(absorbing)
     loops = absorbing, zero, zero + 1, absorbing, zero, zero.astype(bool)
     joined = map(np.concatenate, zip(listed, loops, strict=True))
-    return OutcomeTable.from_rows((len(states), len(actions)), *joined), states, actions
+    table = OutcomeTable.from_rows((len(states), len(actions)), *joined)
+    return table, states, actions, [sheet.header[at] for at in ignored if sheet.header[at]]
 
 
-def _find_table(text: str) -> tuple[Sheet, dict[str, int]]:
+def _read_columns(given: Columns | None) -> tuple[dict[str, Sequence[str]], Sequence[str]]:
+    names: dict[str, Sequence[str]] = {**REQUIRED, **OPTIONAL}
+    renamed = dict(given or {})
+    dismissed = renamed.pop("ignore", ())
+    for ours, theirs in renamed.items():
+        for column in find_columns([ours], names):
+            names[column] = ["".join(filter(str.isalnum, str(fold(theirs))))]
+    return names, [dismissed] if isinstance(dismissed, str) else dismissed
+
+
+def _find_table(text: str, names: Mapping[str, Sequence[str]]) -> tuple[Sheet, dict[str, int]]:
     for least in len(REQUIRED), 2:
         sheet = Sheet.under_header(
             text,
-            lambda cells: len(find_columns(cells, REQUIRED)) >= least,  # noqa: B023
+            lambda cells: len(find_columns(cells, names)) >= least,  # noqa: B023
         )
         if sheet is not None:
             break
@@ -72,7 +93,7 @@ def _find_table(text: str) -> tuple[Sheet, dict[str, int]]:
             f"no header was found, and the file begins with {show(first)}. "
             f"Make {','.join(REQUIRED)} its first line."
         )
-    columns = find_columns(sheet.header, REQUIRED | OPTIONAL)
+    columns = find_columns(sheet.header, names)
     if missing := [name for name in REQUIRED if name not in columns]:
         raise InvalidFile(
             f"the header on line {sheet.first_line - 1}, {show(sheet.header)}, has no column "

@@ -21,7 +21,7 @@ from mvexact.arithmetic.systems import (
     provably,
     show,
 )
-from mvexact.errors import InvalidArgument, InvalidModel
+from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 
 ROW_SUM_TOLERANCE = Fraction(1, 10_000)
 _FLOAT_TOLERANCE = 1e-4 * (1 + 1e-9)  # so that 0.3333 three times passes despite rounding
@@ -109,15 +109,31 @@ def read_risk_aversion(risk_aversion: Any, system: System) -> Scalar:
     return converted
 
 
-def read_count(value: Any, name: str, least: int = 1) -> int:
-    """A whole number, such as a number of runs or steps."""
-    if isinstance(value, float) and value.is_integer():
+def read_count(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+    """A whole number, such as a number of runs or steps. `most` is a limit of ours."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InvalidArgument(
             f"{name} is {show(value)}; it must be a whole number from {least} up."
         )
+    if most is not None and int(value) > most:
+        raise LimitExceeded(f"{name} is {show(value)}; the limit is {most:,}. Ask for less.")
     return int(value)
+
+
+def read_horizon(
+    value: Any, name: str = "horizon", least: int = 1, most: int | None = None
+) -> int | None:
+    """A number of steps, or None for no end."""
+    return None if value is None else read_count(value, name, least, most)
+
+
+def read_flag(value: Any, name: str) -> bool:
+    """True or False, which may be written 1 or 0."""
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise InvalidArgument(f"{name} is {show(value)}; it must be True or False.")
+    return bool(value)
 
 
 def read_positive(value: Any, name: str) -> float:
