@@ -88,7 +88,7 @@ FAMILIES = {
 def test_exact_attributes_equal_gaussian_elimination(family, data):
     for name, found, truth in compared(data.draw(FAMILIES[family])):
         assert same(found, truth), name
-        assert {type(entry) for entry in np.ravel(found)} == {Fraction}, name
+        assert {type(entry) for entry in np.asarray(found).flat} == {Fraction}, name
 
 
 @pytest.mark.claim("closed-forms")

@@ -1,5 +1,6 @@
 """Results for each state and action, with the unavailable actions masked."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,21 @@ def _skipping_masked(name: str, filler: float) -> Any:
     return method
 
 
+def _on_unmasked(operation: Callable[[Any, Any], Any]) -> Any:
+    def method(self: Any, other: Any) -> Any:
+        mask = np.ma.getmaskarray(self) | np.ma.getmaskarray(other)
+        left, right, _ = np.broadcast_arrays(self.data, np.ma.getdata(other).astype(object), mask)
+        result = np.zeros(mask.shape, dtype=object)
+        result[~mask] = operation(left[~mask], right[~mask])
+        return _MaskedObjects(result, mask, fill_value=0)
+
+    return method
+
+
 class _MaskedObjects(np.ma.MaskedArray[Any, Any]):
-    """NumPy cannot take the extremes of masked fractions, since it knows no infinite one."""
+    """NumPy's own extremes, quotients and powers of masked arrays work only on floats."""
 
     max, argmax = _skipping_masked("max", -np.inf), _skipping_masked("argmax", -np.inf)
     min, argmin = _skipping_masked("min", np.inf), _skipping_masked("argmin", np.inf)
+    __truediv__, __pow__ = _on_unmasked(np.true_divide), _on_unmasked(np.power)
+    __rtruediv__ = _on_unmasked(lambda left, right: right / left)

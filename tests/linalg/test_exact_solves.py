@@ -12,6 +12,7 @@ import mvexact as mv
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import System
 from mvexact.errors import LimitExceeded
+from mvexact.linalg.backends import field_solvers, transitions_of
 
 gamma, p, x = sympy.symbols("gamma p x")
 POINT = {gamma: sympy.Rational(6, 7), p: sympy.Rational(2, 11), x: sympy.Rational(-5, 3)}
@@ -57,7 +58,9 @@ def test_solutions_satisfy_their_equations(shape, kind, states):
         known[:, ::3] *= x / (1 + p)
     stopped = random.random(states) < 0.1
     rows = np.arange(states + 1) * 3, successors.ravel(), weights.ravel()
-    chain = numbers.transitions(*rows, (states, 1)).chain(numbers.lift(np.ones((states, 1), bool)))
+    chain = transitions_of(numbers, *rows, (states, 1)).matrix(
+        numbers.lift(np.ones((states, 1), bool))
+    )
     resolvent = chain.resolvent(numbers.lift(discount), stopped)
 
     P = np.zeros((states, states), dtype=object)
@@ -90,9 +93,11 @@ def test_any_square_system_is_solved_or_called_singular(rows):
     matrix, known = rows[:, 1:], rows[:, :1]
     if sympy.cancel(sympy.Matrix(matrix).det(method="berkowitz")) == 0:
         with pytest.raises(ZeroDivisionError):
-            numbers.solve_dense(numbers.lift(matrix), numbers.lift(known))
+            field_solvers(numbers).solve_dense(numbers.lift(matrix), numbers.lift(known))
     else:
-        solution = numbers.export(numbers.solve_dense(numbers.lift(matrix), numbers.lift(known)))
+        solution = numbers.export(
+            field_solvers(numbers).solve_dense(numbers.lift(matrix), numbers.lift(known))
+        )
         assert np.array_equal(at_point(matrix) @ at_point(solution), at_point(known))
 
 

@@ -37,6 +37,7 @@ def pairs_of_results(mdp, policy, risk_aversion, allowed=()):
             found = getattr(rounded, name)
         except allowed:
             continue
+        found, truth = np.asarray(found), np.asarray(truth)  # what a mask hides must be 0 in both
         yield name, abs(exactly(found) - truth), abs(truth), Fraction(rounded.error_bound(name))
 
 

@@ -13,6 +13,7 @@ from mvexact.core.total_planning import TotalPlanner
 from mvexact.errors import Inaccurate, InvalidArgument, Undefined
 from tests.solvers import brute_force
 from tests.solvers.brute_force import random_model
+from tests.solvers.ladders import without_exact_step
 
 seeds = st.integers(0, 10**6)
 
@@ -195,7 +196,8 @@ def test_other_refusals():
     with pytest.raises(InvalidArgument, match="risk_aversion is -1"):
         optimize(mv.examples.puterman(), -1)
     huge = MDP(np.ones((90, 2, 90)) / 90, np.outer(np.ones(90), [1e200, -1e200]), 0.9)
-    with pytest.raises(Inaccurate, match="range of floats"):
+    assert optimize(huge, 1).objective == 1e200  # floats overflow, but the exact step is cheap
+    with without_exact_step(), pytest.raises(Inaccurate, match="range of floats"):
         optimize(huge, 1)
 
 

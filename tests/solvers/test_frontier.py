@@ -14,6 +14,7 @@ from mvexact import MDP, frontier
 from mvexact.errors import LimitExceeded, Undefined
 from tests.solvers import brute_force
 from tests.solvers.brute_force import random_model
+from tests.solvers.ladders import without_exact_step
 
 seeds = st.integers(0, 10**6)
 
@@ -103,7 +104,9 @@ def test_breakpoints_beyond_floats_are_left_out_and_at_still_finds_the_optimum()
     actions = [[(1.0, 0, 9.0 - i, False), (p, 0, 8.0 - i, False)] for i, p in enumerate(chances)]
     actions[0][0] = (0.999, 0, 9.0, False)
     mdp = mv.MDP.from_outcomes([actions] * 300, 0.9, start=0)
-    front = mv.frontier(mdp)
+    assert len(mv.frontier(mdp).segments) == 4
+    with without_exact_step():
+        front = mv.frontier(mdp)
     assert front.breakpoints[0] == pytest.approx(1000, rel=1e-9)
     assert 1e12 < front.complete_below < 1e30
     assert [front.at(each).policy[0].argmax() for each in (1e12, 1e33)] == [1, 2]

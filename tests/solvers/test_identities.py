@@ -46,7 +46,7 @@ def result(request):
 
 
 def assert_same(left, right):
-    gaps = np.ravel(left - right)
+    gaps = np.ma.compressed(left - right)
     if gaps.dtype != object:
         assert np.abs(gaps).max() <= 1e-12 * max(np.abs(left).max(), 1)
     else:

@@ -62,7 +62,7 @@ def test_operators_equal_their_definitions(seed):
     action_values = [[q or 0 for q in row] for row in ahead]
     for model in (mdp, mdp.floating()):
         assert bellman_optimality(model, values).tolist() == best(ahead)
-        twice = [[q or 0 for q in row] for row in look_ahead(mdp, best(ahead))]
+        twice = look_ahead(mdp, best(ahead))  # None, as is masked, where an action is unavailable
         assert bellman_optimality(model, action_values).tolist() == twice
     assert bellman_expectation(mdp, None, values).tolist() == mean(ahead)
     truth = mv.evaluate(mdp).action_value

@@ -16,6 +16,7 @@ from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import System
 from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidModel
+from mvexact.linalg.backends import field_solvers
 
 NUMBERS = numbers_of(System.SYMBOLIC)
 gamma, lam, r, t = sympy.symbols("gamma lam r t")
@@ -88,7 +89,7 @@ def test_a_hidden_zero_is_never_divided_by():
         NUMBERS.lift(1 / (sin(t) ** 2 + cos(t) ** 2 - 1))
     matrix = NUMBERS.lift(np.array([[sqrt(2), 2], [1, sqrt(2)]]))
     with pytest.raises(ZeroDivisionError):
-        NUMBERS.solve_dense(matrix, matrix)
+        field_solvers(NUMBERS).solve_dense(matrix, matrix)
     root = NUMBERS.lift(sqrt(2))
     assert root * root == 2 and not root * root - 2
 
@@ -122,8 +123,8 @@ def test_every_attribute_agrees_with_the_exact_model(symbolic):
     result = evaluation(*(symbols[i] if i in symbolic else values[i] for i in range(5)))
     exact = evaluation(*values)
     for name in QUANTITIES:
-        found = [each.xreplace(point) for each in np.ravel(getattr(result, name))]
-        assert found == list(map(Rational, np.ravel(getattr(exact, name)))), name
+        found = [each.xreplace(point) for each in np.ma.compressed(getattr(result, name))]
+        assert found == list(map(Rational, np.ma.compressed(getattr(exact, name)))), name
     assert pickle.loads(pickle.dumps(result)).objective == result.objective
 
 
