@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import Grade, limits
+from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade, limits
 from mvexact.arithmetic.systems import Array, System
 from mvexact.core.chain import PolicyChain
 from mvexact.core.formulas import Formulas
@@ -136,8 +136,14 @@ def scale_floor(formulas: Formulas, natural_size: NaturalSize, from_start: bool)
         totals, horizon = formulas.absolute_value, formulas.criterion.horizon(formulas.chain)
     except Undefined:  # then the quantity is one that no reward enters
         return SCALE_FLOOR * natural_size(0.0, 1.0)
-    collected = limits(totals @ formulas.process.initial if from_start else totals)[0].max()
-    reward, horizon = (
-        (max(float(collected), 0) / horizon, horizon) if horizon < math.inf else (0, 1)
-    )
-    return SCALE_FLOOR * min(float(natural_size(reward, horizon)), sys.float_info.max)
+
+    def size(totals: Working) -> float:
+        collected = max(float(limits(totals)[0].max()), 0)
+        arguments = (collected / horizon, horizon) if horizon < math.inf else (0, 1)
+        return min(float(natural_size(*arguments)), sys.float_info.max)
+
+    if not from_start:
+        return SCALE_FLOOR * size(totals)
+    # A reward may be so far from the start that its share underflows, and 0 is the nearest float.
+    underflow = NEAR_UNDERFLOW * min(size(totals), 1)
+    return max(SCALE_FLOOR * size(totals @ formulas.process.initial), underflow)

@@ -58,8 +58,9 @@ class Endings:
         if traps.any():
             raise Undefined(
                 "at discount 1 no policy ends from state "
-                f"{show(process.mdp.states[traps.argmax()])}: it cannot be sure to reach termination or "
-                "states that pay 0 for ever. Use a discount below 1, or give it a way to end."
+                f"{show(process.mdp.states[traps.argmax()])}: it cannot be sure to reach "
+                "termination or states that pay 0 for ever. Use a discount below 1, or give it a "
+                "way to end."
             )
 
     def leave_out_gaining(self, state: int) -> None:

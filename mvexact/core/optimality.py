@@ -133,7 +133,7 @@ class _Scales:
 
     def grade(self, gaps: Floats) -> Grade:
         largest, at_start = float(self._sizes.max()), self.at_start(gaps)
-        underflow = NEAR_UNDERFLOW * largest
+        underflow = NEAR_UNDERFLOW * min(largest, 1)
         if at_start <= self._share * self._start + underflow:
             if (gaps <= self._share * self._sizes + underflow).all():
                 return Grade.ENTRYWISE

@@ -17,12 +17,15 @@ from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.linalg.backends import field_solvers
 
 
-def product(numbers: Any, left: Any, right: Any) -> Working:
+def product(numbers: Numbers, left: Working, right: Working) -> Working:
     """`left @ right` for two matrices; floats are fastest with the sparser one on the left."""
-    result: Working
-    if numbers.system is not System.EXACT or not left.size * right.size:
-        result = left @ right
-        return result
+    if numbers.system is not System.EXACT or 0 in (*left.shape, *right.shape):
+        return left @ right
+    exact: Working = _rational_product(numbers, left, right)
+    return exact
+
+
+def _rational_product(numbers: Any, left: Any, right: Any) -> Any:
     from flint import fmpq_mat
 
     from mvexact.arithmetic.exact.rationals import typical_bits
@@ -32,8 +35,7 @@ def product(numbers: Any, left: Any, right: Any) -> Working:
     spend(left.size * count * fraction_seconds(left_bits, right_bits) / 10)
     spend(len(left) * count * fraction_seconds(*[left_bits + right_bits] * 2))
     entries = (fmpq_mat(left.tolist()) * fmpq_mat(right.tolist())).entries()
-    result = numbers.adopt(np.array(entries, dtype=object).reshape(len(left), -1))
-    return result
+    return numbers.adopt(np.array(entries, dtype=object).reshape(len(left), -1))
 
 
 def solve(numbers: Numbers, matrix: Any, known: Any) -> Working:

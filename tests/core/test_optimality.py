@@ -75,7 +75,8 @@ def test_optima_of_long_walks_equal_exact_policy_iteration(seed, ladder):
     truth = walks.optimal_values(walk, found.policy.argmax(axis=1), discount)
     bound, start_bound = (walks.exact(found.error_bound(x)) for x in ("value", "expected_return"))
     assert walks.largest_error(value, truth) <= bound <= TOLERANCE * max(map(abs, truth))
-    assert walks.largest_error([at_start], truth[:1]) <= start_bound <= TOLERANCE * abs(truth[0])
+    start_scale = max(abs(truth[0]), fmpq(1, 10**270))
+    assert walks.largest_error([at_start], truth[:1]) <= start_bound <= TOLERANCE * start_scale
 
 
 def test_ties_on_a_large_model_are_proved_in_floats_and_the_gap_is_kept():

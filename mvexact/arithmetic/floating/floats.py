@@ -17,17 +17,17 @@ class FloatNumbers(Numbers):
     def lift(self, stored: Any) -> BallArray:
         return BallArray.of(stored)
 
-    def export(self, working: BallArray) -> Any:
+    def export(self, working: Any) -> Any:
         return working.high + 0.0 if working.shape else float(working.high)
 
-    def concatenate(self, parts: Sequence[BallArray], axis: int = 0) -> BallArray:
+    def concatenate(self, parts: Sequence[Any], axis: int = 0) -> BallArray:
         joined = np.concatenate([part.parts for part in parts], axis if axis < 0 else axis + 1)
         return BallArray(joined.reshape(3, -1), joined.shape[1:])
 
-    def inner(self, left: BallArray, right: BallArray) -> BallArray:
+    def inner(self, left: Any, right: Any) -> Any:
         return left.inner(right)
 
-    def square_gap(self, left: BallArray, right: BallArray) -> BallArray:
+    def square_gap(self, left: Any, right: Any) -> Any:
         return left.square_gap(right)
 
     def distribution(self, stored: Array) -> BallArray:
@@ -37,7 +37,7 @@ class FloatNumbers(Numbers):
         )
         return BallArray(balls, stored.shape)
 
-    def scatter(self, values: BallArray, groups: Array, count: int) -> BallArray:
+    def scatter(self, values: Any, groups: Array, count: int) -> BallArray:
         return BallArray(
             array_kernels.scatter(values.balls, groups.astype(np.int64), count), (count,)
         )

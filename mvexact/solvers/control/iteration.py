@@ -92,8 +92,8 @@ def value_iteration(
     run = _Iteration(mdp, tolerance, initial_values, max_iterations)
     if not iterates:
         if swept := swept_values(mdp, run.initial, run.tolerance):
-            values, actions, bound = swept
-            return Solution(frozen(values), deterministic(mdp, actions), bound)
+            values, actions, error = swept
+            return Solution(frozen(values), deterministic(mdp, actions), error)
         return run.accepted(_solution(optimize(mdp)))
     truth = None if run.contracts else _solution(optimize(mdp))
     available = run.process.available

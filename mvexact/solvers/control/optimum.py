@@ -120,6 +120,9 @@ class _Span(NamedTuple):
 class _Search:
     """Branch and bound over the centre y, in fractions. With no λ, it minimises ν² alone."""
 
+    _best: Any
+    """The largest η so far, and its candidate."""
+
     def __init__(self, planner: Planner, aversion: Any) -> None:
         self._planner, self._stored_aversion = planner, aversion
         self._aversion = Fraction(1 if aversion is None else aversion)
@@ -174,7 +177,7 @@ class _Search:
     def _between_means(self, lowest: Fraction, highest: Fraction) -> tuple[Candidate, Fraction]:
         """The best policy, given that every J lies between these centres, and its gap in η."""
         self._error = Fraction(0)  # bounds that of every f and η met so far
-        self._best: tuple[Any, Any] = -inf, None
+        self._best = -inf, None
         spans = self._span(self._probe(lowest), self._probe(highest), True)
         while spans := [span for span in spans if span.bound > self._best[0] + 4 * self._error]:
             spans.sort(key=lambda span: span.bound)
