@@ -36,6 +36,9 @@ class Certified(NamedTuple):
     """An entry no larger than this may be all rounding. It is 0 if each has digits of its own."""
 
 
+_NO_RESULT = Certified(math.inf, math.inf)
+
+
 class Certifier:
     """Computes formulas for one policy, keeping the work at each precision for the next formula."""
 
@@ -79,8 +82,7 @@ class Certifier:
         if process.lowest_precision is Precision.EXACT:
             formulas = self.formulas.from_start if from_start else self.formulas
             return Certified(process.numbers.export(formula(formulas)), 0)
-        wanted = Grade.ENTRYWISE if entrywise and process.transitions.is_dense else Grade.NORMWISE
-        nearest_miss = Certified(math.inf, math.inf)
+        nearest_miss = _NO_RESULT
 
         def attempt(precision: Precision) -> Certified:
             nonlocal nearest_miss
@@ -88,11 +90,10 @@ class Certifier:
             balls: Any = formula(formulas.from_start if from_start else formulas)
             if precision is Precision.EXACT:
                 balls, formulas = self._rounded_fractions(balls, formulas), self.formulas
-            result, reports, grade = balls.rounded(1, self.tolerance, 0.0)
+            result, bound, grade = balls.rounded(self.tolerance, 0.0)
             if not grade:
                 floor = scale_floor(formulas, natural_size, from_start)
-                result, reports, grade = balls.rounded(1, self.tolerance, floor)
-            bound = reports.item(0)
+                result, bound, grade = balls.rounded(self.tolerance, floor)
             if grade == Grade.ENTRYWISE:
                 return Certified(result, bound)
             if not grade:
@@ -103,7 +104,7 @@ class Certifier:
             certified = Certified(
                 result * (result > 0) + 0.0 if non_negative else result, bound, bound
             )
-            if grade < wanted and precision is not Precision.EXACT:
+            if entrywise and process.transitions.is_dense and precision is not Precision.EXACT:
                 raise Undecided(acceptable=certified)
             return certified
 

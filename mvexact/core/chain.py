@@ -41,6 +41,7 @@ class PolicyChain:
         self.stored_policy = process.padded_policy(policy)
         self.policy = self.numbers.distribution(self.stored_policy)
         self._shared: dict[Any, Any] = {}
+        self._factors: dict[int, Resolvent] = {}
 
     def at(self, precision: Precision) -> "PolicyChain":
         """A float chain at another level below the exact one."""
@@ -108,13 +109,11 @@ class PolicyChain:
 
     def shared_resolvent(self, power: int, stopped: Mask | None = None) -> Resolvent:
         """`resolvent` at γ to this power, factored once. A power always has the same `stopped`."""
-        resolvent: Resolvent | None = self._shared.get((power, self.precision))
-        if resolvent is None:
-            if power not in self._shared:
-                discount = self.process.discount if power == 1 else self.process.discount**power
-                self._shared[power] = self.matrix.resolvent(discount, stopped)
-            resolvent = self._shared[power, self.precision] = self._shared[power].at(self.precision)
-        return resolvent
+        if power not in self._factors:
+            discount = self.process.discount if power == 1 else self.process.discount**power
+            self._factors[power] = self.matrix.resolvent(discount, stopped)
+        resolvent = self._factors[power]
+        return resolvent.at(self.precision) if self.precision else resolvent
 
     def visits(self, start: Working, stopped: Mask) -> Working:
         """Mean visits to each state, up to and including the first stopped one."""

@@ -323,7 +323,7 @@ class BatchEvaluation(Evaluation):
             policies = self.policy[start : start + length]
             certifier: Certifier = self._remembered((start, length), self._certifier(policies))
             balls: Any = quantity.compute(certifier.formulas, risk_aversion)
-            results, (bounds, grades), _ = balls.rounded(len(policies), self.tolerance, 0.0)
+            results, bounds, grades = balls.rounded_rows(self.tolerance)
             noise = np.zeros(len(policies))
             for index in np.flatnonzero(grades < Grade.ENTRYWISE).tolist():
                 results[index], bounds[index], noise[index] = one_by_one(start + index)

@@ -142,7 +142,7 @@ class Formulas:
     @lazy
     def mean_reward(self) -> Working:
         self._require_mean_reward()  # before a solve that may fail for a lesser reason
-        return self.mean_from(self.value)
+        return self.criterion.weighted_total(self.chain, self.value)
 
     # Volatility
 

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -161,15 +160,17 @@ class Process:
         """
         if signal is REWARD:
             return self._mean_reward
-        linear, square, centre, constant = signal
-        means = None if linear == 0 else _times(linear, self._mean_reward)
-        if square != 0:
-            squares = self.numbers.square_gap(self._mean_reward, self.numbers.with_axes(centre, 2))
+        (linear, square, centre, constant), mean = signal, self._mean_reward
+        if square == 0:
+            means = mean * linear
+        else:
+            means = self.numbers.square_gap(mean, self.numbers.with_axes(centre, 2))
             if self.has_random_rewards:
-                squares = squares + self._reward_variance
-            means = _times(square, squares) if means is None else means + _times(square, squares)
-        if means is None:
-            means = self._mean_reward * 0
+                means = means + self._reward_variance
+            if square != 1:
+                means = means * square
+            if linear != 0:
+                means = means + (mean if linear == 1 else mean * linear)
         return means if constant == 0 else means + constant
 
     @lazy
@@ -195,10 +196,6 @@ class Process:
     @lazy
     def _distinct_rewards(self) -> Floats:
         return np.unique(self.table.reward if self.has_random_rewards else self._first_reward)
-
-
-def _times(factor: Any, working: Working) -> Working:
-    return working if factor == 1 else working * factor
 
 
 def _with_hidden_state(mdp: MDP) -> OutcomeTable:

@@ -139,24 +139,29 @@ def scatter(balls: Floats, groups: Array, count: int) -> Floats:
 
 @loop
 def round_and_grade(
-    balls: Floats, tolerance: float, floor: float, rounded: Floats, reports: Floats
-) -> int:
-    """Round to floats, and report each batch member's error bound and `Grade`; return the worst.
+    balls: Floats, start: int, tolerance: float, floor: float, rounded: Floats
+) -> tuple[float, int]:
+    """Round the entries from `start` on into `rounded`, and give their error bound and `Grade`.
 
-    A member's scale is its largest entry, or `floor` if that is more. NaN makes a bound infinite.
+    Their scale is the largest of them, or `floor` if that is more. NaN makes the bound infinite.
     """
-    members = reports.shape[1]
-    length, worst = balls.shape[1] // members, _ENTRYWISE
-    for member in range(members):
-        bound, scale, excess = 0.0, floor, 0.0
-        for i in range(member * length, (member + 1) * length):
-            rounded[i] = balls[0, i] + 0.0
-            error = (abs(balls[1, i]) + balls[2, i]) * UP + 0 * balls[0, i]
-            bound = max(bound, error) if error == error else np.inf
-            scale = max(scale, abs(balls[0, i]) - error)
-            excess = max(excess, error - tolerance * abs(balls[0, i]))
-        grade = _ENTRYWISE if excess <= NEAR_UNDERFLOW * scale else _NORMWISE
-        if not (bound <= tolerance * scale and bound < np.inf):
-            grade = _TOO_WIDE
-        reports[0, member], reports[1, member], worst = bound, grade, min(worst, grade)
-    return worst
+    bound, scale, excess = 0.0, floor, 0.0
+    for k in range(len(rounded)):
+        high, low, radius = load(balls, start + k)
+        rounded[k] = high + 0.0
+        error = (abs(low) + radius) * UP + 0 * high
+        bound = max(bound, error) if error == error else np.inf
+        scale = max(scale, abs(high) - error)
+        excess = max(excess, error - tolerance * abs(high))
+    if not (bound <= tolerance * scale and bound < np.inf):
+        return bound, _TOO_WIDE
+    return bound, _ENTRYWISE if excess <= NEAR_UNDERFLOW * scale else _NORMWISE
+
+
+@loop
+def round_and_grade_rows(balls: Floats, tolerance: float, rounded: Floats, reports: Floats) -> None:
+    for row in range(len(rounded)):
+        start = row * rounded.shape[1]
+        reports[0, row], reports[1, row] = round_and_grade(
+            balls, start, tolerance, 0.0, rounded[row]
+        )

@@ -123,11 +123,20 @@ class BallArray:
         array_kernels.inner_products(self.balls, other.balls, self.shape[-1], balls)
         return BallArray(balls, shape)
 
-    def rounded(self, members: int, tolerance: float, floor: float) -> tuple[Any, Floats, int]:
-        """The nearest floats, and what `array_kernels.round_and_grade` finds."""
-        floats, reports = np.empty(self.balls.shape[1]), np.empty((2, members))
-        worst = array_kernels.round_and_grade(self.balls, tolerance, floor, floats, reports)
-        return floats.reshape(self.shape) if self.shape else float(floats[0]), reports, worst
+    def rounded(self, tolerance: float, floor: float) -> tuple[Any, float, int]:
+        """The nearest floats, a bound on their errors, and its `Grade` at a scale of `floor` up."""
+        floats = np.empty(self.balls.shape[1])
+        bound, grade = array_kernels.round_and_grade(self.balls, 0, tolerance, floor, floats)
+        if len(self.shape) == 1:
+            return floats, bound, grade
+        return floats.reshape(self.shape) if self.shape else floats.item(), bound, grade
+
+    def rounded_rows(self, tolerance: float) -> tuple[Floats, Floats, Floats]:
+        """`rounded` for each member of a batch along the first axis, with no floor."""
+        floats, reports = np.empty(self.shape), np.empty((2, len(self)))
+        rows = floats.reshape(len(self), -1)
+        array_kernels.round_and_grade_rows(self.balls, tolerance, rows, reports)
+        return floats, reports[0], reports[1]
 
     def __getitem__(self, key: Any) -> "BallArray":
         return self.rearranged(lambda part: part[key])

@@ -87,9 +87,16 @@ class FloatResolvent(Resolvent):
     def at(self, precision: Precision) -> "FloatResolvent":
         if precision is self.precision:
             return self
-        other = copy(self)
-        other.precision = precision
-        return other
+        if precision not in self._other_levels:
+            other = copy(self)
+            other.precision = precision
+            vars(other).pop("_other_levels")
+            self._other_levels[precision] = other
+        return self._other_levels[precision]
+
+    @lazy
+    def _other_levels(self) -> dict[Precision, "FloatResolvent"]:
+        return {}
 
     @lazy
     def _entrywise(self) -> Any:
