@@ -36,6 +36,7 @@ class Certified(NamedTuple):
     """An entry no larger than this may be all rounding. It is 0 if each has digits of its own."""
 
 
+_ENTRYWISE = int(Grade.ENTRYWISE)
 _NO_RESULT = Certified(math.inf, math.inf)
 
 
@@ -52,7 +53,7 @@ class Certifier:
         return Formulas(PolicyChain(self._process, self._policy))
 
     def at(self, precision: Precision) -> Formulas:
-        if precision <= self._process.lowest_precision:
+        if not precision or self._process.is_exact:
             return self.formulas
         if precision not in self._higher:
             if precision is Precision.EXACT:
@@ -79,7 +80,7 @@ class Certifier:
         below 0 may be cut off.
         """
         process = self._process
-        if process.lowest_precision is Precision.EXACT:
+        if process.is_exact:
             formulas = self.formulas.from_start if from_start else self.formulas
             return Certified(process.numbers.export(formula(formulas)), 0)
         nearest_miss = _NO_RESULT
@@ -88,13 +89,13 @@ class Certifier:
             nonlocal nearest_miss
             formulas = self.at(precision)
             balls: Any = formula(formulas.from_start if from_start else formulas)
-            if precision is Precision.EXACT:
+            if is_exact := formulas.process.is_exact:
                 balls, formulas = self._rounded_fractions(balls, formulas), self.formulas
             result, bound, grade = balls.rounded(self.tolerance, 0.0)
             if not grade:
                 floor = scale_floor(formulas, natural_size, from_start)
                 result, bound, grade = balls.rounded(self.tolerance, floor)
-            if grade == Grade.ENTRYWISE:
+            if grade == _ENTRYWISE:
                 return Certified(result, bound)
             if not grade:
                 nearest_miss = (
@@ -104,7 +105,7 @@ class Certifier:
             certified = Certified(
                 result * (result > 0) + 0.0 if non_negative else result, bound, bound
             )
-            if entrywise and process.transitions.is_dense and precision is not Precision.EXACT:
+            if entrywise and process.transitions.is_dense and not is_exact:
                 raise Undecided(acceptable=certified)
             return certified
 

@@ -37,7 +37,7 @@ class PolicyChain:
 
     def __init__(self, process: Process, policy: Array) -> None:
         self.process, self.numbers = process, process.numbers
-        self.precision = process.lowest_precision
+        self.precision = Precision.EXACT if process.is_exact else Precision.STANDARD
         self.stored_policy = process.padded_policy(policy)
         self.policy = self.numbers.distribution(self.stored_policy)
         self._shared: dict[Any, Any] = {}
@@ -58,7 +58,7 @@ class PolicyChain:
     @property
     def is_refined(self) -> bool:
         """Whether floats are above the standard precision, where formulas guard every digit."""
-        return Precision.STANDARD < self.precision < Precision.EXACT
+        return bool(self.precision) and not self.process.is_exact
 
     @lazy
     def played(self) -> Mask:

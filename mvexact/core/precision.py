@@ -49,7 +49,7 @@ def escalate(
     lowest: Precision = Precision.STANDARD,
 ) -> Result:
     """The first result that `attempt` gives without raising `Undecided`, from `lowest` up."""
-    if process.lowest_precision is Precision.EXACT:
+    if process.is_exact:
         return attempt(Precision.EXACT)
     acceptable: Result | None = None
     for precision, seconds in LADDER:

@@ -17,7 +17,6 @@ from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.signals import REWARD, RewardSignal
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
-from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable
 
@@ -49,8 +48,7 @@ class Process:
         self.discount = numbers.lift(mdp.unrounded_discount)
         self.one_minus_discount = 1 - self.discount
         self.initial_weights = self.padded(mdp.initial_weights)
-        is_float = numbers.system is System.FLOAT
-        self.lowest_precision = Precision.STANDARD if is_float else Precision.EXACT
+        self.is_exact = numbers.system is not System.FLOAT
 
     @staticmethod
     def of(mdp: MDP, system: System | None = None) -> "Process":
@@ -187,7 +185,7 @@ class Process:
 
         Subtracting such a reward from the others is exact, so a large offset costs no digits.
         """
-        if self.numbers.system is not System.FLOAT:
+        if self.is_exact:
             return self.numbers.lift(0)
         rewards = self._distinct_rewards
         places = np.searchsorted(rewards[:-1] / 2 + rewards[1:] / 2, self.numbers.export(targets))

@@ -21,10 +21,10 @@ class Proposer:
         """Sweeps at the model's own discount, or just below 1, unless another is given."""
         from mvexact.linalg.floating.sweeps import Sweeper
 
-        self._process, self._is_float = process, process.numbers.system is System.FLOAT
+        self._process = process
         floats, table = numbers_of(System.FLOAT), process.table
         rows: Any = process.transitions
-        if not self._is_float:
+        if self._process.is_exact:
             chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
             rows = transitions_of(floats, table.offsets, table.next_state, chances, table.shape)
         discount = process.mdp.unrounded_discount if discount is None else discount
@@ -34,7 +34,9 @@ class Proposer:
     def floats(self, rewards: Working) -> Floats:
         """Exact rewards are rescaled, since they may be beyond any float."""
         stored = self._process.numbers.export(rewards)
-        return np.asarray(stored if self._is_float else stored / (np.abs(stored).max() or 1), float)
+        if self._process.is_exact:
+            stored = stored / (np.abs(stored).max() or 1)
+        return np.asarray(stored, float)
 
     def first(
         self, rewards: Working, actions: Array, values: Floats | None
@@ -44,7 +46,7 @@ class Proposer:
         offset = rewards[0, actions[0]]
         shifted = self.floats(rewards - offset)
         found = self.sweeper.bracket(shifted, actions, values, until_settled=True)
-        if not self._is_float:
+        if self._process.is_exact:
             return found.actions, found.values
         return found.actions, found.values + middle(offset / self._process.one_minus_discount)
 

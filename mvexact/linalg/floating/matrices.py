@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from copy import copy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from mvexact.linalg.interface import Precision, Resolvent, TransitionMatrix
 
 EXTENDED_TARGET = 2.0**-100
 """The relative error that refinement aims for above the standard precision."""
+
+
+_leak_of = lru_cache(maxsize=64)(one_minus)
 
 
 class FloatMatrix(TransitionMatrix):
@@ -41,7 +45,7 @@ class FloatMatrix(TransitionMatrix):
     def discounted_difference(self, discount: Any, values: Any) -> BallArray:
         """As (1 − γ)x − γP(x − x(s)), in which a constant x loses no digits as γ nears 1."""
         none_stopped = np.zeros(self.states, dtype=bool)
-        system = *self.entries, discount.ball, one_minus(discount.ball), none_stopped
+        system = *self.entries, discount.ball, _leak_of(discount.ball), none_stopped
 
         def apply(part: Floats) -> BallArray:
             balls = np.zeros((3, part.size))
@@ -70,7 +74,7 @@ class FloatResolvent(Resolvent):
         self._matrix, self._states = matrix, matrix.states
         self._stopped = np.zeros(matrix.states, dtype=bool) if stopped is None else stopped.copy()
         self._discount: Ball = discount.ball
-        self._leak: Ball = one_minus(self._discount)
+        self._leak: Ball = _leak_of(self._discount)
 
     def solve(self, rewards: Any, guess: Floats | None = None) -> BallArray:
         solution = self._refined(rewards, False, guess)

@@ -95,7 +95,9 @@ class Frontier:
 
     def __repr__(self) -> str:
         first, final = (float(self.segments[end].mean_reward) for end in (0, -1))
-        return f"<Frontier: {len(self.segments):,} segments, J from {first:.6g} to {final:.6g}>"
+        is_complete = self.complete_below == math.inf
+        caveat = "" if is_complete else f", complete below λ = {self.complete_below:.3g}"
+        return f"<Frontier: {len(self.segments):,} segments, J from {first:.6g} to {final:.6g}{caveat}>"
 
 
 @documented
