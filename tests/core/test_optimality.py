@@ -174,3 +174,27 @@ def test_a_queue_whose_cheapest_policy_takes_for_ever(states):
 def test_a_frontier_over_very_many_actions():
     table = [[[(0.5, 0, -a, False), (0.5, 0, a + 2.0 * (a == 1), False)] for a in range(100_000)]]
     assert mv.frontier(mv.MDP.from_outcomes(table, 0.9)).breakpoints == pytest.approx([0.25])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_gaps_cover_the_exact_optimum_among_ties_and_free_cycles(seed):
+    """Half of the rewards are 0 and the rest alike, so that most actions tie."""
+    random = np.random.default_rng(seed)
+    states, discount = int(random.integers(3, 30)), [1, 1, 0.9][seed % 3]
+
+    def action(state):
+        reward, chance = random.choice([0, 0, 0, -0.1]), random.choice([1, 0.3, 2.0**-40])
+        near = (state + random.integers(-2, 3, 2)).clip(0, states - 1)
+        return [(chance, near[0], reward, False), (1 - chance, near[1], reward, False)]
+
+    exits = random.choice([0.7, 0.7, -1], states)
+    table = [[action(s), action(s), [(1.0, s, exits[s], True)]] for s in range(states)]
+    mdp = mv.MDP.from_outcomes(table, discount, start=0)
+    truth = mv.optimize(mdp.exact(literal=True)).value
+    try:
+        with without_exact_step():
+            found = mv.optimize(mdp)
+    except Inaccurate:
+        found = mv.optimize(mdp)
+    attained = mv.evaluate(mdp.exact(literal=True), found.policy).value
+    assert max(truth - attained) <= found.optimality_gaps.get("value", 0) < 1e-12
