@@ -9,7 +9,7 @@ import re
 import reprlib
 import sys
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal
 from enum import Enum
 from fractions import Fraction
 from numbers import Integral, Rational, Real
@@ -33,6 +33,8 @@ Place: TypeAlias = str | Callable[[tuple[int, ...]], str]
 
 MAX_DIGITS = 4000
 MAX_SIMPLE_DENOMINATOR = 10_000
+NARROW_FLOATS = np.float16, np.float32
+_ALL_DIGITS = Context(prec=28)
 _NUMBER = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE](?P<exponent>[+-]?\d+))?)")
 
 
@@ -46,7 +48,7 @@ class System(Enum):
     def convert(self, values: Any, place: Place, *, literal: bool = False) -> Array:
         """A new stored array of finite numbers.
 
-        A float enters an exact or symbolic system as the number that was `meant`, or as its
+        A float enters an exact or symbolic system as `rationalize` reads it, or as its
         binary value if `literal`.
 
         >>> System.EXACT.convert([0.1, "1/3"], "rewards").tolist()
@@ -77,7 +79,8 @@ class System(Enum):
             if self is System.FLOAT:
                 return _to_float(number)
             if isinstance(number, float):
-                number = Fraction(number) if literal else rationalize(number)
+                given = value if isinstance(value, NARROW_FLOATS) else number
+                number = Fraction(number) if literal else rationalize(given)
             if self is System.SYMBOLIC:
                 return _to_expression(number)
             if not isinstance(number, Fraction):
@@ -162,17 +165,24 @@ def parse_number(text: str) -> Fraction:
         raise ValueError("its denominator must not be 0") from None
 
 
-def rationalize(number: float) -> Fraction:
-    """The simple fraction within 4 ulps of a float, or else its shortest decimal.
+def rationalize(number: float | np.floating[Any]) -> Fraction:
+    """A float's shortest decimal, or a far simpler fraction within 4 ulps, in its own precision.
 
-    >>> rationalize(0.33333333333333337), rationalize(0.123456789)
-    (Fraction(1, 3), Fraction(123456789, 1000000000))
+    >>> rationalize(0.33333333333333337), rationalize(0.123456789), rationalize(np.float32(0.1))
+    (Fraction(1, 3), Fraction(123456789, 1000000000), Fraction(1, 10))
     """
-    binary = Fraction(number)
-    simple = binary.limit_denominator(MAX_SIMPLE_DENOMINATOR)
-    if simple and abs(simple - binary) <= 4 * Fraction(math.ulp(number)):
-        return simple
-    return Fraction(repr(number))
+    binary, decimal = Fraction(float(number)), Decimal(str(number)).normalize(_ALL_DIGITS)
+    _, digits, exponent = decimal.as_tuple()
+    is_long = len(digits) > np.finfo(type(number)).precision
+    if is_long and binary.denominator <= MAX_SIMPLE_DENOMINATOR:
+        return binary
+    # About q² fractions in a unit have denominators up to q. They must be a thousand times rarer
+    # than decimals of this length, or one of them could be near by chance.
+    largest = min(math.isqrt(10 ** max(-int(exponent), 0) // 1000), MAX_SIMPLE_DENOMINATOR)
+    simple = binary.limit_denominator(largest) if largest else 0
+    if simple and abs(simple - binary) <= 4 * Fraction(float(np.spacing(abs(number)))):
+        return Fraction(simple)
+    return Fraction(decimal)
 
 
 def provably(compare: Callable[[Any], Any], stored: Array) -> Mask:

@@ -17,9 +17,9 @@ from mvexact.estimators.rewards import Objective
 from mvexact.estimators.softmax import fill_logits, soften
 from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
 from mvexact.estimators.task import divergence_limit
-from mvexact.model.features import read_features, read_unit_interval
+from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_coefficients, read_positive
+from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.slices import Job, Learner, Plan, drive, repeated, scratch
 from mvexact.simulation.tables import action_table, choose

@@ -16,9 +16,8 @@ from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import td_error
 from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
 from mvexact.estimators.task import Sampling, Task
-from mvexact.model.features import read_unit_interval
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count
+from mvexact.model.validation import read_count, read_unit_interval
 from mvexact.simulation.slices import Job, Learner, read_length, repeated, scratch
 from mvexact.simulation.streams import aside, uniform
 from mvexact.simulation.tables import draw

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, has_symbols, show
-from mvexact.errors import InvalidArgument
+from mvexact.arithmetic.systems import Array, System, has_symbols
 from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable
+from mvexact.model.validation import read_flag, read_unit_interval
 
 
 def system_for(discount: Any, exact: bool) -> System:
     """Floats, unless `exact` or a symbol in the discount asks for more."""
-    return System.EXACT if exact or has_symbols(discount) else System.FLOAT
+    return System.EXACT if read_flag(exact, "exact") or has_symbols(discount) else System.FLOAT
 
 
 def build(table: Any, discount: Any, exact: bool, **options: Any) -> MDP:
@@ -36,7 +36,4 @@ def regular_table(probability: Array, next_state: Array, reward: Array) -> Outco
 
 def read_chance(value: Any, name: str) -> Fraction:
     """A probability as the fraction that was meant, so that 1 − p is rounded only once."""
-    chance: Fraction = System.EXACT.scalar(value, name)
-    if not 0 <= chance <= 1:
-        raise InvalidArgument(f"{name} is {show(value)}; it must be between 0 and 1.")
-    return chance
+    return Fraction(read_unit_interval(value, name, System.EXACT))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
-from mvexact.errors import LimitExceeded
 from mvexact.examples.building import build, regular_table
+from mvexact.model.docstrings import documented
 from mvexact.model.features import gaussian
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_choice, read_count
@@ -22,6 +22,7 @@ _CHAIN_REWARDS = {
 }
 
 
+@documented
 def chain_walk(rewards: str = "A", *, discount: Any = 0.9, exact: bool = False) -> MDP:
     """The risky chain walk of Eldowa (2021), chapter 6: 15 states in a row, and a uniform start.
 
@@ -32,6 +33,19 @@ def chain_walk(rewards: str = "A", *, discount: Any = 0.9, exact: bool = False) 
     suits the learning experiment. Under "B" the optimum is at the centre, at the 7s and at the
     ends for λ = 0, 0.05 and 0.07.
 
+    Parameters
+    ----------
+    rewards : {"A", "B"}
+        Which reward vector.
+    $example
+
+    Returns
+    -------
+    MDP
+        15 states, and the actions "left" and "right".
+
+    Examples
+    --------
     >>> chain_walk().outcomes[7][1][0]
     Outcome(probability=0.85, next_state=8, reward=10.0, terminated=False)
     """
@@ -43,13 +57,26 @@ def chain_walk(rewards: str = "A", *, discount: Any = 0.9, exact: bool = False) 
 
 
 def chain_walk_features(centres: int = 3, width: float = 6) -> Floats:
-    """(15, 1 + centres): a constant, and exp(−((s − c)/width)²) for c spaced from end to end.
+    """The chain walk's features: a constant, and exp(−((s − c)/width)²) for each centre c.
 
     The thesis learns with 3 centres and evaluates with 6.
+
+    Parameters
+    ----------
+    centres : int
+        How many, spaced evenly from end to end.
+    width : float
+        The width of each, in states.
+
+    Returns
+    -------
+    ndarray
+        (15, 1 + centres).
     """
     return gaussian(chain_walk(), centres, width, constant=True)
 
 
+@documented
 def inventory(capacity: int = 10, *, discount: Any = 0.9, exact: bool = False) -> MDP:
     """A shop that starts empty. The state is its stock, and the action the number of units ordered.
 
@@ -57,12 +84,23 @@ def inventory(capacity: int = 10, *, discount: Any = 0.9, exact: bool = False) -
     with `capacity` trials of chance 1/2. A sale brings 6, unmet demand is lost, and each unit left
     over costs 1. So rewards are random, and the action sets differ by state.
 
+    Parameters
+    ----------
+    capacity : int
+        The size of the shelf, up to 200.
+    $example
+
+    Returns
+    -------
+    MDP
+        capacity + 1 states, and as many actions.
+
+    Examples
+    --------
     >>> inventory(2).available.sum(axis=1).tolist()
     [3, 2, 1]
     """
-    capacity = read_count(capacity, "capacity")
-    if capacity > MAX_CAPACITY:
-        raise LimitExceeded(f"capacity is {capacity:,}; the limit is {MAX_CAPACITY}.")
+    capacity = read_count(capacity, "capacity", most=MAX_CAPACITY)
     demand = [Fraction(comb(capacity, units), 2**capacity) for units in range(capacity + 1)]
     sales = [[*demand[:shelf], sum(demand[shelf:])] for shelf in range(capacity + 1)]
 

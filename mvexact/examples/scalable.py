@@ -8,11 +8,13 @@ from mvexact.arithmetic.systems import Array
 from mvexact.errors import InvalidArgument
 from mvexact.examples.building import build, read_chance, regular_table, system_for
 from mvexact.examples.textbook import MOVES
+from mvexact.model.docstrings import documented
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size
 from mvexact.model.validation import read_count
 
 
+@documented
 def garnet(
     states: int = 30,
     actions: int = 4,
@@ -22,12 +24,28 @@ def garnet(
     discount: Any = 0.9,
     exact: bool = False,
 ) -> MDP:
-    """A Garnet random model: each action leads to `successors` distinct states, 5 by default.
+    """A Garnet random model: each action leads to a few distinct states.
 
     Their probabilities are the gaps between random cuts of [0, 1], and each state and action has a
     uniform reward in [0, 1]. All are short decimals, so the float and the exact model of one seed
     are the same model.
 
+    Parameters
+    ----------
+    states, actions : int
+        How many of each.
+    successors : int, optional
+        How many states each action leads to; 5 by default, or all if there are fewer.
+    $seed
+    $example
+
+    Returns
+    -------
+    MDP
+        With a uniform start.
+
+    Examples
+    --------
     >>> garnet(100, 2, 3, seed=1).exact() == garnet(100, 2, 3, seed=1, exact=True)
     True
     """
@@ -72,6 +90,7 @@ def _random_subsets(random: np.random.Generator, rows: int, size: int, among: in
     return chosen
 
 
+@documented
 def slippery_grid(
     size: int = 10, slip: Any = 0.2, *, discount: Any = 0.99, exact: bool = False
 ) -> MDP:
@@ -79,6 +98,19 @@ def slippery_grid(
 
     A move veers to either side with probability slip/2 each, and a wall stops it. A step costs 1,
     except from the last cell, where it pays 10. The start is uniform.
+
+    Parameters
+    ----------
+    size : int
+        The length of a side.
+    slip : number
+        The probability of veering.
+    $example
+
+    Returns
+    -------
+    MDP
+        size² states, and the actions "up", "down", "left" and "right".
     """
     size, veer = read_count(size, "size"), read_chance(slip, "slip") / 2
     require_size((size**2, 4), 12 * size**2)

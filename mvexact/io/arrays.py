@@ -1,24 +1,37 @@
 """The array layouts of QuantEcon and the MDP toolbox."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import as_array, show
 from mvexact.errors import InvalidModel
-from mvexact.model.layouts import is_scipy_sparse
+from mvexact.model.docstrings import documented
+from mvexact.model.labelled import by_label, is_pandas
+from mvexact.model.layouts import array_or_sparse, is_scipy_sparse, repeats_an_entry
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size
 from mvexact.model.validation import reported_as
 
 
+@documented
 def from_quantecon(
     ddp: Any, initial: Any = None, *, start: Hashable | None = None, exact: bool | None = None
 ) -> MDP:
     """The model of a `DiscreteDP`, in either of its forms.
 
-    An action is unavailable if its reward is −inf, or its state-action pair is not listed.
+    Parameters
+    ----------
+    ddp : quantecon.markov.DiscreteDP
+        An action is unavailable if its reward is −inf, or its state-action pair is not listed.
+    $start
+    $exact
+
+    Returns
+    -------
+    MDP
+        With `ddp.beta` as its discount, and a uniform start unless one is given.
     """
     if not all(hasattr(ddp, name) for name in ("R", "Q", "beta", "s_indices", "a_indices")):
         raise InvalidModel(f"ddp is {show(ddp)}; give a quantecon.markov.DiscreteDP.")
@@ -32,7 +45,7 @@ def from_quantecon(
 def _from_pairs(ddp: Any) -> tuple[Any, Any]:
     states, actions = shape = ddp.Q.shape[1], int(ddp.a_indices.max()) + 1
     require_size(shape, 0)
-    pairs = ddp.s_indices.astype(np.int64) * actions + ddp.a_indices
+    pairs = ddp.s_indices.astype(np.int64) * actions + ddp.a_indices.astype(np.int64)
     listed = np.bincount(pairs)
     if listed.max() > 1:
         state, action = divmod(int(listed.argmax()), actions)
@@ -50,6 +63,7 @@ def _from_pairs(ddp: Any) -> tuple[Any, Any]:
     return transitions.reshape(*shape, states), rewards.reshape(shape)
 
 
+@documented
 def from_mdptoolbox(
     transitions: Any,
     rewards: Any,
@@ -61,34 +75,60 @@ def from_mdptoolbox(
 ) -> MDP:
     """From the toolbox's layout, which puts the action first.
 
-    `transitions` is (A, S, S), or a list of A matrices that may be sparse. `rewards` is (S,),
-    (S, A), or laid out as the transitions.
+    Parameters
+    ----------
+    transitions : array_like, list or dict
+        (A, S, S), or A matrices that may be sparse. A dict has the keys 0 to A − 1.
+    rewards : array_like, list or dict
+        (S,), (S, A), or laid out as the transitions.
+    $discount
+    $start
+    $exact
 
+    Returns
+    -------
+    MDP
+        With a uniform start unless one is given.
+
+    Examples
+    --------
     >>> stay, swap = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
     >>> from_mdptoolbox([stay, swap], [0, 1], 0.9).outcomes[0][1][0].next_state
     1
     """
     with reported_as(InvalidModel):
-        transitions = _state_first(transitions, "transitions")
-        if is_scipy_sparse(rewards):
-            rewards = rewards.toarray()
-        elif _holds_matrices(rewards):
+        transitions = _state_first(_listed(transitions, "transitions"), "transitions")
+        rewards = _listed(rewards, "rewards")
+        if _holds_matrices(rewards):
             rewards = _state_first(rewards, "rewards")
+        elif is_scipy_sparse(rewards):
+            if repeats_an_entry(rewards):
+                raise InvalidModel("rewards lists a state and action twice; list each pair once.")
+            rewards = rewards.toarray()
     return MDP(transitions, rewards, discount, initial, start=start, exact=exact)
+
+
+def _listed(value: Any, name: str) -> Any:
+    """A dict of matrices as a list, and a `numpy.matrix`, whose rows are matrices, as an array."""
+    if isinstance(value, Mapping) and not is_scipy_sparse(value):
+        if set(value) != set(range(len(value))):
+            raise InvalidModel(f"{name} has the keys {show(list(value))}; number actions from 0.")
+        return [value[action] for action in range(len(value))]
+    return np.asarray(value) if isinstance(value, np.matrix) else value
 
 
 def _holds_matrices(value: Any) -> bool:
     is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    if not is_list or is_scipy_sparse(value) or not len(value):
+    if not is_list or is_scipy_sparse(value) or is_pandas(value) or not len(value):
         return False
     return is_scipy_sparse(value[0]) or as_array(value[0], "the first matrix").ndim == 2
 
 
 def _state_first(matrices: Any, name: str) -> Any:
     """(S, A, S), or sparse (S·A, S), from one square matrix for each action."""
-    if not _holds_matrices(matrices) or isinstance(matrices, np.matrix):
+    if not _holds_matrices(matrices):
         raise InvalidModel(f"{name} is {show(matrices)}; give one square matrix for each action.")
-    listed = [m if is_scipy_sparse(m) else as_array(m, name) for m in matrices]
+    listed = [array_or_sparse(matrix, name) for matrix in matrices]
     states = listed[0].shape[-1]
     for action, matrix in enumerate(listed):
         if matrix.shape != (states, states):
@@ -96,9 +136,14 @@ def _state_first(matrices: Any, name: str) -> Any:
                 f"{name}[{action}] has shape {matrix.shape}; it must be {(states, states)}. "
                 "For (states, actions, states) call MDP itself."
             )
+    listed = [
+        by_label(given, name, range(states), range(states)) if is_pandas(given) else matrix
+        for given, matrix in zip(matrices, listed, strict=True)
+    ]
     if not any(map(is_scipy_sparse, listed)):
         return np.stack(listed, axis=1)
-    from scipy.sparse import csr_array, vstack
+    from scipy.sparse import coo_array, vstack
 
-    order = np.arange(len(listed) * states).reshape(-1, states).T.ravel()
-    return vstack(list(map(csr_array, listed)), format="csr")[order]
+    stacked = vstack(list(map(coo_array, listed)), format="coo")  # which keeps repeated entries
+    action, state = np.divmod(stacked.row, states)
+    return coo_array((stacked.data, (state * len(listed) + action, stacked.col)), stacked.shape)

@@ -24,12 +24,17 @@ def read_path(path: PathLike) -> Path:
 
 @contextmanager
 def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
-    """A binary file that replaces `path` when the block ends, unless the block raises."""
+    """A binary file that replaces `path` when the block ends, unless the block raises.
+
+    A rename would replace a read-only file too, so such a file is refused.
+    """
     target = Path(os.path.realpath(read_path(path)))
     draft = target.parent / f".{secrets.token_hex(8)}.tmp"
     try:
         if target.exists() and not target.is_file():
             raise InvalidFile(f"cannot write {path}: it is not a regular file. Choose another.")
+        if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+            raise InvalidFile(f"cannot write {path}: it is read-only. Choose another.")
         with draft.open("xb") as file:
             yield file
             file.flush()

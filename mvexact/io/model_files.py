@@ -3,15 +3,19 @@
 from collections.abc import Hashable
 from typing import Any
 
-from mvexact.arithmetic.systems import has_symbols, show
+from mvexact.arithmetic.systems import System, has_symbols, show
 from mvexact.errors import InvalidFile
 from mvexact.io.atomic import PathLike, read_path, write_text
-from mvexact.io.model_csv import Columns, model_csv, read_model_csv
+from mvexact.io.columns import Columns
+from mvexact.io.model_csv import TransitionTable, model_csv, read_model_csv
 from mvexact.io.model_json import model_from_plain, model_json, parse_json, require_numeric
 from mvexact.io.reading import blamed_on, read_text
+from mvexact.model.docstrings import documented
 from mvexact.model.mdp import MDP, require_model
+from mvexact.model.validation import read_flag
 
 
+@documented
 def load(
     path: PathLike,
     discount: Any = None,
@@ -22,17 +26,26 @@ def load(
     exact: bool | None = None,
     columns: Columns | None = None,
 ) -> MDP:
-    """Read a .json model, or from any other name a transition table.
+    """Read a model from a CSV transition table or from our JSON.
 
-    A table holds no discount, so it needs `discount`; its start is uniform unless `initial` or
-    `start` is given; and `outcome` picks one of the models that an idoutcome column stacks. It is
-    exact if it has a fraction such as 1/3. For a .json model the arguments overrule the file.
+    A table holds no discount, so it needs `discount`, and its start is uniform unless one is given.
+    For a .json model the arguments overrule the file.
+
+    Parameters
+    ----------
+    $model_file
+
+    Returns
+    -------
+    MDP
+        With the file's ids as its labels.
     """
     return load_with_ignored(
         path, discount, initial, start=start, outcome=outcome, exact=exact, columns=columns
     )[0]
 
 
+@documented
 def load_with_ignored(
     path: PathLike,
     discount: Any = None,
@@ -43,40 +56,62 @@ def load_with_ignored(
     exact: bool | None = None,
     columns: Columns | None = None,
 ) -> tuple[MDP, list[str]]:
-    """As `load`, and also the headers of the columns that were not read.
+    """As `load`, and also say which of a table's columns were not read.
 
-    `columns` maps state, action, next_state, probability, reward, terminated or outcome to the
-    file's header, and "ignore" to a header or a list of them.
+    Parameters
+    ----------
+    $model_file
+
+    Returns
+    -------
+    mdp : MDP
+        The model.
+    ignored : list of str
+        The headers of those columns. One with no header is "column 3", say.
     """
-    file, ignored = read_path(path), list[str]()
+    file, exact = read_path(path), None if exact is None else read_flag(exact, "exact")
     with blamed_on(file):
         text = read_text(file)
         if file.suffix.lower() == ".json":
-            if outcome is not None:
-                raise InvalidFile(f"outcome is {show(outcome)}, but the file holds one model.")
+            for name, value in ("outcome", outcome), ("columns", columns or None):
+                if value is not None:
+                    raise InvalidFile(f"{name} is {show(value)}, but that is for CSV files.")
             saved = model_from_plain(parse_json(text))
-            if (discount, start, exact) == (None, None, None) and initial is None:
+            if all(given is None for given in (discount, initial, start, exact)):
                 return saved, []
-            table, states, actions = saved.table, list(saved.states), list(saved.actions)
-            discount = saved.discount if discount is None else discount
+            labels = list(saved.states), list(saved.actions)
+            table = TransitionTable(saved.table, *labels, saved.system is System.EXACT, [])
+            discount = saved.unrounded_discount if discount is None else discount
             initial = saved.initial_weights if initial is None and start is None else initial
         else:
-            table, states, actions, ignored = read_model_csv(text, outcome, exact, columns)
+            table = read_model_csv(text, outcome, exact, columns)
             if discount is None:
                 raise InvalidFile(
                     "a transition table has no discount. Give discount= (--discount)."
                 )
-        if exact is None:
-            exact = table.probability.dtype == object or has_symbols(discount, initial)
-        return MDP.from_outcomes(
-            table, discount, initial, start=start, states=states, actions=actions, exact=exact
-        ), ignored
+        mdp = MDP.from_outcomes(
+            table.outcomes,
+            discount,
+            initial,
+            start=start,
+            states=table.states,
+            actions=table.actions,
+            exact=(table.exact or has_symbols(discount, initial)) if exact is None else exact,
+        )
+    return mdp, table.ignored_columns
 
 
+@documented
 def save(mdp: MDP, path: PathLike) -> None:
     """Write a whole model as .json, or its outcomes as a .csv transition table.
 
     A table leaves out the discount and the start. It is refused if it would change the dynamics.
+
+    Parameters
+    ----------
+    $mdp
+    path : str or path
+        A name that ends in .json or .csv. A file there is replaced, unless it is read-only.
     """
     require_model(mdp)
     file = read_path(path)

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, System, show
+from mvexact.docstrings import documented
 from mvexact.errors import InvalidFile
 from mvexact.io.plain import read_numbers, require_summable, to_readable
-from mvexact.model.mdp import MDP
+from mvexact.model.mdp import MDP, require_model
 from mvexact.model.table import OutcomeTable, offsets_from
 from mvexact.model.validation import read_choice
 
@@ -25,6 +26,7 @@ MAX_LABEL_DEPTH = 20
 
 
 def require_numeric(mdp: MDP) -> None:
+    require_model(mdp)
     if mdp.system is System.SYMBOLIC:
         raise InvalidFile(
             "a symbolic model cannot be saved, since reading it would mean running text as code. "
@@ -32,9 +34,21 @@ def require_numeric(mdp: MDP) -> None:
         )
 
 
+@documented
 def model_to_plain(mdp: MDP) -> dict[str, Any]:
     """A model as the data of its JSON file.
 
+    Parameters
+    ----------
+    $mdp
+
+    Returns
+    -------
+    dict
+        Data for `json.dumps`, which `model_from_plain` reads.
+
+    Examples
+    --------
     >>> model_to_plain(MDP([[[1]]], ["1/3"], "9/10"))["outcomes"]
     [[[['1', 0, '1/3', False]]]]
     """
@@ -51,7 +65,7 @@ def model_to_plain(mdp: MDP) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "number_system": mdp.system.value,
-        "discount": to_readable(np.array([mdp.discount]))[0],
+        "discount": to_readable(np.array([mdp.unrounded_discount]))[0],
         "states": list(map(_plain_label, mdp.states)),
         "actions": list(map(_plain_label, mdp.actions)),
         "initial": to_readable(mdp.initial_weights),
@@ -93,7 +107,18 @@ def parse_json(text: str) -> Any:
 
 
 def model_from_plain(data: Any) -> MDP:
-    """The model that `model_to_plain` described."""
+    """The model that `model_to_plain` described.
+
+    Parameters
+    ----------
+    data : dict
+        The content of a model's JSON file.
+
+    Returns
+    -------
+    MDP
+        A float or exact model.
+    """
     _require_keys(data)
     system = str(data["number_system"]).strip().lower()
     exact = read_choice(system, "number_system", ("float", "exact")) == "exact"
@@ -104,9 +129,13 @@ def model_from_plain(data: Any) -> MDP:
     initial = json_numbers(
         listed(data["initial"], "initial", len(states)), exact, lambda state: f"initial[{state}]"
     )
-    require_summable(initial, np.zeros(len(initial), dtype=int))
     discount = json_numbers([data["discount"]], exact, lambda _: "discount").item()
+    if isinstance(data["discount"], str) and not exact:
+        discount = data["discount"]  # text keeps its digits
     table = _read_outcomes(data["outcomes"], (len(states), len(actions)), exact)
+    if exact:
+        require_summable(initial, np.zeros(len(initial), dtype=int))
+        require_summable(table.probability, table.pairs)
     return MDP.from_outcomes(table, discount, initial, states=states, actions=actions, exact=exact)
 
 
@@ -167,7 +196,7 @@ def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeT
     probability, successor, reward, ended = ([outcome[i] for outcome in flat] for i in range(4))
     position = json_numbers(successor, False, lambda index: f"the next state of {name(index)}")
     require((position >= 0) & (position < shape[0]) & (position % 1 == 0))
-    table = OutcomeTable(
+    return OutcomeTable(
         shape,
         offsets,
         json_numbers(probability, exact, lambda index: f"the probability of {name(index)}"),
@@ -175,8 +204,6 @@ def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeT
         json_numbers(reward, exact, lambda index: f"the reward of {name(index)}"),
         np.array(ended, dtype=bool),
     )
-    require_summable(table.probability, table.pairs)
-    return table
 
 
 def _plain_label(label: Any, depth: int = 0) -> Any:
@@ -203,8 +230,8 @@ def _read_label(label: Any, name: str, depth: int = 0) -> Hashable:
     is_fraction = isinstance(label, dict) and list(label) == ["fraction"]
     if is_fraction or isinstance(label, Decimal | float):
         number = label["fraction"] if is_fraction else label
-        read: Hashable = json_numbers([number], is_fraction, lambda _: f"a label in {name}").item()
-        return read
+        read = json_numbers([number], is_fraction, lambda _: f"a label in {name}").item()
+        return Fraction(read) if is_fraction else float(read)
     raise InvalidFile(
         f"{name} holds {show(label)}; a label is text, a number, or a list of those "
         f"nested up to {MAX_LABEL_DEPTH} deep."

@@ -13,6 +13,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import MAX_DIGITS, Array, System, parse_number, rationalize, show
 from mvexact.errors import InvalidFile, LimitExceeded
+from mvexact.model.validation import RoundedFraction
 
 DECIMAL = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 MAX_COMMON_DENOMINATOR_DIGITS = 2 * MAX_DIGITS
@@ -21,13 +22,24 @@ MAX_COMMON_DENOMINATOR_DIGITS = 2 * MAX_DIGITS
 def to_plain(value: Any) -> Any:
     """Data for `json.dumps`, from numbers and arrays, or dicts, lists and tuples of them.
 
-    Fractions and SymPy expressions become strings. JSON has no NaN or infinity, so those are None.
+    Parameters
+    ----------
+    value : object
+        A number, an array, or a container of them.
 
+    Returns
+    -------
+    object
+        Lists, dicts, numbers and text. Fractions and SymPy expressions become text. JSON has no NaN
+        or infinity, so those are None, and so are the masked entries of an array.
+
+    Examples
+    --------
     >>> to_plain({"value": np.array([Fraction(9, 10), Fraction(2)]), "state": (0, 1.5)})
     {'value': ['9/10', '2'], 'state': [0, 1.5]}
     """
     if isinstance(value, np.ndarray | np.generic):
-        is_plain = value.dtype.kind in "biuf" and np.isfinite(value).all()
+        is_plain = value.dtype.kind in "biuf" and np.isfinite(np.asarray(value)).all()
         return value.tolist() if is_plain else to_plain(value.tolist())
     if isinstance(value, float):
         return value if math.isfinite(value) else None
@@ -55,7 +67,10 @@ def to_readable(stored: Array) -> list[Any]:
 
 
 def read_numbers(texts: Sequence[str], exact: bool, place: Callable[[int], str]) -> Array:
-    """A stored vector, from decimals and fractions in Python's spelling."""
+    """A vector, from decimals and fractions in Python's spelling.
+
+    Fractions stay fractions even among floats, so that a model can tell what may be rounded.
+    """
     if not exact and (floats := plain_floats(texts)) is not None:
         return floats
     read = _read_exact if exact else _read_float
@@ -67,7 +82,8 @@ def read_numbers(texts: Sequence[str], exact: bool, place: Callable[[int], str])
             except ValueError as error:
                 reason = str(error).rpartition(": ")[2].rstrip(".")
                 raise InvalidFile(f"{place(position)} is {show(text)}: {reason}.") from None
-    return np.fromiter(map(known.get, texts), object if exact else float, len(texts))
+    kind = object if exact or Fraction in map(type, known.values()) else float
+    return np.fromiter(map(known.get, texts), kind, len(texts))
 
 
 def plain_floats(texts: Sequence[str]) -> Array | None:
@@ -83,30 +99,30 @@ def plain_floats(texts: Sequence[str]) -> Array | None:
     return None if underflows or not np.isfinite(floats).all() else floats
 
 
-def _read_float(text: str) -> float:
+def _read_float(text: str) -> float | Fraction:
     if DECIMAL.fullmatch(text) and 0 < abs(number := float(text)) < math.inf:
         return number
-    rounded: float = System.FLOAT.scalar(text, "")
+    rounded = float(System.FLOAT.scalar(text, ""))
+    if "/" in text:
+        return parse_number(text)
     return math.copysign(rounded, -1) if text.startswith("-") else rounded
 
 
 def _read_exact(text: str) -> Fraction:
-    """As written, unless it is the print of a float, which stands for the number it `meant`."""
+    """As written, unless it is the print of a float, which is read by `rationalize`."""
     written = parse_number(text)
-    if "." not in text:
+    if "/" in text or (written.denominator == 1 and "." not in text):
         return written
     number, digits = float(text), len(Decimal(text).as_tuple().digits)
     is_printed_float = math.isfinite(number) and written in (
         Fraction(repr(number)),
         Fraction(f"{number:.{digits - 1}e}"),
     )
-    return rationalize(number) if is_printed_float else written
+    return RoundedFraction(rationalize(number) if is_printed_float else written)
 
 
 def require_summable(probabilities: Array, rows: Array) -> None:
     """Refuse rows of fractions whose sums would take time and memory quadratic in their length."""
-    if probabilities.dtype != object:
-        return
     most = 10**MAX_COMMON_DENOMINATOR_DIGITS
     common: dict[int, int] = defaultdict(lambda: 1)
     for row, probability in zip(rows.tolist(), probabilities.tolist(), strict=True):

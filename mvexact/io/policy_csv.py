@@ -7,19 +7,20 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, System, show
 from mvexact.errors import InvalidFile
-from mvexact.io.model_csv import label_cells
-from mvexact.io.plain import require_summable, to_readable
-from mvexact.io.sheet import (
+from mvexact.io.cells import fold, is_comment, is_number, label_cell, label_cells, read_label
+from mvexact.io.csv_table import (
     SEPARATORS,
-    Sheet,
+    CsvTable,
+    Header,
     csv_text,
     find_columns,
+    find_header,
     require_single,
     rows_of,
     split,
     trimmed,
 )
-from mvexact.io.spelling import fold, is_number, label_cell, read_label
+from mvexact.io.plain import require_summable, to_readable
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import list_labels, require_non_negative, require_unit_sums
@@ -32,7 +33,7 @@ COLUMNS = {
 
 
 def read_policy_csv(mdp: MDP, text: str) -> Array:
-    """(S, A) stored probabilities, or (S,) positions of actions."""
+    """(S, A) probabilities, or (S,) positions of actions."""
     return _PolicyText(mdp, text).read()
 
 
@@ -62,22 +63,21 @@ class _Labels:
     def _folded(self) -> dict[Hashable, int]:
         return _unique_positions(list(map(fold, self._read)))
 
-    def find(self, label: Hashable) -> int:
+    def find(self, cell: str) -> int:
         """The position of the one label that fits, or −1."""
-        position = self._written.get(label)
+        position = self._written.get(label := read_label(cell))
         return self._folded.get(fold(label), -1) if position is None else position
 
-    def in_column(self, sheet: Sheet, column: int) -> Array:
-        labels, codes = sheet.labels(column)
-        positions: Array = np.array(list(map(self.find, labels)))[codes]
+    def in_column(self, table: CsvTable, column: int) -> Array:
+        cells, (codes,) = table.distinct([column])
+        positions: Array = np.array(list(map(self.find, cells)))[codes]
         if positions.min() < 0:
-            row = int(positions.argmin())
-            raise self.unknown(sheet.place(row, column), sheet.cell(row, column))
+            raise self.unknown(table.quote(int(positions.argmin()), column))
         return positions
 
-    def unknown(self, place: str, cell: str) -> InvalidFile:
+    def unknown(self, quoted_cell: str) -> InvalidFile:
         return InvalidFile(
-            f"{place} is {show(cell)}, which does not name one of the model's {self.kind}, "
+            f"{quoted_cell}, which does not name one of the model's {self.kind}, "
             f"{list_labels(self.labels)}. CSV files go by label, and .npy files by position."
         )
 
@@ -96,15 +96,17 @@ class _PolicyText:
         self.mdp, self.text = mdp, text
         self.states, self.actions = _Labels(mdp.states, "states"), _Labels(mdp.actions, "actions")
         self.system = System.FLOAT if mdp.system is System.FLOAT else System.EXACT
+        self.names = {label for label in mdp.states + mdp.actions if isinstance(label, str)}
 
     def read(self) -> Array:
-        sheet = Sheet.under_header(self.text, lambda cells: "action" in self._named(cells))
-        if sheet is not None:
-            return self._from_list(sheet)
-        sheet = Sheet.under_header(self.text, self._names_each_action)
-        if sheet is not None:
-            return self._from_matrix(sheet, self._action_columns(sheet.header))
+        if header := find_header(self.text, lambda cells: "action" in self._named(cells)):
+            return self._from_list(self._table(header))
+        if header := find_header(self.text, self._names_each_action):
+            return self._from_matrix(self._table(header), self._action_columns(header.names))
         return self._from_bare_cells()
+
+    def _table(self, header: Header) -> CsvTable:
+        return CsvTable(header, self.names).require_rows()
 
     def _named(self, cells: list[str]) -> dict[str, int]:
         columns = find_columns(cells, COLUMNS)
@@ -113,7 +115,7 @@ class _PolicyText:
 
     def _action_columns(self, header: list[str]) -> list[int]:
         """The column of each action, or none unless each has just one."""
-        found = [self.actions.find(read_label(cell)) for cell in header]
+        found = list(map(self.actions.find, header))
         columns = sorted((action, column) for column, action in enumerate(found) if action >= 0)
         is_complete = [action for action, _ in columns] == list(range(self.mdp.n_actions))
         return [column for _, column in columns] if is_complete else []
@@ -127,22 +129,22 @@ class _PolicyText:
         # A row of labels may be data instead: 0,1 as probabilities, or a list of actions.
         return len(self._bare_rows) > self.mdp.n_states and len(cells) > 1
 
-    def _from_list(self, sheet: Sheet) -> Array:
-        columns = self._named(sheet.header)
-        require_single(sheet.header, columns.values())
-        state = self._row_states(sheet)
-        action = self.actions.in_column(sheet, columns["action"])
+    def _from_list(self, table: CsvTable) -> Array:
+        columns = self._named(table.header.names)
+        require_single(table.header.names, columns.values())
+        state = self._row_states(table)
+        action = self.actions.in_column(table, columns["action"])
         if "probability" not in columns:
-            _require_once(sheet, state, columns["action"], "state, with no probability column")
+            _require_once(table, state, columns["action"], "state, with no probability column")
             return self._filled(state, action, np.ones(len(state), dtype=int))
-        _require_once(sheet, state * self.mdp.n_actions + action, columns["action"], "pair")
-        return self._filled(state, action, self._numbers(sheet, [columns["probability"]])[0])
+        _require_once(table, state * self.mdp.n_actions + action, columns["action"], "pair")
+        return self._filled(state, action, self._numbers(table, [columns["probability"]])[0])
 
-    def _from_matrix(self, sheet: Sheet, columns: list[int]) -> Array:
-        state = self._row_states(sheet)
-        _require_once(sheet, state, 0, "state")
+    def _from_matrix(self, table: CsvTable, columns: list[int]) -> Array:
+        state = self._row_states(table)
+        _require_once(table, state, 0, "state")
         action, state = np.meshgrid(np.arange(len(columns)), state, indexing="ij")
-        return self._filled(state.ravel(), action.ravel(), self._numbers(sheet, columns).ravel())
+        return self._filled(state.ravel(), action.ravel(), self._numbers(table, columns).ravel())
 
     @lazy
     def _separator(self) -> str:
@@ -155,12 +157,16 @@ class _PolicyText:
         return "," if re.search(r"(?m), *$", self.text) else ";"
 
     def _is_action(self, cell: str) -> bool:
-        return self.actions.find(read_label(cell)) >= 0
+        return self.actions.find(cell) >= 0
 
     @lazy
     def _bare_rows(self) -> list[tuple[int, list[str]]]:
         """The rows from the first that begins with a number or an action."""
-        rows = list(rows_of(self.text, self._separator))
+        rows = [
+            (line, row)
+            for line, row in rows_of(self.text, self._separator)
+            if row[0] in self.names or not is_comment(row[0])
+        ]
         for start, (_, row) in enumerate(rows):
             if is_number(row[0]) or self._is_action(row[0]):
                 # If a row is lacking, the one above is no title, and its bad cell should be named.
@@ -173,9 +179,11 @@ class _PolicyText:
         line, first = rows[0] if rows else (1, [])
         cells = trimmed(first)
         if len(rows) == 1 and len(cells) == states > 1:
-            chosen = np.array([self.actions.find(read_label(cell)) for cell in cells])
+            chosen = np.array(list(map(self.actions.find, cells)))
             if chosen.min() < 0:
-                raise self.actions.unknown(f"a cell on line {line}", cells[chosen.argmin()])
+                raise self.actions.unknown(
+                    f"a cell on line {line} is {show(cells[chosen.argmin()])}"
+                )
             return chosen
         # An action's name may have remarks beside it.
         has_remarks = not any(map(is_number, cells)) and not any(map(self._is_action, cells[1:]))
@@ -189,10 +197,10 @@ class _PolicyText:
         *above, body = self.text.split("\n", line - 1)
         if not is_list and any(len(split(x, self._separator)) == actions for x in above[-1:]):
             self._require_no_other_header(above[-1], line - 1)
-        sheet = Sheet(body, line, self._separator, [""] * len(cells))
+        table = self._table(Header([""] * len(cells), self._separator, line - 1, body))
         if not is_list or (actions == 1 and not self._is_action(cells[0])):
-            return self._from_matrix(sheet, list(range(actions)))
-        return self.actions.in_column(sheet, 0)
+            return self._from_matrix(table, list(range(actions)))
+        return self.actions.in_column(table, 0)
 
     def _require_no_other_header(self, text: str, line: int) -> None:
         if not text.startswith("#") and text.strip(f"- {self._separator}"):
@@ -201,45 +209,46 @@ class _PolicyText:
                 f"{list_labels(self.mdp.actions)}. Name them, or delete the line."
             )
 
-    def _row_states(self, sheet: Sheet) -> Array:
+    def _row_states(self, table: CsvTable) -> Array:
         """Each row's state: from its column, or a first column with no name, or else by order."""
-        named = find_columns(sheet.header, COLUMNS)
-        if "state" in named or (any(sheet.header) and not sheet.header[0]):
-            return self.states.in_column(sheet, named.get("state", 0))
-        if len(sheet) != self.mdp.n_states:
+        named = find_columns(table.header.names, COLUMNS)
+        if "state" in named or (any(table.header.names) and not table.header.names[0]):
+            return self.states.in_column(table, named.get("state", 0))
+        if len(table) != self.mdp.n_states:
             raise InvalidFile(
-                f"it has {len(sheet)} rows and no state column, but the model has "
+                f"it has {len(table)} rows and no state column, but the model has "
                 f"{self.mdp.n_states} states. Give one row for each, or add that column."
             )
-        return np.arange(len(sheet))
+        return np.arange(len(table))
 
-    def _numbers(self, sheet: Sheet, columns: list[int]) -> Array:
-        numbers = sheet.numbers(columns, self.system is System.EXACT)
-        require_non_negative(numbers, lambda at: sheet.place(at[1], columns[at[0]]))
+    def _numbers(self, table: CsvTable, columns: list[int]) -> Array:
+        numbers = table.numbers(columns, self.system is System.EXACT)
+        require_non_negative(numbers, lambda at: table.place(at[1], columns[at[0]]))
         return numbers
 
     def _filled(self, state: Array, action: Array, probability: Array) -> Array:
         """(S, A). A state with only one action need not be listed."""
         mdp = self.mdp
-        require_summable(probability, state)
+        if self.system is System.EXACT:
+            require_summable(probability, state)
         unlisted = np.bincount(state, minlength=mdp.n_states) == 0
         undecided = unlisted & (mdp.available.sum(axis=1) > 1)
         if undecided.any():
             raise InvalidFile(f"there is no row for {list_labels(mdp.states, undecided)}. Add one.")
-        policy = self.system.convert(mdp.available & unlisted[:, None], "policy")
+        policy = (mdp.available & unlisted[:, None]).astype(np.result_type(probability, int))
         policy[state, action] = probability
         require_unit_sums(
-            policy.sum(axis=1), self.system, lambda at: f"state {show(mdp.states[at[0]])}"
+            self.system.convert(policy, "policy").sum(axis=1),
+            self.system,
+            lambda at: f"state {show(mdp.states[at[0]])}",
+            policy.__getitem__,
         )
         return policy
 
 
-def _require_once(sheet: Sheet, keys: Array, column: int, what: str) -> None:
+def _require_once(table: CsvTable, keys: Array, column: int, what: str) -> None:
     repeated = np.ones(len(keys), dtype=bool)
     repeated[np.unique(keys, return_index=True)[1]] = False
     if repeated.any():
-        row = int(repeated.argmax())
-        raise InvalidFile(
-            f"{sheet.place(row, column)}, {show(sheet.cell(row, column))}, is a second row for "
-            f"its {what}. Keep one."
-        )
+        quoted = table.quote(int(repeated.argmax()), column)
+        raise InvalidFile(f"{quoted}, in a second row for its {what}. Keep one.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, System, has_symbols, show
+from mvexact.docstrings import documented
 from mvexact.errors import InvalidFile, InvalidPolicy
 from mvexact.io.atomic import PathLike, open_atomically, read_path, write_text
 from mvexact.io.model_json import json_numbers, listed, parse_json
@@ -18,13 +19,25 @@ from mvexact.model.policies import read_policy
 from mvexact.model.validation import list_labels
 
 
+@documented
 def load_policy(path: PathLike, mdp: MDP) -> Array:
-    """(S, A) probabilities in the model's number system, from a CSV, .npy or .json file.
+    """Read a policy from a CSV, .npy or .json file.
 
     A CSV file goes by label. It has the columns state, action and maybe probability; or a column of
     probabilities under each action's label; or, with no header, S × A probabilities or S actions.
     The others go by position, and hold (S, A) probabilities or (S,) actions; in JSON these may be
     under the key "policy".
+
+    Parameters
+    ----------
+    path : str or path
+        A name that ends in .npy or .json is read as such, and any other as CSV.
+    $mdp
+
+    Returns
+    -------
+    ndarray
+        (S, A) probabilities in the model's number system.
     """
     require_model(mdp)
     file = read_path(path)
@@ -35,10 +48,16 @@ def load_policy(path: PathLike, mdp: MDP) -> Array:
         return read_policy(mdp, read(mdp, read_text(file)))
 
 
+@documented
 def save_policy(mdp: MDP, policy: Any, path: PathLike) -> None:
     """Write a policy so that `load_policy` returns the same numbers.
 
-    A .csv file gets the columns state, action and probability, and a .npy file (S, A) floats.
+    Parameters
+    ----------
+    $mdp
+    $policy
+    path : str or path
+        A .csv file gets the columns state, action and probability, and a .npy file (S, A) floats.
     """
     require_model(mdp)
     file = read_path(path)
@@ -76,7 +95,8 @@ def _read_json(mdp: MDP, text: str) -> Array:
     cells = [cell for s, row in enumerate(rows) for cell in listed(row, f"policy[{s}]", actions)]
     exact = mdp.system is not System.FLOAT
     numbers = json_numbers(cells, exact, lambda at: f"policy{list(divmod(at, actions))}")
-    require_summable(numbers, np.arange(len(cells)) // actions)
+    if exact:
+        require_summable(numbers, np.arange(len(cells)) // actions)
     return numbers.reshape(states, actions)
 
 

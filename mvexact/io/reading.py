@@ -42,6 +42,9 @@ def read_text(path: Path) -> str:
             f"line {line} has the byte {error.object[error.start]:#04x}, which is not UTF-8 text. "
             "Save the file as UTF-8, uncompressed (in Excel: CSV UTF-8)."
         ) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InvalidFile(f"line {line} has the byte 0x00, which is not text. Save it as UTF-8.")
     if not text or text.isspace():
         raise InvalidFile("the file is empty. Export it again.")
     return text

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, Scalar, System, as_array, frozen, show
+from mvexact.arithmetic.systems import Array, Floats, System, as_array, frozen, show
 from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.model.docstrings import documented
+from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.validation import holds, read_count, read_positive, require_non_negative
+from mvexact.model.validation import read_count, read_flag, read_positive, require_non_negative
 
 __all__ = ["aggregation", "gaussian", "per_action", "polynomial", "tabular"]
 
@@ -21,15 +23,30 @@ MAX_MATRIX_ENTRIES = 2**25
 """Of a K × K matrix, which takes cubic time."""
 
 
+@documented
 def tabular(mdp: MDP, only: Any = None) -> Array:
-    """One indicator for each state, or for each state of the mask `only`.
+    """One indicator for each state.
 
+    Parameters
+    ----------
+    $mdp
+    only : array_like, optional
+        (S,): a mask of the states that get an indicator; by default all.
+
+    Returns
+    -------
+    ndarray
+        (S, K), in the model's numbers.
+
+    Examples
+    --------
     >>> tabular(MDP(np.eye(3)[:, None], [0, 0, 0], 0.5), only=[True, False, True])
     array([[1., 0.],
            [0., 0.],
            [0., 1.]])
     """
     require_model(mdp)
+    only = by_label(only, "only", mdp.states)
     chosen = np.ones(mdp.n_states, dtype=bool) if only is None else as_array(only, "only")
     if chosen.dtype != bool or chosen.shape != (mdp.n_states,) or not chosen.any():
         raise InvalidArgument(
@@ -38,11 +55,21 @@ def tabular(mdp: MDP, only: Any = None) -> Array:
     return _indicators(mdp, np.where(chosen, np.cumsum(chosen) - 1, -1))
 
 
+@documented
 def aggregation(mdp: MDP, groups: Any) -> Array:
     """One indicator for each group of states.
 
-    `groups` is each state's group, and the columns follow their sorted order; or a number of runs
-    of neighbouring states, as equal in length as can be.
+    Parameters
+    ----------
+    $mdp
+    groups : int or sequence
+        Each state's group; or a number of runs of neighbouring states, as equal in length as
+        can be.
+
+    Returns
+    -------
+    ndarray
+        (S, K), in the model's numbers, with the groups in sorted order.
     """
     require_model(mdp)
     states = mdp.n_states
@@ -52,7 +79,7 @@ def aggregation(mdp: MDP, groups: Any) -> Array:
             raise InvalidArgument(f"groups is {count}; it can be at most the {states} states.")
         return _indicators(mdp, np.arange(states) * count // states)
     try:
-        listed = list(groups)
+        listed = list(by_label(groups, "groups", mdp.states))
         columns = {group: column for column, group in enumerate(sorted(set(listed)))}
     except TypeError:
         listed = []
@@ -63,17 +90,30 @@ def aggregation(mdp: MDP, groups: Any) -> Array:
     return _indicators(mdp, np.array([columns[group] for group in listed]))
 
 
+@documented
 def gaussian(
     mdp: MDP, centres: Any, width: Any = None, *, positions: Any = None, constant: bool = False
 ) -> Floats:
-    """exp(−(‖x − centre‖/width)²) for each centre, after a column of ones if `constant`.
+    """exp(−(‖x − centre‖/width)²) for each centre.
 
-    `centres` lists points, or is a number of evenly spaced ones along each axis, ends included;
-    `width` is then their largest spacing unless given. A state's position x is its row of
-    `positions`; by default its label if that is a number or a tuple of them, and else its index.
+    Parameters
+    ----------
+    $mdp
+    centres : int or array_like
+        A list of points, or a number of evenly spaced ones along each axis, ends included.
+    width : float, optional
+        By default the largest spacing of evenly spaced centres.
+    $positions
+    constant : bool
+        Whether a column of ones comes first.
+
+    Returns
+    -------
+    ndarray
+        (S, K) floats.
     """
     points = _read_positions(mdp, positions, System.FLOAT)
-    dimensions = points.shape[1]
+    dimensions, constant = points.shape[1], read_flag(constant, "constant")
     if isinstance(centres, Integral):
         count = read_count(centres, "centres")
         require_entries((len(points), count**dimensions), "features")
@@ -98,11 +138,24 @@ def gaussian(
     return np.hstack([np.ones((len(points), 1)), bumps]) if constant else bumps
 
 
+@documented
 def polynomial(mdp: MDP, degree: int, *, positions: Any = None) -> Array:
     """Every monomial of a state's position up to a total degree, lowest first: 1, x, y, x², xy, y².
 
-    Positions are as in `gaussian`, and are not rescaled.
+    Parameters
+    ----------
+    $mdp
+    degree : int
+        The largest total degree. Positions are not rescaled.
+    $positions
 
+    Returns
+    -------
+    ndarray
+        (S, K), in the model's numbers.
+
+    Examples
+    --------
     >>> polynomial(MDP(np.eye(3)[:, None], [0, 0, 0], 0.5), 2)
     array([[1., 0., 0.],
            [1., 1., 1.],
@@ -112,11 +165,11 @@ def polynomial(mdp: MDP, degree: int, *, positions: Any = None) -> Array:
     points = _read_positions(mdp, positions, mdp.system)
     degree, dimensions = read_count(degree, "degree", least=0), points.shape[1]
     require_entries((len(points), comb(degree + dimensions, dimensions)), "features")
-    columns = {(): mdp.system.zeros(len(points)) + 1}
+    columns: dict[tuple[int, ...], Array] = {(): mdp.system.zeros(len(points)) + 1}
     with np.errstate(over="ignore", invalid="ignore"):
         for order in range(1, degree + 1):
             for axes in combinations_with_replacement(range(dimensions), order):
-                columns[axes] = columns[axes[:-1]] * points[:, axes[-1]]  # type: ignore[index]
+                columns[axes] = columns[axes[:-1]] * points[:, axes[-1]]
     features = np.stack(list(columns.values()), axis=1)
     if mdp.system is System.FLOAT and not np.isfinite(features).all():
         raise InvalidArgument(
@@ -125,8 +178,20 @@ def polynomial(mdp: MDP, degree: int, *, positions: Any = None) -> Array:
     return features
 
 
+@documented
 def per_action(mdp: MDP, features: Any) -> Array:
-    """(S, A, A·K) features of pairs: the state's K features in the action's block, 0 elsewhere."""
+    """Features of states and actions: the state's features in the action's block, 0 elsewhere.
+
+    Parameters
+    ----------
+    $mdp
+    $features
+
+    Returns
+    -------
+    ndarray
+        (S, A, A·K), in the model's numbers.
+    """
     require_model(mdp)
     return in_blocks(read_features(mdp, features), mdp.n_actions)
 
@@ -149,7 +214,9 @@ def read_features(
     if is_scipy_sparse(features):
         require_entries(features.shape, "features")
         features = features.toarray()
-    array = as_array(features, "features")
+    array = as_array(by_label(features, "features", mdp.states), "features")
+    if array.ndim == 3 and holds_pandas(features):
+        array = np.array(by_label(features, "features", mdp.states, mdp.actions, None))
     shape, array = array.shape, _as_columns(array)
     allowed = _row_shapes(mdp, pairs)
     if array.shape[:-1] not in allowed or not array.size:
@@ -165,6 +232,7 @@ def read_state_weights(
     mdp: MDP, state_weights: Any, system: System | None = None, *, pairs: bool = False
 ) -> Array:
     """Read-only (S,) weights, not yet divided by their sum; with `pairs`, also (S, A)."""
+    state_weights = by_label(state_weights, "state_weights", mdp.states, mdp.actions)
     weights = (system or mdp.system).convert(state_weights, "state_weights")
     allowed = _row_shapes(mdp, pairs)
     if weights.shape not in allowed:
@@ -180,14 +248,6 @@ def read_state_weights(
             "unavailable. Set it to 0; see mdp.available."
         )
     return frozen(weights)
-
-
-def read_unit_interval(value: Any, name: str, system: System) -> Scalar:
-    """A stored number from 0 to 1, such as a trace decay."""
-    number = system.scalar(value, name)
-    if holds(lambda x: x < 0, number) or holds(lambda x: x > 1, number):
-        raise InvalidArgument(f"{name} is {show(value)}; it must be between 0 and 1.")
-    return number
 
 
 def require_entries(shape: Sequence[int], name: str, limit: int = MAX_ENTRIES) -> None:
@@ -223,7 +283,7 @@ def _read_positions(mdp: MDP, positions: Any, system: System) -> Array:
         kinds = {type(coordinate) for point in points for coordinate in point}
         numeric = all(issubclass(kind, Real) for kind in kinds) and len(set(map(len, points))) == 1
         positions = points if numeric else np.arange(mdp.n_states)
-    array = _as_columns(system.convert(positions, "positions"))
+    array = _as_columns(system.convert(by_label(positions, "positions", mdp.states), "positions"))
     if array.ndim != 2 or len(array) != mdp.n_states or not array.size:
         raise InvalidArgument(
             f"positions has shape {np.shape(positions)}; give a number or a row of coordinates "

@@ -1,23 +1,33 @@
 """ε-greedy policies."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols, show
 from mvexact.errors import InvalidPolicy
-from mvexact.model.features import read_unit_interval
+from mvexact.model.docstrings import documented
+from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import ParametricPolicy
-from mvexact.model.validation import read_choice, reported_as
+from mvexact.model.validation import read_choice, read_unit_interval, reported_as
 
 
 class EpsilonGreedyPolicy(ParametricPolicy):
     """ε spread evenly over the available actions, and 1 − ε on the best of them.
 
-    Tied actions `"share"` the 1 − ε, or the `"first"` takes it. The values of unavailable actions
-    are never read.
+    Parameters
+    ----------
+    action_values : array_like
+        (S, A). Those of unavailable actions are never read. A DataFrame is matched by its labels.
+    epsilon : number
+        ε, from 0 to 1. It may be a SymPy symbol.
+    ties : {"first", "share"}
+        Whether the first of the best actions takes the 1 − ε, or they share it.
 
+    Examples
+    --------
     >>> mdp = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
     >>> EpsilonGreedyPolicy([[3, 5]], 0.1).action_probabilities(mdp).tolist()
     [[Fraction(1, 20), Fraction(19, 20)]]
@@ -26,6 +36,7 @@ class EpsilonGreedyPolicy(ParametricPolicy):
     def __init__(self, action_values: Any, epsilon: Any, *, ties: str = "first") -> None:
         with reported_as(InvalidPolicy):
             self.action_values = frozen(as_array(action_values, "action_values").copy())
+            self._labelled = deepcopy(action_values) if holds_pandas(action_values) else None
             self.ties = read_choice(ties, "ties", ["first", "share"])
             self.epsilon = epsilon
             self._epsilon_in(System.EXACT)
@@ -36,7 +47,19 @@ class EpsilonGreedyPolicy(ParametricPolicy):
         system = System.SYMBOLIC if has_symbols(self.epsilon) else system
         return read_unit_interval(self.epsilon, "epsilon", system), system
 
+    @documented
     def action_probabilities(self, mdp: MDP) -> Array:
+        """π(a|s) on a model.
+
+        Parameters
+        ----------
+        $mdp
+
+        Returns
+        -------
+        ndarray
+            (S, A), in the model's numbers.
+        """
         epsilon, system = self._epsilon_in(mdp.system)
         anywhere, best = (
             system.convert(chosen, "policy") / chosen.sum(axis=1, keepdims=True)
@@ -46,6 +69,11 @@ class EpsilonGreedyPolicy(ParametricPolicy):
 
     def _greedy(self, mdp: MDP) -> Array:
         values, available = self.action_values, mdp.available
+        if self._labelled is not None:
+            with reported_as(InvalidPolicy):
+                values = np.array(
+                    by_label(self._labelled, "action_values", mdp.states, mdp.actions)
+                )
         if values.shape != available.shape:
             raise InvalidPolicy(
                 f"action_values has shape {values.shape}; the model needs {available.shape}."

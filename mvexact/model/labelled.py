@@ -16,6 +16,13 @@ def is_pandas(values: Any) -> bool:
     return pandas is not None and isinstance(values, pandas.Series | pandas.DataFrame)
 
 
+def holds_pandas(values: Any, depth: int = 2) -> bool:
+    """Whether this is a pandas object, or lists nested up to `depth` deep hold one."""
+    if depth > 0 and isinstance(values, list | tuple) and "pandas" in sys.modules:
+        return any(holds_pandas(row, depth - 1) for row in values)
+    return is_pandas(values)
+
+
 def by_label(values: Any, name: str, *axes: Sequence[Hashable] | None) -> Any:
     """A Series or DataFrame as an array whose axes have these labels; anything else as it is.
 
@@ -30,7 +37,7 @@ def by_label(values: Any, name: str, *axes: Sequence[Hashable] | None) -> Any:
                 place = f"the {'columns' if axis else 'index'} of {name}"
                 array = array.take(_order(list(given), wanted, place), axis)
         return array
-    if "pandas" in sys.modules and isinstance(values, list | tuple) and len(axes) > 1:
+    if holds_pandas(values, len(axes) - 1):
         return [
             by_label(row, name, *(axes if getattr(row, "ndim", 0) >= len(axes) else axes[1:]))
             for row in values

@@ -16,62 +16,84 @@ def is_scipy_sparse(value: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
 
 
-def table_from_arrays(
-    transitions: Any, rewards: Any, available: Any, system: System
-) -> tuple[OutcomeTable, Mask]:
-    """The outcomes of (S, A, S) or sparse (S·A, S) transitions, and the available actions."""
-    table = (
-        _sparse_rows(transitions)
-        if is_scipy_sparse(transitions)
-        else _dense_rows(transitions, system)
-    )
-    shape, offsets, probability, next_state = table
-    allowed = _read_available(available, shape)
-    counts = np.diff(offsets)
-    reward = _outcome_rewards(rewards, allowed, counts, next_state, system)
-    ended = np.zeros(len(reward), dtype=bool)
-    outcomes = OutcomeTable(shape, offsets, probability, next_state, reward, ended)
-    return outcomes if allowed.all() else outcomes.select(allowed.ravel().repeat(counts)), allowed
+def array_or_sparse(values: Any, name: str) -> Any:
+    return values if is_scipy_sparse(values) else as_array(values, name)
 
 
-def _dense_rows(transitions: Array, system: System) -> tuple[tuple[int, int], Array, Array, Array]:
-    if (
-        transitions.ndim != 3
-        or transitions.shape[0] != transitions.shape[2]
-        or not transitions.size
-    ):
-        raise InvalidModel(
-            f"transitions has shape {transitions.shape}; it must be (states, actions, states). "
-            "For (actions, states, states) use from_mdptoolbox; for a chain P pass P[:, None]."
-        )
-    if transitions.dtype == object:
-        transitions = system.convert(transitions, "transitions")
-    states, actions, _ = transitions.shape
-    possible = transitions != 0
-    next_state = np.broadcast_to(np.arange(states, dtype=np.int32), possible.shape)[possible]
-    offsets = offsets_from(np.count_nonzero(possible, axis=2).ravel())
-    return (states, actions), offsets, transitions[possible], next_state
+def entry_sample(values: Any) -> Array:
+    """An array with the same kinds of number as this array or sparse matrix."""
+    return np.zeros(1, values.dtype) if is_scipy_sparse(values) else np.asarray(values)
 
 
-def _sparse_rows(transitions: Any) -> tuple[tuple[int, int], Array, Array, Array]:
+def model_shape(transitions: Any) -> tuple[int, int]:
+    """(S, A), from (S, A, S) or sparse (S·A, S) transitions."""
     shape = transitions.shape
+    if not is_scipy_sparse(transitions):
+        if len(shape) != 3 or 0 in shape or shape[0] != shape[2]:
+            raise InvalidModel(
+                f"transitions has shape {shape}; it must be (states, actions, states). "
+                "For (actions, states, states) use from_mdptoolbox; for a chain P pass P[:, None]."
+            )
+        return shape[0], shape[1]
     if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
         raise InvalidModel(
             f"sparse transitions has shape {shape}; it must be (states * actions, states), "
             "with state s and action a in row s * actions + a."
         )
-    pairs = shape[1], shape[0] // shape[1]
-    require_size(pairs, transitions.nnz)
-    rows = transitions.tocsr()
-    return (
-        pairs,
-        rows.indptr.astype(np.int64),
-        rows.data[: rows.nnz],
-        rows.indices[: rows.nnz].astype(np.int32),
-    )
+    require_size((shape[1], shape[0] // shape[1]), transitions.nnz)
+    return shape[1], shape[0] // shape[1]
 
 
-def _read_available(available: Any, shape: tuple[int, int]) -> Mask:
+def table_from_arrays(
+    transitions: Any, rewards: Any, allowed: Mask, system: System
+) -> OutcomeTable:
+    """The outcomes of the `allowed` states and actions."""
+    shape = allowed.shape[0], allowed.shape[1]
+    if is_scipy_sparse(rewards) and repeats_an_entry(rewards):
+        table = _paired_entries(shape, transitions, rewards)
+    else:
+        offsets, probability, next_state = _rows(transitions, system)
+        reward = _outcome_rewards(rewards, allowed, np.diff(offsets), next_state, system)
+        ended = np.zeros(len(reward), dtype=bool)
+        table = OutcomeTable(shape, offsets, probability, next_state, reward, ended)
+    return table if allowed.all() else table.select(allowed.ravel().repeat(table.counts))
+
+
+def repeats_an_entry(matrix: Any) -> bool:
+    """Whether a sparse matrix lists some row and column twice. SciPy would add the two."""
+    if getattr(matrix, "has_canonical_format", True):
+        return False
+    return bool(matrix.tocoo().tocsr().nnz < matrix.nnz)
+
+
+def _paired_entries(shape: tuple[int, int], transitions: Any, rewards: Any) -> OutcomeTable:
+    """One outcome for each entry of two sparse matrices that list the same places in order."""
+    paid = rewards.tocoo()
+    moves = transitions.tocoo() if is_scipy_sparse(transitions) else None
+    if moves is None or moves.shape != paid.shape or not np.array_equal(moves.coords, paid.coords):
+        raise InvalidModel(
+            "sparse rewards lists an entry twice, and transitions does not list the same entries "
+            "in the same order. Make them agree, for one outcome each, or use MDP.from_outcomes."
+        )
+    state, action = np.divmod(moves.row, shape[1])
+    ended = np.zeros(moves.nnz, dtype=bool)
+    return OutcomeTable.from_rows(shape, state, action, moves.data, moves.col, paid.data, ended)
+
+
+def _rows(transitions: Any, system: System) -> tuple[Array, Array, Array]:
+    """The offsets, probabilities and next states of the outcomes."""
+    if is_scipy_sparse(transitions):
+        rows = transitions.tocsr()
+        next_state = rows.indices[: rows.nnz].astype(np.int32)
+        return rows.indptr.astype(np.int64), rows.data[: rows.nnz], next_state
+    is_objects = transitions.dtype == object
+    possible = (system.convert(transitions, "transitions") if is_objects else transitions) != 0
+    next_state = np.broadcast_to(np.arange(len(possible), dtype=np.int32), possible.shape)[possible]
+    offsets = offsets_from(np.count_nonzero(possible, axis=2).ravel())
+    return offsets, transitions[possible], next_state
+
+
+def read_available(available: Any, shape: tuple[int, int]) -> Mask:
     if available is None:
         return np.ones(shape, dtype=bool)
     mask = as_array(available, "available")
@@ -104,7 +126,8 @@ def _outcome_rewards(
             f"rewards{list(first_index(np.isneginf(rewards)))} is -inf. "
             "To rule an action out, pass available=, or use from_quantecon."
         )
-    rewards = system.convert(rewards, "rewards")
+    converted = system.convert(rewards, "rewards")
+    rewards = rewards if rewards.dtype.kind == "f" else converted  # floats keep their precision
     if rewards.ndim == 3:
         return np.asarray(
             rewards.reshape(-1, states)[np.repeat(np.arange(len(counts)), counts), next_state]
@@ -129,10 +152,7 @@ def table_from_nested(
                 if not _is_list(outcome) or len(outcome) not in (3, 4):
                     raise _not_an_outcome(state, action, outcome)
                 probability, successor, reward, terminated = (*outcome, False)[:4]
-                if not isinstance(terminated, bool | np.bool_ | Integral) or terminated not in (
-                    0,
-                    1,
-                ):
+                if not isinstance(terminated, Integral | np.bool_) or terminated not in (0, 1):
                     raise _not_an_outcome(state, action, outcome)
                 try:
                     where = state_keys[state], action_keys[action], state_keys[successor]

@@ -12,7 +12,6 @@ from mvexact.arithmetic.systems import (
     Mask,
     Scalar,
     System,
-    as_array,
     frozen,
     show,
     systems_in,
@@ -21,14 +20,19 @@ from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
 from mvexact.model import layouts
-from mvexact.model.building import checked_table, choose_system, read_initial
+from mvexact.model.building import (
+    checked_table,
+    choose_system,
+    narrow_type,
+    narrowed,
+    read_discounts,
+    read_initial,
+)
+from mvexact.model.docstrings import documented
+from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.printing import model_code
 from mvexact.model.table import Outcomes, OutcomeTable
-from mvexact.model.validation import (
-    read_discount,
-    read_labels,
-    reported_as,
-)
+from mvexact.model.validation import name_pair, read_flag, read_labels, reported_as
 
 Labels = Sequence[Hashable] | None
 
@@ -36,15 +40,26 @@ MAX_DENSE_ENTRIES = 2**26
 _MAX_OUTCOMES_IN_REPR = 150
 
 
+@documented
 class MDP:
     """An immutable finite MDP.
 
-    `transitions` is (S, A, S), or SciPy sparse with row s·A + a. `rewards` is (S,), (S, A) or
-    (S, A, S). `initial` is a distribution and `start` one state's label; with neither, the start is
-    uniform. `available` is an (S, A) mask. A float among the transitions or rewards makes a float
-    model; otherwise a `Fraction` or a string such as "9/10" makes an exact one; `exact` overrules
-    both. A SymPy symbol makes a symbolic one.
+    Parameters
+    ----------
+    transitions : array_like or sparse matrix
+        (S, A, S) probabilities, or SciPy sparse (S·A, S) with row s·A + a.
+    rewards : array_like or sparse matrix
+        (S,), (S, A), (S, A, S), or sparse like the transitions. A pandas object is matched by its
+        labels.
+    $discount
+    $start
+    $labels
+    available : array_like, optional
+        (S, A): which actions each state offers; by default all.
+    $exact
 
+    Examples
+    --------
     >>> mdp = MDP([[["1/2", "1/2"]], [[0, 1]]], [1, 0], discount=0.9)
     >>> mdp.discount, mdp.outcomes[1][0][0].probability
     (Fraction(9, 10), Fraction(1, 1))
@@ -53,13 +68,17 @@ class MDP:
     system: System
     table: OutcomeTable
     discount: Scalar
+    unrounded_discount: Scalar
+    """The discount that results are for: a `Fraction` if a float model was given one, or text."""
     initial_weights: Array
     """The initial distribution as given; floats may miss 1 by up to 1e-4."""
     is_sparse: bool
     """Whether `transitions` is a SciPy sparse matrix."""
     derived: dict[Any, Any]
     """What other layers have computed from this model, kept for as long as it lives."""
-    _labels: tuple[tuple[Hashable, ...] | None, tuple[Hashable, ...] | None]
+    _labels: tuple[Sequence[Hashable], Sequence[Hashable]]
+    _narrow_types: tuple[type | None, ...] = (None,) * 4
+    """The `narrow_type` of the probabilities, rewards, discount and initial distribution."""
 
     def __init__(
         self,
@@ -75,17 +94,22 @@ class MDP:
         exact: bool | None = None,
     ) -> None:
         with reported_as(InvalidModel):
-            sparse = layouts.is_scipy_sparse(transitions)
-            given = [
-                array if layouts.is_scipy_sparse(array) else as_array(array, name)
-                for array, name in ((transitions, "transitions"), (rewards, "rewards"))
-            ]
-            entries = [np.zeros(1, a.dtype) if layouts.is_scipy_sparse(a) else a for a in given]
+            array = layouts.array_or_sparse(transitions, "transitions")
+            states, actions = _read_labels(states, actions, layouts.model_shape(array))
+            if holds_pandas(transitions):
+                array = np.array(by_label(transitions, "transitions", states, actions, states))
+            rewards = by_label(rewards, "rewards", states, actions, states)
+            rewards = layouts.array_or_sparse(rewards, "rewards")
+            available = by_label(available, "available", states, actions)
+            allowed = layouts.read_available(available, (len(states), len(actions)))
+            entries = [layouts.entry_sample(array), layouts.entry_sample(rewards)]
             system = choose_system(entries, [discount, initial], exact)
-            table, allowed = layouts.table_from_arrays(given[0], given[1], available, system)
-            self._build(system, table, discount, initial, start, states, actions, sparse, allowed)
+            table = layouts.table_from_arrays(array, rewards, allowed, system)
+            sparse = layouts.is_scipy_sparse(array)
+            self._build(system, table, discount, initial, start, (states, actions), sparse, allowed)
 
     @classmethod
+    @documented
     def from_outcomes(
         cls,
         table: Any,
@@ -97,11 +121,26 @@ class MDP:
         actions: Labels = None,
         exact: bool | None = None,
     ) -> "MDP":
-        """From `table[s][a] = [(probability, next state, reward, terminated), ...]`.
+        """A model from each state and action's list of outcomes.
 
-        Lists go by position and dicts by label. An action with no outcomes is unavailable.
-        An `OutcomeTable` of flat arrays is taken too, which suits millions of outcomes.
+        Parameters
+        ----------
+        table : list, dict or OutcomeTable
+            `table[s][a] = [(probability, next state, reward, terminated), ...]`. Lists go by
+            position and dicts by label. An action with no outcomes is unavailable. An
+            `OutcomeTable` of flat arrays suits millions of outcomes.
+        $discount
+        $start
+        $labels
+        $exact
 
+        Returns
+        -------
+        MDP
+            With a uniform start unless one is given.
+
+        Examples
+        --------
         >>> coin = {"on": {"flip": [("1/2", "on", 1, False), ("1/2", "on", 0, True)]}}
         >>> MDP.from_outcomes(coin, discount=1).termination
         array([[Fraction(1, 2)]], dtype=object)
@@ -114,7 +153,9 @@ class MDP:
                 table, states, actions = layouts.table_from_nested(table, states, actions)
             system = choose_system([table.probability, table.reward], [discount, initial], exact)
             mdp = cls.__new__(cls)
-            mdp._build(system, table, discount, initial, start, states, actions)
+            mdp._build(
+                system, table, discount, initial, start, _read_labels(states, actions, table.shape)
+            )
         return mdp
 
     def _build(
@@ -124,27 +165,27 @@ class MDP:
         discount: Any,
         initial: Any,
         start: Hashable | None,
-        states: Labels,
-        actions: Labels,
+        labels: tuple[Sequence[Hashable], Sequence[Hashable]],
         sparse: bool = False,
         available: Mask | None = None,
         literal: bool = False,
     ) -> None:
-        n_states, n_actions = table.shape
-        labels = read_labels(states, n_states, "states"), read_labels(actions, n_actions, "actions")
-        vars(self).update(system=system, table=table, _labels=labels, derived={})
-        too_large = n_states * n_actions * n_states > MAX_DENSE_ENTRIES
-        vars(self).update(
-            discount=read_discount(discount, system, literal=literal),
-            table=checked_table(self, table, available, literal),
-            initial_weights=read_initial(self, initial, start, literal),
-            is_sparse=system is System.FLOAT and (sparse or too_large),
+        vars(self)["_narrow_types"] = tuple(
+            narrow_type(given) if system is System.FLOAT else None
+            for given in (table.probability, table.reward, discount, initial)
         )
-
-    @property
-    def unrounded_discount(self) -> Scalar:
-        """The discount that results are for."""
-        return self.discount
+        discount, unrounded = read_discounts(discount, system, literal)
+        too_large = table.shape[0] ** 2 * table.shape[1] > MAX_DENSE_ENTRIES
+        vars(self).update(
+            system=system,
+            discount=discount,
+            unrounded_discount=unrounded,
+            table=checked_table(table, system, *labels, available, literal),
+            initial_weights=read_initial(initial, start, system, labels[0], literal),
+            is_sparse=system is System.FLOAT and (sparse or too_large),
+            derived={},
+            _labels=labels,
+        )
 
     @property
     def n_states(self) -> int:
@@ -157,12 +198,12 @@ class MDP:
     @lazy
     def states(self) -> tuple[Hashable, ...]:
         """The states' labels, in array order."""
-        return self._labels[0] or tuple(range(self.n_states))
+        return tuple(self._labels[0])
 
     @lazy
     def actions(self) -> tuple[Hashable, ...]:
         """The actions' labels, in array order."""
-        return self._labels[1] or tuple(range(self.n_actions))
+        return tuple(self._labels[1])
 
     @lazy
     def available(self) -> Mask:
@@ -238,61 +279,97 @@ class MDP:
         return frozen(numbers.export(means).reshape(table.shape))
 
     def name_pair(self, pair: int) -> str:
-        """The labels of row s·A + a, for a message."""
-        state, action = divmod(int(pair), self.n_actions)
-        return f"state {show(self.states[state])}, action {show(self.actions[action])}"
+        """The labels of a state and action, for a message.
+
+        Parameters
+        ----------
+        pair : int
+            The row s·A + a.
+
+        Returns
+        -------
+        str
+            Such as "state 0, action 'cut'".
+        """
+        return name_pair(*self._labels, pair)
 
     def exact(self, literal: bool = False) -> "MDP":
-        """The model that was meant, in fractions; or with `literal`, the floats' binary values.
+        """The model that was meant, in fractions.
 
+        Parameters
+        ----------
+        literal : bool
+            Whether to keep each float's binary value. By default a float becomes its shortest
+            decimal, or a far simpler fraction within 4 ulps.
+
+        Returns
+        -------
+        MDP
+            An exact model. One that is exact or symbolic already is returned as it is.
+
+        Examples
+        --------
         >>> MDP([[[1.0]]], [0.33333333333333337], 0.9).exact().outcomes[0][0][0].reward
         Fraction(1, 3)
         """
+        literal = read_flag(literal, "literal")
         return self._in_system(System.EXACT, literal) if self.system is System.FLOAT else self
 
     def floating(self) -> "MDP":
-        """The model with each number rounded to the nearest float."""
+        """The model with each number rounded to the nearest float.
+
+        Returns
+        -------
+        MDP
+            A float model. Its results are still for the unrounded discount.
+        """
         return self if self.system is System.FLOAT else self._in_system(System.FLOAT, False)
 
     def _in_system(self, system: System, literal: bool) -> "MDP":
         if (system, literal) not in self.derived:
-            self.derived[system, literal] = self._rebuilt(
-                system, self.discount, self.initial_weights, None, literal
-            )
+            self.derived[system, literal] = self._rebuilt(system, literal=literal)
         converted: MDP = self.derived[system, literal]
         return converted
 
+    @documented
     def replace(
         self, *, discount: Any = None, initial: Any = None, start: Hashable | None = None
     ) -> "MDP":
-        """The same dynamics with another discount or start."""
+        """The same dynamics with another discount or start.
+
+        Parameters
+        ----------
+        $discount
+        $start
+
+        Returns
+        -------
+        MDP
+            What is not given stays as it is, and so does the number system unless a symbol enters.
+        """
         asked = systems_in(discount) | systems_in(initial)
         system = System.SYMBOLIC if System.SYMBOLIC in asked else self.system
-        if initial is None and start is None:
-            initial = self.initial_weights
-        return self._rebuilt(
-            system, self.discount if discount is None else discount, initial, start
-        )
+        return self._rebuilt(system, discount, initial, start)
 
     def _rebuilt(
         self,
         system: System,
-        discount: Any,
-        initial: Any,
-        start: Hashable | None,
+        discount: Any = None,
+        initial: Any = None,
+        start: Hashable | None = None,
         literal: bool = False,
     ) -> "MDP":
+        own = self.table.probability, self.table.reward, self.unrounded_discount
+        probability, reward, own_discount, own_initial = map(
+            narrowed, (*own, self.initial_weights), self._narrow_types
+        )
+        table = replace(self.table, probability=probability, reward=reward)
+        discount = own_discount if discount is None else discount
+        initial = own_initial if initial is None and start is None else initial
         mdp = MDP.__new__(MDP)
         with reported_as(InvalidModel):
             mdp._build(
-                system,
-                self.table,
-                discount,
-                initial,
-                start,
-                *self._labels,
-                self.is_sparse,
-                literal=literal,
+                system, table, discount, initial, start, self._labels, self.is_sparse, None, literal
             )
         return mdp
 
@@ -303,11 +380,14 @@ class MDP:
         raise AttributeError(f"a model is immutable; {name} cannot be deleted")
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "system", "table", "discount", "initial_weights", "is_sparse", "_labels"
-        return {name: getattr(self, name) for name in names}
+        names = "system", "table", "discount", "unrounded_discount", "initial_weights", "is_sparse"
+        return {name: getattr(self, name) for name in (*names, "_labels", "_narrow_types")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, table=state["table"].sealed(), derived={})
+        table, (states, actions) = state["table"].sealed(), state["_labels"]
+        labels = states or range(table.shape[0]), actions or range(table.shape[1])
+        vars(self).update(state, table=table, derived={}, _labels=labels)
+        vars(self).setdefault("unrounded_discount", self.discount)
         frozen(self.initial_weights)
 
     def _arrays(self) -> tuple[Array, ...]:
@@ -316,7 +396,7 @@ class MDP:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, MDP)
-            and (self.system, self.discount) == (other.system, other.discount)
+            and (self.system, self.unrounded_discount) == (other.system, other.unrounded_discount)
             and (self.states, self.actions) == (other.states, other.actions)
             and all(map(np.array_equal, self._arrays(), other._arrays()))
         )
@@ -330,12 +410,29 @@ class MDP:
             return self.code()
         return (
             f"<{self.system.value} MDP: {self.n_states:,} states, {self.n_actions:,} actions, "
-            f"{len(self.table.reward):,} outcomes, discount {self.discount}>"
+            f"{len(self.table.reward):,} outcomes, discount {self.unrounded_discount}>"
         )
 
     def code(self) -> str:
-        """Python that rebuilds this model."""
-        return model_code(self)
+        """Python that rebuilds this model.
+
+        Returns
+        -------
+        str
+            A call of `MDP.from_outcomes`.
+        """
+        options = {
+            "states": None if self.states == tuple(range(self.n_states)) else list(self.states),
+            "actions": None if self.actions == tuple(range(self.n_actions)) else list(self.actions),
+            "exact": True if self.system is System.EXACT else None,
+        }
+        return model_code(self.table, self.unrounded_discount, self.initial_weights, options)
+
+
+def _read_labels(
+    states: Labels, actions: Labels, shape: tuple[int, int]
+) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
+    return read_labels(states, shape[0], "states"), read_labels(actions, shape[1], "actions")
 
 
 def require_model(mdp: Any) -> None:

@@ -1,6 +1,7 @@
 """Every way of giving a policy, read into one array of probabilities."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from mvexact.arithmetic.systems import (
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
+from mvexact.model.labelled import by_label, is_pandas, positions_among
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_distribution
+from mvexact.model.validation import list_labels, read_distribution
 
 
 class ParametricPolicy(ABC):
@@ -33,8 +35,8 @@ def read_policy(
     """A read-only (S, A) array of probabilities in `system`, by default the model's.
 
     `policy` is None (uniform over the available actions), (S,) positions in `mdp.actions`, (S, A)
-    probabilities, a `ParametricPolicy`, or with `batch` (B, S, A). Symbols in it make the result
-    symbolic. Float rows stay as given, within 1e-4 of 1.
+    probabilities, a `ParametricPolicy`, or with `batch` (B, S, A). A pandas object is matched by
+    its labels. Symbols make the result symbolic. Float rows stay as given, within 1e-4 of 1.
     """
     try:
         return frozen(_probabilities(mdp, policy, system or mdp.system, batch))
@@ -48,14 +50,12 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
     literal = isinstance(policy, ParametricPolicy)
-    array = as_array(policy.action_probabilities(mdp) if literal else policy, "policy")
+    given = policy.action_probabilities(mdp) if literal else policy
+    array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
     shape = mdp.table.shape
     if array.shape == shape[:1]:
-        probabilities = _chosen_actions(array, shape[1])
-        is_float = system is System.FLOAT
-        probabilities = (
-            probabilities.astype(float) if is_float else system.convert(probabilities, "policy")
-        )
+        positions = _positions_in_series(array, mdp.actions) if is_pandas(given) else array
+        probabilities = system.convert(_chosen_actions(positions, shape[1]), "policy")
     elif array.shape == shape or (batch and array.shape[1:] == shape and len(array)):
         if array.dtype == object and has_symbols(array):
             system = System.SYMBOLIC
@@ -68,6 +68,25 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     if not mdp.all_available:
         _require_available(mdp, probabilities)
     return probabilities
+
+
+def _positions_in_series(chosen: Array, actions: Sequence[Hashable]) -> Array:
+    """A Series may hold the actions' labels or their positions, if it is clear which."""
+    entries = chosen.tolist()
+    as_labels = positions_among(entries, actions)
+    as_positions = positions_among(entries, range(len(actions)))
+    fitting = [reading for reading in (as_labels, as_positions) if reading.min() >= 0]
+    if not fitting:
+        raise InvalidPolicy(
+            f"policy holds {show(entries[as_labels.argmin()])}, but the actions are "
+            f"{list_labels(actions)}. Give one of them for each state."
+        )
+    if not np.array_equal(fitting[0], fitting[-1]):
+        raise InvalidPolicy(
+            f"policy holds {show(entries)}, which may be labels or positions of the actions "
+            f"{list_labels(actions)}. Give a DataFrame of probabilities, or an array of positions."
+        )
+    return fitting[0]
 
 
 def _chosen_actions(positions: Array, actions: int) -> Array:

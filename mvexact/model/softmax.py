@@ -1,7 +1,7 @@
 """Softmax policies: π(a|s) ∝ exp(θ·x(s, a)) over the available actions."""
 
-from copy import copy
-from typing import Any
+from copy import copy, deepcopy
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -10,22 +10,37 @@ from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen, has_symbols, systems_in
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
+from mvexact.model.docstrings import documented
 from mvexact.model.features import in_blocks, require_entries
+from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.logits import logit_map
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import ParametricPolicy, read_policy
 from mvexact.model.validation import reported_as
+
+if TYPE_CHECKING:
+    from mvexact.arithmetic.floating.ball_arrays import BallArray
 
 _VANISHING_GAP = -800
 _LARGEST_LOGIT_ERROR = 2.0**-50
 
 
 class SoftmaxPolicy(ParametricPolicy):
-    """A log-linear policy with (S, A, K) features and (K,) parameters, or a (B, K) batch of them.
+    """A log-linear policy: π(a|s) ∝ exp(θ·x(s, a)) over the available actions.
 
     Logits are formed without loss, and each probability is then rounded to a float, on exact models
-    too. Symbols among the parameters or features give expressions in `exp`.
+    too. Symbols among the parameters or features give expressions in `exp`. Parameters go by
+    position, so a pandas object is refused unless its labels are in the model's order.
 
+    Parameters
+    ----------
+    features : array_like
+        (S, A, K): the features x(s, a).
+    parameters : array_like
+        (K,): θ, or a (B, K) batch.
+
+    Examples
+    --------
     >>> mdp = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
     >>> SoftmaxPolicy.tabular([[800, 800]]).action_probabilities(mdp)
     array([[0.5, 0.5]])
@@ -34,21 +49,49 @@ class SoftmaxPolicy(ParametricPolicy):
     parameters: Array
     compact_features: Array | None
     """The features as given: (S, A, K), or (S, F) if per action, or None if tabular."""
+    _labelled: tuple[tuple[str, Any, tuple[str, ...]], ...] = ()
+    """Each pandas argument: its name, a copy, and the model's labels along its axes."""
 
     def __init__(self, features: Any, parameters: Any) -> None:
         stored = _read(features, "features", "(S, A, K)", 3)
         self._build(stored, stored.shape[:2], stored.shape[2], parameters)
+        self._note_labels("features", features, "states", "actions")
 
     @classmethod
     def tabular(cls, logits: Any) -> "SoftmaxPolicy":
-        """From (S, A) logits. Parameter s·A + a is the logit of (s, a)."""
-        logits, policy = _read(logits, "logits", "(S, A)", 2), cls.__new__(cls)
-        policy._build(None, logits.shape, logits.size, logits.ravel())
+        """A policy with one parameter for each state and action.
+
+        Parameters
+        ----------
+        logits : array_like
+            (S, A).
+
+        Returns
+        -------
+        SoftmaxPolicy
+            Its parameter s·A + a is the logit of (s, a).
+        """
+        stored, policy = _read(logits, "logits", "(S, A)", 2), cls.__new__(cls)
+        policy._build(None, stored.shape, stored.size, stored.ravel())
+        policy._note_labels("logits", logits, "states", "actions")
         return policy
 
     @classmethod
     def per_action(cls, state_features: Any, parameters: Any) -> "SoftmaxPolicy":
-        """From (S, F) state features and (A, F) parameters, which are kept flat, row by row."""
+        """A policy in which each action has its own weights for the state's features.
+
+        Parameters
+        ----------
+        state_features : array_like
+            (S, F).
+        parameters : array_like
+            (A, F).
+
+        Returns
+        -------
+        SoftmaxPolicy
+            Its parameters are kept flat, row by row.
+        """
         features = _read(state_features, "state_features", "(S, F)", 2)
         blocks, policy = _read(parameters, "parameters", "(A, F)", 2), cls.__new__(cls)
         if blocks.shape[1] != features.shape[1]:
@@ -57,7 +100,24 @@ class SoftmaxPolicy(ParametricPolicy):
                 "action, one for each state feature."
             )
         policy._build(features, (len(features), len(blocks)), blocks.size, blocks.ravel())
+        policy._note_labels("state_features", state_features, "states")
+        policy._note_labels("parameters", parameters, "actions")
         return policy
+
+    def _note_labels(self, name: str, given: Any, *axes: str) -> None:
+        if holds_pandas(given):
+            self._labelled += ((name, deepcopy(given), axes),)
+
+    def _require_model_order(self, mdp: MDP) -> None:
+        for name, given, axes in self._labelled:
+            labels = [getattr(mdp, axis) for axis in axes] + [None] * (np.ndim(given) - len(axes))
+            with reported_as(InvalidPolicy):
+                ordered = by_label(given, name, *labels)
+            if not np.array_equal(ordered, given):
+                raise InvalidPolicy(
+                    f"the labels of {name} are not in the model's order, and parameters go by "
+                    f"position. Reindex it by {' and '.join(f'mdp.{axis}' for axis in axes)}."
+                )
 
     def _build(
         self, features: Array | None, shape: tuple[int, ...], count: int, parameters: Any
@@ -71,7 +131,18 @@ class SoftmaxPolicy(ParametricPolicy):
             )
 
     def with_parameters(self, parameters: Any) -> "SoftmaxPolicy":
-        """The same features with other (K,) or (B, K) parameters."""
+        """The same features with other parameters.
+
+        Parameters
+        ----------
+        parameters : array_like
+            (K,), or a (B, K) batch.
+
+        Returns
+        -------
+        SoftmaxPolicy
+            A new policy.
+        """
         other = copy(self)
         other._build(self.compact_features, self._shape, self.parameters.shape[-1], parameters)
         return other
@@ -87,13 +158,25 @@ class SoftmaxPolicy(ParametricPolicy):
             return frozen(in_blocks(self.compact_features, actions))
         return self.compact_features
 
+    @documented
     def action_probabilities(self, mdp: MDP) -> Array:
-        """(S, A), or (B, S, A) for a batch: floats, or expressions if there are symbols."""
+        """π(a|s) on a model.
+
+        Parameters
+        ----------
+        $mdp
+
+        Returns
+        -------
+        ndarray
+            (S, A), or (B, S, A) for a batch: floats, or expressions if there are symbols.
+        """
         if self._shape != mdp.table.shape:
             raise InvalidPolicy(
                 f"the softmax policy is for {self._shape[0]} states and {self._shape[1]} actions, "
                 f"but the model has {mdp.n_states} and {mdp.n_actions}."
             )
+        self._require_model_order(mdp)
         shape = self.parameters.shape[:-1] + self._shape
         if has_symbols(self.compact_features, self.parameters):
             return _symbolic_softmax(self._logits(mdp, System.SYMBOLIC), mdp).reshape(shape)
@@ -109,8 +192,19 @@ class SoftmaxPolicy(ParametricPolicy):
         mapping = logit_map(numbers, features, reference, mdp.n_actions)
         return mapping.logits(numbers.lift(parameters))
 
+    @documented
     def scores(self, mdp: MDP) -> Array:
-        """(S, A, K): ψ = ∇ log π(a|s) = x(s, a) − Σ_b π(b|s) x(s, b); 0 if a is unavailable."""
+        """The score function ψ = ∇ log π(a|s) = x(s, a) − Σ_b π(b|s) x(s, b).
+
+        Parameters
+        ----------
+        $mdp
+
+        Returns
+        -------
+        ndarray
+            (S, A, K); 0 where the action is unavailable.
+        """
         stored = read_policy(mdp, self)
         system = System.SYMBOLIC if has_symbols(stored) else mdp.system
         numbers, features = numbers_of(system), system.convert(self.features, "features")
@@ -155,7 +249,7 @@ def _softmax(numbers: Numbers, logits: Working, available: Mask) -> Floats:
     rounded = numbers.export(gaps)
     vanishing = ~available | (rounded < _VANISHING_GAP)
     if numbers.system is System.FLOAT:
-        _require_known(gaps, available)
+        _require_known(cast("BallArray", gaps), available)
     high = np.where(vanishing, 0, rounded).astype(float)
     rest = np.where(vanishing, 0, numbers.export(gaps - numbers.lift(high))).astype(float)
     weights = np.where(vanishing, 0, np.exp(high))
@@ -163,7 +257,7 @@ def _softmax(numbers: Numbers, logits: Working, available: Mask) -> Floats:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-def _require_known(gaps: Working, available: Mask) -> None:
+def _require_known(gaps: "BallArray", available: Mask) -> None:
     with np.errstate(invalid="ignore"):
         vanishes = gaps.high + gaps.radius < _VANISHING_GAP
     unknown = available & ~vanishes & ~(gaps.radius <= _LARGEST_LOGIT_ERROR)

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from fractions import Fraction
+from math import fsum
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +18,7 @@ from mvexact.arithmetic.systems import (
     Place,
     Scalar,
     System,
+    as_array,
     describe,
     first_index,
     provably,
@@ -25,6 +28,7 @@ from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 
 ROW_SUM_TOLERANCE = Fraction(1, 10_000)
 _FLOAT_TOLERANCE = 1e-4 * (1 + 1e-9)  # so that 0.3333 three times passes despite rounding
+_FLOAT_ROUNDING = 1e-15
 
 
 @contextmanager
@@ -47,21 +51,56 @@ def require_non_negative(probabilities: Array, place: Place) -> None:
         )
 
 
-def require_unit_sums(sums: Array, system: System, place: Place, hint: str = "") -> None:
-    """Numbers may miss 1 by 1e-4; expressions in symbols must equal it identically."""
+class RoundedFraction(Fraction):
+    """The exact value of a decimal in a file, which its writer may have rounded."""
+
+    __slots__ = ()
+
+
+def _may_be_rounded(entry: Any) -> bool:
+    """Whether a number was given as a float or a decimal, and is not whole."""
+    is_decimal = (
+        isinstance(entry, float | np.floating | Decimal | RoundedFraction)
+        or getattr(entry, "is_Float", False)
+        or (isinstance(entry, str) and "/" not in entry)
+    )
+    return is_decimal and float(entry) % 1 != 0
+
+
+def require_unit_sums(
+    sums: Array,
+    system: System,
+    place: Place,
+    given_row: Callable[[tuple[int, ...]], Array],
+    hint: str = "",
+) -> None:
+    """A row may miss 1 by 1e-4 if it was given with a decimal, and otherwise not at all."""
+
+    def refusal(index: tuple[int, ...], hint: str) -> InvalidArgument:
+        return InvalidArgument(
+            f"{describe(place, index)} sums to {show(sums[index])}, not 1. "
+            f"Correct the probabilities, or divide them by their sum.{hint}"
+        )
+
     if system is System.FLOAT:
-        wrong = ~(np.abs(sums - 1) <= _FLOAT_TOLERANCE)
+        gaps = np.abs(sums - 1)
+        off, far = gaps > _FLOAT_ROUNDING, ~(gaps <= _FLOAT_TOLERANCE)
     else:
         if system is System.SYMBOLIC:
             numbers = numbers_of(system)
             sums = np.asarray(numbers.export(numbers.lift(sums)))
-        wrong = ~provably(lambda total: abs(total - 1) <= ROW_SUM_TOLERANCE, sums)
-    if wrong.any():
-        index = first_index(wrong)
-        raise InvalidArgument(
-            f"{describe(place, index)} sums to {show(sums[index])}, not 1. "
-            f"Correct the probabilities, or divide them by their sum.{hint}"
-        )
+        off = np.asarray(sums != 1)
+        far = ~provably(lambda total: abs(total - 1) <= ROW_SUM_TOLERANCE, sums)
+    if far.any():
+        raise refusal(first_index(far), hint)
+    if not off.any() or given_row(first_index(off)).dtype != object:
+        return
+    for index in map(tuple, np.argwhere(off).tolist()):
+        row = given_row(index)
+        if not any(map(_may_be_rounded, row)):
+            if system is System.FLOAT and abs(fsum(system.convert(row, "")) - 1) <= _FLOAT_ROUNDING:
+                continue
+            raise refusal(index, " Decimals may be rounded, but fractions may not.")
 
 
 def read_distribution(values: Any, system: System, name: str, *, literal: bool = False) -> Array:
@@ -70,34 +109,40 @@ def read_distribution(values: Any, system: System, name: str, *, literal: bool =
     Exact rows are divided by their sums here. Float rows stay as given, and are divided in
     extended precision when they are used.
     """
-    probabilities = system.convert(values, name, literal=literal)
+    given = as_array(values, name)
+    probabilities = system.convert(given, name, literal=literal)
     require_non_negative(probabilities, name)
     with np.errstate(over="ignore"):
         sums = np.asarray(np.einsum("...i->...", probabilities))  # sum() is slow on short rows
-    require_unit_sums(sums, system, name)
+    require_unit_sums(sums, system, name, given.__getitem__)
     if system is System.FLOAT:
         return probabilities
     numbers = numbers_of(system)
     return np.asarray(numbers.export(numbers.distribution(probabilities)))
 
 
+def read_unit_interval(value: Any, name: str, system: System, *, literal: bool = False) -> Scalar:
+    """A stored number from 0 to 1, such as a trace decay."""
+    number = system.scalar(value, name, literal=literal)
+    if holds(lambda x: x < 0, number) or holds(lambda x: x > 1, number):
+        raise InvalidArgument(f"{name} is {show(value)}; it must be between 0 and 1.")
+    return number
+
+
 def read_discount(discount: Any, system: System, *, literal: bool = False) -> Scalar:
     """A number in [0, 1] that is 1 only if it was given as 1."""
     converted = system.scalar(discount, "discount", literal=literal)
-    if system is System.SYMBOLIC and converted.free_symbols:
+    if getattr(converted, "free_symbols", None):
         numbers = numbers_of(system)
         converted = numbers.export(numbers.lift(converted))  # it may be 1 in disguise
-    elif converted == 1:
-        given = System.EXACT.scalar(discount, "discount", literal=True)
-        if given != 1 and system is not System.FLOAT:
-            converted = system.scalar(repr(float(given)), "discount")
-        elif given != 1:
+    elif converted == 1 and (given := System.EXACT.scalar(discount, "discount", literal=True)) != 1:
+        if system is System.FLOAT:
             raise InvalidModel(
                 f"discount is {show(discount)}, which rounds to 1 as a float. Pass exact=True."
             )
-    if holds(lambda value: value < 0, converted) or holds(lambda value: value > 1, converted):
-        raise InvalidModel(f"discount is {show(converted)}; it must be between 0 and 1.")
-    return converted
+        converted = repr(float(given))
+    with reported_as(InvalidModel):
+        return read_unit_interval(converted, "discount", system)
 
 
 def read_risk_aversion(risk_aversion: Any, system: System) -> Scalar:
@@ -138,7 +183,7 @@ def read_flag(value: Any, name: str) -> bool:
 
 def read_positive(value: Any, name: str) -> float:
     """A float above 0, such as a tolerance or a step size."""
-    number: float = System.FLOAT.scalar(value, name)
+    number = float(System.FLOAT.scalar(value, name))
     if number <= 0:
         raise InvalidArgument(f"{name} is {show(value)}; it must be above 0.")
     return number
@@ -169,10 +214,10 @@ def holds(compare: Callable[[Any], Any], number: Scalar) -> bool:
     return bool(compare(number) == True)  # noqa: E712
 
 
-def read_labels(labels: Any, count: int, name: str) -> tuple[Hashable, ...] | None:
-    """Distinct labels in array order, or None for 0, 1, ..."""
-    if labels is None:
-        return None
+def read_labels(labels: Any, count: int, name: str) -> Sequence[Hashable]:
+    """Distinct labels in array order; by default 0, 1, ..."""
+    if labels is None or (isinstance(labels, range) and labels == range(count)):
+        return range(count)
     try:
         listed = tuple(item.item() if isinstance(item, np.generic) else item for item in labels)
         distinct = set(listed)
@@ -197,6 +242,12 @@ def position_of(label: Any, labels: Sequence[Hashable], name: str) -> int:
             if str(candidate) == label:
                 return position
     raise InvalidArgument(f"{name} is {show(label)}, but the labels are {list_labels(labels)}.")
+
+
+def name_pair(states: Sequence[Hashable], actions: Sequence[Hashable], pair: int) -> str:
+    """The labels of row s·A + a, for a message."""
+    state, action = divmod(int(pair), len(actions))
+    return f"state {show(states[state])}, action {show(actions[action])}"
 
 
 def list_labels(labels: Sequence[Hashable], chosen: Mask | None = None) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidArgument
 from mvexact.io.atomic import PathLike, write_text
-from mvexact.io.sheet import csv_text
-from mvexact.io.spelling import label_cell
+from mvexact.io.cells import label_cell
+from mvexact.io.csv_table import csv_text
 
 _ROWS_SHOWN = 10
 

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, systems_in
 from mvexact.errors import InvalidArgument
-from mvexact.model.features import read_unit_interval
-from mvexact.model.validation import read_count
+from mvexact.model.validation import read_count, read_unit_interval
 from mvexact.testing.blueprints import DISCOUNTS, REWARDS
 from mvexact.testing.strategies import read_sizes
 

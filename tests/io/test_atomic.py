@@ -20,6 +20,14 @@ def test_links_and_permissions_are_kept(tmp_path):
     assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o600)
 
 
+def test_a_read_only_file_is_left_alone(tmp_path):
+    write_text(path := tmp_path / "file", "old")
+    path.chmod(0o444)
+    with pytest.raises(InvalidFile, match="read-only"):
+        write_text(path, "new")
+    assert [entry.read_text() for entry in tmp_path.iterdir()] == ["old"]
+
+
 @pytest.mark.parametrize("name", ["absent/file", "."])
 def test_a_path_that_cannot_be_written_is_named(tmp_path, name):
     with pytest.raises(InvalidFile, match="cannot write"):

@@ -43,15 +43,12 @@ def attempt(read, *arguments, **options):
 
 @many
 @given(st.sampled_from(",;\t ").flatmap(lambda mark: damaged(TABLE.replace(",", mark))))
-def test_damaged_tables_read_alike_on_the_fast_and_the_careful_route(write, text):
-    fast = attempt(mv.load, write(text), 0.9)
-    careful = attempt(mv.load, write(text + '\n""\n'), 0.9)
+def test_damaged_tables_read_alike_as_floats_and_as_fractions(write, text):
+    floats = attempt(mv.load, write(text), 0.9)
     exact = attempt(mv.load, write(text), 0.9, exact=True)
-    if fast and careful:
-        assert fast == careful
-    if fast and exact:
-        assert (fast.states, fast.actions) == (exact.states, exact.actions)
-        assert fast.table.reward.astype(float) == pytest.approx(exact.table.reward.astype(float))
+    if floats and exact:
+        assert (floats.states, floats.actions) == (exact.states, exact.actions)
+        assert floats.table.reward.astype(float) == pytest.approx(exact.table.reward.astype(float))
 
 
 @many

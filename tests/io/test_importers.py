@@ -80,6 +80,20 @@ def test_environments_that_p_does_not_describe_are_refused():
             mv.from_gymnasium(env, 0.9)
 
 
+def test_an_environment_with_its_own_reset_needs_a_start():
+    class NearTheGoal(type(gym.make("FrozenLake-v1").unwrapped)):
+        def reset(self, **options):
+            self.s = 14
+            return 14, {}
+
+    patched = gym.make("FrozenLake-v1").unwrapped
+    patched.reset = lambda **options: (14, {})
+    for env in NearTheGoal(), patched:
+        with pytest.raises(InvalidModel, match=r"overrides reset.*start="):
+            mv.from_gymnasium(env, 0.9)
+        assert mv.from_gymnasium(env, 0.9, start=14).initial[14] == 1
+
+
 # As many actions as states, so that a wrong layout would pass every check of shapes.
 MOVES = np.array([[[0.5, 0.5], [0, 1]], [[0.25, 0.75], [1, 0]]])
 PAY = np.arange(8.0).reshape(2, 2, 2)
@@ -97,22 +111,39 @@ def as_cells(array):
     return np.fromiter(as_sparse(array), dtype=object)
 
 
-@pytest.mark.parametrize("layout", [as_dense, as_sparse, as_cells, lambda x: as_dense(x).tolist()])
+def as_dict(array):
+    return dict(reversed(list(enumerate(as_dense(array)))))
+
+
+@pytest.mark.parametrize(
+    "layout", [as_dense, as_sparse, as_cells, as_dict, lambda x: as_dense(x).tolist()]
+)
 def test_toolbox_layouts(layout):
     for theirs, ours in [
         ([1, 2], [1, 2]),
         (PAY[0], PAY[0]),
         (sparse.csr_matrix(PAY[0]), PAY[0]),
+        (PAY[0].view(np.matrix), PAY[0]),
+        (as_dict(PAY), PAY),
         (as_dense(PAY), PAY),
         (as_sparse(PAY), PAY),
     ]:
         assert mv.from_mdptoolbox(layout(MOVES), theirs, 0.9) == mv.MDP(MOVES, ours, 0.9)
 
 
-@pytest.mark.parametrize("transitions", [np.ones((3, 2, 3)) / 3, np.eye(2), [], None, "P"])
+@pytest.mark.parametrize(
+    "transitions", [np.ones((3, 2, 3)) / 3, np.eye(2), [], None, "P", {1: np.eye(2)}]
+)
 def test_toolbox_refuses_other_layouts(transitions):
     with pytest.raises(InvalidModel, match="transitions"):
         mv.from_mdptoolbox(transitions, [0, 0], 0.9)
+
+
+def test_toolbox_entries_that_repeat_stay_apart():
+    moves, pay = (sparse.coo_array((data, ([0, 0], [0, 0]))) for data in ([0.5, 0.5], [1.0, 3.0]))
+    assert mv.from_mdptoolbox([moves], [pay], 0.9).table.reward.tolist() == [1, 3]
+    with pytest.raises(InvalidModel, match="twice"):
+        mv.from_mdptoolbox([moves], pay, 0.9)
 
 
 def test_quantecon_forms():
@@ -124,6 +155,8 @@ def test_quantecon_forms():
     for layout in np.asarray, sparse.csr_matrix:
         ddp = problem(rewards[state, action], layout(MOVES[state, action]), 0.9, state, action)
         assert mv.from_quantecon(ddp) == expected
+    ddp.s_indices, ddp.a_indices = ddp.s_indices.astype(np.uint64), ddp.a_indices.astype(np.uint64)
+    assert mv.from_quantecon(ddp) == expected
     ddp.a_indices[1] = 0
     with pytest.raises(InvalidModel, match="state 0, action 0 is listed twice"):
         mv.from_quantecon(ddp)

@@ -1,5 +1,6 @@
 """Transition tables, as they are published and as people save them."""
 
+import random
 import re
 from fractions import Fraction
 
@@ -9,6 +10,7 @@ from hypothesis import given
 
 import mvexact as mv
 from mvexact.errors import InvalidFile, LimitExceeded, MvexactError
+from mvexact.io import load_with_ignored
 from mvexact.testing import mdps
 
 HEADER = "idstatefrom,idaction,idstateto,probability,reward\n"
@@ -51,6 +53,7 @@ SAME = {
     "title": "Machine, 2024,,,\n,,,,\n# by, me\n" + TABLE,
     "sep line": "sep=;\n" + EUROPEAN,
     "empty rows": HEADER + "-,-,-,-,-\n\n" + ROWS.replace("3\n", "3\n,,,,\n  \n# note\n") + "\n",
+    "a row commented out": TABLE + "#10,1,2,1,99\n# one, or two\n",
     "header twice": TABLE.replace("3\n", "3\n" + HEADER),
     "header case": '"IdStateFrom",IDACTION ,id_state_to,Probability,"reward"\n' + ROWS,
     "other names": "State,Action,Next state,Prob,Reward\n" + ROWS,
@@ -92,6 +95,10 @@ def test_every_way_of_saving_gives_the_same_model(write, text):
         (HEADER.replace(",", ";") + "0;0;0;1;1.500\n", "line 2.*may mean 1.500 or 1500"),
         (TABLE.replace(",7,", ",,"), "line 5, column 'idstateto' is ''.*missing"),
         (TABLE.replace(",7,", ",#REF!,"), "line 5.*'#REF!'.*missing"),
+        (TABLE + "#REF!,1,2,1,0\n", "line 6.*'#REF!'.*missing"),
+        (HEADER + "10,0,1e1,1,0\n", "'1e1', the same number as '10'"),
+        (HEADER + "a,go,#b,1,0\n#a,go,a,1,0\n", "line 3.*'#a', which is nearly 'a'"),
+        (TABLE.replace(",7,", ",7\0,"), "line 5 has the byte 0x00"),
         (TABLE.replace(",7,", ",7?,"), "line 5.*only numbers or only names"),
         (HEADER + "low,go,Low,1,0\n", "line 2.*'Low', which is nearly 'low'"),
         (HEADER + "1.1,0,1.1,1,0\n1.10,1,1.1,1,0\n", "'1.10', the same number as '1.1'"),
@@ -117,7 +124,7 @@ def test_missing_file_and_discount(write):
 
 
 def test_the_number_system_follows_the_file(write):
-    assert mv.load(write(TABLE), "9/10") == MODEL
+    assert mv.load(write(TABLE), "9/10") == MODEL.replace(discount="9/10")
     fractions = write(TABLE.replace("0.25", "1/4"))
     assert mv.load(fractions, 0.9) == MODEL.exact()
     assert mv.load(fractions, 0.9, exact=False) == MODEL
@@ -153,6 +160,94 @@ def test_names_keep_their_order_and_termination_is_read(write):
     assert mv.evaluate(mdp).value.tolist() == [5, 3]
     with pytest.raises(InvalidFile, match=r"line 3.*'maybe'"):
         mv.load(write(text.replace("True", "maybe")), 1)
+
+
+def with_column(name, cell):
+    return f"{HEADER.strip()},{name}\n0,0,0,1,1,{cell}\n"
+
+
+@pytest.mark.parametrize("name", ["is_terminal", "dones", "termination"])
+def test_the_usual_names_of_the_flag_are_read(write, name):
+    assert mv.evaluate(mv.load(write(with_column(name, "True")), 0.9)).value.tolist() == [1]
+
+
+@pytest.mark.parametrize("cell", ["True", "1", "1.0", "yes", "T", "y"])
+def test_a_column_of_flags_is_refused_until_it_is_named(write, cell):
+    path = write(with_column("Game over", cell))
+    with pytest.raises(InvalidFile, match=r"'Game over' holds only true and false.*columns="):
+        mv.load(path, 0.5)
+    for meaning, value, ignored in ("terminated", 1, []), ("ignore", 2, ["Game over"]):
+        mdp, unread = load_with_ignored(path, 0.5, columns={meaning: "game over"})
+        assert (mv.evaluate(mdp).value.tolist(), unread) == ([value], ignored)
+
+
+def test_columns_may_have_any_names_and_the_others_are_reported(write):
+    path = write(",s,a,s',p,r,reward,done\n" + each_line(lambda row: f"0,{row},7,1", ROWS))
+    names = {"state": "s", "idaction": "a", "next_state": "s'", "probability": "p", "reward": "r"}
+    found = load_with_ignored(path, 0.9, columns=names | {"ignore": ["done"]})
+    assert found == (MODEL, ["column 1", "reward", "done"])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"terminated": "over"}, "has no column 'over'"),
+        ({"ignore": "over"}, "has no column 'over'"),
+        ({"end": "terminated"}, "the key 'end'; choose among"),
+        ({"terminated": "end", "ignore": "end"}, "'end' twice"),
+        ({"terminated": 5}, "by text"),
+        ("end", "give a dict"),
+    ],
+)
+def test_a_bad_choice_of_columns_is_refused(write, columns, message):
+    with pytest.raises(InvalidFile, match=message):
+        mv.load(write(with_column("end", 1)), 0.9, columns=columns)
+
+
+@pytest.mark.parametrize("ids", [("01", "1"), ("00", "01", "10", "11"), ("007", "08", "100")])
+def test_ids_with_leading_zeros_are_named_as_written(write, ids):
+    text = HEADER + "".join(f"{label},0,{label},1,0\n" for label in ids)
+    mv.save(mdp := mv.load(write(text), 0.9), path := write())
+    assert mdp.states == ids
+    assert mv.load(path, 0.9) == mdp
+
+
+def test_a_state_may_begin_with_a_hash_if_it_is_reached(write):
+    mdp = mv.load(write(HEADER + "# a note\n#1,go,#2,1,5\n#2,go,#2,1,6\n"), 0.9)
+    assert (mdp.states, mdp.table.reward.tolist()) == (("#1", "#2"), [5, 6])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_table_says_what_its_uncommented_rows_say(write, seed):
+    draw = random.Random(seed)
+    ids = draw.sample(draw.choice([["good", "worn", "new"], ["1", "01", "001", "10"]]), 3)
+    lines, expected = [f"{HEADER.strip()},over"], {}
+    for state in ids:
+        row = draw.choice(ids), draw.randint(-9, 9), draw.random() < 0.5
+        expected[state] = [(1, *row)]
+        lines += [f"{state},go,{row[0]},1,{row[1]},{row[2]}", f"#{state},sell,{row[0]},1,99,True"]
+    text = "\n".join(lines).replace(",", draw.choice(",;\t "))
+    mdp = mv.load(write(text), 0.9, columns={"terminated": "over"})
+    found = {
+        state: [(p, mdp.states[successor], r, end) for p, successor, r, end in outcomes]
+        for state, (outcomes,) in zip(mdp.states, mdp.outcomes, strict=True)
+    }
+    assert found == expected
+
+
+@pytest.mark.parametrize("exact", [None, False, True])
+def test_a_decimal_may_be_rounded_but_not_a_fraction(write, exact):
+    rounded = mv.load(write(HEADER + "0,0,0,0.99995,1\n"), 0.9, exact=exact)
+    assert rounded.outcomes[0][0][0].probability == 1
+    with pytest.raises(MvexactError, match="fractions may not"):
+        mv.load(write(HEADER + "0,0,0,19999/20000,0.5\n"), 0.9, exact=exact)
+
+
+def test_a_long_table_is_read_across_blocks(write):
+    mv.save(mdp := mv.examples.garnet(200), path := write())
+    assert mv.load(path, 0.9) == mdp
+    with pytest.raises(InvalidFile, match="line 4002, column 'reward' is 'x'"):
+        mv.load(write(path.read_text() + "0,0,0,0,x\n"), 0.9)
 
 
 def test_stacked_models_need_a_choice(write):

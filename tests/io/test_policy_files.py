@@ -106,6 +106,7 @@ def test_a_state_with_one_action_need_not_be_listed(write):
         ("state,action\n0,stop\n", "line 2, column 'state' is '0'"),
         ("state,go on,stop\n1,1,0\n1,1,0\n", "line 3.*second row"),
         ("0.25,0.25\n1,0\n0,1\n", "state 1 sums to 0.5"),
+        ("1/2,9999/20000\n1,0\n0,1\n", "state 1 sums to 0.9999.*fractions may not"),
         ("-1,2\n1,0\n0,1\n", "line 1, column 1 is -1.0"),
         ("nan,1\n1,0\n0,1\n", "line 1, column 1 is 'nan'"),
         (",1\n1,0\n0,1\n", "line 1, column 1 is ''"),
@@ -147,6 +148,11 @@ def test_what_is_saved_comes_back_exactly(write, data, mdp, kind):
     for name in ["policy.csv"] + ["policy.npy"] * (mdp.system.value == "float"):
         mv.save_policy(mdp, policy, path := write(name=name))
         assert mv.load_policy(path, mdp).tolist() == policy.tolist()
+
+
+def test_a_state_that_begins_with_a_hash_is_no_comment(write):
+    text = "state,action\n#1,stop\n#2,go on\n#4,stop\n3,stop\n"
+    assert mv.load_policy(write(text, "policy.csv"), model(("#1", "#2", 3))).tolist() == CHOSEN
 
 
 def test_any_distinct_labels_come_back(write):

@@ -98,6 +98,23 @@ def test_replace_changes_only_what_it_is_given():
     assert model.replace(start="a") == mv.MDP(P, R, 0.9, start="a", states="ab")
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("kind", [scipy.sparse.coo_array, scipy.sparse.csr_matrix])
+def test_sparse_entries_that_repeat_are_separate_outcomes(seed, kind):
+    random = np.random.default_rng(seed)
+    successors, rewards = random.integers(0, 2, (4, 4)), random.integers(1, 9, (4, 4))
+    moves, pay = (
+        kind(
+            scipy.sparse.csr_array((data.ravel(), successors.ravel(), np.arange(0, 17, 4)), (4, 2))
+        )
+        for data in (np.full((4, 4), 0.25), rewards)
+    )
+    outcomes = np.stack([np.full((4, 4), 0.25), successors, rewards], axis=-1).reshape(2, 2, 4, 3)
+    assert mv.MDP(moves, pay, 0.9) == mv.MDP.from_outcomes(outcomes.tolist(), 0.9)
+    with pytest.raises(InvalidModel, match="lists an entry twice"):
+        mv.MDP(moves.toarray().reshape(2, 2, 2), pay, 0.9)
+
+
 def changed(array, index, value):
     array = array.copy()
     array[index] = value
@@ -121,6 +138,7 @@ def changed(array, index, value):
         ({"discount": -0.1}, "discount is -0.1"),
         ({"discount": None}, "discount is None"),
         ({"discount": 1 - Fraction(1, 10**20)}, "rounds to 1"),
+        ({"exact": np.array([True, False])}, "exact is array.*True or False"),
         ({"initial": [0.5, 0.4]}, "initial sums to 0.9"),
         ({"initial": 1}, "start="),
         ({"initial": [1, 0], "start": 0}, "only one"),

@@ -19,7 +19,7 @@ from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
 from mvexact.linalg.dense import condition_number, product
-from mvexact.model.features import read_unit_interval
+from mvexact.model.validation import read_unit_interval
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target

@@ -13,9 +13,13 @@ import numpy as np
 
 from mvexact.arithmetic.systems import System, show
 from mvexact.errors import HypothesisFails
-from mvexact.model.features import read_unit_interval
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_coefficients, read_count, read_positive
+from mvexact.model.validation import (
+    read_coefficients,
+    read_count,
+    read_positive,
+    read_unit_interval,
+)
 from mvexact.theory.learning.constants import (
     SOUND,
     diameter,

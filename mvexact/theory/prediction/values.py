@@ -9,9 +9,9 @@ from mvexact.arithmetic.systems import Array, show
 from mvexact.core.formulas import Formulas
 from mvexact.core.signals import REWARD
 from mvexact.errors import HypothesisFails
-from mvexact.model.features import read_features, read_unit_interval
+from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count
+from mvexact.model.validation import read_count, read_unit_interval
 from mvexact.theory.prediction.projection import distance_to_span
 from mvexact.theory.prediction.reals import Real, above, power, precisely, real, root
 from mvexact.theory.prediction.setting import Setting

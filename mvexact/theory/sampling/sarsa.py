@@ -13,11 +13,11 @@ from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import Array, Floats, frozen
 from mvexact.core.evaluation import evaluate
 from mvexact.errors import InvalidArgument, MvexactError
-from mvexact.model.features import read_features, read_unit_interval
+from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_coefficients, read_positive
+from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
 from mvexact.solvers.approximation import td_fixed_point, td_system
 from mvexact.theory.sampling.arguments import MAX_TRIALS, read_size
 

@@ -5,11 +5,14 @@ import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 
-from mvexact.arithmetic.systems import MAX_DIGITS, show
+import numpy as np
+
+from mvexact.arithmetic.systems import MAX_DIGITS, Array, show
 from mvexact.errors import InvalidFile
 from mvexact.io.plain import DECIMAL
 
 LARGEST_WHOLE_FLOAT = 2**53
+MAX_LABEL_LENGTH = 1000
 
 # Unicode's own normal form would not do: it turns 10² into 102.
 _TO_ASCII = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -19,7 +22,12 @@ _FRACTION = re.compile(r"[+-]?\d+ ?/ ?\d+", re.ASCII)
 _INTEGER = re.compile(r"([+-]?\d+)(?:\.0*)?", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([, ])\d{3}(?:\1\d{3})*(?:\.\d*)?", re.ASCII)
 _SWAP_MARKS = str.maketrans(".,", ",.")
-_NEEDS_ESCAPE = ("=", "+", "-", "@", "'")
+_ZERO_PADDED = re.compile(rf"[+-]?0\d{{1,{MAX_LABEL_LENGTH}}}", re.ASCII)
+_NEEDS_ESCAPE = ("=", "+", "-", "@", "'", "#")
+_MISSING = {"", "nan", "na", "n/a", "null", "inf", "-inf", "infinity"}
+_SPREADSHEET_ERRORS = {"#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
+_FLAGS: dict[Hashable, bool] = {0: False, "false": False, "no": False, "f": False, "n": False}
+_FLAGS |= {1: True, "true": True, "yes": True, "t": True, "y": True}
 
 
 def respell(cell: str, mark: str = ".") -> str | None:
@@ -49,6 +57,23 @@ def is_number(cell: str) -> bool:
     return bool(respell(cell) or respell(cell, ","))
 
 
+def is_comment(first_cell: str) -> bool:
+    return first_cell.startswith("#") and fold(first_cell) not in _SPREADSHEET_ERRORS
+
+
+def is_missing(name: str) -> bool:
+    return fold(name) in _MISSING or fold(name) in _SPREADSHEET_ERRORS
+
+
+def is_zero_padded(name: str) -> bool:
+    return _ZERO_PADDED.fullmatch(name) is not None
+
+
+def flag_in(cell: str) -> bool | None:
+    """True or False, in any usual spelling; None if the cell is neither."""
+    return _FLAGS.get(fold(read_label(cell)))
+
+
 def respell_all(cells: Sequence[str], separator: str, place: Callable[[int], str]) -> list[str]:
     """A file's numbers in Python's spelling, under the one decimal mark that fits them all."""
     points, commas = (
@@ -75,15 +100,19 @@ def respell_all(cells: Sequence[str], separator: str, place: Callable[[int], str
 
 
 def read_label(cell: str) -> Hashable:
-    """A number if the cell holds one, and otherwise its text.
+    """A number if the cell holds one, and otherwise its text. Leading zeros make it text.
 
-    >>> read_label(" 3.0"), read_label("0.5"), read_label("'=left")
-    (3, 0.5, '=left')
+    >>> read_label(" 3.0"), read_label("0.5"), read_label("01"), read_label("'=left")
+    (3, 0.5, '01', '=left')
     """
+    if cell.isdecimal() and cell.isascii() and cell[0] != "0" and len(cell) <= MAX_DIGITS:
+        return int(cell)
     cell = cell.strip()
     if cell.startswith("'") and cell[1:].startswith(_NEEDS_ESCAPE):
         cell = cell[1:]
     text = cell if cell.isascii() else cell.translate(_TO_ASCII)
+    if is_zero_padded(text):
+        return text
     if len(text) <= MAX_DIGITS and (integer := _INTEGER.fullmatch(text)):
         return int(integer[1])
     if DECIMAL.fullmatch(text) and abs(number := float(text)) < LARGEST_WHOLE_FLOAT:
@@ -92,9 +121,27 @@ def read_label(cell: str) -> Hashable:
 
 
 def label_cell(label: Hashable) -> str:
-    """A label as a cell. An apostrophe keeps a spreadsheet from running text as a formula."""
+    """A label as a cell. An apostrophe keeps a spreadsheet from running text as a formula,
+    and a reader from taking it for a comment.
+    """
     text = str(label).strip()
     return "'" + text if text.startswith(_NEEDS_ESCAPE) and not DECIMAL.fullmatch(text) else text
+
+
+def label_cells(labels: Sequence[Hashable], other_format: str) -> Array:
+    """The labels as cells, provided that a reader can tell them apart."""
+    cells = list(map(label_cell, labels))
+    seen: dict[Hashable, Hashable] = {}
+    for label, cell in zip(labels, cells, strict=True):
+        twin = seen.setdefault(read_label(cell), label)
+        if twin is not label:
+            reason = f"the labels {show(twin)} and {show(label)} would be the same"
+        elif not cell.isprintable() or len(cell) > MAX_LABEL_LENGTH:
+            reason = f"the label {show(label)} is too long or not printable"
+        else:
+            continue
+        raise InvalidFile(f"{reason} in a CSV file. Rename it, or save as {other_format}.")
+    return np.array(cells, dtype=object)
 
 
 def fold(label: Hashable) -> Hashable:
