@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidFile
+from mvexact.io.bare_table import Table
 from mvexact.io.cells import flag_in, fold
 from mvexact.io.csv_table import (
-    CsvTable,
     Header,
     column_key,
     find_columns,
@@ -73,7 +73,7 @@ class ColumnChoice:
         require_single(header.names, columns.values())
         return header, columns
 
-    def unread(self, table: CsvTable, columns: dict[str, int]) -> list[str]:
+    def unread(self, table: Table, columns: dict[str, int]) -> list[str]:
         """The names of the other columns. One of flags may end episodes, so it is refused."""
         names = table.header.names
         dismissed = [_position(name, names) for name in self.ignored]
@@ -81,7 +81,7 @@ class ColumnChoice:
         for column, name in enumerate(_titles(names)):
             if column in columns.values():
                 continue
-            cells = {cell.strip() for cell in set(table.cells(column))} - {""}
+            cells = {cell.strip() for cell in table.distinct([column])[0]} - {""}
             is_index = column == 0 and names[0] in ("", "Unnamed: 0") and cells <= {"0", "1"}
             is_flags = cells and all(flag_in(cell) is not None for cell in cells)
             if is_flags and not is_index and column not in dismissed:

@@ -173,7 +173,7 @@ class CsvTable:
 
 def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     """The rows that are neither empty nor rules, each with the line on which it begins."""
-    lines = _lines(text)
+    lines = lines_of(text)
     reader = _reader(map(str.strip, lines) if separator == " " else lines, separator)
     line = first_line
     try:
@@ -182,7 +182,7 @@ def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[in
                 yield line, row
             line = first_line + reader.line_num
     except csv.Error as error:
-        start = next(islice(_lines(text), line - first_line, None), "")
+        start = next(islice(lines_of(text), line - first_line, None), "")
         raise InvalidFile(
             f"line {line}, {show(start.strip())}, is not valid CSV ({error}). Check its quotes."
         ) from None
@@ -214,7 +214,7 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _lines(text: str) -> Iterator[str]:
+def lines_of(text: str) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="\n")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, System, show
 from mvexact.errors import InvalidFile, LimitExceeded
+from mvexact.io.bare_table import BareTable, Table
 from mvexact.io.cells import (
     flag_in,
     fold,
@@ -44,11 +45,15 @@ def read_model_csv(
     """By default the numbers are exact if one of them is a fraction."""
     choice = ColumnChoice(given)
     header, columns = choice.header_in(text)
-    table = _read_rows(header, columns).require_rows()
     numeric = [columns["probability"], columns["reward"]]
-    if exact is None:
-        exact = table.holds("/", numeric) or table.holds("／", numeric)
-    probability, reward = table.numbers(numeric, exact)
+    table: Table | None = None if exact else BareTable.of(header, numeric)
+    if isinstance(table, BareTable):
+        probability, reward = table.floats(numeric)
+    else:
+        table = _read_rows(header, columns).require_rows()
+        if exact is None:
+            exact = table.holds("/", numeric) or table.holds("／", numeric)
+        probability, reward = table.numbers(numeric, exact)
     ignored = choice.unread(table, columns)
     rows = _chosen_rows(table, columns.get("outcome"), outcome)
     states, (state, successor) = _identify(table, [columns["state"], columns["next_state"]], rows)
@@ -68,7 +73,7 @@ def read_model_csv(
     loops = absorbing, zero, zero + 1, absorbing, zero, zero.astype(bool)
     joined = map(np.concatenate, zip(listed, loops, strict=True))
     outcomes = OutcomeTable.from_rows((len(states), len(actions)), *joined)
-    return TransitionTable(outcomes, states, actions, exact, ignored)
+    return TransitionTable(outcomes, states, actions, bool(exact), ignored)
 
 
 def _read_rows(header: Header, columns: dict[str, int]) -> CsvTable:
@@ -83,7 +88,7 @@ def _read_rows(header: Header, columns: dict[str, int]) -> CsvTable:
     return table
 
 
-def _chosen_rows(table: CsvTable, column: int | None, outcome: Hashable | None) -> Mask | slice:
+def _chosen_rows(table: Table, column: int | None, outcome: Hashable | None) -> Mask | slice:
     """The rows of one of the models that an idoutcome column stacks."""
     if column is None:
         if outcome is not None:
@@ -99,7 +104,7 @@ def _chosen_rows(table: CsvTable, column: int | None, outcome: Hashable | None) 
 
 
 def _identify(
-    table: CsvTable, columns: list[int], rows: Mask | slice
+    table: Table, columns: list[int], rows: Mask | slice
 ) -> tuple[list[Any], list[Array]]:
     """The labels that these columns share, and each row's position among them."""
     cells, codes = table.distinct(columns)
@@ -136,7 +141,8 @@ def _label_fault(label_of: dict[str, Any]) -> tuple[str, str] | None:
         elif (near := label_of[names.setdefault(str(fold(label)).strip(".#"), cell)]) != label:
             return cell, f"which is nearly {show(near)}. Spell them alike, or clearly apart."
     if names and numbers:
-        odd, usual = (next(iter(kind.values())) for kind in sorted([names, numbers], key=len))
+        kinds = list(names.values()), list(numbers.values())
+        (odd, *_), (usual, *_) = kinds if len(names) <= len(numbers) else kinds[::-1]
         return odd, f"among ids such as {show(label_of[usual])}. Use only numbers or only names."
     return None
 
@@ -146,7 +152,7 @@ def _digits(number: str) -> str:
     return re.sub(r"\.0*(e\+00)?$", "", str(fold(number)).replace("−", "-").lstrip("+"))
 
 
-def _terminated(table: CsvTable, column: int | None) -> Mask:
+def _terminated(table: Table, column: int | None) -> Mask:
     if column is None:
         return np.zeros(len(table), dtype=bool)
     cells, (codes,) = table.distinct([column])

@@ -235,7 +235,7 @@ class _PolicyText:
         undecided = unlisted & (mdp.available.sum(axis=1) > 1)
         if undecided.any():
             raise InvalidFile(f"there is no row for {list_labels(mdp.states, undecided)}. Add one.")
-        policy = (mdp.available & unlisted[:, None]).astype(np.result_type(probability, int))
+        policy: Array = (mdp.available & unlisted[:, None]).astype(np.result_type(probability, int))
         policy[state, action] = probability
         require_unit_sums(
             self.system.convert(policy, "policy").sum(axis=1),

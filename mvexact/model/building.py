@@ -83,7 +83,7 @@ def checked_table(
     idle = ~listed.reshape(table.shape).any(axis=1)
     if idle.any():
         raise InvalidModel(
-            f"state {show(states[idle.argmax()])} has no available action. "
+            f"state {show(states[int(idle.argmax())])} has no available action. "
             "To make it absorbing, give it an action that stays and pays 0."
         )
     if table.next_state.min(initial=0) < 0 or table.next_state.max(initial=0) >= len(states):

@@ -43,9 +43,11 @@ def attempt(read, *arguments, **options):
 
 @many
 @given(st.sampled_from(",;\t ").flatmap(lambda mark: damaged(TABLE.replace(",", mark))))
-def test_damaged_tables_read_alike_as_floats_and_as_fractions(write, text):
+def test_damaged_tables_read_alike_with_quotes_and_as_fractions(write, text):
     floats = attempt(mv.load, write(text), 0.9)
     exact = attempt(mv.load, write(text), 0.9, exact=True)
+    if floats:
+        assert floats == mv.load(write(text + '\n""\n'), 0.9)
     if floats and exact:
         assert (floats.states, floats.actions) == (exact.states, exact.actions)
         assert floats.table.reward.astype(float) == pytest.approx(exact.table.reward.astype(float))

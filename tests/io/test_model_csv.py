@@ -243,6 +243,13 @@ def test_a_decimal_may_be_rounded_but_not_a_fraction(write, exact):
         mv.load(write(HEADER + "0,0,0,19999/20000,0.5\n"), 0.9, exact=exact)
 
 
+def test_ids_that_begin_alike_are_not_cut_short(write):
+    for length in range(5, 11):
+        ids = "s" * length + "b", "s" * length + "a"
+        text = HEADER + "".join(f"{label},0,{label},1,0\n" for label in ids)
+        assert mv.load(write(text), 0.9).states == ids
+
+
 def test_a_long_table_is_read_across_blocks(write):
     mv.save(mdp := mv.examples.garnet(200), path := write())
     assert mv.load(path, 0.9) == mdp
