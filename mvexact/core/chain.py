@@ -93,6 +93,17 @@ class PolicyChain:
             self.policy.reshape(-1)[pairs] * weights / row_sums[pairs],
         )
 
+    def outcome_probabilities(self, *, normalised: bool = True) -> Array:
+        """π·p in stored numbers, with no error bound, for every outcome of the model's own table.
+
+        Unless `normalised`, the rows of a float policy stay as given, and may miss 1 a little.
+        """
+        mdp = self.process.mdp
+        policy = self.stored_policy[: mdp.n_states]
+        if normalised:
+            policy = policy / policy.sum(axis=1, keepdims=True)
+        return np.asarray(mdp.probabilities * policy.ravel().repeat(mdp.table.counts))
+
     def average(self, per_action: Working) -> Working:
         """Σ_a π(a|s) x(s, a)."""
         return self.numbers.inner(self.policy, per_action)

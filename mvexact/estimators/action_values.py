@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,23 +10,26 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System, as_array, show
 from mvexact.compiled import inlined, loop
+from mvexact.core.masking import mask_unavailable
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
-from mvexact.estimators.linear import Rows, add, dot, rows_of
+from mvexact.estimators.linear import SparseRows, add, dot, rows_of
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import Objective
-from mvexact.estimators.softmax import fill_logits, soften
+from mvexact.estimators.softmax import apply_softmax, fill_logits
 from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
 from mvexact.estimators.task import divergence_limit
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.slices import Job, Learner, Plan, drive, repeated, scratch
+from mvexact.simulation.runner import Job, Learner, RunSpec, repeated, run_job, scratch
 from mvexact.simulation.tables import action_table, choose
 from mvexact.simulation.walking import Stop, follow, locate, next_uniform, proceeds
 
 
+@documented
 def sarsa(
     mdp: MDP,
     *,
@@ -41,15 +45,34 @@ def sarsa(
 ) -> Estimate:
     """Tabular SARSA under an ε-greedy policy, in which tied actions share the greedy probability.
 
-    The estimates are (S, A). With a constant `exploration` their target is the action value of the
-    best ε-greedy policy; with a `Decay` it is Q*, which needs `per_visit` to explore enough.
+    With a constant `exploration` the target is the action value of the best ε-greedy policy; with a
+    `Decay` it is Q*, which needs `per_visit` to explore enough.
+
+    Parameters
+    ----------
+    $mdp
+    $step_size
+    $exploration
+    $steps
+    $episodes
+    $horizon
+    $initial_values
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Estimate
+        (runs, S, A) action values, masked where an action is unavailable.
     """
-    source, rule = Episodes(mdp, None, horizon), _greedy_rule(step_size, exploration, False)
-    lasting = 0 if rule.exploration.power else rule.exploration.initial
-    plan = source.plan(steps, episodes, runs, seed, path)
-    return _learn_table(source, plan, rule, initial_values, lasting)
+    source, config = Episodes(mdp, None, horizon), _greedy_config(step_size, exploration, False)
+    lasting = 0 if config.exploration.power else config.exploration.initial
+    spec = source.run_spec(steps, episodes, runs, seed, path)
+    return _learn_table(source, spec, config, initial_values, lasting)
 
 
+@documented
 def q_learning(
     mdp: MDP,
     *,
@@ -63,17 +86,38 @@ def q_learning(
     seed: int = 0,
     path: Any = False,
 ) -> Estimate:
-    """Tabular Q-learning, behaving as `sarsa` does. The estimates are (S, A), and the target is Q*.
+    """Tabular Q-learning, behaving as `sarsa` does. The target is Q*.
 
+    Parameters
+    ----------
+    $mdp
+    $step_size
+    $exploration
+    $steps
+    $episodes
+    $horizon
+    $initial_values
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Estimate
+        (runs, S, A) action values, masked where an action is unavailable.
+
+    Examples
+    --------
     >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
     >>> q_learning(bandit, steps=2000, step_size=0.5).estimates.round(6).tolist()
     [[[1.0, 2.0]]]
     """
-    source, rule = Episodes(mdp, None, horizon), _greedy_rule(step_size, exploration, True)
-    plan = source.plan(steps, episodes, runs, seed, path)
-    return _learn_table(source, plan, rule, initial_values, 0)
+    source, config = Episodes(mdp, None, horizon), _greedy_config(step_size, exploration, True)
+    spec = source.run_spec(steps, episodes, runs, seed, path)
+    return _learn_table(source, spec, config, initial_values, 0)
 
 
+@documented
 def linear_sarsa(
     mdp: MDP,
     features: Any,
@@ -90,10 +134,32 @@ def linear_sarsa(
 ) -> Estimate:
     """Projected SARSA with (S, A, K) features (Zou, Xu and Liang 2019).
 
-    The policy is softmax(Q/temperature), mixed with a share `exploration` of the uniform one. Each
-    iterate is projected on the ball of that `radius`. The step size 1/(2w(t + 1)) is
-    `Decay(1/(2w))`. The target is the fixed point in the ball; reading it raises if there is not
-    exactly one, and `theory.sarsa_fixed_points` lists them.
+    The target is the fixed point in the ball. Reading it raises unless exactly one is found, and
+    `theory.sarsa_fixed_points` lists them.
+
+    Parameters
+    ----------
+    $mdp
+    features : array_like
+        (S, A, K): K features for each state and action.
+    $steps
+    $step_size
+        The paper's 1/(2w(t + 1)) is `Decay(1/(2w))`.
+    temperature : number
+        The policy is softmax(Q/temperature).
+    radius : number
+        Each iterate is projected on the ball of this radius.
+    exploration : number
+        The share of the uniform policy that is mixed in.
+    $initial_coefficients
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Estimate
+        (runs, K) coefficients.
     """
     source = Episodes(mdp, None, None)
     model, shape = source.mdp, as_array(features, "features").shape
@@ -103,9 +169,9 @@ def linear_sarsa(
             "features.per_action makes those from state features."
         )
     features = read_features(model, features, pairs=True)
-    rule = _Rule(
+    config = _ControlConfig(
         read_schedule(step_size, "step_size"),
-        Schedule(read_unit_interval(exploration, "exploration", System.FLOAT)),
+        Schedule(float(read_unit_interval(exploration, "exploration", System.FLOAT))),
         read_positive(temperature, "temperature"),
         read_positive(radius, "radius"),
     )
@@ -115,15 +181,15 @@ def linear_sarsa(
         targets.sarsa_fixed_point,
         model,
         features,
-        rule.temperature,
-        rule.exploration.initial,
-        rule.radius,
+        config.temperature,
+        config.exploration.initial,
+        config.radius,
     )
-    plan = source.plan(steps, None, runs, seed, path)
-    return _learn(source, plan, rule, rows, initial, target)
+    spec = source.run_spec(steps, None, runs, seed, path)
+    return _learn(source, spec, config, rows, initial, target)
 
 
-class _Rule(NamedTuple):
+class _ControlConfig(NamedTuple):
     schedule: Schedule
     exploration: Schedule
     temperature: float = 0.0
@@ -132,36 +198,44 @@ class _Rule(NamedTuple):
     off_policy: bool = False
 
 
-def _greedy_rule(step_size: Any, exploration: Any, off_policy: bool) -> _Rule:
+def _greedy_config(step_size: Any, exploration: Any, off_policy: bool) -> _ControlConfig:
     share = read_schedule(exploration, "exploration", tabular=True, may_be_zero=True)
     if share.initial > 1:
         raise InvalidArgument(f"exploration is {show(exploration)}; it must be between 0 and 1.")
-    return _Rule(read_schedule(step_size, "step_size", tabular=True), share, off_policy=off_policy)
+    return _ControlConfig(
+        read_schedule(step_size, "step_size", tabular=True), share, off_policy=off_policy
+    )
 
 
 def _live_pairs(source: Episodes) -> Array:
     return np.asarray(source.mdp.available & ~source.ended[:, None])
 
 
-def _pair_rows(source: Episodes, features: Floats | None) -> Rows:
+def _pair_rows(source: Episodes, features: Floats | None) -> SparseRows:
     return rows_of(features, _live_pairs(source).ravel())
 
 
 def _learn_table(
-    source: Episodes, plan: Plan, rule: _Rule, initial_values: Any, exploration: float
+    source: Episodes,
+    spec: RunSpec,
+    config: _ControlConfig,
+    initial_values: Any,
+    exploration: float,
 ) -> Estimate:
-    shape = source.mdp.table.shape
+    mdp, shape = source.mdp, source.mdp.table.shape
     initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
-    target = partial(targets.best_action_value, source.mdp, exploration)
+    target = partial(targets.best_action_value, mdp, exploration)
     initial = np.where(_live_pairs(source), initial, 0)
-    return _learn(source, plan, rule, _pair_rows(source, None), initial, target)
+    found = _learn(source, spec, config, _pair_rows(source, None), initial, target)
+    path = None if found.path is None else mask_unavailable(mdp, found.path)
+    return replace(found, estimates=mask_unavailable(mdp, found.estimates), path=path)
 
 
 def _learn(
     source: Episodes,
-    plan: Plan,
-    rule: _Rule,
-    rows: Rows,
+    spec: RunSpec,
+    config: _ControlConfig,
+    rows: SparseRows,
     initial: Floats,
     target: Callable[[], Floats],
 ) -> Estimate:
@@ -175,19 +249,19 @@ def _learn(
         state = (
             coefficients,
             scratch(runs, dtype=np.int64),
-            scratch(runs, rows.width * rule.schedule.per_visit, dtype=np.int64),
-            scratch(runs, mdp.n_states * rule.exploration.per_visit, dtype=np.int64),
+            scratch(runs, rows.width * config.schedule.per_visit, dtype=np.int64),
+            scratch(runs, mdp.n_states * config.exploration.per_visit, dtype=np.int64),
         )
         return Learner(
-            lambda stop: _improve(own, walkers, stop, rows, available, objective, rule, state),
+            lambda stop: _improve(own, walkers, stop, rows, available, objective, config, state),
             lambda: coefficients,
         )
 
-    is_projected = rule.radius < math.inf
+    is_projected = config.radius < math.inf
     limit = None if is_projected else divergence_limit(objective, mdp.table.reward, rows, initial)
     cost = rows.cost * mdp.n_actions + is_projected * rows.width / 4
     job = Job(begin, rows.width, 3 * rows.width, cost, limit)
-    return Estimate(*drive(job, plan).columns(slice(None), initial.shape), target)
+    return Estimate(*run_job(job, spec).columns(slice(None), initial.shape), target)
 
 
 @loop
@@ -198,7 +272,7 @@ def _improve(
     rows: Any,
     available: Any,
     objective: Any,
-    rule: Any,
+    config: Any,
     state: Any,
 ) -> None:
     coefficients, chosen, pair_visits, _ = state
@@ -207,31 +281,40 @@ def _improve(
         walker = walkers[run]
         while proceeds(walker, stop):
             here = locate(table, walker)
-            if rule.off_policy or walker.time == 0:
-                chosen[run] = _act(table.choices, walker, here, rows, available, rule, state, run)
+            if config.off_policy or walker.time == 0:
+                chosen[run] = _act(table.choices, walker, here, rows, available, config, state, run)
             pair, updates = here * actions + chosen[run], walker.steps
             entry = follow(table, walker, pair, objective.horizon)
             there, later = entry.next_state, 0.0
-            if not entry.ended and rule.off_policy:
+            if not entry.ended and config.off_policy:
                 later = fill_logits(table.choices, there, rows, available, coefficients, run)
             elif not entry.ended:
-                chosen[run] = _act(table.choices, walker, there, rows, available, rule, state, run)
+                chosen[run] = _act(
+                    table.choices, walker, there, rows, available, config, state, run
+                )
                 later = dot(rows, there * actions + chosen[run], coefficients, run)
             error = entry.reward + objective.discount * later - dot(rows, pair, coefficients, run)
-            rate = next_rate(rule.schedule, updates, pair_visits, run, pair)
+            rate = next_rate(config.schedule, updates, pair_visits, run, pair)
             add(rows, pair, rate * error, coefficients, run)
-            if rule.radius < math.inf:
-                _project(coefficients, run, rule.radius)
+            if config.radius < math.inf:
+                _project(coefficients, run, config.radius)
 
 
 @inlined
 def _act(
-    choices: Any, walker: Any, here: int, rows: Any, available: Any, rule: Any, state: Any, run: int
+    choices: Any,
+    walker: Any,
+    here: int,
+    rows: Any,
+    available: Any,
+    config: Any,
+    state: Any,
+    run: int,
 ) -> int:
     coefficients, _, _, state_visits = state
     best = fill_logits(choices, here, rows, available, coefficients, run)
-    soften(choices, here, best, rule.temperature)
-    exploration = next_rate(rule.exploration, walker.steps, state_visits, run, here)
+    apply_softmax(choices, here, best, config.temperature)
+    exploration = next_rate(config.exploration, walker.steps, state_visits, run, here)
     if exploration:
         count = 0
         for action in range(choices.shape[1]):

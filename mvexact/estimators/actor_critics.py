@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
-from mvexact.estimators.actors import Actor, Ascent, LearnedPolicy
+from mvexact.estimators.actors import Actor, LearnedPolicy, PolicySearch
 from mvexact.estimators.linear import add
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.rewards import td_error
 from mvexact.estimators.softmax import add_score, dot_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.simulation.slices import Plan, scratch
-from mvexact.simulation.tables import Table
+from mvexact.model.validation import read_flag
+from mvexact.simulation.runner import RunSpec, scratch
+from mvexact.simulation.tables import AliasTable
 from mvexact.simulation.walking import locate, proceeds, take_step
 
 
+@documented
 def actor_critic(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -38,14 +41,34 @@ def actor_critic(
     """One-step actor-critic, whose critic is tabular without `features`.
 
     A step size of 0 holds the actor or the critic still. A `Decay` counts episodes.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $state_features
+    $episodes
+    $step_size
+    $critic_step_size
+    $horizon
+    $initial_coefficients
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    LearnedPolicy
+        Each run's parameters, and the exact evaluation of its policy.
     """
-    ascent = Ascent(mdp, policy, features, 0, horizon, initial_coefficients)
-    rule = _Rule(
+    search = PolicySearch(mdp, policy, features, 0, horizon, initial_coefficients)
+    rates = _StepSizes(
         _read_rate(step_size, "step_size"), _read_rate(critic_step_size, "critic_step_size")
     )
-    return _learn(ascent, rule, ascent.source.plan(None, episodes, runs, seed, path))
+    return _learn(search, rates, search.source.run_spec(None, episodes, runs, seed, path))
 
 
+@documented
 def natural_actor_critic(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -64,20 +87,43 @@ def natural_actor_critic(
 ) -> LearnedPolicy:
     """Actor-critic that fits the advantage as ψ·w, and moves θ along w.
 
-    With `natural=False` it follows the plain gradient through the same fit. `parts["compatible"]`
-    is w. The other arguments are those of `actor_critic`.
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $state_features
+    $episodes
+    $step_size
+    $critic_step_size
+    compatible_step_size : number or Decay
+        The step size of w.
+    natural : bool
+        If False, follow the plain gradient through the same fit.
+    $horizon
+    $initial_coefficients
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    LearnedPolicy
+        Each run's parameters, and the exact evaluation of its policy.
+        `parts["compatible"]` is w.
     """
-    ascent = Ascent(mdp, policy, features, 0, horizon, initial_coefficients)
-    rule = _Rule(
+    search = PolicySearch(mdp, policy, features, 0, horizon, initial_coefficients)
+    rates = _StepSizes(
         _read_rate(step_size, "step_size"),
         _read_rate(critic_step_size, "critic_step_size"),
         read_schedule(compatible_step_size, "compatible_step_size"),
-        bool(natural),
+        read_flag(natural, "natural"),
     )
-    return _learn(ascent, rule, ascent.source.plan(None, episodes, runs, seed, path), "compatible")
+    return _learn(
+        search, rates, search.source.run_spec(None, episodes, runs, seed, path), "compatible"
+    )
 
 
-class _Rule(NamedTuple):
+class _StepSizes(NamedTuple):
     actor: Schedule
     critic: Schedule
     compatible: Schedule = Schedule(0.0)
@@ -88,18 +134,18 @@ def _read_rate(rate: Any, name: str) -> Schedule:
     return read_schedule(rate, name, may_be_zero=True)
 
 
-def _learn(ascent: Ascent, rule: _Rule, plan: Plan, *parts: str) -> LearnedPolicy:
-    def begin(table: Table, walkers: Array, actor: Actor, critic: Floats) -> Any:
+def _learn(search: PolicySearch, rates: _StepSizes, spec: RunSpec, *parts: str) -> LearnedPolicy:
+    def begin(table: AliasTable, walkers: Array, actor: Actor, critic: Floats) -> Any:
         compatible, weights = scratch(*actor.parameters.shape), scratch(len(walkers))
         state = critic, compatible, weights
         return (
             lambda stop: _act_and_criticise(
-                table, walkers, stop, ascent.objective, rule, actor, ascent.rows, state
+                table, walkers, stop, search.objective, rates, actor, search.rows, state
             ),
             [compatible],
         )
 
-    return ascent.learn(begin, plan, *parts)
+    return search.learn(begin, spec, *parts)
 
 
 @loop
@@ -108,7 +154,7 @@ def _act_and_criticise(
     walkers: Any,
     stop: Any,
     objective: Any,
-    rule: Any,
+    rates: Any,
     actor: Any,
     rows: Any,
     state: Any,
@@ -119,16 +165,16 @@ def _act_and_criticise(
         walker = walkers[run]
         while proceeds(walker, stop):
             weight = weights[run] = weights[run] * objective.discount if walker.time else 1.0
-            episodes, rate = walker.episodes, rate_after(rule.actor, walker.episodes)
+            episodes, rate = walker.episodes, rate_after(rates.actor, walker.episodes)
             refresh(choices, locate(table, walker), actor, run)
             entry = take_step(table, walker, objective.horizon)
             advantage = error = td_error(entry, objective, 0.0, rows, critic, run)
-            add(rows, entry.state, rate_after(rule.critic, episodes) * error, critic, run)
-            if rule.compatible.initial:
+            add(rows, entry.state, rate_after(rates.critic, episodes) * error, critic, run)
+            if rates.compatible.initial:
                 advantage = dot_score(choices, entry, actor.rows, compatible, run)
-                scale = rate_after(rule.compatible, episodes) * weight * (error - advantage)
+                scale = rate_after(rates.compatible, episodes) * weight * (error - advantage)
                 add_score(choices, entry, actor.rows, scale, compatible, run)
-            if not rule.natural:
+            if not rates.natural:
                 add_score(choices, entry, actor.rows, rate * weight * advantage, parameters, run)
             elif walker.time == 0:
                 for column in range(parameters.shape[1]):

@@ -10,11 +10,12 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, show
 from mvexact.compiled import inlined
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.estimators import targets
-from mvexact.estimators.linear import Rows
+from mvexact.estimators.linear import SparseRows
 from mvexact.estimators.mean_reward import add_returns, read_episode_length
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import read_objective
@@ -25,18 +26,18 @@ from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice, read_coefficients
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.slices import (
+from mvexact.simulation.runner import (
     Job,
     Learner,
-    Plan,
     Readings,
-    drive,
+    RunSpec,
     read_length,
     repeated,
+    run_job,
     scratch,
 )
-from mvexact.simulation.streams import aside
-from mvexact.simulation.tables import Table, action_table
+from mvexact.simulation.streams import side_stream
+from mvexact.simulation.tables import AliasTable, action_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,11 +84,22 @@ class LearnedPolicy:
         return float(getattr(self.optimum, self._score))
 
     def curve(self, name: str = "objective") -> Floats:
-        """(runs, len(times), ...): an attribute of the exact evaluation, along the path."""
+        """An attribute of the exact evaluation, along the path.
+
+        Parameters
+        ----------
+        name : str
+            An attribute of an `Evaluation`, such as "volatility".
+
+        Returns
+        -------
+        ndarray
+            (runs, len(times), ...).
+        """
         if self.path is None:
             raise InvalidArgument("these runs kept no path; run them with path=True.")
-        found = getattr(self._along_path, read_choice(name, "name", list(QUANTITIES)))
-        return np.asarray(found.reshape(self.path.shape[:2] + found.shape[1:]))
+        found: Floats = getattr(self._along_path, read_choice(name, "name", list(QUANTITIES)))
+        return found.reshape(self.path.shape[:2] + found.shape[1:])
 
     @lazy
     def _along_path(self) -> Evaluation:
@@ -95,7 +107,7 @@ class LearnedPolicy:
 
     @property
     def _score(self) -> str:
-        return "expected_return" if self.mdp.discount == 1 else "objective"
+        return "objective" if criterion_of(self.mdp).has_mean_reward else "expected_return"
 
     def _evaluate(self, parameters: Floats) -> Evaluation:
         policies = self.initial_policy.with_parameters(parameters)
@@ -110,49 +122,49 @@ class LearnedPolicy:
 
 
 class Actor(NamedTuple):
-    """The policies of some runs. Steps go to `ascent`: the parameters, unless those are held."""
+    """The policies of some runs. Steps are added to `updated`: the parameters, or a gradient."""
 
-    rows: Rows
+    rows: SparseRows
     available: Mask
     parameters: Floats
-    ascent: Floats
+    updated: Floats
 
 
-class Centring(NamedTuple):
-    """How each iteration gets its Ĵ; with no episodes it keeps the one it has."""
+class MeanRewardSizes(NamedTuple):
+    """The samples behind each iteration's Ĵ. With no episodes, Ĵ stays as it is."""
 
     episodes: int = 0
     horizon: int = 0
     shared: bool = False
 
 
-def read_centring(risk_aversion: float, episodes: Any, horizon: Any) -> Centring:
+def read_mean_reward_sizes(risk_aversion: float, episodes: Any, horizon: Any) -> MeanRewardSizes:
     if not risk_aversion:
-        return Centring()
-    return Centring(
+        return MeanRewardSizes()
+    return MeanRewardSizes(
         read_length(episodes, "mean_reward_episodes"),
         read_episode_length(horizon, "mean_reward_horizon"),
     )
 
 
 @inlined
-def estimate_centre(table: Any, walker: Any, discount: float, centring: Any, lanes: Any) -> Any:
+def estimate_centre(table: Any, walker: Any, discount: float, sizes: Any, lanes: Any) -> Any:
     """Ĵ, from episodes of its own, or from those that the walker is about to walk."""
     key, first = walker.key, walker.episodes
-    if not centring.shared:
-        key, first = aside(key), walker.iterations * centring.episodes
-    last = first + centring.episodes
-    total, steps = add_returns(0.0, table, key, first, last, discount, centring.horizon, lanes)
-    walker.steps += 0 if centring.shared else steps
-    return (1 - discount) * total / centring.episodes
+    if not sizes.shared:
+        key, first = side_stream(key), walker.iterations * sizes.episodes
+    last = first + sizes.episodes
+    total, steps = add_returns(0.0, table, key, first, last, discount, sizes.horizon, lanes)
+    walker.steps += 0 if sizes.shared else steps
+    return (1 - discount) * total / sizes.episodes
 
 
-Begin = Callable[[Table, Array, Actor, Floats], tuple[Callable[[Any], None], list[Floats]]]
+Begin = Callable[[AliasTable, Array, Actor, Floats], tuple[Callable[[Any], None], list[Floats]]]
 """From a table, walkers, their actor and their critic's coefficients, to the function that moves
 them on and any further (runs, K) arrays to report."""
 
 
-class Ascent:
+class PolicySearch:
     """A softmax policy on a model, with a linear critic: tabular unless there are `features`."""
 
     def __init__(
@@ -177,9 +189,9 @@ class Ascent:
         self.features, self.rows = read_state_features(source, features)
         self.coefficients = read_coefficients(coefficients, (self.rows.width,), "the critic")
 
-    def learn(self, begin: Begin, plan: Plan, *parts: str) -> LearnedPolicy:
+    def learn(self, begin: Begin, spec: RunSpec, *parts: str) -> LearnedPolicy:
         """`parts` names the further arrays."""
-        readings, count = self._drive(begin, plan, len(parts), learns=True)
+        readings, count = self._run(begin, spec, len(parts), learns=True)
         named = {"critic": readings.final[:, count * (len(parts) + 1) :]}
         for position, name in enumerate(parts, 1):
             named[name] = readings.final[:, count * position : count * (position + 1)]
@@ -191,15 +203,15 @@ class Ascent:
             named,
         )
 
-    def estimate(self, begin: Begin, plan: Plan) -> Estimate:
+    def estimate(self, begin: Begin, spec: RunSpec) -> Estimate:
         """The step that would be taken, with the policy held where it is. The target is ∇η."""
-        readings, count = self._drive(begin, plan, 0, learns=False)
+        readings, count = self._run(begin, spec, 0, learns=False)
         target = partial(
             targets.exact_gradient, self.mdp, self.policy, self.objective.risk_aversion
         )
         return Estimate(*readings.columns(slice(count), (count,)), target)
 
-    def _drive(self, begin: Begin, plan: Plan, extras: int, learns: bool) -> tuple[Readings, int]:
+    def _run(self, begin: Begin, spec: RunSpec, extras: int, learns: bool) -> tuple[Readings, int]:
         mdp, rows = self.mdp, policy_rows(self.mdp, self.policy)
         table, available = action_table(mdp, self.source.ended), mdp.available.copy()
         initial = System.FLOAT.convert(self.policy.parameters, "parameters")
@@ -207,11 +219,11 @@ class Ascent:
         def begin_part(walkers: Array, part: slice) -> Learner:
             runs = len(walkers)
             parameters, critic = repeated(initial, runs), repeated(self.coefficients, runs)
-            ascent = parameters if learns else scratch(runs, rows.width)
-            actor = Actor(rows, available, parameters, ascent)
+            updated = parameters if learns else scratch(runs, rows.width)
+            actor = Actor(rows, available, parameters, updated)
             own = table._replace(choices=scratch(*available.shape))
             advance, others = begin(own, walkers, actor, critic)
-            reported = [ascent, *others[:extras], critic] if learns else [ascent]
+            reported = [updated, *others[:extras], critic] if learns else [updated]
             return Learner(advance, lambda: np.hstack(reported))
 
         limit = np.full(rows.width * (1 + extras), sys.float_info.max)
@@ -220,4 +232,4 @@ class Ascent:
             limit = np.append(limit, np.full(self.rows.width, size))
         memory = 3 * rows.width + 6 * self.rows.width
         job = Job(begin_part, len(limit), memory, rows.cost * mdp.n_actions, limit)
-        return drive(job, plan), rows.width
+        return run_job(job, spec), rows.width

@@ -36,8 +36,7 @@ def all_transitions(
     result, table = evaluate(mdp, policy), mdp.table
     ended, weights = ended_states(result), visit_weights(result, state_weights)
     states, actions = np.divmod(table.pairs, mdp.n_actions)
-    choices = result.policy / result.policy.sum(axis=1, keepdims=True)
-    probabilities = weights[states] * choices[states, actions] * mdp.probabilities
+    probabilities = weights[states] * result.certify.formulas.chain.outcome_probabilities()
     next_states, terminated = table.next_state, table.terminated | ended[table.next_state]
     steps = Trajectories(states, actions, table.reward, next_states, terminated, ~terminated)
     possible = (probabilities != 0) & ~ended[states]

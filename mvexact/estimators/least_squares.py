@@ -1,6 +1,6 @@
 """LSTD: ω = (Σ φ(φ − γφ')ᵀ)⁺ Σ φR."""
 
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +8,14 @@ from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
 from mvexact.errors import LimitExceeded
 from mvexact.estimators.linear import add, rows_of, span
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import tail, transformed
-from mvexact.estimators.task import Sampling, Task
+from mvexact.estimators.task import PredictionTask, Sampling
 from mvexact.model.mdp import MDP
-from mvexact.simulation.slices import Job, Learner, scratch
+from mvexact.model.validation import read_flag
+from mvexact.simulation.runner import Job, Learner, scratch
+from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
 MAX_FEATURES = 2048
@@ -20,6 +23,7 @@ _MOST_BY_STATE = 2**20
 _SINGULAR = 1e-12
 
 
+@documented
 def lstd(
     mdp: MDP,
     policy: Any = None,
@@ -27,18 +31,49 @@ def lstd(
     risk_aversion: Any = 0,
     *,
     pathwise: bool = False,
-    **sampling: Unpack[Sampling],
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    mean_reward: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
 ) -> Prediction:
     """Least-squares TD; tabular without `features`. The target is the TD(0) fixed point.
 
-    Where the data leave coefficients undetermined, the least ones are returned. With `pathwise`,
-    the path's last step has no successor term (Eldowa 2021, Algorithm 4.1).
+    Where the data leave coefficients undetermined, the least ones are returned.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $state_features
+    $risk_aversion
+    pathwise : bool
+        Drop the successor term of the path's last step (Eldowa 2021, Algorithm 4.1).
+    $steps
+    $episodes
+    $trajectories
+    $horizon
+    $mean_reward
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Prediction
+        Each run's coefficients and values, beside their exact target.
+
+    Examples
+    --------
     >>> swap = MDP([[[0, 1]], [[1, 0]]], [1, 0], discount=0.5)
     >>> lstd(swap, steps=2).values.round(4).tolist()
     [[1.3333, 0.6667]]
     """
-    task = Task(mdp, policy, features, risk_aversion, **sampling)
+    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
+    task = PredictionTask(mdp, policy, features, risk_aversion, mean_reward, sampling)
     table, rows, objective, width = task.table, task.rows, task.objective, task.rows.width
     if width > MAX_FEATURES:
         raise LimitExceeded(
@@ -48,10 +83,10 @@ def lstd(
 
     # Summing by state costs K a step instead of K², if the states are few enough to keep.
     features, states = task.features, task.source.mdp.n_states
-    is_few = states <= task.plan.total * task.plan.unit_steps and states * width <= _MOST_BY_STATE
+    is_few = states <= task.spec.total * task.spec.unit_steps and states * width <= _MOST_BY_STATE
     by_state = features is not None and is_few
     tests = rows_of(None, ~task.source.ended) if by_state else rows
-    pathwise = bool(pathwise)
+    pathwise = read_flag(pathwise, "pathwise")
 
     def begin(walkers: Array, part: slice) -> Learner:
         centres, shape = task.place(walkers, part), (len(walkers), tests.width)
@@ -61,12 +96,12 @@ def lstd(
             _accumulate(table, walkers, stop, tests, rows, objective, centres, pathwise, sums)
 
         def read() -> Floats:
-            matrices, vectors, masses = sums
+            matrices, vectors, squares = sums
             if features is not None and by_state:
                 with np.errstate(over="ignore", invalid="ignore"):
                     matrices, vectors = features.T @ matrices, features.T @ vectors[..., None]
-                    vectors, masses = vectors[..., 0], (features.T**2 @ masses[..., None])[..., 0]
-            return _least_solutions(matrices, vectors, masses)
+                    vectors, squares = vectors[..., 0], (features.T**2 @ squares[..., None])[..., 0]
+            return _least_solutions(matrices, vectors, squares)
 
         return Learner(advance, read)
 
@@ -86,7 +121,7 @@ def _accumulate(
     sums: Any,
 ) -> None:
     """Σ ψ(φ − γφ')ᵀ, Σ ψR and Σ ψ², where ψ is a row of `tests`."""
-    matrices, vectors, masses = sums
+    matrices, vectors, squares = sums
     for run in range(len(walkers)):
         walker, matrix = walkers[run], matrices[run]
         while proceeds(walker, stop):
@@ -98,7 +133,7 @@ def _accumulate(
             for position in span(tests, entry.state):
                 row, value = tests.columns[position], tests.values[position]
                 vectors[run, row] += value * reward
-                masses[run, row] += value * value
+                squares[run, row] += value * value
                 add(rows, entry.state, value, matrix, row)
             # A pathwise step is linked to its successor only once another step has followed.
             linked = earlier if pathwise else entry
@@ -109,12 +144,12 @@ def _accumulate(
                 add(rows, linked.next_state, value, matrix, tests.columns[position])
 
 
-def _least_solutions(matrices: Floats, vectors: Floats, masses: Floats) -> Floats:
+def _least_solutions(matrices: Floats, vectors: Floats, squares: Floats) -> Floats:
     """Â⁺b̂ for each run. Rank is judged with the features' scales and frequencies divided out."""
     if not np.isfinite(matrices).all() or not np.isfinite(vectors).all():
         return np.full(vectors.shape, np.inf)
-    largest = masses.max(axis=1, keepdims=True)
-    scales = np.where(masses > 0, masses, np.where(largest > 0, largest, 1)) ** -0.5
+    largest = squares.max(axis=1, keepdims=True)
+    scales = np.where(squares > 0, squares, np.where(largest > 0, largest, 1)) ** -0.5
     left, sizes, right = np.linalg.svd(matrices * scales[:, :, None] * scales[:, None, :])
     kept = sizes > _SINGULAR * np.maximum(sizes[:, :1], 1)
     along = (left * (scales * vectors)[:, :, None]).sum(axis=1) / np.where(kept, sizes, np.inf)

@@ -8,10 +8,10 @@ from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import inlined
 from mvexact.model.table import offsets_from
 
-_WIDE = 16
+_VECTORISED_WIDTH = 16
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Row i has `values[offsets[i]:offsets[i + 1]]` in those `columns`, of `width` in all."""
 
     offsets: Array
@@ -29,11 +29,13 @@ class Rows(NamedTuple):
         return float(np.abs(self.values).max(initial=0)) or 1.0
 
 
-def sparse_rows(counts: Array, columns: Array, values: Floats, width: int) -> Rows:
-    return Rows(offsets_from(counts).astype(np.uint32), columns.astype(np.uint32), values, width)
+def sparse_rows(counts: Array, columns: Array, values: Floats, width: int) -> SparseRows:
+    return SparseRows(
+        offsets_from(counts).astype(np.uint32), columns.astype(np.uint32), values, width
+    )
 
 
-def rows_of(features: Floats | None, used: Mask) -> Rows:
+def rows_of(features: Floats | None, used: Mask) -> SparseRows:
     """The rows of an (n, K) matrix, or of the identity if it is None; empty where not `used`."""
     if features is None:
         return sparse_rows(used, np.flatnonzero(used), np.ones(used.sum()), len(used))
@@ -57,7 +59,7 @@ def dot(rows: Any, row: int, vectors: Any, run: int) -> float:
 @inlined
 def add(rows: Any, row: int, scale: float, vectors: Any, run: int) -> None:
     first = rows.offsets[np.uint32(row)]
-    if rows.width >= _WIDE and rows.offsets[np.uint32(row + 1)] - first == rows.width:
+    if rows.width >= _VECTORISED_WIDTH and rows.offsets[np.uint32(row + 1)] - first == rows.width:
         for column in range(rows.width):  # with no lookup of columns, this is vectorised
             vectors[run, column] += scale * rows.values[first + column]
         return

@@ -8,21 +8,25 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate
-from mvexact.estimators.rewards import require_discount
+from mvexact.estimators.rewards import require_mean_reward
 from mvexact.estimators.targets import exact_attribute
 from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_count
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.slices import Job, Learner, drive, read_length, scratch
+from mvexact.simulation.recordings import read_trajectories, require_possible_starts
+from mvexact.simulation.runner import Job, Learner, read_length, run_job, scratch
 from mvexact.simulation.streams import STRIDE, substream, uniform
 from mvexact.simulation.tables import choose, draw
-from mvexact.simulation.trajectories import Trajectories, read_trajectories
+from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import ENDLESS, Stop, first_state, proceeds
 
 MAX_HORIZON = 2**24
 _LANES = 16
 
 
+@documented
 def monte_carlo_mean_reward(
     mdp: MDP,
     policy: Any = None,
@@ -39,22 +43,44 @@ def monte_carlo_mean_reward(
     Truncation biases it by up to γ^horizon · Rmax. In `trajectories`, `horizon` is by default the
     length at which episodes were truncated, and an unfinished last episode is left out.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+    $trajectories
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Estimate
+        (runs,) estimates of J.
+
+    Examples
+    --------
     >>> coin = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
     >>> found = monte_carlo_mean_reward(coin, episodes=1000, horizon=40, runs=10)
     >>> found.estimates.shape, float(found.target), round(float(found.mean), 1)
     ((10,), 0.5, 0.5)
     """
     source = Episodes(mdp, policy, horizon)
-    discount = require_discount(source.mdp)
+    require_mean_reward(source.mdp)
+    discount = float(source.mdp.discount)
     target = partial(exact_attribute, source, 0, "mean_reward")
     if trajectories is not None:
         if episodes is not None or runs != 1 or path is not False:
             raise InvalidArgument("trajectories fix the data; leave out episodes, runs and path.")
-        data = read_trajectories(source.mdp, trajectories)
-        found = [_from_record(data[run], discount, horizon) for run in range(len(data.states))]
+        data = read_trajectories(source, trajectories)
+        require_possible_starts(source, data)
+        found = [
+            _from_record(data[run], discount, source.truncation) for run in range(len(data.states))
+        ]
         estimates, samples = map(np.array, zip(*found, strict=True))
         return Estimate(estimates, samples, None, None, target)
-    plan = source.plan(None, read_length(episodes, "episodes"), runs, seed, path)
+    spec = source.run_spec(None, read_length(episodes, "episodes"), runs, seed, path)
     length = source.horizon if horizon is None else read_episode_length(horizon, "horizon")
     table = source.table
 
@@ -69,12 +95,12 @@ def monte_carlo_mean_reward(
         )
 
     job = Job(begin, width=1, memory=1)
-    return Estimate(*drive(job, plan).columns(slice(1), ()), target)
+    return Estimate(*run_job(job, spec).columns(slice(1), ()), target)
 
 
 def read_episode_length(value: Any, name: str) -> int:
     """The horizon of episodes that are drawn or kept whole."""
-    return read_length(value, name, MAX_HORIZON)
+    return read_count(value, name, most=MAX_HORIZON)
 
 
 def _from_record(data: Trajectories, discount: float, horizon: int | None) -> tuple[float, int]:

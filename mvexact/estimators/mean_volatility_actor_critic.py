@@ -11,28 +11,29 @@ from mvexact.compiled import inlined, loop
 from mvexact.estimators import targets
 from mvexact.estimators.actors import (
     Actor,
-    Ascent,
     Begin,
-    Centring,
     LearnedPolicy,
+    MeanRewardSizes,
+    PolicySearch,
     estimate_centre,
-    read_centring,
+    read_mean_reward_sizes,
 )
 from mvexact.estimators.linear import dot
 from mvexact.estimators.mean_reward import new_lanes
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate
-from mvexact.estimators.rewards import require_discount, td_error, value_after
+from mvexact.estimators.rewards import require_mean_reward, td_error, value_after
 from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
 from mvexact.estimators.task import read_centres
-from mvexact.estimators.temporal_difference import Rule, learn_values, new_critic
+from mvexact.estimators.temporal_difference import TDConfig, learn_values, new_critic
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_coefficients
+from mvexact.model.validation import read_coefficients, read_flag
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.slices import read_length, read_plan, repeated, scratch
-from mvexact.simulation.streams import aside, uniform
-from mvexact.simulation.tables import Table
+from mvexact.simulation.runner import read_length, read_run_spec, repeated, scratch
+from mvexact.simulation.streams import side_stream, uniform
+from mvexact.simulation.tables import AliasTable
 from mvexact.simulation.walking import (
     ENDLESS,
     Stop,
@@ -44,6 +45,7 @@ from mvexact.simulation.walking import (
 )
 
 
+@documented
 def mvac(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -67,32 +69,58 @@ def mvac(
 ) -> LearnedPolicy:
     """Climb η from a softmax policy, with a linear critic: tabular without `features`.
 
-    The critic begins each iteration where it ended the last, unless `carry_critic` is off. With
-    `restart_in_td_error`, δ uses the state after a restart, as Xu, Wang and Liang (2020) sample
-    it, which biases the step. `parts["random_iterate"]` is θ at a uniform index below `iterations`,
-    the iterate that the convergence theorem speaks of.
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $state_features
+    $risk_aversion
+    $iterations
+    $step_size
+    $actor_batch
+    $critic_step_size
+    critic_batch_size, critic_updates : int
+        The steps in one update of the critic, and its updates in one iteration.
+    $mean_reward_sizes
+        Only λ > 0 needs them.
+    $initial_coefficients
+    carry_critic : bool
+        Whether the critic begins each iteration where it ended the last.
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    LearnedPolicy
+        Each run's parameters, and the exact evaluation of its policy.
+        `parts["random_iterate"]` is θ at a uniform index below `iterations`, the iterate that the
+        convergence theorem speaks of.
     """
-    ascent = Ascent(mdp, policy, features, risk_aversion, None, initial_coefficients)
-    critic = Rule(
+    search = PolicySearch(mdp, policy, features, risk_aversion, None, initial_coefficients)
+    critic = TDConfig(
         read_schedule(critic_step_size, "critic_step_size"),
         read_length(critic_batch_size, "critic_batch_size"),
     )
     critic_steps = critic.batch_size * read_length(critic_updates, "critic_updates")
-    rule = _Rule(
+    config = _MVACConfig(
         read_schedule(step_size, "step_size"),
         read_length(batch_size, "batch_size"),
-        bool(restart_in_td_error),
+        read_flag(restart_in_td_error, "restart_in_td_error"),
         read_length(iterations, "iterations"),
-        read_centring(ascent.objective.risk_aversion, mean_reward_episodes, mean_reward_horizon),
+        read_mean_reward_sizes(
+            search.objective.risk_aversion, mean_reward_episodes, mean_reward_horizon
+        ),
         critic,
         read_length(critic_steps, "the critic's steps"),
-        bool(carry_critic),
+        read_flag(carry_critic, "carry_critic"),
     )
-    steps = rule.batch_size + critic_steps + rule.centring.episodes * rule.centring.horizon
-    plan = read_plan("iterations", iterations, runs, seed, path, steps)
-    return ascent.learn(_begin(ascent, rule, 0.0), plan, "random_iterate")
+    steps = config.batch_size + critic_steps + config.j_sizes.episodes * config.j_sizes.horizon
+    spec = read_run_spec("iterations", iterations, runs, seed, path, steps)
+    return search.learn(_begin(search, config, 0.0), spec, "random_iterate")
 
 
+@documented
 def actor_gradient(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -108,41 +136,63 @@ def actor_gradient(
 ) -> Estimate:
     """The mean of δψ over one batch of `mvac`'s actor, from the initial distribution.
 
-    The critic's `coefficients` are by default its fixed point, and `mean_reward` the true J. The
-    target is ∇η.
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $state_features
+    $risk_aversion
+    $actor_batch
+    coefficients : array_like, optional
+        The critic's; by default its fixed point.
+    mean_reward : number, optional
+        The Ĵ in R − λ(R − Ĵ)². The default is the true J.
+    $runs
+    $seed
+
+    Returns
+    -------
+    Estimate
+        (runs, K) gradients. The target is ∇η.
     """
-    ascent = Ascent(mdp, policy, features, risk_aversion)
-    source = Episodes(ascent.mdp, ascent.probabilities, None)
+    search = PolicySearch(mdp, policy, features, risk_aversion)
+    source = Episodes(search.mdp, search.probabilities, None)
     if coefficients is None:
-        coefficients = targets.solution(source, ascent.features, ascent.objective)
-    ascent.coefficients = read_coefficients(coefficients, (ascent.rows.width,), "coefficients")
-    (centre,) = read_centres(source, ascent.objective, mean_reward, 1)
-    rule = _Rule(Schedule(1.0), read_length(batch_size, "batch_size"), bool(restart_in_td_error))
-    plan = read_plan("iterations", 1, runs, seed, unit_steps=rule.batch_size)
-    return ascent.estimate(_begin(ascent, rule, centre), plan)
+        coefficients = targets.solution(source, search.features, search.objective)
+    search.coefficients = read_coefficients(coefficients, (search.rows.width,), "coefficients")
+    (centre,) = read_centres(source, search.objective, mean_reward, 1)
+    config = _MVACConfig(
+        Schedule(1.0),
+        read_length(batch_size, "batch_size"),
+        read_flag(restart_in_td_error, "restart_in_td_error"),
+    )
+    spec = read_run_spec("iterations", 1, runs, seed, unit_steps=config.batch_size)
+    return search.estimate(_begin(search, config, centre), spec)
 
 
-class _Rule(NamedTuple):
+class _MVACConfig(NamedTuple):
     schedule: Schedule
     batch_size: int
     restart_in_td_error: bool
     iterations: int = 1
-    centring: Centring = Centring()
-    critic: Rule = Rule(Schedule(0.0))
+    j_sizes: MeanRewardSizes = MeanRewardSizes()
+    critic: TDConfig = TDConfig(Schedule(0.0))
     critic_steps: int = 0
     carry_critic: bool = True
 
 
-def _begin(ascent: Ascent, rule: _Rule, centre: float) -> Begin:
-    require_discount(ascent.mdp)
-    objective, rows = ascent.objective, ascent.rows
+def _begin(search: PolicySearch, config: _MVACConfig, centre: float) -> Begin:
+    require_mean_reward(search.mdp)
+    objective, rows = search.objective, search.rows
 
-    def begin(table: Table, walkers: Array, actor: Actor, coefficients: Floats) -> Any:
+    def begin(table: AliasTable, walkers: Array, actor: Actor, coefficients: Floats) -> Any:
         centres, picked = repeated(centre, len(walkers)), scratch(*actor.parameters.shape)
-        state = new_critic(coefficients, rule.critic), ascent.coefficients, centres, picked
+        state = new_critic(coefficients, config.critic), search.coefficients, centres, picked
         lanes = new_lanes()
         return (
-            lambda stop: _iterate(table, walkers, stop, objective, rule, actor, rows, state, lanes),
+            lambda stop: _iterate(
+                table, walkers, stop, objective, config, actor, rows, state, lanes
+            ),
             [picked],
         )
 
@@ -155,7 +205,7 @@ def _iterate(
     walkers: Any,
     stop: Any,
     objective: Any,
-    rule: Any,
+    config: Any,
     actor: Any,
     rows: Any,
     state: Any,
@@ -164,26 +214,43 @@ def _iterate(
     critic, initial_coefficients, centres, picked = state
     for run in range(len(walkers)):
         walker = walkers[run]
-        chosen = int(uniform(aside(aside(walker.key))) * rule.iterations)
+        chosen = int(uniform(side_stream(side_stream(walker.key))) * config.iterations)
         while proceeds(walker, stop):
             for column in range(picked.shape[1] if walker.iterations == chosen else 0):
                 picked[run, column] = actor.parameters[run, column]
             for here in range(len(table.choices)):
                 refresh(table.choices, here, actor, run)
-            if rule.centring.episodes:
+            if config.j_sizes.episodes:
                 centres[run] = estimate_centre(
-                    table, walker, objective.discount, rule.centring, lanes
+                    table, walker, objective.discount, config.j_sizes, lanes
                 )
-            if not rule.carry_critic:
-                critic.tallies[run].updates = 0
+            if not config.carry_critic:
+                critic.counters[run].updates = 0
                 for column in range(rows.width):
                     critic.coefficients[run, column] = initial_coefficients[column]
-            done = Stop(walker.steps + rule.critic_steps, ENDLESS, ENDLESS)
+            done = Stop(walker.steps + config.critic_steps, ENDLESS, ENDLESS)
             learn_values(
-                table, walkers, run, run + 1, done, rows, objective, centres, rule.critic, critic
+                table,
+                walkers,
+                run,
+                run + 1,
+                done,
+                rows,
+                objective,
+                centres,
+                config.critic,
+                critic,
             )
             _move_actor(
-                table, walker, objective, centres[run], rule, actor, rows, critic.coefficients, run
+                table,
+                walker,
+                objective,
+                centres[run],
+                config,
+                actor,
+                rows,
+                critic.coefficients,
+                run,
             )
             walker.iterations += 1
 
@@ -194,15 +261,15 @@ def _move_actor(
     walker: Any,
     objective: Any,
     centre: float,
-    rule: Any,
+    config: Any,
     actor: Any,
     rows: Any,
     coefficients: Any,
     run: int,
 ) -> None:
-    rate = rate_after(rule.schedule, walker.iterations) / rule.batch_size
+    rate = rate_after(config.schedule, walker.iterations) / config.batch_size
     has_ended = False
-    for _ in range(rule.batch_size):
+    for _ in range(config.batch_size):
         if has_ended:
             # The discounted distribution keeps its mass after the end, where ψ = 0.
             has_ended = next_uniform(walker) < objective.discount
@@ -213,8 +280,8 @@ def _move_actor(
         has_ended = entry.ended and not restarts
         if restarts and not entry.ended:
             end_episode(table, walker)
-        if restarts and rule.restart_in_td_error:
+        if restarts and config.restart_in_td_error:
             instead = dot(rows, locate(table, walker), coefficients, run)
             replaced = value_after(entry, objective, centre, rows, coefficients, run)
             error += objective.discount * (instead - replaced)
-        add_score(table.choices, entry, actor.rows, rate * error, actor.ascent, run)
+        add_score(table.choices, entry, actor.rows, rate * error, actor.updated, run)

@@ -6,30 +6,34 @@ factored  learn V and M, and return (1 + 2λĴ)V̂ − λM̂ − λĴ²/(1 − �
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats, System, show
+from mvexact.arithmetic.systems import Array, Floats, System, show
 from mvexact.errors import Diverged, InvalidArgument
 from mvexact.estimators import targets
 from mvexact.estimators.least_squares import lstd
 from mvexact.estimators.mean_reward import monte_carlo_mean_reward
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate, Prediction
 from mvexact.estimators.returns import gradient_monte_carlo, monte_carlo
 from mvexact.estimators.rewards import Objective, read_objective, transformed_rewards
-from mvexact.estimators.task import Task
+from mvexact.estimators.task import PredictionTask, Sampling, read_state_features
 from mvexact.estimators.temporal_difference import residual_gradient, td
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count
+from mvexact.model.validation import read_count, read_flag
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.streams import independent_seed
-from mvexact.simulation.trajectories import read_trajectories, record
+from mvexact.simulation.trajectories import Trajectories, record
 
-_OURS = td, lstd, residual_gradient, monte_carlo, gradient_monte_carlo
+_BUILT_IN = td, lstd, residual_gradient, monte_carlo, gradient_monte_carlo
 
 
+@documented
 def direct(
     estimator: Callable[..., Any],
     mdp: MDP,
@@ -40,23 +44,56 @@ def direct(
     mean_reward_episodes: int | None = None,
     mean_reward_horizon: int | None = None,
     shared: bool = False,
-    **options: Any,
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    runs: int | None = None,
+    seed: int | None = None,
+    path: Any = None,
+    step_size: Any = None,
+    initial_coefficients: Any = None,
+    trace_decay: Any = None,
+    batch_size: int | None = None,
+    pathwise: bool | None = None,
+    successors: int | None = None,
+    visits: str | None = None,
 ) -> Prediction:
     """Estimate J, then run `estimator` on the transformed reward. Around `td` this is MVTD.
 
-    `estimator` is one of this package's, which gets the `options`; or your own function from one
-    run's `Trajectories` to (S,) values. Ĵ has episodes of its own, unless it is `shared`: then it
-    comes from the estimator's `episodes` or `trajectories`.
+    Parameters
+    ----------
+    $estimator
+    $mdp
+    $policy
+    $state_features
+    $risk_aversion
+    $mean_reward_sizes
+    $shared
+    $steps
+    $episodes
+    $trajectories
+    $horizon
+    $runs
+    $seed
+    $path
+    $estimator_options
+
+    Returns
+    -------
+    Prediction
+        Each run's coefficients and values, beside their exact target.
+        `parts["mean_reward"]` is the estimate of J.
     """
-    method = _Method(estimator, mdp, policy, features, risk_aversion, options)
-    mean_reward = method.mean_reward(mean_reward_episodes, mean_reward_horizon, shared)
+    method = _Method(**locals())
+    mean_reward = method.mean_reward
     found = method.values(
         method.source.mdp, method.objective.risk_aversion, mean_reward=mean_reward.estimates
     )
-    samples = found.samples + (0 if shared else mean_reward.samples)
-    return replace(found, samples=samples, parts={"mean_reward": mean_reward})
+    return replace(found, samples=method.samples(found), parts={"mean_reward": mean_reward})
 
 
+@documented
 def factored(
     estimator: Callable[..., Any],
     mdp: MDP,
@@ -67,21 +104,56 @@ def factored(
     mean_reward_episodes: int | None = None,
     mean_reward_horizon: int | None = None,
     shared: bool = False,
-    **options: Any,
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    runs: int | None = None,
+    seed: int | None = None,
+    path: Any = None,
+    step_size: Any = None,
+    initial_coefficients: Any = None,
+    trace_decay: Any = None,
+    batch_size: int | None = None,
+    pathwise: bool | None = None,
+    successors: int | None = None,
+    visits: str | None = None,
 ) -> Prediction:
     """Estimate J, and V and M from the same transitions, then combine them.
 
-    The arguments are those of `direct`. The result may lie outside the span of the features, so its
-    estimates are values. Around `lstd` with `pathwise=True` this is Algorithm 4.1.
+    Around `lstd` with `pathwise=True` this is Algorithm 4.1 of Eldowa (2021).
+
+    Parameters
+    ----------
+    $estimator
+    $mdp
+    $policy
+    $state_features
+    $risk_aversion
+    $mean_reward_sizes
+    $shared
+    $steps
+    $episodes
+    $trajectories
+    $horizon
+    $runs
+    $seed
+    $path
+    $estimator_options
+
+    Returns
+    -------
+    Prediction
+        Its estimates are values, since they may lie outside the span of the features. `parts` holds
+        "mean_reward", "value" and "second_moment_value".
     """
-    method = _Method(estimator, mdp, policy, features, risk_aversion, options)
-    mean_reward = method.mean_reward(mean_reward_episodes, mean_reward_horizon, shared)
-    model, objective = method.source.mdp, method.objective
-    value = method.values(model, 0)
-    squared = {}
-    if options.get("trajectories") is not None:
-        data = read_trajectories(model, options["trajectories"])
-        squared["trajectories"] = replace(data, rewards=_squares(data.rewards))
+    method = _Method(**locals())
+    model, objective, data = method.source.mdp, method.objective, method.data
+    method.spec.require_room(model.n_states)
+    mean_reward, value = method.mean_reward, method.values(model, 0)
+    squared = (
+        {} if data is None else {"trajectories": replace(data, rewards=_squares(data.rewards))}
+    )
     table = replace(model.table, reward=_squares(model.table.reward))
     second = method.values(MDP.from_outcomes(table, model.discount, model.initial), 0, **squared)
 
@@ -91,7 +163,7 @@ def factored(
         path = _combined(objective, centres[:, None], *paths)
     return Prediction(
         _combined(objective, centres, value.values, second.values),
-        value.samples + (0 if shared else mean_reward.samples),
+        method.samples(value),
         value.times,
         path,
         partial(_combined_target, objective, mean_reward, value, second),
@@ -116,75 +188,97 @@ def _combined_target(
     return _combined(objective, mean_reward.target, value.target_values, second.target_values)
 
 
+@cache
+def _keywords(estimator: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(signature(estimator).parameters)
+
+
 class _Method:
+    """The checked arguments of `direct` or `factored`. Its `options` are the estimator's."""
+
     def __init__(
         self,
         estimator: Any,
         mdp: MDP,
         policy: Any,
-        features: Any,
         risk_aversion: Any,
-        options: dict[str, Any],
+        mean_reward_episodes: Any,
+        mean_reward_horizon: Any,
+        shared: Any,
+        **options: Any,
     ) -> None:
-        if isinstance(estimator, partial) and estimator.func in _OURS and not estimator.args:
+        options = {name: value for name, value in options.items() if value is not None}
+        if isinstance(estimator, partial) and estimator.func in _BUILT_IN and not estimator.args:
             estimator, options = estimator.func, estimator.keywords | options
         if not callable(estimator):
             raise InvalidArgument(
                 f"estimator is {show(estimator)}; give a function such as estimators.lstd, or "
                 "your own from trajectories to values."
             )
-        if features is not None:
-            if estimator is monte_carlo or estimator not in _OURS:
-                raise InvalidArgument("this estimator takes no features; leave them out.")
-            options = options | {"features": features}
-        self.source = Episodes(mdp, policy, options.get("horizon"))
+        accepted = _keywords(estimator) if estimator in _BUILT_IN else Sampling._fields
+        if unwanted := [name for name in options if name not in accepted]:
+            raise InvalidArgument(f"this estimator takes no {unwanted[0]}; leave that out.")
+        self._estimator = estimator if estimator in _BUILT_IN else partial(_run_custom, estimator)
+        self._options, self._shared = options, read_flag(shared, "shared")
+        self._sizes = mean_reward_episodes, mean_reward_horizon
+        sampling = Sampling(**{name: options[name] for name in options.keys() & Sampling._fields})
+        self.source = Episodes(mdp, policy, sampling.horizon)
         self.objective = read_objective(self.source.mdp, risk_aversion, self.source.horizon)
-        self._estimator = estimator if estimator in _OURS else partial(_run_theirs, estimator)
-        self._options = options
+        self.spec, self.data = sampling.read(self.source)
+        self.spec.require_room(read_state_features(self.source, options.get("features"))[1].width)
 
     def values(self, mdp: MDP, risk_aversion: float, **changed: Any) -> Prediction:
         options = self._options | changed
-        return self._estimator(mdp, self.source.policy, risk_aversion=risk_aversion, **options)
+        found: Prediction = self._estimator(
+            mdp, self.source.policy, risk_aversion=risk_aversion, **options
+        )
+        return found
 
-    def mean_reward(self, episodes: Any, horizon: Any, shared: bool) -> Estimate:
-        options, source = self._options, self.source
-        data, seed = options.get("trajectories"), read_count(options.get("seed", 0), "seed", 0)
+    def samples(self, found: Prediction) -> Array:
+        return found.samples if self._shared else found.samples + self.mean_reward.samples
+
+    @lazy
+    def mean_reward(self) -> Estimate:
+        source, spec, (episodes, horizon) = self.source, self.spec, self._sizes
         estimate = partial(monte_carlo_mean_reward, source.mdp, source.policy)
-        runs = options.get("runs", 1)
-        if not shared:
-            if data is not None:
-                runs = len(read_trajectories(source.mdp, data).states)
+        if not self._shared:
             episodes = read_count(episodes, "mean_reward_episodes")
-            horizon = read_count(horizon, "mean_reward_horizon")
-            seed = independent_seed(seed, 0)
-            return estimate(episodes=episodes, horizon=horizon, runs=runs, seed=seed)
-        if episodes is not None or horizon is not None:
+            horizon, seed = (
+                read_count(horizon, "mean_reward_horizon"),
+                independent_seed(spec.seed, 0),
+            )
+        elif episodes is not None or horizon is not None:
             raise InvalidArgument(
                 "a shared Ĵ comes from the estimator's own data; leave out mean_reward_episodes "
                 "and mean_reward_horizon."
             )
-        if data is not None:
-            return estimate(trajectories=data)
-        if options.get("episodes") is None:
+        elif self.data is not None:
+            return estimate(trajectories=self.data)
+        elif spec.unit != "episodes":
             raise InvalidArgument(
                 "a shared Ĵ needs whole episodes; give episodes= and horizon= instead of steps=."
             )
-        return estimate(
-            episodes=options["episodes"], horizon=source.truncation, runs=runs, seed=seed
-        )
+        else:
+            episodes, horizon, seed = spec.total, source.truncation, spec.seed
+        return estimate(episodes=episodes, horizon=horizon, runs=len(spec.runs), seed=seed)
 
 
-def _run_theirs(
-    estimator: Callable[..., Any], mdp: MDP, policy: Any, risk_aversion: float, **sampling: Any
+def _run_custom(
+    estimator: Callable[..., Any],
+    mdp: MDP,
+    policy: Any,
+    risk_aversion: float,
+    mean_reward: Any = None,
+    **sampling: Any,
 ) -> Prediction:
     """A user's estimator, called on each run's transitions in turn."""
-    task = Task(mdp, policy, None, risk_aversion, **sampling)
-    if task.plan.times is not None:
+    task = PredictionTask(mdp, policy, None, risk_aversion, mean_reward, Sampling(**sampling))
+    if task.spec.path:
         raise InvalidArgument("your own estimator is called once a run, so it has no path.")
     values, samples = [], []
-    for run in task.plan.runs:
+    for run in task.spec.runs:
         if task.data is None:
-            data = record(task.source, replace(task.plan, runs=range(run, run + 1)))[0]
+            data = record(task.source, replace(task.spec, runs=range(run, run + 1)))[0]
         else:
             data = task.data[np.array(run)]
         rewards = transformed_rewards(

@@ -10,27 +10,30 @@ from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.actors import (
     Actor,
-    Ascent,
     Begin,
-    Centring,
     LearnedPolicy,
+    MeanRewardSizes,
+    PolicySearch,
     estimate_centre,
-    read_centring,
+    read_mean_reward_sizes,
 )
 from mvexact.estimators.linear import add, dot
 from mvexact.estimators.mean_reward import new_lanes
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate
-from mvexact.estimators.returns import fill_returns, new_episode, whole_episodes
-from mvexact.estimators.rewards import require_discount, tail
+from mvexact.estimators.returns import fill_returns, new_buffer, whole_episodes
+from mvexact.estimators.rewards import require_mean_reward, tail
 from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.simulation.slices import read_length, read_plan
-from mvexact.simulation.tables import Table
+from mvexact.model.validation import read_flag
+from mvexact.simulation.runner import read_length, read_run_spec
+from mvexact.simulation.tables import AliasTable
 from mvexact.simulation.walking import locate, proceeds, take_step
 
 
+@documented
 def reinforce(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -46,19 +49,38 @@ def reinforce(
 ) -> LearnedPolicy:
     """REINFORCE: one step up the gradient of the expected return after each episode.
 
-    With `baseline_step_size`, a baseline is learnt by gradient Monte Carlo on the `features`, or as
-    a table without them. Returns stop at the `horizon`.
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $state_features
+        They are the baseline's.
+    $episodes
+    $step_size
+    $horizon
+        Returns are cut off there.
+    baseline_step_size : number or Decay, optional
+        If given, a baseline is learnt by gradient Monte Carlo.
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    LearnedPolicy
+        Each run's parameters, and the exact evaluation of its policy.
     """
     if features is not None and baseline_step_size is None:
         raise InvalidArgument("features are the baseline's; give baseline_step_size too.")
-    ascent = Ascent(mdp, policy, features, 0, horizon)
-    rule = _Rule(read_schedule(step_size, "step_size"), 1, Centring())
+    search = PolicySearch(mdp, policy, features, 0, horizon)
+    config = _GradientConfig(read_schedule(step_size, "step_size"), 1, MeanRewardSizes())
     if baseline_step_size is not None:
-        rule = rule._replace(baseline=read_schedule(baseline_step_size, "baseline_step_size"))
-    plan = ascent.source.plan(None, episodes, runs, seed, path)
-    return ascent.learn(_begin(ascent, rule), plan)
+        config = config._replace(baseline=read_schedule(baseline_step_size, "baseline_step_size"))
+    spec = search.source.run_spec(None, episodes, runs, seed, path)
+    return search.learn(_begin(search, config), spec)
 
 
+@documented
 def mean_volatility_policy_gradient(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -77,15 +99,37 @@ def mean_volatility_policy_gradient(
 ) -> LearnedPolicy:
     """Algorithm 3.2: in each iteration θ += αĝ, the mean over `episodes` fresh ones.
 
-    As printed, ĝ estimates ∇η/(1 − γ). The other arguments are those of `monte_carlo_gradient`.
+    As Eldowa (2021) prints it, ĝ estimates ∇η/(1 − γ).
+
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $risk_aversion
+    $iterations
+    $step_size
+    $gradient_sizes
+    $mean_reward_sizes
+        Only λ > 0 needs them, and the length is `horizon` by default.
+    $shared
+        That adds a bias of order 1/episodes.
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    LearnedPolicy
+        Each run's parameters, and the exact evaluation of its policy.
     """
-    ascent = Ascent(mdp, policy, None, risk_aversion, horizon)
-    sizes = _read_sizes(ascent, episodes, mean_reward_episodes, mean_reward_horizon, shared)
-    rule = _Rule(read_schedule(step_size, "step_size"), *sizes)
-    plan = read_plan("iterations", iterations, runs, seed, path, rule.steps(ascent))
-    return ascent.learn(_begin(ascent, rule), plan)
+    search = PolicySearch(mdp, policy, None, risk_aversion, horizon)
+    sizes = _read_sizes(search, episodes, mean_reward_episodes, mean_reward_horizon, shared)
+    config = _GradientConfig(read_schedule(step_size, "step_size"), *sizes)
+    spec = read_run_spec("iterations", iterations, runs, seed, path, config.steps(search))
+    return search.learn(_begin(search, config), spec)
 
 
+@documented
 def monte_carlo_gradient(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -101,51 +145,71 @@ def monte_carlo_gradient(
 ) -> Estimate:
     """(1 − γ)ĝ of Algorithm 3.2, averaged over `episodes` of `horizon` steps. The target is ∇η.
 
-    If λ > 0, Ĵ comes from `mean_reward_episodes` others, by default of the same horizon; or if
-    `shared`, from the same ones, which adds a bias of order 1/episodes.
+    Parameters
+    ----------
+    $mdp
+    $softmax_policy
+    $risk_aversion
+    $gradient_sizes
+    $mean_reward_sizes
+        Only λ > 0 needs them, and the length is `horizon` by default.
+    $shared
+        That adds a bias of order 1/episodes.
+    $runs
+    $seed
+
+    Returns
+    -------
+    Estimate
+        (runs, K) gradients. The target is ∇η.
     """
-    ascent = Ascent(mdp, policy, None, risk_aversion, horizon)
-    sizes = _read_sizes(ascent, episodes, mean_reward_episodes, mean_reward_horizon, shared)
-    rule = _Rule(Schedule(1 - require_discount(ascent.mdp)), *sizes)
-    plan = read_plan("iterations", 1, runs, seed, unit_steps=rule.steps(ascent))
-    return ascent.estimate(_begin(ascent, rule), plan)
+    search = PolicySearch(mdp, policy, None, risk_aversion, horizon)
+    sizes = _read_sizes(search, episodes, mean_reward_episodes, mean_reward_horizon, shared)
+    require_mean_reward(search.mdp)
+    config = _GradientConfig(Schedule(1 - search.objective.discount), *sizes)
+    spec = read_run_spec("iterations", 1, runs, seed, unit_steps=config.steps(search))
+    return search.estimate(_begin(search, config), spec)
 
 
-class _Rule(NamedTuple):
+class _GradientConfig(NamedTuple):
     schedule: Schedule
     episodes: int
-    centring: Centring
+    j_sizes: MeanRewardSizes
     baseline: Schedule = Schedule(0.0)
 
-    def steps(self, ascent: Ascent) -> int:
-        return (self.episodes + self.centring.episodes) * ascent.objective.horizon
+    def steps(self, search: PolicySearch) -> int:
+        return (self.episodes + self.j_sizes.episodes) * search.objective.horizon
 
 
 def _read_sizes(
-    ascent: Ascent, episodes: Any, mean_reward_episodes: Any, mean_reward_horizon: Any, shared: bool
-) -> tuple[int, Centring]:
-    _, risk_aversion, horizon = ascent.objective
-    read_length(ascent.source.truncation, "horizon")
+    search: PolicySearch,
+    episodes: Any,
+    mean_reward_episodes: Any,
+    mean_reward_horizon: Any,
+    shared: bool,
+) -> tuple[int, MeanRewardSizes]:
+    _, risk_aversion, horizon = search.objective
+    read_length(search.source.truncation, "horizon")
     episodes = read_length(episodes, "episodes")
-    if not shared:
+    if not read_flag(shared, "shared"):
         horizon = horizon if mean_reward_horizon is None else mean_reward_horizon
-        return episodes, read_centring(risk_aversion, mean_reward_episodes, horizon)
+        return episodes, read_mean_reward_sizes(risk_aversion, mean_reward_episodes, horizon)
     if mean_reward_episodes is not None or mean_reward_horizon is not None:
         raise InvalidArgument(
             "a shared Ĵ comes from the gradient's own episodes; leave out mean_reward_episodes and "
             "mean_reward_horizon."
         )
-    return episodes, read_centring(risk_aversion, episodes, horizon)._replace(shared=True)
+    return episodes, read_mean_reward_sizes(risk_aversion, episodes, horizon)._replace(shared=True)
 
 
-def _begin(ascent: Ascent, rule: _Rule) -> Begin:
-    objective = whole_episodes(ascent.objective)
+def _begin(search: PolicySearch, config: _GradientConfig) -> Begin:
+    objective = whole_episodes(search.objective)
 
-    def begin(table: Table, walkers: Array, actor: Actor, baseline: Floats) -> Any:
-        room = new_episode(objective.horizon), new_lanes()
+    def begin(table: AliasTable, walkers: Array, actor: Actor, baseline: Floats) -> Any:
+        room = new_buffer(objective.horizon), new_lanes()
         return (
             lambda stop: _ascend(
-                table, walkers, stop, objective, rule, actor, ascent.rows, baseline, *room
+                table, walkers, stop, objective, config, actor, search.rows, baseline, *room
             ),
             [],
         )
@@ -159,7 +223,7 @@ def _ascend(
     walkers: Any,
     stop: Any,
     objective: Any,
-    rule: Any,
+    config: Any,
     actor: Any,
     rows: Any,
     baseline: Any,
@@ -168,16 +232,16 @@ def _ascend(
 ) -> None:
     choices, discount = table.choices, objective.discount
     # One episode alone is drawn before θ moves, so it needs the policy only where it goes.
-    everywhere = rule.episodes > 1 or rule.centring.episodes > 0
+    everywhere = config.episodes > 1 or config.j_sizes.episodes > 0
     for run in range(len(walkers)):
         walker, centre = walkers[run], 0.0
         while proceeds(walker, stop):
             for state in range(len(choices) if everywhere else 0):
                 refresh(choices, state, actor, run)
-            if rule.centring.episodes:
-                centre = estimate_centre(table, walker, discount, rule.centring, lanes)
-            rate = rate_after(rule.schedule, walker.iterations) / rule.episodes
-            for _ in range(rule.episodes):
+            if config.j_sizes.episodes:
+                centre = estimate_centre(table, walker, discount, config.j_sizes, lanes)
+            rate = rate_after(config.schedule, walker.iterations) / config.episodes
+            for _ in range(config.episodes):
                 length = 0
                 while length == 0 or walker.time:
                     if not everywhere:
@@ -192,17 +256,12 @@ def _ascend(
                 for time in range(length):
                     entry = table.entries[episode.entries[time]]
                     gain = episode.returns[time] - dot(rows, entry.state, baseline, run)
-                    add_score(choices, entry, actor.rows, weight * gain, actor.ascent, run)
+                    add_score(choices, entry, actor.rows, weight * gain, actor.updated, run)
                     weight *= discount
                 # Only now: a baseline that had seen this episode's returns would bias the step.
-                for time in range(length if rule.baseline.initial else 0):
+                for time in range(length if config.baseline.initial else 0):
                     here = table.entries[episode.entries[time]].state
                     gain = episode.returns[time] - dot(rows, here, baseline, run)
-                    add(
-                        rows,
-                        here,
-                        rate_after(rule.baseline, walker.iterations) * gain,
-                        baseline,
-                        run,
-                    )
+                    step = rate_after(config.baseline, walker.iterations) * gain
+                    add(rows, here, step, baseline, run)
             walker.iterations += 1

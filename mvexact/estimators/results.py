@@ -9,6 +9,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
+from mvexact.simulation.runner import require_room
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +32,8 @@ class Estimate:
 
     @property
     def errors(self) -> Floats:
-        return np.asarray(self.estimates - self.target)
+        errors: Floats = self.estimates - self.target
+        return errors
 
     @property
     def mean(self) -> Any:
@@ -67,9 +69,23 @@ class Prediction(Estimate):
     """The estimates that the direct or the factored method was built from."""
 
     def values_of(self, coefficients: Floats) -> Floats:
-        """From (..., K) to (..., S); `values_of(path)` is the path in values."""
+        """The values that some coefficients give to the states.
+
+        Parameters
+        ----------
+        coefficients : ndarray
+            (..., K), such as `path`.
+
+        Returns
+        -------
+        ndarray
+            (..., S).
+        """
         if self.features is None:
             return coefficients
+        require_room(
+            np.size(coefficients) // self.features.shape[1] * len(self.features), "the values"
+        )
         # Unlike BLAS, this rounds each run alike however many there are.
         return np.asarray(np.einsum("...k,sk->...s", coefficients, self.features))
 

@@ -1,6 +1,6 @@
 """Monte-Carlo prediction: move each visited state's value toward the return that followed."""
 
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,18 +9,21 @@ from mvexact.compiled import inlined, loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.linear import add, dot
 from mvexact.estimators.mean_reward import MAX_HORIZON, read_episode_length
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, transformed, value_after
 from mvexact.estimators.step_sizes import Decay, next_rate, read_schedule
-from mvexact.estimators.task import Sampling, Task
+from mvexact.estimators.task import PredictionTask, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_choice
-from mvexact.simulation.slices import Job, Learner, repeated, scratch
+from mvexact.simulation.runner import Job, Learner, repeated, scratch
+from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import ENDLESS, Stop, proceeds, take_step
 
 SAMPLE_MEAN = Decay(1, per_visit=True)
 
 
+@documented
 def monte_carlo(
     mdp: MDP,
     policy: Any = None,
@@ -29,22 +32,58 @@ def monte_carlo(
     visits: str = "first",
     step_size: Any = SAMPLE_MEAN,
     initial_coefficients: Any = None,
-    **sampling: Unpack[Sampling],
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    mean_reward: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
 ) -> Prediction:
     """Average the returns that follow the `"first"` visit to a state in an episode, or `"every"`.
 
     Truncation is not termination: the return of a truncated episode ends with the current estimate
     of the state that it stopped in. So the target is V^λ at any horizon.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $risk_aversion
+    visits : {"first", "every"}
+        Which visits to a state in an episode count.
+    $step_size
+        The default makes each value the plain mean of its returns.
+    $initial_coefficients
+    steps : None
+        Refused: Monte Carlo needs whole episodes.
+    $episodes
+    $trajectories
+    $horizon
+    $mean_reward
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Prediction
+        Each run's coefficients and values, beside their exact target.
+
+    Examples
+    --------
     >>> line = MDP.from_outcomes([[[(1, 1, 3, False)]], [[(1, 1, 2, True)]]], discount=0.5, start=0)
     >>> monte_carlo(line, episodes=1).values.tolist()
     [[4.0, 2.0]]
     """
     first_only = read_choice(visits, "visits", ["first", "every"]) == "first"
-    task = Task(mdp, policy, None, risk_aversion, **sampling)
+    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
+    task = PredictionTask(mdp, policy, None, risk_aversion, mean_reward, sampling)
     return _learn(task, step_size, initial_coefficients, first_only)
 
 
+@documented
 def gradient_monte_carlo(
     mdp: MDP,
     policy: Any = None,
@@ -53,18 +92,49 @@ def gradient_monte_carlo(
     *,
     step_size: Any,
     initial_coefficients: Any = None,
-    **sampling: Unpack[Sampling],
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    mean_reward: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
 ) -> Prediction:
     """ω += α(G − φ·ω)φ at every step of each episode, once it is over.
 
     The target is the projection of V^λ. Truncated returns end with the current estimate, and the
     target is then the fixed point of that.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $state_features
+    $risk_aversion
+    $step_size
+    $initial_coefficients
+    steps : None
+        Refused: Monte Carlo needs whole episodes.
+    $episodes
+    $trajectories
+    $horizon
+    $mean_reward
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Prediction
+        Each run's coefficients and values, beside their exact target.
     """
-    task = Task(mdp, policy, features, risk_aversion, **sampling)
+    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
+    task = PredictionTask(mdp, policy, features, risk_aversion, mean_reward, sampling)
     return _learn(task, step_size, initial_coefficients, first_only=False)
 
 
-class Episode(NamedTuple):
+class EpisodeBuffer(NamedTuple):
     """Room for one episode: its entries in the table, and the return from each step on."""
 
     entries: Array
@@ -77,9 +147,9 @@ def whole_episodes(objective: Objective) -> Objective:
     return objective._replace(horizon=read_episode_length(horizon, "horizon"))
 
 
-def new_episode(horizon: int) -> Episode:
+def new_buffer(horizon: int) -> EpisodeBuffer:
     """Memory is only claimed as far as episodes really reach."""
-    return Episode(scratch(horizon, dtype=np.uint32), scratch(horizon))
+    return EpisodeBuffer(scratch(horizon, dtype=np.uint32), scratch(horizon))
 
 
 @inlined
@@ -92,8 +162,10 @@ def fill_returns(
         episode.returns[time] = later
 
 
-def _learn(task: Task, step_size: Any, initial_coefficients: Any, first_only: bool) -> Prediction:
-    if task.plan.unit == "steps" and task.data is None:
+def _learn(
+    task: PredictionTask, step_size: Any, initial_coefficients: Any, first_only: bool
+) -> Prediction:
+    if task.spec.unit == "steps" and task.data is None:
         raise InvalidArgument(
             "Monte Carlo learns from whole episodes; give episodes= instead of steps=."
         )
@@ -102,7 +174,7 @@ def _learn(task: Task, step_size: Any, initial_coefficients: Any, first_only: bo
     initial, limit = task.start(initial_coefficients)
 
     def begin(walkers: Array, part: slice) -> Learner:
-        centres, episode = task.place(walkers, part), new_episode(objective.horizon)
+        centres, episode = task.place(walkers, part), new_buffer(objective.horizon)
         coefficients = repeated(initial, len(walkers))
         visits = scratch(len(walkers), rows.width * schedule.per_visit, dtype=np.int64)
         seen = scratch(rows.width * first_only, dtype=bool)

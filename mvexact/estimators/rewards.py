@@ -2,16 +2,19 @@
 
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.systems import System
+import numpy as np
+
+from mvexact.arithmetic.systems import Floats, System
 from mvexact.compiled import inlined
-from mvexact.errors import Undefined
+from mvexact.core.criteria import criterion_of, tail_value
+from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.estimators.linear import dot
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_risk_aversion
 
 
 class Objective(NamedTuple):
-    """Ĵ differs by run, so it goes separately, as `centre`."""
+    """Which return is estimated. Ĵ differs by run, so it goes separately, as `centre`."""
 
     discount: float
     risk_aversion: float
@@ -21,37 +24,41 @@ class Objective(NamedTuple):
 def read_objective(mdp: MDP, risk_aversion: Any, horizon: int) -> Objective:
     risk_aversion = read_risk_aversion(risk_aversion, System.FLOAT)
     if risk_aversion:
-        require_discount(mdp)
+        require_mean_reward(mdp)
     return Objective(float(mdp.discount), risk_aversion, horizon)
 
 
-def require_discount(mdp: MDP) -> float:
-    if mdp.discount == 1:
-        raise Undefined(
-            "at discount 1 there is no J, nor anything that is built on it. Estimate values at "
-            "risk aversion 0, or use a discount below 1."
-        )
-    return float(mdp.discount)
+def require_mean_reward(mdp: MDP) -> None:
+    criterion_of(mdp).require_mean_reward("Estimate values at risk aversion 0")
 
 
-def _transformed(objective: Any, reward: Any, centre: Any) -> Any:
-    return reward - objective.risk_aversion * (reward - centre) * (reward - centre)
-
-
-def _tail(objective: Any, centre: Any) -> Any:
-    """The value after the end, where the reward is 0 and so its transform is −λĴ² for ever."""
-    if objective.risk_aversion == 0:
-        return 0.0
-    return -objective.risk_aversion * centre * centre / (1 - objective.discount)
-
-
-transformed, tail = inlined(_transformed), inlined(_tail)
-
-
-def transformed_rewards(objective: Objective, rewards: Any, ended: Any, centre: float) -> Any:
+def transformed_rewards(objective: Objective, rewards: Any, ended: Any, centre: float) -> Floats:
     """For a learner that knows nothing of the tail: each ending step pays it at once."""
-    tails = objective.discount * _tail(objective, centre) * ended
-    return _transformed(objective, rewards, centre) + tails
+    signal, discount = transformed_reward(objective.risk_aversion, centre), objective.discount
+    tails = discount * tail_value(signal.after_termination(), discount) * ended
+    return np.asarray(signal.pays(rewards) + tails)
+
+
+_tail_value = inlined(tail_value)
+_pays, _after_termination = inlined(RewardSignal.pays), inlined(RewardSignal.after_termination)
+
+
+@inlined
+def _signal(risk_aversion: float, centre: float) -> RewardSignal:
+    """`transformed_reward`, with every field given: Numba does not fill in defaults."""
+    return RewardSignal(1, -risk_aversion, centre, 0)
+
+
+@inlined
+def transformed(objective: Any, reward: float, centre: float) -> Any:
+    return _pays(_signal(objective.risk_aversion, centre), reward)
+
+
+@inlined
+def tail(objective: Any, centre: float) -> Any:
+    """The value after the end of an episode."""
+    signal = _signal(objective.risk_aversion, centre)
+    return _tail_value(_after_termination(signal), objective.discount)
 
 
 @inlined

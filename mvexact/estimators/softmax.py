@@ -7,12 +7,12 @@ import numpy as np
 
 from mvexact.arithmetic.systems import System
 from mvexact.compiled import inlined
-from mvexact.estimators.linear import Rows, add, dot, rows_of, sparse_rows
+from mvexact.estimators.linear import SparseRows, add, dot, rows_of, sparse_rows
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 
 
-def policy_rows(mdp: MDP, policy: SoftmaxPolicy) -> Rows:
+def policy_rows(mdp: MDP, policy: SoftmaxPolicy) -> SparseRows:
     """x(s, a) in row s·A + a, without writing out the zeros of a tabular or per-action policy."""
     features = policy.compact_features
     if features is None:
@@ -46,7 +46,7 @@ def fill_logits(
 
 
 @inlined
-def soften(choices: Any, state: int, best: float, temperature: float) -> None:
+def apply_softmax(choices: Any, state: int, best: float, temperature: float) -> None:
     """Turn a row of logits into probabilities. At temperature 0 the best share them."""
     total = 0.0
     for action in range(choices.shape[1]):
@@ -63,7 +63,7 @@ def soften(choices: Any, state: int, best: float, temperature: float) -> None:
 def refresh(choices: Any, state: int, actor: Any, run: int) -> None:
     """Bring π(·|state) up to date with a run's parameters."""
     best = fill_logits(choices, state, actor.rows, actor.available, actor.parameters, run)
-    soften(choices, state, best, 1.0)
+    apply_softmax(choices, state, best, 1.0)
 
 
 @inlined

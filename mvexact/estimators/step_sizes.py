@@ -13,7 +13,16 @@ from mvexact.model.validation import read_positive
 class Decay:
     """The rate initial/(1 + t/delay)^power, after t earlier updates. `Decay(c)` is c/(t + 1).
 
-    With `per_visit`, t counts the updates of that state, or state and action, alone.
+    Parameters
+    ----------
+    initial : number
+        The first rate.
+    power : number
+        The exponent of the decay.
+    delay : number
+        The updates after which the rate has fallen by the factor 2^power.
+    per_visit : bool
+        For a table: t counts the updates of that state, or state and action, alone.
     """
 
     initial: float

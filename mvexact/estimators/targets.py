@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Floats
+from mvexact.arithmetic.systems import Floats, Mask, System
 from mvexact.core.evaluation import evaluate
 from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators.rewards import Objective
 from mvexact.linalg.dense import solve_tested
+from mvexact.linalg.rank import pivots
 from mvexact.model.features import tabular
 from mvexact.model.greedy import EpsilonGreedyPolicy
 from mvexact.model.mdp import MDP
-from mvexact.simulation.episodes import Episodes, distributions
+from mvexact.simulation.episodes import Episodes, truncated_distributions
 from mvexact.simulation.trajectories import Trajectories
-from mvexact.solvers.approximation import best_fit, td_fixed_point
+from mvexact.solvers.approximation import best_fit, td_fixed_point, visited_states
 from mvexact.solvers.approximation.fixed_points import fitted
 from mvexact.solvers.approximation.problems import Problem
 from mvexact.solvers.approximation.spaces import Space
@@ -26,6 +27,71 @@ def exact_attribute(source: Episodes, risk_aversion: float, name: str) -> Any:
     return getattr(source.evaluation.with_risk_aversion(risk_aversion), name)
 
 
+def prediction_target(
+    source: Episodes,
+    features: Floats | None,
+    objective: Objective,
+    error: str | None,
+    trace_decay: float,
+    data: Trajectories | None,
+    starts_at_zero: bool,
+) -> Floats:
+    """`solution`, if that is where runs arrive; else an error in the estimator's own terms."""
+    if features is not None or error == "td":
+        basis = tabular(source.mdp) if features is None else features
+        _require_one_limit(source, basis, data, starts_at_zero)
+    return solution(source, features, objective, error, trace_decay, data)
+
+
+def _require_one_limit(
+    source: Episodes, features: Floats, data: Trajectories | None, starts_at_zero: bool
+) -> None:
+    """Updates stay in the span of the features that a run sees. So where those are dependent, a
+    run from 0 arrives at the least coefficients, unless states that it leaves for good add more."""
+    seen, kept = _states_of_runs(source, data)
+    if not features[kept].any():
+        raise Undefined(
+            "every feature is 0 in the states that runs keep visiting, so there is no target. "
+            "Change the features or the start, or pass horizon= to restart the runs."
+        )
+    rank = len(pivots(System.FLOAT, features[kept]).columns)
+    if rank == features.shape[1]:
+        return
+    problem = (
+        f"the {features.shape[1]} features have rank {rank} on the states that runs keep "
+        "visiting, so the coefficients where a run settles depend on"
+    )
+    if (seen != kept).any() and len(pivots(System.FLOAT, features[seen]).columns) > rank:
+        raise NotUnique(f"{problem} its first steps. Pass horizon= to restart the runs.")
+    if not starts_at_zero:
+        raise NotUnique(
+            f"{problem} where it began. Leave initial_coefficients out, or drop the dependent "
+            "features."
+        )
+
+
+def _states_of_runs(source: Episodes, data: Trajectories | None) -> tuple[Mask, Mask]:
+    """The states that a run can step from, and those that it keeps returning to."""
+    if data is not None or source.truncation is not None:
+        seen = _weights(source, data) > 0
+        return seen, seen
+    seen = source.chain.structure.reachable[: source.mdp.n_states] & ~source.ended
+    try:
+        return seen, visited_states(source.evaluation) if seen.any() else seen
+    except NotUnique:
+        raise NotUnique(
+            "a run may stay for ever in any of several closed classes, so where it settles "
+            "depends on chance. Pass horizon= to restart the runs."
+        ) from None
+
+
+def _weights(source: Episodes, data: Trajectories | None) -> Any:
+    """The visits of each state; None for those of endless runs, which the solvers work out."""
+    if data is not None:
+        return np.bincount(data.states.ravel(), minlength=source.mdp.n_states).astype(float)
+    return None if source.truncation is None else source.visits
+
+
 def solution(
     source: Episodes,
     features: Floats | None,
@@ -33,9 +99,8 @@ def solution(
     error: str | None = None,
     trace_decay: float = 0,
     data: Trajectories | None = None,
-    least_norm: bool = True,
 ) -> Floats:
-    """The fixed point of TD(ℓ), or the minimiser of one of `best_fit`'s errors.
+    """The least fixed point of TD(ℓ), or the least minimiser of one of `best_fit`'s errors.
 
     States are weighted as the source visits them, or as recorded `data` did.
     """
@@ -43,19 +108,23 @@ def solution(
     if features is None and error != "td":
         return np.asarray(result.transformed_value)
     features = tabular(source.mdp) if features is None else features
-    initial, horizon, weights = source.mdp.initial, source.truncation, None
-    if data is not None:
+    initial, horizon, weights = source.mdp.initial, source.truncation, _weights(source, data)
+    if data is not None and trace_decay:
         initial, horizon = _recorded_episodes(data, source.mdp.n_states)
-        weights = np.bincount(data.states.ravel(), minlength=len(initial)).astype(float)
-    elif horizon is not None:
-        weights = source.visits
-    options: dict[str, Any] = {"state_weights": weights, "least_norm": least_norm}
-    if error is not None:
-        return best_fit(result, features, error, **options).coefficients
-    if horizon is None or trace_decay == 0:
-        return td_fixed_point(result, features, trace_decay=trace_decay, **options).coefficients
-    problem = Problem(result, features, weights)
-    return _truncated_fixed_point(problem, least_norm, initial, horizon, trace_decay)
+    options: dict[str, Any] = {"state_weights": weights, "least_norm": True}
+    try:
+        if error is not None:
+            return best_fit(result, features, error, **options).coefficients
+        if horizon is None or trace_decay == 0:
+            return td_fixed_point(result, features, trace_decay=trace_decay, **options).coefficients
+        return _truncated_fixed_point(
+            Problem(result, features, weights), initial, horizon, trace_decay
+        )
+    except NotUnique:
+        raise NotUnique(
+            "with states weighted as these runs visit them, the estimator's equations have no "
+            "solution, or many. Change the features, or use longer episodes."
+        ) from None
 
 
 def _recorded_episodes(data: Trajectories, states: int) -> tuple[Floats, int | None]:
@@ -64,24 +133,29 @@ def _recorded_episodes(data: Trajectories, states: int) -> tuple[Floats, int | N
     lengths = np.diff(ends, prepend=-1)
     starts = np.bincount(data.states.ravel()[ends + 1 - lengths], minlength=states)
     cut = data.truncated.ravel()[ends] & ((ends + 1) % data.states.shape[1] != 0)
-    return starts / len(ends), int(lengths[cut].max()) if cut.any() else None
+    horizon = int(lengths[cut].min()) if cut.any() else None
+    if horizon is not None and lengths.max() > horizon:
+        raise Undefined(
+            f"one episode was truncated after {horizon} steps and another has {lengths.max()}, but "
+            "the target of traces or returns depends on the horizon. Give episodes with one time "
+            "limit, or use td with trace_decay=0."
+        )
+    return starts / len(ends), horizon
 
 
 def _truncated_fixed_point(
-    problem: Problem, least_norm: bool, initial: Floats, horizon: int, trace_decay: float
+    problem: Problem, initial: Floats, horizon: int, trace_decay: float
 ) -> Floats:
     """Truncation cuts traces short, so δ is weighted by Σ_t E[z_t; s_t = s], found step by step."""
-    span, target = (
-        problem.span(least_norm),
-        Target("transformed_value", problem.result.risk_aversion),
-    )
+    span = problem.span(least_norm=True)
+    target = Target("transformed_value", problem.result.risk_aversion)
 
     def locate(space: Space, rewards: Rewards) -> Working:
         features, formulas = span.basis(space).vectors, space.formulas
-        fading = space.process.discount * space.numbers.lift(trace_decay)
+        decay = space.process.discount * space.numbers.lift(trace_decay)
         traces = total = features * 0
-        for distribution in distributions(formulas, initial, horizon):
-            traces = formulas.chain.matrix.advance(traces) * fading + features * distribution
+        for distribution in truncated_distributions(formulas.chain, initial, horizon):
+            traces = formulas.chain.matrix.advance(traces) * decay + features * distribution
             total = total + traces
         return solve_tested(space.numbers, total, space.minus_next(features), rewards.means)
 
@@ -99,7 +173,7 @@ def best_action_value(mdp: MDP, exploration: float) -> Floats:
     if exploration == 0:
         from mvexact.solvers.control import policy_iteration
 
-        return np.asarray(policy_iteration(mdp).action_value)
+        return policy_iteration(mdp).action_value
     result, states = evaluate(mdp), np.arange(mdp.n_states)
     preferred, is_first = mdp.available.argmax(axis=1), True
     while True:
@@ -107,7 +181,7 @@ def best_action_value(mdp: MDP, exploration: float) -> Floats:
         margin = 2 * result.error_bound("action_value")
         better = values.max(axis=1) > values[states, preferred] + margin
         if not better.any() and not is_first:
-            return np.asarray(result.action_value)
+            return result.action_value
         preferred, is_first = np.where(better, values.argmax(axis=1), preferred), False
         marks = preferred[:, None] == np.arange(mdp.n_actions)
         result = evaluate(mdp, EpsilonGreedyPolicy(marks * 1.0, exploration))

@@ -2,44 +2,54 @@
 
 import sys
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
-from mvexact.estimators.linear import Rows, rows_of
+from mvexact.estimators.linear import SparseRows, rows_of
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, read_objective
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.slices import Job, drive, read_plan
-from mvexact.simulation.trajectories import Trajectories, read_trajectories, replay_table
+from mvexact.simulation.recordings import read_trajectories, replay_table
+from mvexact.simulation.runner import Job, RunSpec, read_run_spec, run_job
+from mvexact.simulation.trajectories import Trajectories
 
-_PAST_ALL_VALUES = 1e6
+_DIVERGENCE_FACTOR = 1e6
 _LONGEST_HORIZON = 1e9
 
 
-class Sampling(TypedDict, total=False):
-    """Where a prediction estimator's data come from. Give one of the first three."""
+class Sampling(NamedTuple):
+    """The unchecked arguments that say where a prediction estimator's data come from."""
 
-    steps: int | None
-    episodes: int | None
-    trajectories: Trajectories | None
-    horizon: int | None
-    """Truncate episodes after this many steps."""
-    mean_reward: Any
-    """The Ĵ in the transformed reward, or one for each run; by default the true J."""
-    runs: int
-    seed: int
-    path: Any
-    """True, a number of checkpoints, or the counts of steps or episodes at which to read."""
+    steps: Any = None
+    episodes: Any = None
+    trajectories: Any = None
+    horizon: Any = None
+    runs: Any = 1
+    seed: Any = 0
+    path: Any = False
+
+    def read(self, source: Episodes) -> tuple[RunSpec, Trajectories | None]:
+        """The runs to make, and the recorded data if there are any."""
+        steps, episodes, trajectories, horizon, runs, seed, path = self
+        if trajectories is None:
+            return source.run_spec(steps, episodes, runs, seed, path), None
+        if (steps, episodes, horizon, runs) != (None, None, None, 1):
+            raise InvalidArgument(
+                "trajectories fix the data; leave out steps, episodes, horizon and runs."
+            )
+        data = read_trajectories(source, trajectories)
+        runs, steps = data.states.shape
+        return read_run_spec("steps", steps, runs, seed, path), data
 
 
-class Task:
+class PredictionTask:
     """Estimate V^λ of one policy, from sampled or recorded transitions."""
 
     def __init__(
@@ -48,32 +58,17 @@ class Task:
         policy: Any,
         features: Any,
         risk_aversion: Any,
-        *,
-        steps: Any = None,
-        episodes: Any = None,
-        trajectories: Any = None,
-        horizon: Any = None,
-        mean_reward: Any = None,
-        runs: Any = 1,
-        seed: Any = 0,
-        path: Any = False,
+        mean_reward: Any,
+        sampling: Sampling,
     ) -> None:
-        self.source = source = Episodes(mdp, policy, horizon)
+        self.source = source = Episodes(mdp, policy, sampling.horizon)
         self.objective = read_objective(source.mdp, risk_aversion, source.horizon)
         self.features, self.rows = read_state_features(source, features)
-        self.data, self._starts_at_zero = None, True
-        if trajectories is None:
-            self.plan, self.table = source.plan(steps, episodes, runs, seed, path), source.table
-        else:
-            if (steps, episodes, horizon, runs) != (None, None, None, 1):
-                raise InvalidArgument(
-                    "trajectories fix the data; leave out steps, episodes, horizon and runs."
-                )
-            self.data = read_trajectories(source.mdp, trajectories)
-            runs, steps = self.data.states.shape
-            self.plan = read_plan("steps", steps, runs, seed, path)
-            self.table = replay_table(self.data, source.ended)
-        self.centres = read_centres(source, self.objective, mean_reward, len(self.plan.runs))
+        self.spec, self.data = sampling.read(source)
+        self.spec.require_room(self.rows.width)
+        self.table = source.table if self.data is None else replay_table(self.data, source.ended)
+        self.centres = read_centres(source, self.objective, mean_reward, len(self.spec.runs))
+        self._starts_at_zero = True
 
     @property
     def is_tabular(self) -> bool:
@@ -93,13 +88,13 @@ class Task:
     def place(self, walkers: Array, part: slice) -> Floats:
         """Put walkers at the start of their recordings, if any, and return their Ĵ."""
         if self.data is not None:
-            walkers["row"] = np.arange(part.start, part.stop) * self.plan.total
+            walkers["row"] = np.arange(part.start, part.stop) * self.spec.total
         return self.centres[part]
 
     def run(self, job: Job, error: str | None = None, trace_decay: float = 0) -> Prediction:
-        """Carry out the job, whose target is that of `targets.solution`."""
+        """Carry out the job, whose target is `targets.prediction_target`."""
         find_target = partial(
-            targets.solution,
+            targets.prediction_target,
             self.source,
             self.features,
             self.objective,
@@ -108,10 +103,10 @@ class Task:
             self.data,
             self._starts_at_zero,
         )
-        return Prediction(*drive(job, self.plan), find_target, self.features)
+        return Prediction(*run_job(job, self.spec), find_target, self.features)
 
 
-def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None, Rows]:
+def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None, SparseRows]:
     """None for a table, or (S, K) floats with 0 where episodes have ended; and their rows."""
     if features is not None:
         features = read_features(source.mdp, features) * ~source.ended[:, None]
@@ -121,7 +116,7 @@ def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None,
 def read_centres(source: Episodes, objective: Objective, mean_reward: Any, runs: int) -> Floats:
     """Each run's Ĵ."""
     if mean_reward is None and objective.risk_aversion:
-        mean_reward = targets.exact_attribute(source, 0, "mean_reward")
+        mean_reward = source.evaluation.mean_reward
     centres = System.FLOAT.convert(0 if mean_reward is None else mean_reward, "mean_reward")
     if centres.shape not in ((), (runs,)):
         raise InvalidArgument(
@@ -132,7 +127,7 @@ def read_centres(source: Episodes, objective: Objective, mean_reward: Any, runs:
 
 
 def divergence_limit(
-    objective: Objective, rewards: Floats, rows: Rows, initial: Floats, centres: Any = 0
+    objective: Objective, rewards: Floats, rows: SparseRows, initial: Floats, centres: Any = 0
 ) -> float:
     """A million times the largest coefficient that the rewards or the start could explain."""
     reward = float(np.abs(rewards).max())
@@ -140,4 +135,4 @@ def divergence_limit(
     horizon = 1 / max(1 - objective.discount, 1 / _LONGEST_HORIZON)
     value = (reward + objective.risk_aversion * gap * gap) * horizon
     size = value / rows.largest + float(np.abs(initial).max())
-    return min(_PAST_ALL_VALUES * size, sys.float_info.max)
+    return min(_DIVERGENCE_FACTOR * size, sys.float_info.max)

@@ -4,7 +4,7 @@ TD(ℓ)              z ← γℓz + φ,   ω += α · the mean of δz over a bat
 residual gradient  ω += αδ(φ − γφ''), where φ'' is φ' or comes from a second step out of s
 """
 
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,33 +12,36 @@ from mvexact.arithmetic.systems import Array, Floats, System, show
 from mvexact.compiled import inlined, loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.linear import add, span
+from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import td_error
 from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
-from mvexact.estimators.task import Sampling, Task
+from mvexact.estimators.task import PredictionTask, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_unit_interval
-from mvexact.simulation.slices import Job, Learner, read_length, repeated, scratch
-from mvexact.simulation.streams import aside, uniform
+from mvexact.simulation.runner import Job, Learner, read_length, repeated, scratch
+from mvexact.simulation.streams import side_stream, uniform
 from mvexact.simulation.tables import draw
+from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
-# One for each feature. The first so many `fading` and `waiting` name the features that have a
+# One for each feature. The first so many `traced` and `pending` name the features that have a
 # trace or a pending change, so that a step never visits the others.
-_CELL = np.dtype(
+_FEATURE_STATE = np.dtype(
     [
         ("trace", "f8"),
         ("change", "f8"),
-        ("fading", "u4"),
-        ("waiting", "u4"),
-        ("is_fading", "?"),
-        ("is_waiting", "?"),
+        ("traced", "u4"),
+        ("pending", "u4"),
+        ("is_traced", "?"),
+        ("is_pending", "?"),
     ],
     align=True,
 )
-_TALLY = np.dtype([(name, "i8") for name in ("updates", "batched", "fading", "waiting")])
+_COUNTERS = np.dtype([(name, "i8") for name in ("updates", "batched", "traced", "pending")])
 
 
+@documented
 def td(
     mdp: MDP,
     policy: Any = None,
@@ -49,34 +52,69 @@ def td(
     trace_decay: Any = 0,
     batch_size: int = 1,
     initial_coefficients: Any = None,
-    **sampling: Unpack[Sampling],
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    mean_reward: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
 ) -> Prediction:
     """TD(0), or TD(ℓ) with accumulating traces; tabular without `features`.
 
-    With `batch_size`, ω is frozen for that many consecutive steps and then moves by their mean
-    update (Eldowa 2021, Algorithm 5.2); steps left over at the end change nothing. The target is
-    the TD(ℓ) fixed point.
+    The target is the TD(ℓ) fixed point.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $state_features
+    $risk_aversion
+    $step_size
+    $trace_decay
+    batch_size : int
+        ω is frozen for this many consecutive steps, and then moves by their mean update (Eldowa
+        2021, Algorithm 5.2). Steps left over at the end change nothing.
+    $initial_coefficients
+    $steps
+    $episodes
+    $trajectories
+    $horizon
+    $mean_reward
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Prediction
+        Each run's coefficients and values, beside their exact target.
+
+    Examples
+    --------
     >>> swap = MDP([[[0, 1]], [[1, 0]]], [1, 0], discount=0.5)
     >>> td(swap, steps=1000, step_size=0.1).values.round(4).tolist()
     [[1.3333, 0.6667]]
     """
-    task = Task(mdp, policy, features, risk_aversion, **sampling)
+    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
+    task = PredictionTask(mdp, policy, features, risk_aversion, mean_reward, sampling)
     trace_decay = read_unit_interval(trace_decay, "trace_decay", System.FLOAT)
-    rule = Rule(
+    config = TDConfig(
         read_schedule(step_size, "step_size", tabular=task.is_tabular),
         read_length(batch_size, "batch_size"),
         trace_decay * task.objective.discount,
         2.0**-60 * float(np.abs(task.rows.values).min(initial=1)),
     )
-    if task.plan.unit == "steps" and task.plan.total < rule.batch_size:
+    if task.spec.unit == "steps" and task.spec.total < config.batch_size:
         raise InvalidArgument(
-            f"batch_size is {batch_size}, more than the {task.plan.total} steps, so nothing would "
+            f"batch_size is {batch_size}, more than the {task.spec.total} steps, so nothing would "
             "be learnt. Give batch_size times the number of updates as steps."
         )
-    return task.run(_job(task, rule, initial_coefficients), trace_decay=trace_decay)
+    return task.run(_job(task, config, initial_coefficients), trace_decay=trace_decay)
 
 
+@documented
 def residual_gradient(
     mdp: MDP,
     policy: Any = None,
@@ -86,14 +124,45 @@ def residual_gradient(
     step_size: Any,
     successors: int = 2,
     initial_coefficients: Any = None,
-    **sampling: Unpack[Sampling],
+    steps: int | None = None,
+    episodes: int | None = None,
+    trajectories: Trajectories | None = None,
+    horizon: int | None = None,
+    mean_reward: Any = None,
+    runs: int = 1,
+    seed: int = 0,
+    path: Any = False,
 ) -> Prediction:
-    """Gradient descent on the Bellman error, with two independent `successors` of each state.
+    """Gradient descent on the Bellman error, whose minimiser is the target.
 
-    With one, it descends the mean square TD error instead, whose minimiser is the target then. That
-    can miss the true values even with a table.
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $state_features
+    $risk_aversion
+    $step_size
+    successors : {1, 2}
+        The independent successors drawn from each state. With one, it descends the mean square TD
+        error instead, whose minimiser is then the target and can miss the true values even with a
+        table.
+    $initial_coefficients
+    $steps
+    $episodes
+    $trajectories
+    $horizon
+    $mean_reward
+    $runs
+    $seed
+    $path
+
+    Returns
+    -------
+    Prediction
+        Each run's coefficients and values, beside their exact target.
     """
-    task = Task(mdp, policy, features, risk_aversion, **sampling)
+    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
+    task = PredictionTask(mdp, policy, features, risk_aversion, mean_reward, sampling)
     if read_count(successors, "successors") > 2:
         raise InvalidArgument(f"successors is {show(successors)}; it must be 1 or 2.")
     if successors == 2 and task.data is not None:
@@ -101,16 +170,18 @@ def residual_gradient(
             "trajectories hold one successor of each state. Pass successors=1, or give steps= to "
             "sample the model."
         )
-    rule = Rule(read_schedule(step_size, "step_size"), successors=int(successors))
-    found = task.run(_job(task, rule, initial_coefficients), "td" if successors == 1 else "bellman")
-    found.samples[:] *= rule.successors
+    config = TDConfig(read_schedule(step_size, "step_size"), successors=int(successors))
+    found = task.run(
+        _job(task, config, initial_coefficients), "td" if successors == 1 else "bellman"
+    )
+    found.samples[:] *= config.successors
     return found
 
 
-class Rule(NamedTuple):
+class TDConfig(NamedTuple):
     schedule: Schedule
     batch_size: int = 1
-    fading: float = 0.0
+    decay: float = 0.0
     """γℓ."""
     negligible_trace: float = 0.0
     successors: int = 0
@@ -122,35 +193,35 @@ class Critic(NamedTuple):
 
     coefficients: Floats
     cells: Array
-    tallies: Array
+    counters: Array
     visits: Array
 
 
-def new_critic(coefficients: Floats, rule: Rule) -> Critic:
+def new_critic(coefficients: Floats, config: TDConfig) -> Critic:
     runs, width = coefficients.shape
-    needs_cells = rule.fading > 0 or rule.batch_size > 1
+    needs_cells = config.decay > 0 or config.batch_size > 1
     return Critic(
         coefficients,
-        scratch(runs, width * needs_cells, dtype=_CELL),
-        scratch(runs, dtype=_TALLY),
-        scratch(runs, width * rule.schedule.per_visit, dtype=np.int64),
+        scratch(runs, width * needs_cells, dtype=_FEATURE_STATE),
+        scratch(runs, dtype=_COUNTERS),
+        scratch(runs, width * config.schedule.per_visit, dtype=np.int64),
     )
 
 
-def _job(task: Task, rule: Rule, initial_coefficients: Any) -> Job:
+def _job(task: PredictionTask, config: TDConfig, initial_coefficients: Any) -> Job:
     table, rows, objective = task.table, task.rows, task.objective
     initial, limit = task.start(initial_coefficients)
 
     def begin(walkers: Array, part: slice) -> Learner:
         centres, runs = task.place(walkers, part), len(walkers)
-        critic = new_critic(repeated(initial, runs), rule)
+        critic = new_critic(repeated(initial, runs), config)
 
         def advance(stop: Stop) -> None:
-            learn_values(table, walkers, 0, runs, stop, rows, objective, centres, rule, critic)
+            learn_values(table, walkers, 0, runs, stop, rows, objective, centres, config, critic)
 
         return Learner(advance, lambda: critic.coefficients)
 
-    traced = min(rows.width, 40 / max(1 - rule.fading, 1e-9)) if rule.fading else 0
+    traced = min(rows.width, 40 / max(1 - config.decay, 1e-9)) if config.decay else 0
     return Job(begin, rows.width, 6 * rows.width, rows.cost + traced / 4, limit=limit)
 
 
@@ -164,82 +235,84 @@ def learn_values(
     rows: Any,
     objective: Any,
     centres: Any,
-    rule: Any,
+    config: Any,
     critic: Any,
 ) -> None:
     """Move the runs from `first` up to `last` on, until the stop."""
-    coefficients, cells, tallies, visits = critic
+    coefficients, cells, counters, visits = critic
     for run in range(first, last):
-        walker, tally = walkers[run], tallies[run]
+        walker, counts = walkers[run], counters[run]
         while proceeds(walker, stop):
             entry = take_step(table, walker, objective.horizon)
             error = td_error(entry, objective, centres[run], rows, coefficients, run)
-            scale = error * next_rate(rule.schedule, tally.updates, visits, run, entry.state)
-            if rule.fading == 0 and rule.batch_size == 1:
+            scale = error * next_rate(config.schedule, counts.updates, visits, run, entry.state)
+            if config.decay == 0 and config.batch_size == 1:
                 add(rows, entry.state, scale, coefficients, run)
-                tally.updates += 1
-                if rule.successors == 2:
-                    entry = table.entries[draw(table, entry.state, uniform(aside(walker.stream)))]
-                if rule.successors and not entry.ended:
+                counts.updates += 1
+                if config.successors == 2:
+                    entry = table.entries[
+                        draw(table, entry.state, uniform(side_stream(walker.stream)))
+                    ]
+                if config.successors and not entry.ended:
                     add(rows, entry.next_state, -objective.discount * scale, coefficients, run)
                 continue
 
-            if rule.fading == 0:
+            if config.decay == 0:
                 for position in span(rows, entry.state):
-                    _postpone(
-                        cells, run, tally, rows.columns[position], scale * rows.values[position]
+                    _add_pending(
+                        cells, run, counts, rows.columns[position], scale * rows.values[position]
                     )
             else:
-                _extend_trace(cells, run, tally, rows, entry.state)
-                fading = rule.fading if walker.time else 0.0
-                _follow_trace(cells, run, tally, scale, fading, rule.negligible_trace)
-            tally.batched += 1
-            if tally.batched == rule.batch_size:
-                share = 1 / rule.batch_size
-                for member in range(tally.waiting):
-                    column = cells[run, member].waiting
+                _extend_trace(cells, run, counts, rows, entry.state)
+                decay = config.decay if walker.time else 0.0
+                _follow_trace(cells, run, counts, scale, decay, config.negligible_trace)
+            counts.batched += 1
+            if counts.batched == config.batch_size:
+                share = 1 / config.batch_size
+                for member in range(counts.pending):
+                    column = cells[run, member].pending
                     cell = cells[run, column]
                     coefficients[run, column] += share * cell.change
-                    cell.change, cell.is_waiting = 0.0, False
-                tally.waiting = tally.batched = 0
-                tally.updates += 1
+                    cell.change, cell.is_pending = 0.0, False
+                counts.pending = counts.batched = 0
+                counts.updates += 1
 
 
 @inlined
-def _postpone(cells: Any, run: int, tally: Any, column: int, change: float) -> None:
+def _add_pending(cells: Any, run: int, counts: Any, column: int, change: float) -> None:
     cell = cells[run, column]
     cell.change += change
-    if not cell.is_waiting:
-        cell.is_waiting = True
-        cells[run, tally.waiting].waiting = column
-        tally.waiting += 1
+    if not cell.is_pending:
+        cell.is_pending = True
+        cells[run, counts.pending].pending = column
+        counts.pending += 1
 
 
 @inlined
-def _extend_trace(cells: Any, run: int, tally: Any, rows: Any, state: int) -> None:
+def _extend_trace(cells: Any, run: int, counts: Any, rows: Any, state: int) -> None:
     for position in span(rows, state):
         cell = cells[run, rows.columns[position]]
         cell.trace += rows.values[position]
-        if not cell.is_fading:
-            cell.is_fading = True
-            cells[run, tally.fading].fading = rows.columns[position]
-            tally.fading += 1
+        if not cell.is_traced:
+            cell.is_traced = True
+            cells[run, counts.traced].traced = rows.columns[position]
+            counts.traced += 1
 
 
 @inlined
 def _follow_trace(
-    cells: Any, run: int, tally: Any, scale: float, fading: float, negligible: float
+    cells: Any, run: int, counts: Any, scale: float, decay: float, negligible: float
 ) -> None:
     """Add scale·z to the pending change, then let z fade."""
     kept = 0
-    for member in range(tally.fading):
-        column = cells[run, member].fading
+    for member in range(counts.traced):
+        column = cells[run, member].traced
         cell = cells[run, column]
-        _postpone(cells, run, tally, column, scale * cell.trace)
-        cell.trace *= fading
+        _add_pending(cells, run, counts, column, scale * cell.trace)
+        cell.trace *= decay
         if abs(cell.trace) > negligible:
-            cells[run, kept].fading = column
+            cells[run, kept].traced = column
             kept += 1
         else:
-            cell.trace, cell.is_fading = 0.0, False
-    tally.fading = kept
+            cell.trace, cell.is_traced = 0.0, False
+    counts.traced = kept

@@ -11,8 +11,8 @@ from mvexact.errors import InvalidArgument
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
+from mvexact.model.validation import read_horizon
 from mvexact.simulation.episodes import sampled_model
-from mvexact.simulation.slices import read_horizon
 from mvexact.simulation.tables import action_table, draw
 
 
@@ -66,7 +66,7 @@ class Environment(gymnasium.Env[int, int]):
         state, reward, terminated = _outcome(self._table, row, self.np_random.random())
         self._time += 1
         self._state = None if terminated else state
-        truncated = self._time >= self._horizon and not terminated
+        truncated = self._time == self._horizon and not terminated
         return state, reward, terminated, truncated, self._info(state) | {"action": taken}
 
     def _info(self, state: int) -> dict[str, Any]:

@@ -1,22 +1,27 @@
 """A model and a policy as the sampler sees them: in floats, and with the ends of episodes known."""
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import islice
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Floats, Mask, System, show
+from mvexact.core.chain import PolicyChain
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.formulas import Formulas
-from mvexact.core.structure import Structure
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
-from mvexact.simulation.slices import Plan, read_horizon, read_plan
-from mvexact.simulation.tables import Table, policy_table
-from mvexact.solvers.approximation import ended_states
+from mvexact.model.validation import read_horizon
+from mvexact.simulation.runner import RunSpec, read_run_spec
+from mvexact.simulation.tables import AliasTable, policy_table
+from mvexact.simulation.walking import ENDLESS
 
 MAX_TRUNCATION = 100_000
 
@@ -27,17 +32,14 @@ def sampled_model(mdp: Any) -> MDP:
     return floating
 
 
-def distributions(formulas: Formulas, initial: Floats, horizon: int) -> Iterator[Working]:
-    """The law of s_t, for each t below the horizon."""
+def truncated_distributions(chain: PolicyChain, initial: Floats, horizon: int) -> Iterator[Working]:
+    """The distribution of the state at each time below the horizon."""
     if horizon > MAX_TRUNCATION:
         raise LimitExceeded(
             f"horizon is {horizon:,}; exact targets of truncated episodes are computed up to "
             f"{MAX_TRUNCATION:,} steps. Lower the horizon, or leave it out."
         )
-    distribution = formulas.numbers.lift(formulas.process.padded(initial))
-    for _ in range(horizon):
-        yield distribution
-        distribution = formulas.chain.matrix.advance(distribution)
+    return islice(chain.distributions(chain.numbers.lift(chain.process.padded(initial))), horizon)
 
 
 class Episodes:
@@ -50,8 +52,8 @@ class Episodes:
     def __init__(self, mdp: Any, policy: Any, horizon: Any) -> None:
         self.mdp = sampled_model(mdp)
         self.policy: Floats = System.FLOAT.convert(read_policy(self.mdp, policy), "policy")
-        self.horizon = read_horizon(horizon)
-        self.truncation = None if horizon is None else self.horizon
+        self.truncation = read_horizon(horizon, most=ENDLESS - 1)
+        self.horizon = self.truncation or ENDLESS
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Episodes, (self.mdp, self.policy, self.truncation)
@@ -61,47 +63,58 @@ class Episodes:
         return evaluate(self.mdp, self.policy)
 
     @property
-    def structure(self) -> Structure:
-        return self.evaluation.certify.formulas.chain.structure
+    def chain(self) -> PolicyChain:
+        return self.evaluation.certify.formulas.chain
 
     @lazy
     def ended(self) -> Mask:
         """The states where nothing more can happen, and whose features count as 0."""
-        if self.mdp.discount == 1 and self.structure.endless_payment() is None:
-            return ended_states(self.evaluation)
-        return np.zeros(self.mdp.n_states, dtype=bool)
+        ended = np.zeros(self.mdp.n_states, dtype=bool)
+        if criterion_of(self.mdp).has_mean_reward:  # J counts every step, so time never stops
+            return ended
+        formulas = self.evaluation.certify.formulas.from_start
+        if not formulas.criterion.is_defined(formulas.chain):
+            return ended
+        scope = formulas.chain.scope
+        return (formulas.ended if scope is None else formulas.ended & scope)[: len(ended)]
 
     @lazy
     def visits(self) -> Floats:
         """The mean number of steps from each state in a truncated episode."""
 
         def formula(formulas: Formulas) -> Working:
-            each = distributions(formulas, self.mdp.initial, self.horizon)
-            return formulas.process.visible(sum(each))
+            each = truncated_distributions(formulas.chain, self.mdp.initial, self.horizon)
+            return formulas.process.visible(reduce(add, each))
 
         found = self.evaluation.certify("visits", formula, lambda *_: self.horizon, entrywise=False)
         return np.asarray(found.result)
 
     @lazy
-    def table(self) -> Table:
-        return policy_table(self.mdp, self.policy, self.ended)
+    def table(self) -> AliasTable:
+        # The model keeps its latest table, since sweeps ask for the same one again and again.
+        known: tuple[Floats, AliasTable] | None = self.mdp.derived.get(AliasTable)
+        if known is None or not np.array_equal(known[0], self.policy):
+            known = self.mdp.derived[AliasTable] = self.policy, policy_table(self.chain, self.ended)
+        return known[1]
 
-    def plan(self, steps: Any, episodes: Any, runs: Any, seed: Any, path: Any = False) -> Plan:
+    def run_spec(
+        self, steps: Any, episodes: Any, runs: Any, seed: Any, path: Any = False
+    ) -> RunSpec:
         """For a number of steps or of episodes, whichever is given."""
         if (steps is None) == (episodes is None):
             raise InvalidArgument(
                 f"steps is {show(steps)} and episodes is {show(episodes)}; give exactly one."
             )
         if episodes is None:
-            return read_plan("steps", steps, runs, seed, path)
-        plan = read_plan("episodes", episodes, runs, seed, path, self.truncation or 100)
+            return read_run_spec("steps", steps, runs, seed, path)
+        spec = read_run_spec("episodes", episodes, runs, seed, path, self.truncation or 100)
         self.require_finite()
-        return plan
+        return spec
 
     def require_finite(self) -> None:
         if self.truncation is not None:
             return
-        structure, states = self.structure, self.mdp.n_states
+        structure, states = self.chain.structure, self.mdp.n_states
         classes = structure.classes[:states]
         endless = structure.reachable[:states] & (classes >= 0) & ~self.ended
         if endless.any():

@@ -14,7 +14,7 @@ from mvexact.arithmetic.systems import Array
 from mvexact.compiled import inlined
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
-_ASIDE = np.uint64(0xD1B54A32D192ED03)
+_SIDE_STREAM_SALT = np.uint64(0xD1B54A32D192ED03)
 
 
 def _hash(counter: Any) -> Any:
@@ -43,9 +43,9 @@ def substream(key: Any, number: int) -> Any:
 
 
 @inlined
-def aside(stream: Any) -> Any:
+def side_stream(stream: Any) -> Any:
     """A stream or key that is unrelated to this one, which is left where it stands."""
-    return _compiled_hash(stream ^ _ASIDE)
+    return _compiled_hash(stream ^ _SIDE_STREAM_SALT)
 
 
 @inlined

@@ -6,6 +6,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import inlined, loop
+from mvexact.core.chain import PolicyChain
 from mvexact.model.mdp import MDP
 
 ENTRY = np.dtype(
@@ -25,7 +26,7 @@ ENTRY = np.dtype(
 NO_START = -1
 
 
-class Table(NamedTuple):
+class AliasTable(NamedTuple):
     """Rows of transitions to draw from; row i is `entries[offsets[i]:offsets[i + 1]]`.
 
     For a fixed policy a row is a state, and the action is drawn with the outcome. For a policy
@@ -39,23 +40,18 @@ class Table(NamedTuple):
     choices: Floats
 
 
-def policy_table(mdp: MDP, policy: Floats, ended: Mask) -> Table:
+def policy_table(chain: PolicyChain, ended: Mask) -> AliasTable:
     """The chain of a fixed policy. Entering one of its `ended` states ends the episode."""
-    # The model keeps its latest table, since sweeps ask for the same one again and again.
-    known: tuple[Floats, Table] | None = mdp.derived.get(Table)
-    if known is None or not np.array_equal(known[0], policy):
-        weights = mdp.probabilities * policy.ravel().repeat(mdp.table.counts)
-        table = _model_table(mdp, mdp.table.offsets[:: mdp.n_actions], weights, ended)
-        known = mdp.derived[Table] = policy, table
-    return known[1]
+    mdp, weights = chain.process.mdp, chain.outcome_probabilities(normalised=False)
+    return _model_table(mdp, mdp.table.offsets[:: mdp.n_actions], weights, ended)
 
 
-def action_table(mdp: MDP, ended: Mask) -> Table:
+def action_table(mdp: MDP, ended: Mask) -> AliasTable:
     """The outcomes of each state and action, for a policy that changes."""
     return _model_table(mdp, mdp.table.offsets, mdp.probabilities, ended)
 
 
-def _model_table(mdp: MDP, offsets: Array, weights: Floats, ended: Mask) -> Table:
+def _model_table(mdp: MDP, offsets: Array, weights: Floats, ended: Mask) -> AliasTable:
     table, starts = mdp.table, np.flatnonzero(mdp.initial)
     entries = np.zeros(len(weights) + len(starts), ENTRY)
     steps, beginnings = entries[: len(weights)], entries[len(weights) :]
@@ -65,19 +61,19 @@ def _model_table(mdp: MDP, offsets: Array, weights: Floats, ended: Mask) -> Tabl
     steps["ended"] = steps["last"] = table.terminated | ended[table.next_state]
     beginnings["threshold"], beginnings["onward"] = mdp.initial[starts], starts
     offsets = np.append(offsets, len(entries))
-    _pair_up(offsets, entries)
-    return Table(offsets, entries, len(offsets) - 2, np.zeros((0, 0)))
+    _build_aliases(offsets, entries)
+    return AliasTable(offsets, entries, len(offsets) - 2, np.zeros((0, 0)))
 
 
-def recorded_table(entries: Array) -> Table:
+def recorded_table(entries: Array) -> AliasTable:
     """A table that replays these transitions in order."""
     entries["threshold"] = 1
     entries["onward"] = np.arange(1, len(entries) + 1)
-    return Table(np.arange(len(entries) + 1), entries, NO_START, np.zeros((0, 0)))
+    return AliasTable(np.arange(len(entries) + 1), entries, NO_START, np.zeros((0, 0)))
 
 
 @loop
-def _pair_up(offsets: Any, entries: Any) -> None:
+def _build_aliases(offsets: Any, entries: Any) -> None:
     """Turn the weights in `threshold` into alias tables, in one sweep of each row."""
     for row in range(len(offsets) - 1):
         first, last = offsets[row], offsets[row + 1]

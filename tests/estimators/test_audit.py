@@ -195,3 +195,17 @@ def test_enumeration_of_a_plain_update():
     found, exact = enumerate_td_update(MODEL, POLICY, FEATURES, [1, 2], 0.1, update)
     assert found == pytest.approx(exact, rel=1e-14)
     assert all_transitions(MODEL.exact())[1].sum() == 1
+
+
+def test_many_actions_take_no_more_work_than_a_few(monkeypatch):
+    work = []
+
+    def counted(mdp, *arguments, **options):
+        found = estimators.monte_carlo_gradient(mdp, *arguments, **options)
+        work.append(found.samples.sum() * mdp.n_actions)
+        return found
+
+    monkeypatch.setattr(averages, "monte_carlo_gradient", counted)
+    bandit = mv.MDP(np.ones((1, 1000, 1)), [np.linspace(-1, 1, 1000)], 0.9)
+    assert averages.check_gradient(setting.Setting(bandit, None, 0, None, 0)).verdict == "passed"
+    assert work[0] <= 16 * setting.RUNS * 400_000

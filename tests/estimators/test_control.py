@@ -32,7 +32,8 @@ ONE_ITERATION = {"iterations": 1, "batch_size": 10, "critic_batch_size": 3, "cri
 def best_of_all_greedy_policies(exploration):
     evenly = MODEL.available / MODEL.available.sum(axis=1, keepdims=True)
     greedy = np.eye(2)[list(product([0, 1], [0], [0, 1]))]
-    return mv.evaluate(MODEL, (1 - exploration) * greedy + exploration * evenly).action_value.max(0)
+    policies = (1 - exploration) * greedy + exploration * evenly
+    return mv.evaluate(MODEL, policies).action_value.filled().max(0)
 
 
 @pytest.mark.parametrize(
@@ -42,14 +43,14 @@ def test_tabular_control_reaches_its_action_values(learner, exploration):
     rate = Decay(0.5, delay=20, per_visit=True)
     run = partial(learner, steps=50_000, step_size=rate, exploration=0.5, runs=30)
     target = run(MODEL).target
-    assert target == pytest.approx(best_of_all_greedy_policies(exploration))
+    assert target.filled() == pytest.approx(best_of_all_greedy_policies(exploration))
     assert_tells_apart(lambda mdp: run(mdp).estimates, target)
 
 
 def test_sarsa_with_fading_exploration_nears_the_optimum():
     rate, fading = Decay(0.5, delay=20, per_visit=True), Decay(1, power=0.5, per_visit=True)
     found = estimators.sarsa(MODEL, steps=100_000, step_size=rate, exploration=fading, runs=10)
-    assert found.target == pytest.approx(best_of_all_greedy_policies(0))
+    assert found.target.filled() == pytest.approx(best_of_all_greedy_policies(0))
     errors = [
         abs(found.mean - best_of_all_greedy_policies(exploration)).max() for exploration in (0, 0.1)
     ]
@@ -244,3 +245,16 @@ def test_learners_close_most_of_the_gap_to_the_optimum(learner):
     assert found.curve()[:, -1] == pytest.approx(found.estimates)
     assert found.curve("value").shape == (8, 2, 3)
     assert found.policies[:, 1].tolist() == [[1, 0]] * 8
+
+
+@pytest.mark.parametrize("learner", [estimators.sarsa, estimators.q_learning])
+def test_no_maximum_picks_an_unavailable_action(learner):
+    mdp = mv.MDP.from_outcomes([[[], [(1.0, 0, -1, False)]]], discount=0.9)
+    found = learner(mdp, steps=1000, step_size=0.5, runs=2, path=[900])
+    for table in (found.estimates, found.target, found.mean, found.path):
+        assert np.allclose(table.max(axis=-1), -10)
+        assert (table.argmax(axis=-1) == 1).all()
+    assert found.errors.mask[..., 0].all()
+    softmax = mv.SoftmaxPolicy.tabular(np.zeros((1, 2)))
+    learnt = estimators.reinforce(mdp, softmax, episodes=1, horizon=2, step_size=0.1, path=True)
+    assert np.allclose(learnt.curve("action_value").max(axis=-1), -10)

@@ -1,6 +1,8 @@
 """Prediction estimators against their exact targets and exact errors."""
 
+import re
 from functools import partial
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from scipy.stats import chi2
 
 import mvexact as mv
 from mvexact import estimators
+from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators import Decay
 from mvexact.solvers.approximation import best_fit
 from mvexact.theory import sampling
@@ -217,3 +220,39 @@ def test_exact_models_are_sampled_in_floats():
     )
     assert (exact.estimates == floats.estimates).all()
     assert exact.target.dtype == float
+
+
+def test_at_discount_one_a_paying_loop_that_no_run_reaches_does_not_matter():
+    mdp = mv.MDP(np.eye(3)[[1, 1, 2], None], [-1, 0, 5], discount=1.0, start=0)
+    assert mv.sample(mdp, episodes=2).terminated.tolist() == [True, True]
+    assert estimators.monte_carlo(mdp, episodes=2).values[0, 0] == -1
+
+
+BAIRD = mv.examples.baird(), [1] * 7, mv.examples.baird_features()
+FORK = mv.MDP([[[0, 0.5, 0.5]], [[0, 1, 0]], [[0, 0, 1]]], [0, 1, 2], 0.5, start=0)
+
+
+@pytest.mark.parametrize(
+    ("problem", "options", "words"),
+    [
+        (BAIRD, {"initial_coefficients": 1}, "its first steps. Pass horizon="),
+        (BAIRD, {"initial_coefficients": 1, "horizon": 3}, "Leave initial_coefficients out"),
+        ((FORK, None, np.ones(3)), {}, "closed classes.*Pass horizon="),
+        ((FORK.replace(start=1), None, [1, 0, 0]), {}, "every feature is 0"),
+    ],
+)
+def test_a_missing_target_advises_only_what_the_estimator_takes(problem, options, words):
+    found = estimators.td(*problem, steps=9, step_size=0.01, **options)
+    with pytest.raises((NotUnique, Undefined), match=words) as error:
+        _ = found.target
+    assert set(re.findall(r"(\w+)=", str(error.value))) <= set(signature(estimators.td).parameters)
+
+
+def test_a_state_that_runs_leave_for_good_cannot_spoil_the_target():
+    """Its one update moves the coefficients in a direction that no later one corrects."""
+    mdp, features = mv.MDP([[[0, 1]], [[0, 1]]], [8, 1], 0.5, start=0), [[1, 0], [1, 1]]
+    run = partial(estimators.td, mdp, None, features, steps=2000, step_size=0.25)
+    assert run().estimates[0] == pytest.approx([2, 0])  # the least solution is (1, 1)
+    with pytest.raises(NotUnique, match="horizon="):
+        _ = run().target
+    assert run(horizon=2).estimates[0] == pytest.approx(run(horizon=2).target)

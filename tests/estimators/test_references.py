@@ -124,7 +124,8 @@ def test_prediction_from_the_model_and_from_trajectories(name):
 @pytest.mark.parametrize("method", [estimators.direct, estimators.factored])
 def test_a_users_estimator_gets_the_same_data_as_ours(method):
     def theirs(data):
-        return estimators.lstd(MODEL, features=FEATURES, trajectories=data).values[0]
+        now, later = FEATURES[data.states], FEATURES[data.next_states] * ~data.terminated[:, None]
+        return FEATURES @ np.linalg.solve(now.T @ (now - DISCOUNT * later), now.T @ data.rewards)
 
     recorded = {"trajectories": mv.sample(MODEL, POLICY, steps=300, horizon=HORIZON, runs=3)}
     separate = {"mean_reward_episodes": 5, "mean_reward_horizon": 9}
@@ -153,7 +154,7 @@ def test_a_shared_mean_reward_comes_from_the_estimators_episodes():
 def test_tabular_control(learner):
     expected = plain.tabular_control(Twin(), 400, 0.3, 0.25, learner is estimators.q_learning)
     found = learner(MODEL, steps=400, step_size=0.3, exploration=0.25)
-    assert found.estimates[0] == pytest.approx(expected, rel=1e-12)
+    assert found.estimates[0].filled() == pytest.approx(expected, rel=1e-12)
 
 
 def test_linear_sarsa():

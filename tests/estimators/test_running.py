@@ -14,7 +14,7 @@ import mvexact as mv
 from mvexact import estimators
 from mvexact.errors import Diverged, InvalidArgument, LimitExceeded, Undefined
 from mvexact.estimators import Decay
-from mvexact.simulation import slices
+from mvexact.simulation import runner
 from tests.estimators.cases import FEATURES, MODEL, POLICY, SOFTMAX
 
 CENTRING = {"mean_reward_episodes": 3, "mean_reward_horizon": 4}
@@ -67,15 +67,15 @@ def final(found):
 def test_runs_do_not_depend_on_threads_slices_or_each_other(name, monkeypatch):
     unit, learner = LEARNERS[name]
     run = partial(learner, seed=5, **{unit: 90})
-    monkeypatch.setattr(slices, "thread_count", lambda: 1)
+    monkeypatch.setattr(runner, "thread_count", lambda: 1)
     alone = run(runs=7)
-    monkeypatch.setattr(slices, "thread_count", lambda: 2)
+    monkeypatch.setattr(runner, "thread_count", lambda: 2)
     for limit, size in [
         ("_WORK_WORTH_A_THREAD", 0),
         ("_WORK_IN_A_SLICE", 200),
         ("_RUNS_AT_ONCE", 3),
     ]:
-        monkeypatch.setattr(slices, limit, size)
+        monkeypatch.setattr(runner, limit, size)
     shared = run(runs=8, path=4)
     assert (final(shared)[:7] == final(alone)).all()
     assert (shared.samples[:7] == alone.samples).all()
@@ -114,22 +114,22 @@ def test_a_table_of_many_states_takes_no_square():
 
 def test_an_endless_run_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
     estimators.td(MODEL, steps=1, step_size=0.1)
-    monkeypatch.setattr(slices, "PROGRESS_DELAY", 0)
-    monkeypatch.setattr(slices, "_WORK_IN_A_SLICE", 2**18)
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setattr(runner, "progress", partial(runner.progress, delay=0))
+    monkeypatch.setattr(runner, "_WORK_IN_A_SLICE", 2**18)
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")
     monkeypatch.setenv("TERM", "xterm")
     estimators.td(MODEL, steps=10**6, step_size=0.1)
     assert not capsys.readouterr().err  # which is no terminal
 
-    calls, map_on_threads = count(), slices.map_on_threads
+    calls, map_on_threads = count(), runner.map_on_threads
 
     def pressed_in_the_third_slice(work, learners):
         if next(calls) == 2:
             _thread.interrupt_main()
         return map_on_threads(work, learners)
 
-    monkeypatch.setattr(slices, "map_on_threads", pressed_in_the_third_slice)
-    monkeypatch.setattr(slices, "_owns_terminal", lambda: True)
+    monkeypatch.setattr(runner, "map_on_threads", pressed_in_the_third_slice)
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
     with pytest.raises(KeyboardInterrupt):
         estimators.td(MODEL, steps=10**17, step_size=0.1, runs=2)
     assert "sampling" in capsys.readouterr().err
@@ -226,18 +226,20 @@ DIRECT = partial(estimators.direct, estimators.lstd, MODEL, risk_aversion=1)
         (
             partial(estimators.monte_carlo_mean_reward, MODEL.replace(discount=1), episodes=9),
             Undefined,
-            "no J",
+            "no mean reward J",
         ),
         (
             partial(estimators.lstd, MODEL.replace(discount=1), risk_aversion=1, steps=9),
             Undefined,
-            "no J",
+            "no mean reward J",
         ),
         (
             partial(estimators.lstd, mv.examples.garnet(3000, 1, 1), steps=9),
             LimitExceeded,
             "use td",
         ),
+        (partial(DIRECT, steps=9, step_size=1, **CENTRING), InvalidArgument, "takes no step_size"),
+        (partial(DIRECT, steps=9, shared="no"), InvalidArgument, "True or False"),
         (partial(DIRECT, steps=9), InvalidArgument, "mean_reward_episodes is None"),
         (partial(DIRECT, steps=9, shared=True), InvalidArgument, "whole episodes"),
         (partial(DIRECT, episodes=9, shared=True, **CENTRING), InvalidArgument, "leave out"),
@@ -275,3 +277,35 @@ def test_an_unfinished_last_episode_is_left_out_of_the_mean_reward():
     assert estimate(horizon=2).estimates.tolist() == [3 / 4]
     with pytest.raises(InvalidArgument, match="horizon is 4, but an episode was truncated"):
         estimate(horizon=4)
+
+
+@pytest.mark.parametrize(
+    "options", [{"steps": 9, "runs": 2**25}, {"steps": 2**26, "path": True}], ids=["runs", "path"]
+)
+@pytest.mark.parametrize(
+    "run",
+    [
+        partial(estimators.td, step_size=0.1),
+        partial(estimators.q_learning, step_size=0.1),
+        partial(estimators.direct, estimators.lstd, **CENTRING),
+        partial(estimators.factored, estimators.lstd, features=np.ones(15), **CENTRING),
+    ],
+    ids=["td", "q_learning", "direct", "factored"],
+)
+def test_too_large_a_result_is_refused_before_it_takes_memory(run, options):
+    mdp = mv.examples.chain_walk()
+    run(mdp, steps=9)
+    tracemalloc.start()
+    try:
+        with pytest.raises(LimitExceeded, match="fewer runs"):
+            run(mdp, **options)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_options_of_a_partial_estimator_hold_unless_given_again():
+    wrapped = partial(estimators.td, steps=9, step_size=0.1, seed=3)
+    run = partial(estimators.direct, wrapped, MODEL, **CENTRING)
+    assert (run().estimates == TD(steps=9, seed=3).estimates).all()
+    assert (run(seed=0).estimates == TD(steps=9).estimates).all()

@@ -5,11 +5,13 @@ from typing import Any
 from mvexact.estimators.auditing import averages, identities, learners
 from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE, Audit, Row
 from mvexact.estimators.auditing.setting import Setting
+from mvexact.estimators.parameters import documented
 from mvexact.model.mdp import MDP
 
 __all__ = ["Audit", "Row", "audit"]
 
 
+@documented
 def audit(
     mdp: MDP, policy: Any = None, risk_aversion: Any = 0, *, features: Any = None, seed: int = 0
 ) -> Audit:
@@ -17,6 +19,20 @@ def audit(
     TD's update, and check the identities between the closed forms, with `==` on an exact model.
 
     A check that does not apply, or could not have seen a plain error, is skipped and says why.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $risk_aversion
+    features : array_like, optional
+        (S, K), for the linear learners. By default they get a table, or groups of like states.
+    $seed
+
+    Returns
+    -------
+    Audit
+        A row for each check, and whether all `passed`.
     """
     setting = Setting(mdp, policy, risk_aversion, features, seed)
     rows = (

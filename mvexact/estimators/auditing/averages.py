@@ -14,6 +14,7 @@ from mvexact.estimators.auditing.rows import (
     judged,
     judged_runs,
     require_power,
+    skip_without_mean_reward,
 )
 from mvexact.estimators.auditing.setting import RUNS, Setting
 from mvexact.estimators.enumeration import enumerate_td_update
@@ -24,9 +25,10 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.theory.sampling import monte_carlo_gradient_mean
 
-_NEVER = -1000.0  # a logit whose probability is 0 in floats
+_IMPOSSIBLE_LOGIT = -1000.0  # a logit whose probability is 0 in floats
+_ACTIONS_AT_FULL_LENGTH = 16
 _UNSEEN = 50
-"""Outcomes this many times rarer than the episodes are many may not have come up at all."""
+"""In n episodes, outcomes with a chance below this over n may come up too seldom to show."""
 
 
 def check_mean_reward(setting: Setting) -> Row:
@@ -41,14 +43,9 @@ def check_gradient(setting: Setting) -> Row:
     return attempt("Monte-Carlo gradient", partial(_gradient, setting))
 
 
-def _require_discount(setting: Setting) -> None:
-    if setting.discount == 1:
-        raise Skipped("there is no J at discount 1")
-
-
 def _mean_reward(setting: Setting, name: str) -> Row:
     """Bernstein's inequality, with the variance known in advance."""
-    _require_discount(setting)
+    skip_without_mean_reward(setting.mdp)
     horizon, discount = setting.horizon, setting.discount
     episodes = int(4 * setting.run_length / setting.episode_length)
     mean, spread = setting.episode_moments(horizon)
@@ -75,7 +72,7 @@ def _td_update(setting: Setting, name: str) -> Row:
     features = setting.given_features
     if features is None:
         features = random.uniform(0.5, 1, (mdp.n_states, 3))
-    if not len(setting.chances) or not features.any():
+    if not len(setting.probabilities) or not features.any():
         raise Skipped("every run has ended before its first step, or every feature is 0")
     features = features / np.abs(features).max()
     size = np.abs([setting.steps.rewards, setting.rewards(setting.mean_reward)]).max() or 1.0
@@ -103,25 +100,27 @@ def _td_update(setting: Setting, name: str) -> Row:
         state_weights=np.ones(mdp.n_states),
         risk_aversion=setting.risk_aversion,
     )
-    worst = np.abs(found - exact).argmax()
-    tolerance = 1e-12 * size * len(coefficients) * math.log2(2 + len(setting.chances))
+    worst, count = np.abs(found - exact).argmax(), len(setting.probabilities)
+    tolerance = 1e-12 * size * len(coefficients) * math.log2(2 + count)
     verdict = "passed" if abs(found - exact)[worst] <= tolerance else "failed"
-    detail = f"the mean of all {len(setting.chances):,} possible steps; tolerance {tolerance:.2g}"
+    detail = f"the mean of all {count:,} possible steps; tolerance {tolerance:.2g}"
     return Row(name, float(found[worst]), float(exact[worst]), None, None, verdict, detail)
 
 
 def _gradient(setting: Setting, name: str) -> Row:
     """The slope of η as the policy's logits move toward its better actions."""
-    _require_discount(setting)
+    skip_without_mean_reward(setting.mdp)
     mdp, policy, horizon = setting.mdp, setting.policy, setting.horizon
-    advantages = setting.floats.transformed_advantage * (policy > 0)
+    advantages = np.asarray(setting.floats.transformed_advantage) * (policy > 0)
     spans = np.abs(advantages).max(axis=1, keepdims=True)
     if not spans[setting.weights > 0].any():
         raise Skipped("the gradient is 0: where the policy goes, it has no choice that matters")
-    logits = np.log(policy, out=np.full(policy.shape, _NEVER), where=policy > 0)
+    logits = np.log(policy, out=np.full(policy.shape, _IMPOSSIBLE_LOGIT), where=policy > 0)
     softmax = SoftmaxPolicy(np.dstack([logits, advantages / np.where(spans, spans, 1)]), [1.0, 0.0])
     target = monte_carlo_gradient_mean(mdp, softmax, setting.risk_aversion, horizon=horizon)[1]
-    episodes = int(2 * setting.run_length / setting.episode_length)
+    # A step scores every action, so with many actions there is time for fewer steps.
+    steps = 2 * setting.run_length * min(_ACTIONS_AT_FULL_LENGTH / mdp.n_actions, 1)
+    episodes = max(int(steps / setting.episode_length), 1)
     rewards = setting.rewards(setting.mean_reward)[setting.frequencies > 0]
     allowed = _UNSEEN * np.abs(rewards).max() / (episodes * RUNS) + setting.rounding
     require_power(allowed, abs(target))

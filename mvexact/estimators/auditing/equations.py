@@ -48,10 +48,10 @@ class Equations:
         if self.error:
             return np.asarray(setting.weights[:, None] * self._differences)
         traces = total = np.zeros(features.shape)
-        fading = setting.discount * self.trace_decay
+        decay = setting.discount * self.trace_decay
         for distribution in setting.distributions(setting.horizon):
             traces = distribution[:, None] * features + (
-                fading and fading * setting.chain.T @ traces
+                decay and decay * setting.matrix.T @ traces
             )
             total = total + traces
         return total / setting.episode_length
@@ -59,15 +59,15 @@ class Equations:
     @lazy
     def _differences(self) -> Floats:
         setting = self.setting
-        return np.asarray(self.features - setting.discount * (setting.chain @ self.features))
+        return np.asarray(self.features - setting.discount * (setting.matrix @ self.features))
 
     @lazy
     def matrix(self) -> Floats:
         setting, features = self.setting, self.features
         matrix: Floats = self._tests.T @ self._differences
         if self.error == "td":
-            later = setting.chain @ features
-            spread = (features.T * (setting.weights @ setting.chain)) @ features
+            later = setting.matrix @ features
+            spread = (features.T * (setting.weights @ setting.matrix)) @ features
             matrix += setting.discount**2 * (spread - (later.T * setting.weights) @ later)
         return matrix
 

@@ -7,49 +7,46 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, System
+from mvexact.core.criteria import tail_value
 from mvexact.core.evaluation import Evaluation
-from mvexact.estimators.auditing.rows import Row, Skipped, attempt
+from mvexact.core.signals import REWARD, SQUARED_REWARD, RewardSignal, squared_deviation
+from mvexact.estimators.auditing.rows import Row, Skipped, attempt, skip_without_mean_reward
 from mvexact.lazy import lazy
 
 _ROUNDING = 1e-12
 
 
 def check_identities(result: Evaluation) -> list[Row]:
-    forms = _Forms(result)
+    identities = _Identities(result)
     checks: dict[str, Callable[[str], Row]] = {
-        "Bellman equation of V": partial(forms.bellman, "value", 1),
-        "Bellman equation of M": partial(forms.bellman, "second_moment_value", 2),
-        "Bellman equation of W": forms.volatility_bellman,
-        "V^λ = (1+2λJ)V − λM − λJ²/(1−γ)": forms.factorization,
-        "J = E_d[R]": forms.mean_reward,
-        "ν² = E_d[(R − J)²]": forms.volatility,
-        "σ² ≤ ν²/(1−γ)²": forms.variance_bound,
+        "Bellman equation of V": partial(identities.bellman, "value", REWARD),
+        "Bellman equation of M": partial(identities.bellman, "second_moment_value", SQUARED_REWARD),
+        "Bellman equation of W": identities.volatility_bellman,
+        "V^λ = (1+2λJ)V − λM − λJ²/(1−γ)": identities.factorization,
+        "J = E_d[R]": identities.mean_reward,
+        "ν² = E_d[(R − J)²]": identities.volatility,
+        "σ² ≤ ν²/(1−γ)²": identities.variance_bound,
     }
     # A row whose terms overflow is skipped.
     with np.errstate(over="ignore", invalid="ignore"):
         return [attempt(name, check) for name, check in checks.items()]
 
 
-class _Forms:
+class _Identities:
     def __init__(self, result: Evaluation) -> None:
         self.result, self.mdp, self.table = result, result.mdp, result.mdp.table
         self.is_exact = result.system is not System.FLOAT
+        self._probabilities = result.certify.formulas.chain.outcome_probabilities()
 
     @lazy
     def J(self) -> Any:
-        if self.mdp.discount == 1:
-            raise Skipped("there is no J at discount 1")
+        skip_without_mean_reward(self.mdp)
         return self.result.mean_reward
-
-    @lazy
-    def _chances(self) -> Array:
-        policy = self.result.policy / self.result.policy.sum(axis=1, keepdims=True)
-        return np.asarray(policy.ravel()[self.table.pairs] * self.mdp.probabilities)
 
     def _mean(self, per_outcome: Array) -> Array:
         """E[· | s]."""
         firsts = self.table.offsets[: -1 : self.mdp.n_actions]
-        return np.add.reduceat(self._chances * per_outcome, firsts)
+        return np.add.reduceat(self._probabilities * per_outcome, firsts)
 
     def _bound(self, name: str) -> Any:
         return self.result.error_bound(name)
@@ -66,15 +63,14 @@ class _Forms:
         detail = "compared exactly" if self.is_exact else f"tolerance {tolerance:.2g}"
         return Row(name, left.tolist()[worst], right.tolist()[worst], None, None, verdict, detail)
 
-    def _bellman(self, name: str, quantity: str, paid: Array, tail: Any, known_to: Any) -> Row:
+    def bellman(self, quantity: str, signal: RewardSignal, name: str, known_to: Any = 0) -> Row:
         values, table = getattr(self.result, quantity), self.table
+        paid = signal.pays(table.reward)
+        tail = tail_value(signal.after_termination(), self.mdp.discount)
         later = self.mdp.discount * np.where(table.terminated, tail, values[table.next_state])
         size = 0 if self.is_exact else self._mean(np.abs(paid) + np.abs(later))
         known_to += 2 * self._bound(quantity)
         return self._equal(name, values, self._mean(paid + later), size, known_to)
-
-    def bellman(self, quantity: str, power: int, name: str) -> Row:
-        return self._bellman(name, quantity, self.table.reward**power, 0, 0)
 
     @lazy
     def _square_error(self) -> Any:
@@ -83,9 +79,8 @@ class _Forms:
         return bound * (2 * (np.abs(self.table.reward).max() + abs(self.J)) + bound)
 
     def volatility_bellman(self, name: str) -> Row:
-        J, slack = self.J, 1 - self.mdp.discount
-        paid, known_to = (self.table.reward - J) ** 2, self._square_error / slack
-        return self._bellman(name, "volatility_value", paid, J * J / slack, known_to)
+        signal, known_to = squared_deviation(self.J), self._square_error / (1 - self.mdp.discount)
+        return self.bellman("volatility_value", signal, name, known_to)
 
     def factorization(self, name: str) -> Row:
         result, J, slack = self.result, self.J, 1 - self.mdp.discount
@@ -102,10 +97,9 @@ class _Forms:
             name, result.transformed_value, sum(terms), sum(map(abs, terms)), known_to
         )
 
-    def _occupancy_form(
-        self, name: str, quantity: str, paid: Array, idle: Any, known_to: Any
-    ) -> Row:
-        """`idle` is what the mass that is missing after termination is paid."""
+    def _occupancy_form(self, name: str, quantity: str, signal: RewardSignal, known_to: Any) -> Row:
+        """The mass that d lacks is that of the time after termination."""
+        paid, idle = signal.pays(self.table.reward), signal.after_termination()
         d, means = self.result.discounted_distribution, self._mean(paid)
         sizes = self._mean(np.abs(paid)) + idle
         known_to += self._bound(quantity) + self._bound("discounted_distribution") * sizes.sum()
@@ -113,14 +107,16 @@ class _Forms:
         return self._equal(name, getattr(self.result, quantity), right, d @ sizes + idle, known_to)
 
     def mean_reward(self, name: str) -> Row:
-        return self._occupancy_form(name, "mean_reward", self.table.reward, 0 * self.J, 0)
+        skip_without_mean_reward(self.mdp)
+        return self._occupancy_form(name, "mean_reward", REWARD, 0)
 
     def volatility(self, name: str) -> Row:
-        paid = (self.table.reward - self.J) ** 2
-        return self._occupancy_form(name, "volatility", paid, self.J * self.J, self._square_error)
+        return self._occupancy_form(
+            name, "volatility", squared_deviation(self.J), self._square_error
+        )
 
     def variance_bound(self, name: str) -> Row:
-        _ = self.J
+        skip_without_mean_reward(self.mdp)
         result, square = self.result, (1 - self.mdp.discount) ** 2
         variance, limit = result.total_return_variance, result.volatility / square
         known_to = self._bound("total_return_variance") + self._bound("volatility") / square

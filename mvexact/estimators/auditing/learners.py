@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.criteria import tail_value
+from mvexact.core.signals import transformed_reward
 from mvexact.estimators.auditing.equations import Equations
 from mvexact.estimators.auditing.rows import Row, Skipped, attempt, judged_runs, require_power
 from mvexact.estimators.auditing.setting import RUNS, Setting, root_mean_square
@@ -52,8 +54,8 @@ def check_learners(setting: Setting) -> list[Row]:
     return [attempt(name, check) for name, check in checks.items()]
 
 
-def _run(setting: Setting, estimator: Any, haste: int = 1, **options: Any) -> Prediction:
-    steps = setting.run_length // haste
+def _run(setting: Setting, estimator: Any, speedup: int = 1, **options: Any) -> Prediction:
+    steps = setting.run_length // speedup
     if estimator in (gradient_monte_carlo, monte_carlo):
         options["episodes"] = math.ceil(steps / setting.episode_length)
     else:
@@ -86,7 +88,7 @@ def _least_squares(equations: Equations, pathwise: bool, name: str) -> Row:
     values = equations.features @ equations.target
     allowed = equations.allowance(values, setting.rewards(setting.mean_reward))
     if pathwise:
-        allowed += _lost_link(equations, values)
+        allowed += _dropped_successor_bias(equations, values)
     require_power(allowed, setting.size(values))
     found = _run(
         setting,
@@ -98,7 +100,7 @@ def _least_squares(equations: Equations, pathwise: bool, name: str) -> Row:
     return _judged(name, setting, found, values, allowed, "against the fixed point")
 
 
-def _lost_link(equations: Equations, values: Floats) -> float:
+def _dropped_successor_bias(equations: Equations, values: Floats) -> float:
     """The most that leaving out one successor can change."""
     taken = equations.setting.frequencies > 0
     later = values[equations.setting.steps.next_states]
@@ -120,13 +122,15 @@ def _method(method: Any, equations: Equations, name: str) -> Row:
     )
 
     def rewards(centre: float) -> Floats:
-        paid = setting.steps.rewards
-        linear = paid * (1 + risk_aversion * (2 * centre - paid))
-        return linear if is_factored else setting.rewards(centre)
+        if not is_factored:
+            return setting.rewards(centre)
+        signal = transformed_reward(risk_aversion, centre)
+        return np.asarray(signal.pays(setting.steps.rewards) - signal.after_termination())
 
     def mean_value(centre: float) -> float:
-        offset = is_factored * risk_aversion * centre * centre / (1 - setting.discount)
-        return float(setting.frequencies @ (equations.influence * rewards(centre)) - offset)
+        idle = transformed_reward(risk_aversion, centre).after_termination()
+        offset = tail_value(idle, setting.discount) if is_factored else 0
+        return float(setting.frequencies @ (equations.influence * rewards(centre)) + offset)
 
     horizon = 4 * setting.horizon
     episodes = setting.run_length // setting.horizon
@@ -164,13 +168,13 @@ def _incremental(estimator: Any, options: dict[str, Any], equations: Equations, 
     allowed = noise + share * left
     require_power(allowed, setting.size(values))
 
-    def run(haste: int) -> Prediction:
+    def run(speedup: int) -> Prediction:
         return _run(
             setting,
             estimator,
-            haste,
+            speedup,
             features=features,
-            step_size=haste * rate * options.get("batch_size", 1),
+            step_size=speedup * rate * options.get("batch_size", 1),
             initial_coefficients=(1 - share) * target,
             mean_reward=setting.mean_reward,
             **options,
@@ -191,7 +195,7 @@ def _sample_means(setting: Setting, visits: str, name: str) -> Row:
     # Through bootstrapping, a state's estimate comes to depend on about log(episodes) horizons.
     later, flow = weights, np.zeros(len(weights))
     for _ in range(12 * horizon):
-        later, flow = setting.discount * (later @ setting.chain), flow + later
+        later, flow = setting.discount * (later @ setting.matrix), flow + later
     if later.sum() > 0.1:
         raise Skipped("no power: returns outlast the episodes, so the table would barely move")
     states, frequencies = setting.steps.states, setting.frequencies

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mvexact.arithmetic.systems import Floats, Scalar
+from mvexact.core.criteria import criterion_of
 from mvexact.errors import Diverged, Inaccurate, LimitExceeded, NotUnique, Undefined
+from mvexact.model.mdp import MDP
 
 FALSE_ALARM_RATE = 1e-6
 RATE_OF_A_ROW = FALSE_ALARM_RATE / 20  # there are fewer sampled rows than that
@@ -58,6 +60,11 @@ def attempt(name: str, check: Callable[[str], Row]) -> Row:
         return Row(name, None, None, None, None, "skipped", "it has no unique target here")
     except Diverged as error:
         return Row(name, None, None, None, None, "failed", str(error))
+
+
+def skip_without_mean_reward(mdp: MDP) -> None:
+    if not criterion_of(mdp).has_mean_reward:
+        raise Skipped("there is no J at discount 1")
 
 
 def require_power(tolerance: float, size: float) -> None:

@@ -19,12 +19,12 @@ from mvexact.estimators.task import read_state_features
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_risk_aversion
-from mvexact.simulation.episodes import Episodes, sampled_model
+from mvexact.simulation.episodes import Episodes, sampled_model, truncated_distributions
 from mvexact.simulation.streams import independent_seed
 from mvexact.theory.sampling import mean_reward_moments
 
 RUNS = 24
-_OFTEN = 50
+_ENOUGH_VISITS = 50
 _MOST_TABULAR = 64
 # Exact targets cost outcomes × horizon × features, so large models get less of the last two.
 _EXACT_WORK = 2**24
@@ -52,28 +52,27 @@ class Setting:
         self.given_features = read_state_features(self.source, features)[0]
         self._seed, self._seeds_used = read_count(seed, "seed", 0), 0
 
-        self.steps, chances = all_transitions(self.mdp, self.policy, np.ones(mdp.n_states))
-        self.chances = chances * mdp.n_states
+        self.steps, probabilities = all_transitions(self.mdp, self.policy, np.ones(mdp.n_states))
+        self.probabilities = probabilities * mdp.n_states
 
     def next_seed(self) -> int:
         self._seeds_used += 1
         return independent_seed(self._seed, self._seeds_used)
 
     @lazy
-    def chain(self) -> Any:
+    def matrix(self) -> Any:
         """(S, S), sparse, without the steps that end an episode."""
         from scipy.sparse import csr_array
 
         steps, size = self.steps, self.mdp.n_states
-        onward = self.chances * ~steps.terminated
+        onward = self.probabilities * ~steps.terminated
         return csr_array((onward, (steps.states, steps.next_states)), shape=(size, size))
 
     def distributions(self, horizon: int) -> Iterator[Floats]:
         """Pr(s_t = s and the episode has not ended), for t below the horizon."""
-        distribution = self.mdp.initial * ~self.source.ended
-        for _ in range(horizon):
-            yield distribution
-            distribution = distribution @ self.chain
+        chain = self.source.chain
+        for each in truncated_distributions(chain, self.mdp.initial, horizon):
+            yield chain.numbers.export(chain.process.visible(each)) * ~self.source.ended
 
     @lazy
     def _visits(self) -> Floats:
@@ -92,18 +91,20 @@ class Setting:
     @lazy
     def frequencies(self) -> Floats:
         """The share of each of `steps`."""
-        return np.asarray(self.weights[self.steps.states] * self.chances)
+        return np.asarray(self.weights[self.steps.states] * self.probabilities)
 
     def discounted_frequencies(self, horizon: int) -> Floats:
         """(1 − γ) Σ_{t<horizon} γᵗ Pr(step t is this one), for each of `steps`."""
         visits = sum(self.discount**t * each for t, each in enumerate(self.distributions(horizon)))
-        return np.asarray((1 - self.discount) * np.take(visits, self.steps.states) * self.chances)
+        return np.asarray(
+            (1 - self.discount) * np.take(visits, self.steps.states) * self.probabilities
+        )
 
     def episode_moments(self, horizon: int) -> tuple[float, float]:
         """The mean and standard deviation of one episode's Ĵ; on a large model, a bound on that."""
-        if len(self.chances) * horizon <= _MOMENT_WORK:
+        if len(self.probabilities) * horizon <= _MOMENT_WORK:
             exact = mean_reward_moments(self.mdp, self.policy, episodes=1, horizon=horizon)
-            return exact.mean, math.sqrt(max(exact.variance, 0))
+            return float(exact.mean), math.sqrt(max(exact.variance, 0))
         # Ĵ is a weighted mean of the rewards and 0, so Jensen's inequality bounds its spread.
         shares, rewards = self.discounted_frequencies(horizon), self.steps.rewards
         mean, rest = float(shares @ rewards), max(1 - shares.sum(), 0)
@@ -115,9 +116,7 @@ class Setting:
     def rewards(self, centre: float) -> Floats:
         """Of each of `steps`, transformed, with the tail if it ends the episode."""
         steps = self.steps
-        return np.asarray(
-            transformed_rewards(self.objective, steps.rewards, steps.terminated, centre)
-        )
+        return transformed_rewards(self.objective, steps.rewards, steps.terminated, centre)
 
     @lazy
     def rounding(self) -> float:
@@ -142,7 +141,7 @@ class Setting:
         if self.given_features is not None:
             return self.given_features, f"the {self.given_features.shape[1]} given features"
         weights = self.weights
-        often = weights * self.run_length >= _OFTEN
+        often = weights * self.run_length >= _ENOUGH_VISITS
         if often.sum() <= min(_MOST_TABULAR, 4 * self._most_groups) and weights[~often].sum() < 0.1:
             groups = np.where(often, np.arange(len(often)), -1)
             words = f"tabular features on the {often.sum()} states that they often visit"

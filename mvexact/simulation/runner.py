@@ -1,13 +1,10 @@
-"""Drive many runs in short slices, so that Ctrl-C works, progress shows and memory stays flat."""
+"""Carry out many runs in short slices: Ctrl-C works, progress shows and memory stays flat."""
 
-import multiprocessing
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,67 +13,72 @@ from mvexact.arithmetic.systems import Array, Floats, show
 from mvexact.compiled import map_on_threads, thread_count
 from mvexact.errors import Diverged, InvalidArgument, LimitExceeded
 from mvexact.model.validation import read_count
+from mvexact.progress import progress
 from mvexact.simulation.streams import run_keys
 from mvexact.simulation.walking import BETWEEN_EPISODES, ENDLESS, WALKER, Stop
 
 MAX_RESULT_ENTRIES = 2**28
-PROGRESS_DELAY = 1.0
 _WORK_IN_A_SLICE = 2**24
 _WORK_WORTH_A_THREAD = 2**18
 _RUNS_AT_ONCE = 2**14
 _SCRATCH_AT_ONCE = 2**22
-_CACHE_LINES = 256
+_PADDING_BYTES = 256
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Each of `runs` goes on for `total` of a `unit`, a field of `Stop`, and is read at `times`."""
+class RunSpec:
+    """Which runs to make. Each goes on for `total` of a `unit`, which is a field of `Stop`."""
 
     runs: range
     seed: int
     unit: str
     total: int
-    times: Array | None = None
+    path: int | tuple[int, ...] = 0
+    """A number of evenly spaced checkpoints, or their counts."""
     unit_steps: float = 1
     """Roughly the steps in a unit."""
 
+    @property
+    def checkpoints(self) -> int:
+        return self.path if isinstance(self.path, int) else len(self.path)
 
-def read_plan(
+    def times(self) -> Array:
+        if not self.path or isinstance(self.path, tuple):
+            return np.array(self.path or ())
+        numbers, (share, rest) = np.arange(1, self.path + 1), divmod(self.total, self.path)
+        return numbers * share + numbers * rest // self.path
+
+    def require_room(self, width: int) -> None:
+        """For readings of `width` numbers each."""
+        what = "the path" if self.path else "the result"
+        require_room(len(self.runs) * width * (self.checkpoints + 1), what)
+
+
+def read_run_spec(
     unit: str, total: Any, runs: Any, seed: Any, path: Any = False, unit_steps: float = 1
-) -> Plan:
-    total, runs = read_length(total, unit), read_count(runs, "runs")
-    require_room(runs, "runs")
+) -> RunSpec:
+    total, runs = read_length(total, unit), read_count(runs, "runs", most=MAX_RESULT_ENTRIES)
     seed = read_count(seed, "seed", 0)
-    return Plan(range(runs), seed, unit, total, _read_times(path, total), unit_steps)
+    return RunSpec(range(runs), seed, unit, total, _read_path(path, total), unit_steps)
 
 
-def read_length(value: Any, name: str, limit: int = ENDLESS - 1) -> int:
+def read_length(value: Any, name: str) -> int:
     """A count that compiled loops can hold."""
-    count = read_count(value, name)
-    if count > limit:
-        raise LimitExceeded(f"{name} is {show(value)}; it can be at most {limit:,}.")
-    return count
+    return read_count(value, name, most=ENDLESS - 1)
 
 
-def read_horizon(horizon: Any) -> int:
-    return ENDLESS if horizon is None else read_length(horizon, "horizon")
-
-
-def _read_times(path: Any, total: int) -> Array | None:
-    if path is False or path is None:
-        return None
-    if path is True or np.ndim(path) == 0:
-        count = total if path is True else min(read_count(path, "path"), total)
-        require_room(count, "the path")
-        numbers, (share, rest) = np.arange(1, count + 1), divmod(total, count)
-        return numbers * share + numbers * rest // count
+def _read_path(path: Any, total: int) -> int | tuple[int, ...]:
+    if path is None or isinstance(path, bool):
+        return total if path else 0
+    if np.ndim(path) == 0:
+        return min(read_count(path, "path"), total)
     times = [read_count(each, "a time in path", 0) for each in path]
     if not times or times != sorted(set(times)) or times[-1] > total:
         raise InvalidArgument(
             f"path is {show(path)}; give True, a number of checkpoints, or rising counts "
             f"up to {total}."
         )
-    return np.array(times)
+    return tuple(times)
 
 
 def require_room(entries: int, what: str) -> None:
@@ -90,7 +92,7 @@ def require_room(entries: int, what: str) -> None:
 def scratch(*shape: int, dtype: Any = np.float64) -> Array:
     """Zeros that share no cache line with what another thread writes."""
     size = prod(shape)
-    margin = -(-_CACHE_LINES // np.dtype(dtype).itemsize)
+    margin = -(-_PADDING_BYTES // np.dtype(dtype).itemsize)
     return np.zeros(size + 2 * margin, dtype)[margin : margin + size].reshape(shape)
 
 
@@ -102,15 +104,17 @@ def repeated(initial: Any, runs: int) -> Floats:
 
 
 class Learner(NamedTuple):
-    """Some of the runs: how to move them on, and a row of numbers for where each stands."""
+    """One thread's runs: `advance` continues them, and `read` gives a row of numbers for each."""
 
     advance: Callable[[Stop], None]
     read: Callable[[], Floats]
 
 
 class Job(NamedTuple):
+    """An algorithm, as the runner sees it."""
+
     begin: Callable[[Array, slice], Learner]
-    """Sets up these walkers, which are this part of the plan's runs."""
+    """Sets up these walkers, which are this part of the spec's runs."""
     width: int
     """The length of a row of `read`."""
     memory: int
@@ -122,6 +126,8 @@ class Job(NamedTuple):
 
 
 class Readings(NamedTuple):
+    """What the runs gave: the first fields of an `Estimate`."""
+
     final: Floats
     samples: Array
     times: Array | None
@@ -143,62 +149,64 @@ def new_walkers(seed: int, runs: range) -> Array:
     return walkers
 
 
-def drive(job: Job, plan: Plan) -> Readings:
+def run_job(job: Job, spec: RunSpec) -> Readings:
     """Carry out the runs. Neither pauses nor threads have any effect on a run's numbers."""
-    runs, times = len(plan.runs), [] if plan.times is None else plan.times.tolist()
-    require_room(runs * job.width * (len(times) + 1), "the result")
+    spec.require_room(job.width)
+    runs, times = len(spec.runs), spec.times()
     final, samples = np.empty((runs, job.width)), np.empty(runs, np.int64)
     path = np.empty((runs, len(times), job.width))
     # Some loops can pause only between units, so one unit of every run must fit in a slice.
-    fitting = _SCRATCH_AT_ONCE // job.memory, _WORK_IN_A_SLICE / job.step_cost / plan.unit_steps
+    fitting = _SCRATCH_AT_ONCE // job.memory, _WORK_IN_A_SLICE / job.step_cost / spec.unit_steps
     at_once = max(int(min(*fitting, _RUNS_AT_ONCE)), thread_count())
-    with progress(runs * plan.total) as report:
+    with progress(runs * spec.total, "sampling") as report:
         for first in range(0, runs, at_once):
             members = slice(first, min(first + at_once, runs))
-            wave = _Wave(job, plan, members, report)
-            for position, mark in enumerate(times):
-                path[members, position] = wave.read_at(mark)
-            final[members] = wave.read_at(plan.total, job.limit)
-            samples[members] = wave.counts("steps")
-    return Readings(final, samples, plan.times, path if times else None)
+            group = _RunGroup(job, spec, members, report)
+            for position, mark in enumerate(times.tolist()):
+                path[members, position] = group.read_at(mark)
+            final[members] = group.read_at(spec.total, job.limit)
+            samples[members] = group.counts("steps")
+    return (
+        Readings(final, samples, times, path) if spec.path else Readings(final, samples, None, None)
+    )
 
 
-class _Wave:
-    """The runs that are in memory together, dealt out to the threads."""
+class _RunGroup:
+    """The runs that are in memory together, split among the threads."""
 
-    def __init__(self, job: Job, plan: Plan, members: slice, report: Callable[[int], None]) -> None:
-        self._job, self._plan, self._first, self._report = job, plan, members.start, report
+    def __init__(
+        self, job: Job, spec: RunSpec, members: slice, report: Callable[[int], None]
+    ) -> None:
+        self._job, self._spec, self._first, self._report = job, spec, members.start, report
         size = members.stop - members.start
         self._slice_steps = max(int(_WORK_IN_A_SLICE / job.step_cost / size), 1)
-        stretch = plan.total / (1 if plan.times is None else len(plan.times))
-        is_heavy = size * stretch * plan.unit_steps * job.step_cost > _WORK_WORTH_A_THREAD
+        stretch = spec.total / max(spec.checkpoints, 1)
+        is_heavy = size * stretch * spec.unit_steps * job.step_cost > _WORK_WORTH_A_THREAD
         threads = min(thread_count(), size) if is_heavy else 1
         parts = [
             slice(members.start + size * k // threads, members.start + size * (k + 1) // threads)
             for k in range(threads)
         ]
-        self._walkers = [new_walkers(plan.seed, plan.runs[part]) for part in parts]
+        self._walkers = [new_walkers(spec.seed, spec.runs[part]) for part in parts]
         self._learners = list(map(job.begin, self._walkers, parts))
 
     def counts(self, unit: str) -> Array:
         return np.concatenate([walkers[unit] for walkers in self._walkers])
 
     def read_at(self, mark: int, limit: Any = None) -> Floats:
-        plan = self._plan
-        behind = self.counts(plan.unit) < mark
+        spec = self._spec
+        behind = self.counts(spec.unit) < mark
         while behind.any():
             pause = int(self.counts("steps")[behind].min()) + self._slice_steps
-            stop = Stop(**{plan.unit: mark})
-            self._advance(stop._replace(steps=min(stop.steps, pause)))
-            done = self.counts(plan.unit)
-            self._report(self._first * plan.total + int(done.sum()))
+            stop = Stop(**{spec.unit: mark})
+            stop = stop._replace(steps=min(stop.steps, pause))
+            map_on_threads(methodcaller("advance", stop), self._learners)
+            done = self.counts(spec.unit)
+            self._report(self._first * spec.total + int(done.sum()))
             behind = done < mark
             if self._job.limit is not None and behind.any():
                 self._read()
         return self._read(limit)
-
-    def _advance(self, stop: Stop) -> None:
-        map_on_threads(lambda learner: learner.advance(stop), self._learners)
 
     def _read(self, limit: Any = None) -> Floats:
         rows = np.concatenate([learner.read() for learner in self._learners])
@@ -207,35 +215,8 @@ class _Wave:
         if lost.any():
             run = int(lost.argmax())
             raise Diverged(
-                f"run {self._plan.runs[self._first + run]} diverged within "
+                f"run {self._spec.runs[self._first + run]} diverged within "
                 f"{self.counts('steps')[run]:,} steps: its numbers grew past anything that the "
                 "rewards allow. Lower the step size, or scale down the features or rewards."
             )
         return rows
-
-
-@contextmanager
-def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A function that reports how much is done. A bar appears on a terminal if that takes long."""
-    started = time.monotonic()
-    bars: list[tuple[Any, Any]] = []
-
-    def report(done: int) -> None:
-        if not bars and time.monotonic() - started >= PROGRESS_DELAY and _owns_terminal():
-            from rich.console import Console
-            from rich.progress import Progress
-
-            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-            bars.append((bar, bar.add_task("sampling", total=total)))
-        for bar, task in bars:
-            bar.update(task, completed=done)
-
-    with ExitStack() as stack:
-        yield report
-
-
-def _owns_terminal() -> bool:
-    is_worker = multiprocessing.parent_process() or (
-        threading.current_thread() is not threading.main_thread()
-    )
-    return not is_worker and sys.stderr is not None and sys.stderr.isatty()

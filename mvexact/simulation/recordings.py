@@ -1,0 +1,162 @@
+"""Trajectories that users bring: checked against the model and the policy, and replayed."""
+
+import math
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Mask, System, as_array, describe, first_index, show
+from mvexact.errors import InvalidArgument
+from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.tables import ENTRY, AliasTable, recorded_table
+from mvexact.simulation.trajectories import Trajectories
+
+FALSE_ALARM_RATE = 1e-12
+"""How often data that do follow the policy are refused, at most."""
+_REWARD_TOLERANCE = 2.0**-22  # relative; a log may hold its rewards in float32
+
+
+def read_trajectories(source: Episodes, given: Any) -> Trajectories:
+    """A checked copy of shape (runs, steps), in which each run's last step ends an episode."""
+    if not isinstance(given, Trajectories):
+        raise InvalidArgument(
+            f"trajectories is {show(given)}; give Trajectories(states, actions, rewards, "
+            "next_states, terminated, truncated), or what sample returns."
+        )
+    mdp, shape = source.mdp, as_array(given.states, "states").shape
+    if len(shape) not in (1, 2) or 0 in shape:
+        raise InvalidArgument(f"states has shape {shape}; it must be (steps,) or (runs, steps).")
+    counts = dict.fromkeys(["states", "next_states"], mdp.n_states)
+    counts |= {"actions": mdp.n_actions, "terminated": 2, "truncated": 2}
+    columns = {}
+    for name in (field.name for field in fields(given)):
+        column = System.FLOAT.convert(getattr(given, name), name)
+        if column.shape != shape:
+            raise InvalidArgument(f"{name} has shape {column.shape}, but states has {shape}.")
+        if name in counts:
+            _require_positions(column, name, counts[name])
+            column = column.astype(bool if name in ("terminated", "truncated") else np.int64)
+        columns[name] = column
+    data = Trajectories(**columns)
+    _require_unbroken(data)
+    _require_possible_actions(source, data)
+    _require_possible_outcomes(source, data)
+    _require_likely_actions(source, data)
+    data.truncated[..., -1] = True
+    data = replace(data, truncated=data.truncated & ~data.terminated)
+    return data[None] if len(shape) == 1 else data
+
+
+def _require_positions(column: Array, name: str, count: int) -> None:
+    wrong = (column < 0) | (column >= count) | (column != np.floor(column))
+    if wrong.any():
+        index = first_index(wrong)
+        raise InvalidArgument(
+            f"{describe(name, index)} is {column[index]:g}; it must be a whole number from 0 to "
+            f"{count - 1}. States and actions are positions, not labels."
+        )
+
+
+def _require_unbroken(data: Trajectories) -> None:
+    goes_on = ~(data.terminated | data.truncated)[..., :-1]
+    jumps = goes_on & (data.next_states[..., :-1] != data.states[..., 1:])
+    if jumps.any():
+        index = first_index(jumps)
+        raise InvalidArgument(
+            f"{describe('next_states', index)} is {data.next_states[index]}, but the following "
+            f"step is from state {data.states[..., 1:][index]}. Mark the last step of each "
+            "episode, or each of a set of unrelated steps, as terminated or truncated."
+        )
+
+
+def _name_step(source: Episodes, data: Trajectories, index: tuple[int, ...]) -> str:
+    pair = data.states[index] * source.mdp.n_actions + data.actions[index]
+    return f"{describe('trajectories', index)} is a step from {source.mdp.name_pair(pair)}"
+
+
+def _require_possible_actions(source: Episodes, data: Trajectories) -> None:
+    impossible = source.policy[data.states, data.actions] == 0
+    if impossible.any():
+        raise InvalidArgument(
+            f"{_name_step(source, data, first_index(impossible))}, which the policy never takes "
+            f"({impossible.sum():,} of the {impossible.size:,} steps are like that). The "
+            "estimators are on-policy: pass the policy that logged the data."
+        )
+
+
+def _require_possible_outcomes(source: Episodes, data: Trajectories) -> None:
+    """Look each step up among the model's outcomes. An end's successor does not matter."""
+    mdp, table = source.mdp, source.mdp.table
+
+    def keys(pairs: Array, next_states: Array, terminated: Mask) -> Array:
+        successors = np.where(terminated | source.ended[next_states], mdp.n_states, next_states)
+        return np.asarray(pairs * (mdp.n_states + 1) + successors)
+
+    # NumPy orders complex numbers by their real parts, and then by their imaginary ones.
+    outcomes = keys(table.pairs, table.next_state, table.terminated) + 1j * table.reward
+    outcomes = np.sort(np.append(outcomes, np.inf), kind="stable")
+    steps = keys(data.states * mdp.n_actions + data.actions, data.next_states, data.terminated)
+    slack = _REWARD_TOLERANCE * np.abs(data.rewards)
+    nearest = outcomes[np.searchsorted(outcomes, steps + 1j * (data.rewards - slack))]
+    impossible = (nearest.real != steps) | (nearest.imag > data.rewards + slack)
+    if impossible.any():
+        index = first_index(impossible)
+        successor = f"goes on to state {show(mdp.states[data.next_states[index]])}"
+        raise InvalidArgument(
+            f"{_name_step(source, data, index)} that pays {show(data.rewards[index])} and "
+            f"{'terminates' if data.terminated[index] else successor}, but the model has no such "
+            "outcome. Pass the model that produced the data, with each possible reward as an "
+            "outcome; and mark a time limit as truncated, not terminated."
+        )
+
+
+def _require_likely_actions(source: Episodes, data: Trajectories) -> None:
+    """Refuse a run that some other policy explains overwhelmingly better.
+
+    The alternative keeps each state's π with chance 1/2, and else draws it from Dirichlet(π). Its
+    likelihood ratio has mean 1 under the policy, so by Ville's inequality it ever reaches 1/α with
+    chance at most α, however the run was stopped.
+    """
+    from scipy.special import gammaln
+
+    (states, actions), runs = source.policy.shape, len(np.atleast_2d(data.states))
+    places = np.arange(runs)[:, None] * states + data.states
+    pairs, counts = np.unique(places * actions + data.actions, return_counts=True)
+    places, groups = np.unique(pairs // actions, return_inverse=True)
+    policy = source.policy / source.policy.sum(axis=1, keepdims=True)
+    shares, visits = policy.ravel()[pairs % policy.size], np.bincount(groups, counts)
+    terms = gammaln(shares + counts) - gammaln(shares + 1) - (counts - 1) * np.log(shares)
+    evidence = np.logaddexp(np.bincount(groups, terms) - gammaln(visits + 1), 0) - math.log(2)
+    if np.bincount(places // states, evidence).max() > math.log(runs / FALSE_ALARM_RATE):
+        group = evidence.argmax()
+        worst = np.where(groups == group, counts / shares, 0).argmax()
+        raise InvalidArgument(
+            f"the trajectories do not follow the policy: a run takes "
+            f"{source.mdp.name_pair(pairs[worst] % policy.size)} on {counts[worst]:,} of "
+            f"{visits[group]:,.0f} visits, where its probability is {shares[worst]:.3g}. The "
+            "estimators are on-policy: pass the policy that logged the data, and each step once."
+        )
+
+
+def require_possible_starts(source: Episodes, data: Trajectories) -> None:
+    """For what is an average over the initial distribution."""
+    begins = np.roll(data.terminated | data.truncated, 1, axis=-1)
+    impossible = begins & (source.mdp.initial[data.states] == 0)
+    if impossible.any():
+        state = source.mdp.states[data.states[first_index(impossible)]]
+        raise InvalidArgument(
+            f"an episode of the trajectories begins in state {show(state)}, where the model never "
+            "starts, so its return says nothing of J. Give whole episodes, or the model's true "
+            "start= or initial=."
+        )
+
+
+def replay_table(data: Trajectories, ended: Mask) -> AliasTable:
+    """Checked trajectories as a table; run r begins at row r·steps."""
+    entries = np.zeros(data.states.size, ENTRY)
+    entries["state"], entries["next_state"] = data.states.ravel(), data.next_states.ravel()
+    entries["action"], entries["reward"] = data.actions.ravel(), data.rewards.ravel()
+    entries["ended"] = (data.terminated | ended[data.next_states]).ravel()
+    entries["last"] = entries["ended"] | data.truncated.ravel()
+    return recorded_table(entries)

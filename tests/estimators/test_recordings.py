@@ -1,0 +1,114 @@
+"""Recorded data are accepted if the policy could have produced them on the model, and only then."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+
+import mvexact as mv
+from mvexact import estimators
+from mvexact.errors import InvalidArgument, Undefined
+from mvexact.estimators import Trajectories
+from mvexact.simulation import recordings
+from mvexact.simulation.episodes import Episodes
+from tests.estimators.cases import FEATURES, MODEL, POLICY
+
+ESTIMATORS = {
+    "td": partial(estimators.td, step_size=0.01),
+    "lstd": estimators.lstd,
+    "residual gradient": partial(estimators.residual_gradient, step_size=0.01, successors=1),
+    "Monte Carlo": estimators.monte_carlo,
+    "gradient Monte Carlo": partial(estimators.gradient_monte_carlo, step_size=0.01),
+    "Ĵ": estimators.monte_carlo_mean_reward,
+    "direct": partial(estimators.direct, estimators.lstd, shared=True),
+    "factored": partial(estimators.factored, estimators.lstd, shared=True),
+    "a user's": partial(estimators.direct, lambda data: np.zeros(7), shared=True),
+}
+
+
+def accepts(source, data):
+    try:
+        recordings.read_trajectories(source, data)
+    except InvalidArgument:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_data_of_another_policy_or_model_are_refused(name):
+    baird, behaviour = mv.examples.baird(), [[6 / 7, 1 / 7]] * 7
+    data = mv.sample(baird, behaviour, steps=500, horizon=10)
+    run = partial(ESTIMATORS[name], baird)
+    assert run(behaviour, trajectories=data).samples.tolist() == [500]
+    with pytest.raises(InvalidArgument, match="which the policy never takes"):
+        run([1] * 7, trajectories=data)
+    with pytest.raises(InvalidArgument, match="do not follow the policy"):
+        run([[0.1, 0.9]] * 7, trajectories=data)
+    with pytest.raises(InvalidArgument, match=r"trajectories\[0\] .* no such outcome"):
+        run(behaviour, trajectories=replace(data, rewards=data.rewards + 1))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_step_is_accepted_exactly_if_it_is_listed(seed):
+    random = np.random.default_rng(seed)
+    draw = partial(random.integers, [0, -1, 0], [3, 2, 2])
+    outcomes = [[[(1 / 3, *draw().tolist()) for _ in range(3)] for _ in range(2)] for _ in range(3)]
+    policy = np.array([[1, 0], [0, 1], [0.5, 0.5]])[random.integers(3, size=3)]
+    source = Episodes(mv.MDP.from_outcomes(outcomes, 0.9), policy, None)
+    for step in product(range(3), range(2), range(-1, 2), range(3), range(2)):
+        state, action, reward, successor, ends = step
+        is_listed = policy[state, action] > 0 and any(
+            (paid, terminated) == (reward, ends) and (ends or onward == successor)
+            for _, onward, paid, terminated in outcomes[state][action]
+        )
+        assert accepts(source, Trajectories(*np.array([*step, 0])[:, None])) == is_listed
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1, 1e-3])
+def test_the_false_alarm_rate_holds_over_every_run(share, monkeypatch):
+    """The rate is raised until alarms happen; their chance is then summed over all counts."""
+    from scipy.stats import binom
+
+    monkeypatch.setattr(recordings, "FALSE_ALARM_RATE", 0.05)
+    source, steps = Episodes(mv.MDP(np.ones((1, 2, 1)), [0], 0.5), [[1 - share, share]], None), 60
+    zeros = np.zeros(steps)
+    refused = [
+        count
+        for count in range(steps + 1)
+        if not accepts(source, Trajectories(zeros, np.arange(steps) < count, *[zeros] * 4))
+    ]
+    assert 0 < binom.pmf(refused, steps, share).sum() <= 0.05
+
+
+def test_rewards_may_be_logged_in_single_precision():
+    mdp = mv.MDP([[[0.5, 0.5]]] * 2, [0.1, -1 / 3], 0.5)
+    data = mv.sample(mdp, steps=100, horizon=20)
+    run = partial(estimators.factored, estimators.lstd, mdp, risk_aversion=1, shared=True)
+    logged = run(trajectories=replace(data, rewards=data.rewards.astype(np.float32)))
+    assert logged.values == pytest.approx(run(trajectories=data).values, rel=1e-5)
+    with pytest.raises(InvalidArgument, match="no such outcome"):
+        run(trajectories=replace(data, rewards=data.rewards * 1.00001))
+
+
+def test_at_discount_one_entering_an_end_need_not_be_flagged():
+    source = Episodes(mv.MDP([[[0, 1]], [[0, 1]]], [-1, 0], 1.0, start=0), None, None)
+    for flag in (False, True):
+        assert accepts(source, Trajectories([0], [0], [-1], [1], [flag], [False]))
+
+
+def test_only_the_mean_reward_needs_the_models_starts():
+    data, model = mv.sample(MODEL.replace(start=1), POLICY, episodes=9), MODEL.replace(start=0)
+    estimators.lstd(model, POLICY, trajectories=data)
+    with pytest.raises(InvalidArgument, match="begins in state 1"):
+        estimators.monte_carlo_mean_reward(model, POLICY, trajectories=data)
+
+
+def test_traces_have_no_target_on_episodes_with_different_time_limits():
+    data = mv.sample(MODEL, POLICY, steps=200)
+    data.truncated[::7] = True
+    run = partial(estimators.td, MODEL, POLICY, FEATURES, trajectories=data, step_size=0.1)
+    assert run().target.shape == (2,)
+    with pytest.raises(Undefined, match="one time limit"):
+        _ = run(trace_decay=0.5).target
