@@ -67,7 +67,7 @@ class Numbers(ABC):
         """The sum of products along the last axis, with broadcasting."""
         return (left * right).sum(axis=-1)
 
-    def square_gap(self, left: Working, right: Working) -> Working:
+    def squared_difference(self, left: Working, right: Working) -> Working:
         """(left − right)²."""
         return (left - right) ** 2
 

@@ -36,7 +36,7 @@ class Certified(NamedTuple):
     """An entry no larger than this may be all rounding. It is 0 if each has digits of its own."""
 
 
-_ENTRYWISE = int(Grade.ENTRYWISE)
+_STANDARD, _ENTRYWISE = Precision.STANDARD, Grade.ENTRYWISE  # a global is quicker to look up
 _NO_RESULT = Certified(math.inf, math.inf)
 
 
@@ -53,7 +53,7 @@ class Certifier:
         return Formulas(PolicyChain(self._process, self._policy))
 
     def at(self, precision: Precision) -> Formulas:
-        if not precision or self._process.is_exact:
+        if precision is _STANDARD or self._process.is_exact:
             return self.formulas
         if precision not in self._higher:
             if precision is Precision.EXACT:

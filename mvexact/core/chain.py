@@ -14,7 +14,7 @@ from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision, Resolvent, TransitionMatrix
 
-_NEARLY_ONE = 1 - 2.0**-36
+_RANKING_DISCOUNT = 1 - 2.0**-36
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class PolicyChain:
     @property
     def is_refined(self) -> bool:
         """Whether floats are above the standard precision, where formulas guard every digit."""
-        return bool(self.precision) and not self.process.is_exact
+        return self.precision > Precision.STANDARD and not self.process.is_exact
 
     @lazy
     def played(self) -> Mask:
@@ -147,11 +147,14 @@ class PolicyChain:
         return distributions
 
     def anchors(self) -> Mask:
-        """One state of each closed class; if `is_refined` a common one, lest visits overflow."""
+        """One state of each closed class; if `is_refined` an often-visited one.
+
+        Counted from a rare one, the visits between two returns could overflow.
+        """
         classes = self.structure.classes
         ranks = np.zeros(len(classes))
         if self.is_refined:
-            resolvent = self.matrix.resolvent(self.numbers.lift(_NEARLY_ONE))
+            resolvent = self.matrix.resolvent(self.numbers.lift(_RANKING_DISCOUNT))
             ranks = self.numbers.export(resolvent.solve_left(self.numbers.lift(classes >= 0)))
         order = np.argsort(-ranks, kind="stable")
         class_numbers, firsts = np.unique(classes[order], return_index=True)

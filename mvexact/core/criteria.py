@@ -95,7 +95,7 @@ class Discounted(Criterion):
         return chain.numbers.inner(values, chain.process.discounted_start)
 
     def horizon(self, chain: PolicyChain) -> float:
-        return float(limits(1 / chain.process.one_minus_discount)[1])
+        return chain.process.discounted_horizon
 
 
 class Total(Criterion):

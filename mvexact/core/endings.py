@@ -16,7 +16,7 @@ class Endings:
     resting: Mask
     """(size, A): the actions that pay 0, and lead only to states that have such an action."""
     scope: Mask
-    """The states that have an optimal value. The start is among them."""
+    """The states that can surely end, less any found to gain without bound. It holds the start."""
     allowed: Mask
     """(size, A): the actions of those states that surely keep a run among them."""
     policy: Array

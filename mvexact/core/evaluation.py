@@ -94,7 +94,8 @@ def _read_risk_aversions(values: Any, system: System) -> Any:
 class Evaluation:
     """The truth about one policy. Attributes are read-only, and share one factorization.
 
-    Vectors have one entry for each of the model's states. If a state lacks an action, the action
+    Vectors have one entry for each of the model's states, so the mass that a distribution lacks is
+    that of having terminated. If a state lacks an action, the action
     values and advantages are masked arrays, so that maxima and sums over actions leave it out.
     """
 
@@ -260,6 +261,10 @@ class Evaluation:
         arguments = self.mdp, self.policy, self.risk_aversion, self.system, self.tolerance
         return type(self), arguments, {"optimality_gaps": dict(self.optimality_gaps)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        attach_gaps(self, state.get("optimality_gaps", {}))
+
     def __copy__(self) -> "Evaluation":
         other = object.__new__(type(self))
         vars(other).update(vars(self))
@@ -283,6 +288,8 @@ class BatchEvaluation(Evaluation):
 
     def __getitem__(self, index: int) -> Evaluation:
         policy = self.policy[index]
+        if not len(policy):
+            raise InvalidArgument(f"{index} selects none of the {len(self):,} policies; widen it.")
         kind = Evaluation if policy.ndim == 2 else BatchEvaluation
         return kind(self.mdp, policy, self.risk_aversion, self.system, self.tolerance)
 
@@ -331,6 +338,12 @@ class BatchEvaluation(Evaluation):
 
         runs = map_on_threads(together, range(0, len(self), length))
         return Certified(*map(np.concatenate, zip(*runs, strict=True)))
+
+
+def attach_gaps(optimum: Evaluation, gaps: dict[str, float]) -> None:
+    """Record an optimum's gaps, which have used up half of its tolerance."""
+    if any(gaps.values()):
+        optimum.optimality_gaps, optimum.certify.tolerance = gaps, optimum.tolerance / 2
 
 
 def _named(name: str) -> Quantity[Any]:

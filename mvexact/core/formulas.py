@@ -31,7 +31,7 @@ class Formulas:
 
     @property
     def from_start(self) -> "Formulas":
-        """For what depends only on the states that the start reaches; other entries are void."""
+        """For what depends only on the states that the start reaches; other entries are junk."""
         return self._from_start or self
 
     @lazy
@@ -94,14 +94,14 @@ class Formulas:
     def _deviations(self, values: Working, weights: Working, stored_weights: Array) -> Working:
         """Distances from the weighted mean, measured from the likeliest entry.
 
-        That entry's own gap is exactly 0, so a nearly certain choice keeps its tiny deviation.
+        Its own difference is exactly 0, so a nearly certain choice keeps its tiny deviation.
         """
         numbers = self.numbers
         ranks = stored_weights != 0 if stored_weights.dtype == object else stored_weights
         likeliest = ranks.argmax(axis=-1)[..., None] == np.arange(ranks.shape[-1])
         anchor = numbers.inner(values, numbers.lift(likeliest))
-        gaps = (values - numbers.with_axes(anchor, 1)) * numbers.lift(~likeliest)
-        return gaps - numbers.with_axes(numbers.inner(weights, gaps), 1)
+        differences = (values - numbers.with_axes(anchor, 1)) * numbers.lift(~likeliest)
+        return differences - numbers.with_axes(numbers.inner(weights, differences), 1)
 
     @lazy
     def reward_offset(self) -> Working:
@@ -156,8 +156,8 @@ class Formulas:
     @lazy
     def _squared_deviation_by_offset(self) -> Working:
         process, offset = self.process, self.reward_offset
-        rest = self.mean_from(self.value_of(process.expect(lambda step: step.reward - offset)))
-        return process.expect(lambda step: (step.reward - offset - rest) ** 2)
+        remainder = self.mean_from(self.value_of(process.expect(lambda step: step.reward - offset)))
+        return process.expect(lambda step: (step.reward - offset - remainder) ** 2)
 
     @lazy
     def volatility_value(self) -> Working:
@@ -176,9 +176,9 @@ class Formulas:
     def volatility_advantage(self) -> Working:
         return self.advantage_of(self.action_volatility)
 
-    def _penalised(self, gain: Working, risk: Callable[[], Working], aversion: Scalar) -> Working:
-        """gain − λ·risk, for a stored λ. At λ = 0 the risk, and with it J, is never computed."""
-        return gain if aversion == 0 else gain - self.numbers.lift(aversion) * risk()
+    def _penalised(self, mean: Working, risk: Callable[[], Working], aversion: Scalar) -> Working:
+        """mean − λ·risk, for a stored λ. At λ = 0 the risk, and with it J, is never computed."""
+        return mean if aversion == 0 else mean - self.numbers.lift(aversion) * risk()
 
     def transformed_value(self, risk_aversion: Scalar) -> Working:
         return self._penalised(self.value, lambda: self.volatility_value, risk_aversion)

@@ -1,10 +1,10 @@
 """A bound for each state on how much any policy could add to a candidate's value.
 
 Any u with T*u ≤ u bounds V* from above; at discount 1 it must also be constant, and not negative,
-on each free component. Here u is the candidate's values x plus a correction w. With the residuals
-T_a x − x as rewards, raised by a small margin, w is the optimal value of a second MDP, and policy
-iteration approaches it. So w covers every action that floats cannot tell from the best, for as long
-as any policy could keep taking such actions. Only the last check, made in balls, has to be right.
+on each end component that pays 0. Here u is the candidate's values x plus a correction w. With the
+residuals T_a x − x as rewards, raised by a small margin, w is the optimal value of a second MDP,
+and policy iteration approaches it. So w covers every action that floats cannot tell from the best,
+for as long as any policy could keep taking it. Only the last check, made in balls, has to be right.
 """
 
 import numpy as np
@@ -32,61 +32,61 @@ def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Float
     Then the planner's hint becomes the policy that raised the doubt, which is often the better one.
     """
     process, numbers = planner.process, planner.numbers
-    components, free = planner.free_components()
-    leaders = np.unique(components, return_index=True)[1][components]
-    point = with_radius(candidate.values, 0.0)[leaders]
+    components, resting = planner.resting_components()
+    representatives = np.unique(components, return_index=True)[1][components]
+    point = with_radius(candidate.values, 0.0)[representatives]
     # Resting is one more action, the last, that ends the episode for nothing.
-    offered = np.column_stack([planner.allowed & ~free, free.any(axis=1)])
-    rest = numbers.lift(np.zeros((process.size, 1)))
+    allowed = np.column_stack([planner.allowed & ~resting, resting.any(axis=1)])
+    nothing = numbers.lift(np.zeros((process.size, 1)))
 
-    def backed_up(rewards: Working, values: Working) -> Working:
-        backups = numbers.concatenate([process.backup(rewards, values), rest], axis=1)
+    def residuals_of(rewards: Working, values: Working) -> Working:
+        backups = numbers.concatenate([process.backup(rewards, values), nothing], axis=1)
         return backups - values.reshape(-1, 1)
 
-    residuals = backed_up(candidate.rewards, point)
+    residuals = residuals_of(candidate.rewards, point)
     upper = limits(residuals)[1]
     margins = _MARGIN * np.abs(middle(point))[:, None] + 2 * radius(residuals)
-    played = np.column_stack([candidate.played, free.any(axis=1)]) & offered
-    choices = _best_in_components(upper, played, leaders)
+    played = np.column_stack([candidate.played, resting.any(axis=1)]) & allowed
+    choices = _best_in_components(upper, played, representatives)
     for _ in range(_MAX_ROUNDS):
-        correction = _value_of_choices(planner, choices, upper + margins, offered)[leaders]
+        correction = _value_of_choices(planner, choices, upper + margins, allowed)[representatives]
         if not np.abs(correction).max() <= limit:
             break
-        excess = limits(residuals + backed_up(numbers.lift(0), numbers.lift(correction)))[1]
-        if not (offered & (excess > 0)).any():
+        excess = limits(residuals + residuals_of(numbers.lift(0), numbers.lift(correction)))[1]
+        if not (allowed & (excess > 0)).any():
             return np.asarray(
                 limits(point - candidate.values + numbers.lift(correction))[1].clip(0)
             )
-        best = _best_in_components(excess + margins, offered, leaders)
+        best = _best_in_components(excess + margins, allowed, representatives)
         choices = np.where(excess.flat[best] > -margins.flat[best] / 2, best, choices)
         is_entrywise = process.transitions.is_dense or planner.precision is Precision.ENTRYWISE
         sizes = np.abs(correction)[:, None] if is_entrywise else np.abs(correction).max()
         margins = np.maximum(margins, _CORRECTION_ROUNDING * sizes)
-    states, actions = np.divmod(choices, offered.shape[1])
+    states, actions = np.divmod(choices, allowed.shape[1])
     is_own = (states == np.arange(process.size)) & (actions < process.n_actions)
-    planner.hint = np.where(is_own & offered.flat[choices], actions, candidate.actions)
+    planner.hint = np.where(is_own & allowed.flat[choices], actions, candidate.actions)
     return np.full(process.size, np.inf)
 
 
-def _best_in_components(scores: Floats, allowed: Mask, leaders: Array) -> Array:
+def _best_in_components(scores: Floats, allowed: Mask, representatives: Array) -> Array:
     """For each state, the flat index of the best allowed action in all of its component."""
     best = best_allowed(scores, allowed) + np.arange(len(scores)) * scores.shape[1]
-    order = np.lexsort((-np.where(allowed.flat[best], scores.flat[best], -np.inf), leaders))
-    return np.asarray(best[order[np.searchsorted(leaders[order], leaders)]])
+    order = np.lexsort((-np.where(allowed.flat[best], scores.flat[best], -np.inf), representatives))
+    return np.asarray(best[order[np.searchsorted(representatives[order], representatives)]])
 
 
-def _value_of_choices(planner: Planner, choices: Array, rewards: Floats, offered: Mask) -> Floats:
+def _value_of_choices(planner: Planner, choices: Array, rewards: Floats, allowed: Mask) -> Floats:
     """Of the chain in which each state takes its choice; infinite if that never ends."""
     process, table = planner.process, planner.process.table
-    states, actions = np.divmod(choices, offered.shape[1])
+    states, actions = np.divmod(choices, allowed.shape[1])
     # A state that ends the episode borrows the outcomes of any action, and flags them all.
-    ends = (actions == process.n_actions) | ~offered.flat[choices]
+    ends = (actions == process.n_actions) | ~allowed.flat[choices]
     actions = np.where(ends, process.available.argmax(axis=1)[states], actions)
     pairs = states * process.n_actions + actions
     counts = table.counts[pairs]
     offsets = offsets_from(counts)
     outcomes = np.arange(offsets[-1]) + (table.offsets[pairs] - offsets[:-1]).repeat(counts)
-    paid = np.where(offered.flat[choices], rewards.flat[choices], 0)
+    paid = np.where(allowed.flat[choices], rewards.flat[choices], 0)
     columns = table.probability[outcomes], table.next_state[outcomes], paid.repeat(counts)
     rows = OutcomeTable((process.size, 1), offsets, *columns, ends.repeat(counts))
     chain = MDP.from_outcomes(rows, planner.mdp.unrounded_discount)

@@ -11,7 +11,7 @@ from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade, limits, magnitude
 from mvexact.arithmetic.systems import Array, Floats, System, has_symbols
 from mvexact.core.certification import scale_floor
 from mvexact.core.criteria import criterion_of
-from mvexact.core.evaluation import Evaluation
+from mvexact.core.evaluation import Evaluation, attach_gaps
 from mvexact.core.gaps import gaps_by_state
 from mvexact.core.planning import Candidate, DiscountedPlanner, Planner
 from mvexact.core.precision import Undecided, escalate
@@ -47,7 +47,7 @@ def plan(
     """Do the work with a planner at the first precision that settles all of its comparisons."""
     process, is_discounted = Process.of(mdp), criterion_of(mdp).has_mean_reward
     if process.transitions.is_dense or not is_discounted:
-        # There the extra digits cost little, or any undecided advantage costs a second proof.
+        # Dense solves get the extra digits cheaply, and at discount 1 near-ties need them.
         lowest = max(lowest, Precision.EXTENDED)
     hint = None
 
@@ -72,23 +72,24 @@ def plan(
 
 def risk_neutral_optimum(planner: Planner) -> Evaluation:
     candidate = planner.solve(planner.process.mean_of(REWARD), planner.hint)
-    return proved_optimal(planner, candidate, candidate.evaluation)
+    require_optimal(planner, candidate, candidate.evaluation)
+    return candidate.evaluation
 
 
-def proved_optimal(planner: Planner, candidate: Candidate, result: Evaluation) -> Evaluation:
-    """`result` with the candidate's optimality gaps, unless those are too wide for the tolerance.
+def require_optimal(planner: Planner, candidate: Candidate, result: Evaluation) -> None:
+    """Attach the candidate's optimality gaps to `result`; raise `Undecided` if they are too wide.
 
     The gap is held to the scale of the values, and at the start to that of the expected return.
     """
     if not candidate.gap:
-        return result
+        return
     planner.hint, scales = candidate.actions, _Scales(planner, candidate)
     gaps = np.full(planner.process.size, candidate.gap)
     grade = scales.grade(gaps)
     wanted = Grade.ENTRYWISE if planner.process.transitions.is_dense else Grade.NORMWISE
     # No gap is narrower than the values' own radius.
     if grade < wanted and grade < scales.grade(2 * radius(candidate.values)):
-        gaps = np.fmin(gaps, gaps_by_state(planner, candidate, scales.widest))
+        gaps = np.fmin(gaps, gaps_by_state(planner, candidate, scales.largest_allowed_gap))
         grade = scales.grade(gaps)
     if not grade:
         raise Undecided
@@ -96,17 +97,9 @@ def proved_optimal(planner: Planner, candidate: Candidate, result: Evaluation) -
     per_step = at_start * float(limits(planner.process.one_minus_discount)[1])
     of_values = "value", "action_value", "transformed_value", "transformed_action_value"
     of_start = {"expected_return": at_start, "mean_reward": per_step, "objective": per_step}
-    with_gaps(result, dict.fromkeys(of_values, everywhere) | of_start)
+    attach_gaps(result, dict.fromkeys(of_values, everywhere) | of_start)
     if grade < wanted:
         raise Undecided(acceptable=result)
-    return result
-
-
-def with_gaps(result: Evaluation, gaps: dict[str, float]) -> Evaluation:
-    """The same evaluation, as an optimum. Half of its tolerance has gone to these gaps."""
-    if any(gaps.values()):
-        result.optimality_gaps, result.certify.tolerance = gaps, result.tolerance / 2
-    return result
 
 
 def is_negligible(planner: Planner, doubt: float | Fraction, scale: float | Fraction) -> bool:
@@ -124,7 +117,7 @@ class _Scales:
         self._start = float(magnitudes(candidate.values @ self._initial)[0])
 
     @lazy
-    def widest(self) -> float:
+    def largest_allowed_gap(self) -> float:
         """The largest gap that the promise allows in any state."""
         return self._share * max(float(self._sizes.max()), self._floor(from_start=False))
 
@@ -139,7 +132,7 @@ class _Scales:
                 return Grade.ENTRYWISE
         elif not (at_start <= self._share * self._floor(True) or self._start_has_nothing_to_gain):
             return Grade.TOO_WIDE
-        is_narrow = gaps.max() <= self._share * largest or gaps.max() <= self.widest
+        is_narrow = gaps.max() <= self._share * largest or gaps.max() <= self.largest_allowed_gap
         return Grade.NORMWISE if is_narrow else Grade.TOO_WIDE
 
     def _floor(self, from_start: bool) -> float:

@@ -50,7 +50,7 @@ class Candidate:
     values: Working
     advantages: Working
     gap: float = 0
-    """Once no action surely improves on it: a bound for all states on the optimality gap."""
+    """A bound for all states on the optimality gap; set when no action surely improves on it."""
 
     def __init__(self, planner: "Planner", policy: Array, scope: Mask | None = None) -> None:
         mdp = planner.mdp
@@ -74,8 +74,8 @@ class Candidate:
 class Planner(ABC):
     """Finds policies that are optimal from every state, for (size, A) mean rewards.
 
-    Where a method takes `gap_share`, that is the share of the tolerance which the gap of a large
-    sparse model may use up. Such a model has advantages of every size, and each round is a solve.
+    On a large sparse model each round is a costly solve, so it stops once what is left to gain is
+    negligible. Where a method takes `gap_share`, that is the share of the tolerance left to this.
     """
 
     hint: Array | None = None
@@ -108,8 +108,8 @@ class Planner(ABC):
         """Where the textbook's iteration starts, given a stored policy or the uniform default."""
 
     @abstractmethod
-    def free_components(self) -> tuple[Array, Mask]:
-        """The sets of states among which a run can move at no cost at all, as `end_components`."""
+    def resting_components(self) -> tuple[Array, Mask]:
+        """The end components of the actions that pay 0, if moving about in them costs nothing."""
 
     @abstractmethod
     def improved(
@@ -140,7 +140,7 @@ class Planner(ABC):
     def _greedy(self, candidate: Candidate, negligible: float = 0) -> tuple[Array | None, Any]:
         """Surely better actions, if any gains more than `negligible`; and the most that one may."""
         values, allowed = candidate.values, self.allowed
-        advantages = self.process.backup(candidate.rewards, values) - values.reshape(-1, 1)
+        advantages = self.process.bellman_residuals(candidate.rewards, values)
         candidate.advantages = advantages
         if not is_finite(advantages):
             raise Undecided
@@ -191,14 +191,16 @@ class DiscountedPlanner(Planner):
                 return candidate
             if (better := self._better_actions(candidate, gap_share)) is None:
                 return candidate
-            actions, gains = self.proposer.next(candidate.advantages, better, self._horizon)
+            actions, gains = self.proposer.next(
+                candidate.advantages, better, self.process.discounted_horizon
+            )
             guess = middle(candidate.values) + gains
         return last(self.rounds(rewards, self.candidate(actions), gap_share))
 
     def first_candidate(self, policy: Array, is_default: bool) -> Candidate:
         return Candidate(self, policy)
 
-    def free_components(self) -> tuple[Array, Mask]:
+    def resting_components(self) -> tuple[Array, Mask]:
         return np.arange(self.process.size), np.zeros_like(self.allowed)
 
     def improved(
@@ -215,10 +217,14 @@ class DiscountedPlanner(Planner):
         negligible = 0.0
         if not self.process.transitions.is_dense and self.precision < Precision.ENTRYWISE:
             is_standard = self.precision is Precision.STANDARD
-            negligible = allowed_gap / self._horizon * (1 if is_standard else 1e-12)
+            negligible = (
+                allowed_gap / self.process.discounted_horizon * (1 if is_standard else 1e-12)
+            )
         actions, most = self._greedy(candidate, negligible)
         if actions is None:
-            candidate.gap = float(most) * self._horizon  # an advantage, earned at every step
+            candidate.gap = (
+                float(most) * self.process.discounted_horizon
+            )  # an advantage, earned at every step
             if candidate.gap > allowed_gap:
                 candidate.gap = min(candidate.gap, self._gap_by_residual(candidate))
         return actions
@@ -226,11 +232,6 @@ class DiscountedPlanner(Planner):
     def _gap_by_residual(self, candidate: Candidate) -> float:
         """Any vector x has V* ≤ x + max(T*x − x)/(1 − γ), where V's own radius counts only once."""
         point = with_radius(candidate.values, 0.0)
-        residuals = limits(self.process.backup(candidate.rewards, point) - point.reshape(-1, 1))[1]
+        residuals = limits(self.process.bellman_residuals(candidate.rewards, point))[1]
         most = float(residuals.max(where=self.allowed, initial=0))
-        return most * self._horizon + 2 * float(radius(candidate.values).max())
-
-    @lazy
-    def _horizon(self) -> float:
-        """At least 1/(1 − γ), with room for the rounding of one product."""
-        return float(limits(1 / self.process.one_minus_discount)[1])
+        return most * self.process.discounted_horizon + 2 * float(radius(candidate.values).max())

@@ -13,6 +13,7 @@ import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Numbers, Working
+from mvexact.arithmetic.ordering import limits
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.signals import REWARD, RewardSignal
 from mvexact.lazy import lazy
@@ -48,7 +49,7 @@ class Process:
         self.discount = numbers.lift(mdp.unrounded_discount)
         self.one_minus_discount = 1 - self.discount
         self.initial_weights = self.padded(mdp.initial_weights)
-        self.is_exact = numbers.system is not System.FLOAT
+        self.is_exact = numbers.system is not System.FLOAT  # as symbols are too
 
     @staticmethod
     def of(mdp: MDP, system: System | None = None) -> "Process":
@@ -122,6 +123,11 @@ class Process:
         return self.one_minus_discount * self.numbers.distribution(self.initial_weights)
 
     @lazy
+    def discounted_horizon(self) -> float:
+        """For floats, at least 1/(1 − γ). `limits` rounds outwards, by enough for one product."""
+        return float(limits(1 / self.one_minus_discount)[1])
+
+    @lazy
     def available(self) -> Mask:
         return (self.table.counts > 0).reshape(self.table.shape)
 
@@ -162,7 +168,7 @@ class Process:
         if square == 0:
             means = mean * linear
         else:
-            means = self.numbers.square_gap(mean, self.numbers.with_axes(centre, 2))
+            means = self.numbers.squared_difference(mean, self.numbers.with_axes(centre, 2))
             if self.has_random_rewards:
                 means = means + self._reward_variance
             if square != 1:
@@ -179,6 +185,10 @@ class Process:
     def backup(self, rewards: Working, values: Working) -> Working:
         """rewards(s, a) + γ E[values(s') | s, a]."""
         return rewards + self.discount * self.transitions.expect(values)
+
+    def bellman_residuals(self, rewards: Working, values: Working) -> Working:
+        """The backup less values(s): the advantages, if these are a policy's values."""
+        return self.backup(rewards, values) - values.reshape(-1, 1)
 
     def nearest_rewards(self, targets: Working) -> Working:
         """For floats, the rewards that lie nearest to the targets; 0 for exact numbers.

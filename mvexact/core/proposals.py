@@ -1,4 +1,4 @@
-"""Policies that sweeps in plain floats propose. No result rests on their being right."""
+"""Policies that sweeps in plain floats propose, for a planner to check."""
 
 from typing import Any
 
@@ -54,11 +54,14 @@ class Proposer:
         """Better actions, and about what they add to the values that have these advantages.
 
         As rewards, advantages have the same optimum too, and show floats the next digits.
+        `horizon` is a guess at how many steps an advantage could be earned for.
         """
         rewards = self.floats(advantages)
-        gain = float(rewards.max(where=self._process.available, initial=0)) * horizon
-        if not 0 < 2 * gain < np.inf:
+        most_added = float(rewards.max(where=self._process.available, initial=0)) * horizon
+        if not 0 < 2 * most_added < np.inf:
             return actions, np.zeros(len(actions))
-        rewards = np.maximum(rewards, -2 * gain) / gain  # one that loses more is never the best
+        rewards = (
+            np.maximum(rewards, -2 * most_added) / most_added
+        )  # one that loses more is never the best
         found = self.sweeper.bracket(rewards, actions, np.zeros(len(actions)), 1e-6)
-        return found.actions, gain * found.values
+        return found.actions, most_added * found.values

@@ -88,19 +88,20 @@ class Structure:
     def only_class(self) -> Mask:
         """The states of the one closed class. A hidden state that nothing enters is no class."""
         classes = self.classes
-        numbers = np.arange(self.class_count)
+        class_numbers = np.arange(self.class_count)
         if (
             self._process.has_hidden_state
             and np.sum(self._steps.next_state == len(classes) - 1) == 1
         ):
-            numbers = numbers[numbers != classes[-1]]
-        if len(numbers) > 1:
+            class_numbers = class_numbers[class_numbers != classes[-1]]
+        if len(class_numbers) > 1:
+            first, second = map(self.name_class, class_numbers[:2])
             raise NotUnique(
-                f"{self.name_class(numbers[0])} and {self.name_class(numbers[1])} are both closed "
-                "classes, so there are many stationary distributions. Read long_run_distribution, "
-                "which follows the model's start= or initial=."
+                f"{first} and {second} are both closed classes, so there are many stationary "
+                "distributions. Read long_run_distribution, which follows the model's start= or "
+                "initial=."
             )
-        return np.asarray(classes == numbers[0])
+        return np.asarray(classes == class_numbers[0])
 
     def name_class(self, number: int) -> str:
         """A closed class, for a message."""

@@ -7,11 +7,17 @@ from mvexact.arithmetic.ordering import limits, magnitudes, radius
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.endings import Endings, end_components
 from mvexact.core.planning import PROPOSALS, Candidate, Planner, deterministic, last
+from mvexact.core.process import Steps
 from mvexact.core.proposals import SWEEP_STATES, Proposer
 from mvexact.lazy import lazy
 
-_INPUT_ROUNDING = 2.0**-48
-"""The share of a reward that the rounding of float inputs could explain."""
+_DEDUCTIONS = np.array([[0, 0], [0, 2.0**-52], [2.0**-48, 2.0**-48]])
+"""For each attempt, the share of a reward that is put down to rounding: if it is short, and if not.
+
+The first covers the rounding of rewards; the second also that of their sums and of probabilities.
+"""
+_SHORT_BITS = 32
+"""A float with no more bits than this, such as an integer, was not rounded."""
 _MILD_LEAK = 0.1
 
 
@@ -19,10 +25,15 @@ class TotalPlanner(Planner):
     """Improving a policy that ends gives one that does not only if some cycle gains.
 
     Rewards such as 0.1, 0.2 and −0.3 gain by rounding alone. So on meeting such a cycle in a float
-    model, it lowers the rewards on all cycles by their rounding, and tries again.
+    model, it lowers the rewards in that end component by their rounding, and tries again.
     """
 
     _deduction: Working | None = None
+
+    @lazy
+    def _attempts(self) -> Array:
+        """How often each state's end component has had its rewards lowered."""
+        return np.zeros(self.process.size, dtype=int)
 
     @lazy
     def _endings(self) -> Endings:
@@ -42,7 +53,7 @@ class TotalPlanner(Planner):
         is_whole = scope.all() or (played & ~self.allowed)[scope].any()
         return Candidate(self, policy, None if is_whole else scope)
 
-    def free_components(self) -> tuple[Array, Mask]:
+    def resting_components(self) -> tuple[Array, Mask]:
         return end_components(self.process, self._endings.resting & self.allowed)
 
     def solve(
@@ -53,7 +64,7 @@ class TotalPlanner(Planner):
         *,
         gap_share: float = 0.25,
     ) -> Candidate:
-        """From a policy that surely ends, through the proposals of sweeps while they are sound."""
+        """From a policy that surely ends, through the proposals of sweeps while those end too."""
         candidate, is_large = self.candidate(self._endings.policy), self.process.size > SWEEP_STATES
         if actions is None and is_large:
             # A mild discount first: it converges fast, and breaks ties towards short episodes.
@@ -63,7 +74,9 @@ class TotalPlanner(Planner):
             )
             actions = found.actions
         for _ in range(PROPOSALS):
-            if actions is None or not self._is_sound(rewards, proposed := self.candidate(actions)):
+            if actions is None or not self._evaluate_if_it_ends(
+                rewards, proposed := self.candidate(actions)
+            ):
                 break
             if (better := self.improved(rewards, proposed, gap_share)) is None:
                 return proposed
@@ -74,8 +87,8 @@ class TotalPlanner(Planner):
                 )[0]
         return last(self.rounds(rewards, candidate))
 
-    def _is_sound(self, rewards: Working, proposed: Candidate) -> bool:
-        """Whether a proposal ends, and soon enough for its values to be known."""
+    def _evaluate_if_it_ends(self, rewards: Working, proposed: Candidate) -> bool:
+        """Evaluate a proposal. False unless it ends, and soon enough for its values to be known."""
         formulas = proposed.formulas
         if not formulas.criterion.is_defined(formulas.chain):
             return False
@@ -96,15 +109,25 @@ class TotalPlanner(Planner):
         payment = better.formulas.chain.structure.endless_payment(self._endings.scope)
         if payment is None:
             return better
-        if self.mdp.system is System.FLOAT and self._deduction is None:
-            on_cycles = self.numbers.lift(end_components(self.process, self.allowed)[1])
-            rounding = on_cycles * self.numbers.lift(_INPUT_ROUNDING)
-            self._deduction = self.process.mean_absolute_reward * rounding
+        if self.mdp.system is System.FLOAT and self._attempts[payment.state] + 1 < len(_DEDUCTIONS):
+            self._lower_rewards_around(payment.state)
             return self.improved(rewards, candidate, gap_share)
         # The cycle stays in the policy, so that no value is reported for the states that reach it.
         self._endings.leave_out_gaining(payment.state)
-        self._deduction = None
         return self.candidate(np.where(self._endings.scope, candidate.actions, actions))
+
+    def _lower_rewards_around(self, state: int) -> None:
+        process, numbers = self.process, self.numbers
+        components, inner = end_components(process, self.allowed)
+        self._attempts[components == components[state]] += 1
+
+        def deduction(step: Steps) -> Working:
+            sizes = np.abs(numbers.export(step.reward)).astype(float)
+            is_long = np.frexp(sizes)[0] * 2.0**_SHORT_BITS % 1 != 0
+            shares = _DEDUCTIONS[self._attempts[step.state], is_long.astype(int)]
+            return numbers.lift(sizes * shares * inner[step.state, step.action])
+
+        self._deduction = process.expect(deduction)
 
     def _better_actions(self, rewards: Working, candidate: Candidate) -> Array | None:
         if vars(candidate).get("rewards") is not rewards:

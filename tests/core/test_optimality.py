@@ -141,6 +141,20 @@ def test_a_loop_that_the_optimum_never_enters_does_not_matter(loop, way_in, way_
             _ = found.value
 
 
+@pytest.mark.parametrize("is_connected", [False, True])
+def test_a_cycle_of_decimals_costs_other_rewards_no_digit(is_connected):
+    prize = -1e6 + 1 + 1e-9
+    link = [[(1.0, 2, -9.0, False)]] * is_connected, [[(1.0, 0, -9.0, False)]] * is_connected
+    table = [
+        [[(1.0, 0, 1.0, True)], [(1.0, 1, 1e6, False)], *link[0]],
+        [[(1.0, 1, prize, True)], [(1.0, 0, -2e6, False)]],
+        [[(1.0, 2, 0.0, True)], [(1.0, 3, 0.1, False)], *link[1]],
+        [[(1.0, 3, 0.0, True)], [(1.0, 4, 0.2, False)]],
+        [[(1.0, 4, 0.0, True)], [(1.0, 2, -0.3, False)]],
+    ]
+    assert mv.optimize(mv.MDP.from_outcomes(table, 1, start=0)).expected_return == 1e6 + prize > 1
+
+
 def test_a_trap_that_pays_is_not_avoided_in_silence():
     table = [[[(1, 0, 1, True)], [(1, 1, 0, False)]], [[(1, 1, 1, False)]]]
     with pytest.raises(Undefined, match="no policy ends from state 1"):

@@ -17,7 +17,7 @@ from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, kernel, loop
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE, SQUARE_GAP = range(5)
+ADD, SUBTRACT, MULTIPLY, DIVIDE, SQUARED_DIFFERENCE = range(5)
 _TOO_WIDE, _NORMWISE, _ENTRYWISE = map(int, Grade)
 _WINDOW = 512
 
@@ -65,7 +65,11 @@ def elementwise(
                 i = np.uint64(k)
                 high, low, radius = load(b, bt + i)
                 total = add(load(a, at + i), (sign * high, sign * low, radius))
-                store(result, to + i, multiply(total, total) if operation == SQUARE_GAP else total)
+                store(
+                    result,
+                    to + i,
+                    multiply(total, total) if operation == SQUARED_DIFFERENCE else total,
+                )
 
 
 @loop

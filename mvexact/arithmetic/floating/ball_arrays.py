@@ -9,7 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mvexact.arithmetic.floating import array_kernels
-from mvexact.arithmetic.floating.array_kernels import ADD, DIVIDE, MULTIPLY, SQUARE_GAP, SUBTRACT
+from mvexact.arithmetic.floating.array_kernels import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    SQUARED_DIFFERENCE,
+    SUBTRACT,
+)
 from mvexact.arithmetic.floating.balls import Ball
 from mvexact.arithmetic.systems import Array, Floats
 
@@ -150,7 +156,7 @@ class BallArray:
     __add__ = __radd__ = _operator(ADD)
     __mul__ = __rmul__ = _operator(MULTIPLY)
     __sub__, __rsub__ = _operator(SUBTRACT), _operator(SUBTRACT, reflected=True)
-    square_gap = _operator(SQUARE_GAP)
+    squared_difference = _operator(SQUARED_DIFFERENCE)
     __truediv__, __rtruediv__ = _operator(DIVIDE), _operator(DIVIDE, reflected=True)
 
     def __neg__(self) -> "BallArray":

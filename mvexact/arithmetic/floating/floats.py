@@ -27,8 +27,8 @@ class FloatNumbers(Numbers):
     def inner(self, left: Any, right: Any) -> Any:
         return left.inner(right)
 
-    def square_gap(self, left: Any, right: Any) -> Any:
-        return left.square_gap(right)
+    def squared_difference(self, left: Any, right: Any) -> Any:
+        return left.squared_difference(right)
 
     def distribution(self, stored: Array) -> BallArray:
         balls = np.empty((3, stored.size))

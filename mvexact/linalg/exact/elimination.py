@@ -14,7 +14,7 @@ from flint import fmpq
 Row: TypeAlias = dict[int, Any]
 """The entries of a sparse row that are not 0, by column."""
 
-_FREE_UPDATES = 4
+_CHEAP_UPDATES = 4
 
 
 class Solver(Protocol):
@@ -50,7 +50,7 @@ def pivot_order(
 
     def rank(state: int) -> tuple[int, int, int]:
         cost = len(successors[state]) * len(predecessors[state])
-        return max(cost, _FREE_UPDATES), absorbed[state], state
+        return max(cost, _CHEAP_UPDATES), absorbed[state], state
 
     ranks = {state: rank(state) for state in range(len(rows))}
     queue = list(ranks.values())

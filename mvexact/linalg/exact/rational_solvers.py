@@ -21,8 +21,8 @@ from mvexact.linalg.exact.resolvents import (
     Component,
     FieldSolvers,
     answer_bits,
-    components,
     determinant_bits,
+    strong_components,
 )
 
 MAX_CORE_STATES = 1500
@@ -31,7 +31,7 @@ MAX_CORE_WORK = 2 * 10**10
 MAX_ENTRY_DIGITS = 200_000
 MAX_VECTOR_DIGITS = 10**8
 
-_ALWAYS_DENSE_STATES = 12
+_STATES_LEFT_TO_FLINT = 12
 _WAY_OUT = "Use mdp.floating(), whose error is guaranteed too, or probabilities with fewer digits."
 _DIGITS_PER_BIT = math.log10(2)
 _SECONDS_PER_WORD_PRODUCT = 6e-9
@@ -41,15 +41,15 @@ class RationalSolvers(FieldSolvers):
     def dense_solver(self, matrix: list[list[Any]]) -> Solver:
         return IntegerSolver(matrix)
 
-    def blocks(self, rows: list[Row], discount: Any) -> list[Component]:
-        if len(rows) <= _ALWAYS_DENSE_STATES:
+    def components(self, rows: list[Row], discount: Any) -> list[Component]:
+        if len(rows) <= _STATES_LEFT_TO_FLINT:
             return [Component(list(range(len(rows))), rows, [])]
-        blocks = components(rows, discount)
-        _require_short_answer(blocks, rows, discount)
-        return blocks
+        components = strong_components(rows, discount)
+        _require_short_answer(components, rows, discount)
+        return components
 
     def component_solver(self, rows: list[Row], discount: Any) -> Solver:
-        if len(rows) <= _ALWAYS_DENSE_STATES:
+        if len(rows) <= _STATES_LEFT_TO_FLINT:
             return self.dense_solver(dense(identity_minus(rows, discount), range(len(rows))))
         # Past this much fill, a pivot in Python costs more than one more state in FLINT's core.
         pivots = pivot_order(rows, lambda states: min(8 + states / 2, 100))
@@ -64,8 +64,8 @@ class RationalSolvers(FieldSolvers):
         return Elimination(identity_minus(rows, discount), pivots, self.dense_solver)
 
 
-def _require_short_answer(blocks: list[Component], rows: list[Row], discount: fmpq) -> None:
-    digits = [bits * _DIGITS_PER_BIT for bits in answer_bits(blocks, rows, discount)]
+def _require_short_answer(components: list[Component], rows: list[Row], discount: fmpq) -> None:
+    digits = [bits * _DIGITS_PER_BIT for bits in answer_bits(components, rows, discount)]
     if max(digits) > MAX_ENTRY_DIGITS or sum(digits) > MAX_VECTOR_DIGITS:
         raise LimitExceeded(
             f"exact values of these {len(rows):,} states would have up to {max(digits):,.0f} "

@@ -24,7 +24,7 @@ class Component(NamedTuple):
 
     states: list[int]
     inner: list[Row]
-    """The steps inside the block, by position in `states`."""
+    """The steps inside the component, by position in `states`."""
     exits: list[tuple[int, int, Any]]
     """(state, successor, γ times the probability) for the steps out of it."""
 
@@ -36,7 +36,7 @@ class FieldSolvers(ABC):
         self.numbers = numbers
 
     @abstractmethod
-    def blocks(self, rows: list[Row], discount: Any) -> list[Component]:
+    def components(self, rows: list[Row], discount: Any) -> list[Component]:
         """Each before those that lead to it. Raises LimitExceeded if the answer is too long."""
 
     @abstractmethod
@@ -59,7 +59,7 @@ class FieldSolvers(ABC):
         return so_far
 
 
-def components(rows: list[Row], discount: Any) -> list[Component]:
+def strong_components(rows: list[Row], discount: Any) -> list[Component]:
     """The strongly connected components, each before those that lead to it."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
@@ -72,22 +72,25 @@ def components(rows: list[Row], discount: Any) -> list[Component]:
     if count == 1:
         return [Component(list(range(size)), rows, [])]
     labels, positions = found.tolist(), []
-    blocks = [Component([], [], []) for _ in range(count)]
+    components = [Component([], [], []) for _ in range(count)]
     for state, label in enumerate(labels):
-        positions.append(len(blocks[label].states))
-        blocks[label].states.append(state)
+        positions.append(len(components[label].states))
+        components[label].states.append(state)
     for state, (label, row) in enumerate(zip(labels, rows, strict=True)):
-        block = blocks[label]
-        block.inner.append({positions[to]: p for to, p in row.items() if labels[to] == label})
-        block.exits.extend(
+        component = components[label]
+        component.inner.append({positions[to]: p for to, p in row.items() if labels[to] == label})
+        component.exits.extend(
             (state, to, discount * p) for to, p in row.items() if labels[to] != label
         )
-    needs = {label: {labels[to] for _, to, _ in block.exits} for label, block in enumerate(blocks)}
-    return [blocks[label] for label in TopologicalSorter(needs).static_order()]
+    needs = {
+        label: {labels[to] for _, to, _ in component.exits}
+        for label, component in enumerate(components)
+    }
+    return [components[label] for label in TopologicalSorter(needs).static_order()]
 
 
 class _Division:
-    """A block of one state."""
+    """A component of one state."""
 
     def __init__(self, pivot: Any) -> None:
         self._pivot = pivot
@@ -96,13 +99,14 @@ class _Division:
         return [known[0] / self._pivot]
 
 
-def answer_bits(blocks: list[Component], rows: list[Row], discount: Any) -> list[float]:
-    """A bound on the length of each state's denominator, for rational rows.
+def answer_bits(components: list[Component], rows: list[Row], discount: Any) -> list[float]:
+    """About how long each state's denominator is, for rational rows.
 
-    It gathers those of the blocks along the state's longest way down.
+    It gathers those of the components along the state's longest way down. Different ways mostly
+    share their factors; where they do not, the answer is longer.
     """
     bits = [0.0] * len(rows)
-    for states, _, exits in blocks:
+    for states, _, exits in components:
         own = determinant_bits([rows[state] for state in states], discount)
         gathered = own + max((bits[successor] for _, successor, _ in exits), default=0)
         for state in states:
@@ -117,26 +121,26 @@ def determinant_bits(rows: list[Row], discount: Any) -> float:
 
 
 class ComponentResolvent(Resolvent):
-    def __init__(self, field: FieldSolvers, rows: list[Row], discount: Any) -> None:
-        self._field, self._rows, self._discount = field, rows, discount
-        self._blocks = field.blocks(rows, discount)
+    def __init__(self, field_solvers: FieldSolvers, rows: list[Row], discount: Any) -> None:
+        self._field_solvers, self._rows, self._discount = field_solvers, rows, discount
+        self._components = field_solvers.components(rows, discount)
         self._spend(0)
         self._solvers: list[Solver] = [
-            field.component_solver(block.inner, discount)
-            if len(block.states) > 1
-            else _Division(1 - discount * block.inner[0].get(0, 0))
-            for block in self._blocks
+            field_solvers.component_solver(component.inner, discount)
+            if len(component.states) > 1
+            else _Division(1 - discount * component.inner[0].get(0, 0))
+            for component in self._components
         ]
 
     def solve(self, rewards: Any, guess: Floats | None = None) -> Any:
-        return self._field.numbers.adopt(self._solve(np.asarray(rewards), left=False))
+        return self._field_solvers.numbers.adopt(self._solve(np.asarray(rewards), left=False))
 
     def solve_left(self, initial: Any) -> Any:
-        return self._field.numbers.adopt(self._solve(np.asarray(initial), left=True))
+        return self._field_solvers.numbers.adopt(self._solve(np.asarray(initial), left=True))
 
     @lazy
     def _answer_bits(self) -> list[float]:
-        return answer_bits(self._blocks, self._rows, self._discount)
+        return answer_bits(self._components, self._rows, self._discount)
 
     def _spend(self, known_bits: float, vectors: int = 1) -> None:
         """For one pass of substitution: a few operations on each state's answer."""
@@ -149,12 +153,15 @@ class ComponentResolvent(Resolvent):
             return known
         self._spend(typical_bits(known), known.size // known.shape[-1])
         x = known.tolist() if known.ndim == 1 else list(known.reshape(-1, known.shape[-1]).T)
-        steps, terms = list(zip(self._blocks, self._solvers, strict=True)), 0
+        steps, terms = list(zip(self._components, self._solvers, strict=True)), 0
         for (states, _, exits), solver in reversed(steps) if left else steps:
             for state, successor, weight in () if left else exits:
                 x[state] = x[state] + x[successor] * weight
             solved = solver.solve([x[state] for state in states], left)
-            terms = self._field.count_terms(solved, terms)
+            if exits and has_budget():  # by the real length, which the estimate may have missed
+                bits = typical_bits(np.array(solved[:1], dtype=object))
+                spend(len(exits) * np.size(solved[0]) * fraction_seconds(bits, bits))
+            terms = self._field_solvers.count_terms(solved, terms)
             for state, value in zip(states, solved, strict=True):
                 x[state] = value
             for state, successor, weight in exits if left else ():

@@ -22,7 +22,7 @@ from mvexact.linalg.exact.polynomial_solvers import (
     MonomialSolver,
 )
 from mvexact.linalg.exact.rational_solvers import RationalSolvers
-from mvexact.linalg.exact.resolvents import Component, components
+from mvexact.linalg.exact.resolvents import Component, strong_components
 
 MAX_ELIMINATION_WORK = 10**7
 """Updated entries, times the terms of the determinant, times its thousands of bits."""
@@ -39,10 +39,10 @@ class SymbolicSolvers(RationalSolvers):
     def dense_solver(self, matrix: list[list[Any]]) -> Solver:
         return _solver([{j: entry for j, entry in enumerate(row) if entry} for row in matrix])
 
-    def blocks(self, rows: list[Row], discount: Any) -> list[Component]:
+    def components(self, rows: list[Row], discount: Any) -> list[Component]:
         if common_field([discount, *_entries(rows)]) is None:
-            return super().blocks(rows, discount)
-        return components(rows, discount)
+            return super().components(rows, discount)
+        return strong_components(rows, discount)
 
     def component_solver(self, rows: list[Row], discount: Any) -> Solver:
         if common_field(_entries(rows)) is None:

@@ -18,6 +18,7 @@ RARE_STEP = 1e-3
 class Block:
     """diag(leak + row sums of flows) − flows. Nothing is negative.
 
+    Here the leak is all the mass that leaves the block: by discounting, and to other states.
     Only `Iterative` takes flows from a state to itself, which elimination would have to subtract.
     """
 

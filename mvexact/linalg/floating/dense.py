@@ -15,16 +15,19 @@ from mvexact.linalg.floating.refinement import BEST, RESIDUAL, SPARE, STEP, refi
 
 _STANDARD_TARGET = 2.0**-56  # leaves room for what formulas cancel afterwards
 
+_ENTRY_ERROR, _SOLVE_ERROR, _UNDERFLOW = 6, 7, 8  # places in `constants`, after two balls
+
 
 class DenseMatrix(FloatMatrix):
-    """A stack of flat (S, S) matrices, one for each policy of a batch. `entries` is the first."""
+    """A stack of flat (S, S) matrices, one for each policy of a batch. `entries` needs just one."""
 
     def __init__(self, highs: Floats, lows: Floats, states: int, entry_error: float) -> None:
         self.highs, self.lows, self.states, self.entry_error = highs, lows, states, entry_error
 
     @lazy
     def entries(self) -> tuple[None, None, Floats, Floats, float]:  # type: ignore[override]
-        return None, None, self.highs[0], self.lows[0], self.entry_error
+        (high,), (low,) = self.highs, self.lows
+        return None, None, high, low, self.entry_error
 
     def resolvent(self, discount: Any, stopped: Mask | None = None) -> "DenseResolvent":
         return DenseResolvent(self, discount, stopped)
@@ -63,7 +66,7 @@ def _next_step(system: Any, index: int, work: Floats) -> bool:
     factors, high, low, stopped, constants, left = system
     discount: Ball = constants[0], constants[1], constants[2]
     leak: Ball = constants[3], constants[4], constants[5]
-    entry_error, solve_error = constants[6], constants[7]
+    entry_error, solve_error = constants[_ENTRY_ERROR], constants[_SOLVE_ERROR]
     residual, step, errors = work[RESIDUAL], work[STEP, 0], work[STEP, 1]
     if index and left:
         residuals.advance(None, None, high, low, entry_error, stopped, step, work[SPARE])
@@ -103,6 +106,6 @@ def _solve_each(
         for i in range(states):
             store(residual, i, load(known, vector * states + i))
         system = factors[member], highs[member], lows[member], stopped, constants, left
-        _refine(system, work, target, True, constants[8])
+        _refine(system, work, target, True, constants[_UNDERFLOW])
         for i in range(states):
             store(solution, vector * states + i, load(best, i))

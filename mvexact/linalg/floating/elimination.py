@@ -41,7 +41,7 @@ def factorize(matrices: Floats, discount: float, leak: float, stopped: Mask) -> 
         _eliminate_block(factors, start, stop)
         if stop < states:
             for matrix in factors:
-                _update_rest(matrix, start, stop)
+                _update_trailing(matrix, start, stop)
     return factors
 
 
@@ -97,11 +97,11 @@ def _blas(name: str, flags: int, pointers: int) -> Any:
     return prototype(get_cython_function_address("scipy.linalg.cython_blas", name))
 
 
-def _update_rest(matrix: Floats, start: int, stop: int) -> None:
+def _update_trailing(matrix: Floats, start: int, stop: int) -> None:
     """Finish the block's rows and columns, and add its effect to the trailing matrix."""
     states, stride = matrix.shape
     origin = matrix.ctypes.data
-    diagonal, right, below, rest = (
+    diagonal, right, below, trailing = (
         origin + 8 * (row * stride + column) for row in (start, stop) for column in (start, stop)
     )
     width, rows, columns, lead = (
@@ -112,7 +112,9 @@ def _update_rest(matrix: Floats, start: int, stop: int) -> None:
     # BLAS reads columns first, so it sees every block transposed.
     solve(b"R", b"U", b"N", b"U", columns, width, one, diagonal, lead, right, lead)
     solve(b"L", b"L", b"N", b"N", width, rows, one, diagonal, lead, below, lead)
-    product(b"N", b"N", columns, rows, width, minus_one, right, lead, below, lead, one, rest, lead)
+    product(
+        b"N", b"N", columns, rows, width, minus_one, right, lead, below, lead, one, trailing, lead
+    )
 
 
 @inlined

@@ -63,8 +63,8 @@ class EntrywiseFactors:
 
     def _substituted(self, known: Floats, left: bool) -> Floats:
         x, solution = np.ascontiguousarray(known[:, self._order]), np.empty(known.shape)
-        starts, middles, columns, highs, lows, pivots = self._factors
-        _substitute(starts, middles, columns, highs, lows, pivots, left, x)
+        starts, flow_starts, columns, highs, lows, pivots = self._factors
+        _substitute(starts, flow_starts, columns, highs, lows, pivots, left, x)
         solution[:, self._order] = x
         return solution
 
@@ -106,12 +106,12 @@ def _factorize(
     order: Array,
     places: Array,
 ) -> tuple[Array, Array, Array, Floats, Floats, Floats, int]:
-    """Row by row: its multipliers, from its middle on its flows to later rows, and its pivot.
+    """Row by row: its multipliers, then its flows to later rows, and its pivot.
 
     All are kept positive. A pivot is the row's leak plus its flows, so nothing is subtracted.
     """
     states, updates = len(order), 0
-    row_starts, middles = np.zeros(states + 1, np.int64), np.zeros(states, np.int64)
+    row_starts, flow_starts = np.zeros(states + 1, np.int64), np.zeros(states, np.int64)
     pivots, leaks, row = np.zeros((3, states)), np.zeros((3, states)), np.zeros((3, states))
     last_seen_in = np.full(states, -1)
     kept_columns, highs, lows = [0][:0], [0.0][:0], [0.0][:0]
@@ -124,7 +124,7 @@ def _factorize(
                 store(row, j, multiply(discount, _point(high, low, k)))
                 last_seen_in[j] = i
                 heappush(pending, j)
-        middles[i], outflow = len(highs), (0.0, 0.0, 0.0)
+        flow_starts[i], outflow = len(highs), (0.0, 0.0, 0.0)
         while pending:
             j = heappop(pending)
             entry = load(row, j)
@@ -133,9 +133,9 @@ def _factorize(
             else:
                 entry = divide(entry, load(pivots, j))
                 row_leak = add(row_leak, multiply(entry, load(leaks, j)))
-                middles[i] += 1
-                updates += row_starts[j + 1] - middles[j] + 2
-                for k in range(middles[j], row_starts[j + 1]):
+                flow_starts[i] += 1
+                updates += row_starts[j + 1] - flow_starts[j] + 2
+                for k in range(flow_starts[j], row_starts[j + 1]):
                     to = kept_columns[k]
                     if last_seen_in[to] != i and to != i:
                         store(row, to, (0.0, 0.0, 0.0))
@@ -151,7 +151,7 @@ def _factorize(
         store(pivots, i, add(row_leak, outflow))
     return (
         row_starts,
-        middles,
+        flow_starts,
         np.array(kept_columns),
         np.array(highs),
         np.array(lows),
@@ -163,7 +163,7 @@ def _factorize(
 @loop
 def _substitute(
     starts: Array,
-    middles: Array,
+    flow_starts: Array,
     columns: Array,
     highs: Floats,
     lows: Floats,
@@ -172,12 +172,12 @@ def _substitute(
     x: Floats,
 ) -> None:
     """Solve in place and in balls, taking the factors as exact."""
-    states = len(middles)
+    states = len(flow_starts)
     for turn in range(2 * states):
         is_forward = turn < states
         i = turn if is_forward else 2 * states - 1 - turn
         uses_flows = is_forward == left
-        first, stop = (middles[i], starts[i + 1]) if uses_flows else (starts[i], middles[i])
+        first, stop = (flow_starts[i], starts[i + 1]) if uses_flows else (starts[i], flow_starts[i])
         here = load(x, i)
         for k in range(first, first if left else stop):
             here = add(here, multiply(_point(highs, lows, k), load(x, columns[k])))

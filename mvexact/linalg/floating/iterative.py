@@ -101,40 +101,42 @@ class Iterative(ApproximateSolver):
     def __init__(self, block: Block) -> None:
         self._block = block
         self._modes = _SlowModes(block)
-        self._successor: ApproximateSolver | None = None
-        self._budget: int | None = None
+        self._fallback: ApproximateSolver | None = None
+        self._max_iterations: int | None = None  # until a short probe has converged too slowly
         self._mixes_fast = False
 
     def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
-        while self._successor is None:
+        while self._fallback is None:
             solution, converged = self._iterate(known, left, max(reduction, BEST_REDUCTION))
             if converged or not self._try_harder():
                 return solution
-        return self._successor.solve(known, left, reduction)
+        return self._fallback.solve(known, left, reduction)
 
     def change_method(self) -> bool:
-        return self._successor.change_method() if self._successor else self._try_harder()
+        return self._fallback.change_method() if self._fallback else self._try_harder()
 
     def _try_harder(self) -> bool:
         block = self._block
-        if self._budget is None:
+        if self._max_iterations is None:
             block = self._block = block.without_loops()
             self._modes = _SlowModes(block)
             cheap = block.cheap_states()
             if _is_worth_eliminating(cheap):
-                self._successor = Reduced(block, cheap)
+                self._fallback = Reduced(block, cheap)
                 return True
             # Factors serve every later solve, so iteration gets only a share of their cost.
             flops_per_iteration = 4 * block.flows.nnz + 20 * len(block.leak)
-            self._budget = int(min(block.direct_flops / flops_per_iteration / 8, MAX_ITERATIONS))
-            if self._budget > 8 * PROBE_ITERATIONS:
+            self._max_iterations = int(
+                min(block.direct_flops / flops_per_iteration / 8, MAX_ITERATIONS)
+            )
+            if self._max_iterations > 8 * PROBE_ITERATIONS:
                 grouped = _SlowModes(block, block.tight_groups())
                 if grouped.block.direct_flops < block.direct_flops / 1000:
                     self._modes = grouped
                 return True
         if block.direct_flops > MAX_DIRECT_FLOPS:
             return False
-        self._successor = SparseLU(block)
+        self._fallback = SparseLU(block)
         return True
 
     def _iterate(self, known: Floats, left: bool, reduction: float) -> tuple[Floats, bool]:
@@ -182,12 +184,12 @@ class Iterative(ApproximateSolver):
             return float(np.linalg.norm(known - operator @ solution) / np.linalg.norm(known))
 
         start = None
-        if self._budget is None and not self._mixes_fast:
+        if self._max_iterations is None and not self._mixes_fast:
             start, _ = bicgstab(operator, known, rtol=reduction, maxiter=PROBE_ITERATIONS)
             self._mixes_fast = remainder(start) < 3e-3
             if not self._mixes_fast:
                 return start, False
-        iterations = self._budget or 7 * PROBE_ITERATIONS
+        iterations = self._max_iterations or 7 * PROBE_ITERATIONS
         solution, trouble = bicgstab(operator, known, start, rtol=reduction, maxiter=iterations)
         return solution, not trouble or remainder(solution) < 1e-6
 

@@ -77,16 +77,17 @@ class FloatResolvent(Resolvent):
         self._leak: Ball = _leak_of(self._discount)
 
     def solve(self, rewards: Any, guess: Floats | None = None) -> BallArray:
-        solution = self._refined(rewards, False, guess)
-        if self.precision is Precision.ENTRYWISE:
-            return _tighter(solution, self._entrywise.solve(rewards, left=False))
-        return solution
+        return self._solve(rewards, False, guess)
 
     def solve_left(self, initial: Any) -> BallArray:
-        solution = self._refined(initial, True, None)
+        return self._solve(initial, True, None)
+
+    def _solve(self, known: BallArray, left: bool, guess: Floats | None) -> BallArray:
         if self.precision is Precision.ENTRYWISE:
-            return _tighter(solution, self._entrywise.solve(initial, left=True))
-        return solution
+            # The factors come first: if they are over budget, no refinement is wasted.
+            eliminated = self._entrywise.solve(known, left)
+            return _tighter(self._refined(known, left, guess), eliminated)
+        return self._refined(known, left, guess)
 
     def at(self, precision: Precision) -> "FloatResolvent":
         if precision is self.precision:

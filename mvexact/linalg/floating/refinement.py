@@ -59,7 +59,7 @@ def _add_step(
 ) -> tuple[bool, bool]:
     """Whether all bounds now meet the target, and whether one that does not has halved.
 
-    Each entry keeps its best-bounded iterate, so a stall leaves a wide radius, never a wrong ball.
+    Each entry keeps an iterate with its own bound, so a stall leaves a wide ball, not a wrong one.
     """
     total, best, step, errors = work[SUM], work[BEST], work[STEP, 0], work[STEP, 1]
     largest, is_zero = 0.0, True
@@ -76,7 +76,7 @@ def _add_step(
         if not radius + abs(high) < np.inf:
             radius = np.inf
         previous = np.inf if is_first else best[2, i]
-        # At equal bounds the later iterate is the more accurate.
+        # The later iterate is the more accurate, unless its bound has doubled.
         if is_first or radius < 2 * previous:
             store(best, i, (high, low, radius))
         scale = abs(best[0, i]) if entrywise else largest

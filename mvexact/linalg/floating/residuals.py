@@ -59,12 +59,12 @@ def _mean_change(
         entry = np.uint64(first + k)
         change, change_low = two_sum(x[_column(columns, first, k)], -here)
         term = high[entry] * change
-        rest = fma(
+        remainder = fma(
             low[entry], change, fma(high[entry], change_low, fma(high[entry], change, -term))
         )
         piece = (cut + term) - cut
         upper = add_in_any_order(upper, piece)
-        lower = add_in_any_order(lower, (term - piece) + rest)
+        lower = add_in_any_order(lower, (term - piece) + remainder)
     upper, lower = two_sum(upper, lower)
     return upper, lower, (8.0 * (count + 2) * (count + 2) * U2 + 2 * entry_error) * size
 
@@ -87,13 +87,13 @@ def subtract_right(
     for vector in range(vectors):
         x = steps[vector]
         for state in range(states):
-            gain = (-x[state], 0.0, 0.0)
+            effect = (-x[state], 0.0, 0.0)
             if not stopped[state]:
                 first, count = _row_span(starts, states, state)
                 change = _mean_change(columns, high, low, first, count, x, x[state], entry_error)
-                gain = add(multiply(discount, change), multiply(leak, gain))
+                effect = add(multiply(discount, change), multiply(leak, effect))
             index = vector * states + state
-            store(residual, index, add(load(residual, index), gain))
+            store(residual, index, add(load(residual, index), effect))
 
 
 @loop
@@ -121,9 +121,9 @@ def advance(
             entry, to = np.uint64(first + k), _column(columns, first, k)
             term = high[entry] * mass
             upper[to], carry = two_sum(upper[to], term)
-            rest = carry + fma(low[entry], mass, fma(high[entry], mass, -term))
-            lower[to] += rest
-            radius[to] += U * (abs(lower[to]) + abs(rest)) + 2 * entry_error * abs(term)
+            remainder = carry + fma(low[entry], mass, fma(high[entry], mass, -term))
+            lower[to] += remainder
+            radius[to] += U * (abs(lower[to]) + abs(remainder)) + 2 * entry_error * abs(term)
     for j in range(states):
         upper[j], lower[j] = two_sum(upper[j], lower[j])
         radius[j] = 2 * radius[j] + (states * TINY if upper[j] != 0 else 0.0)
@@ -133,5 +133,5 @@ def advance(
 def subtract_left(discount: Ball, step: Floats, advanced: Floats, residual: Floats) -> None:
     """residual −= step·(I − γP), given step·P."""
     for i in range(len(step)):
-        gain = add(multiply(discount, load(advanced, i)), (-step[i], 0.0, 0.0))
-        store(residual, i, add(load(residual, i), gain))
+        effect = add(multiply(discount, load(advanced, i)), (-step[i], 0.0, 0.0))
+        store(residual, i, add(load(residual, i), effect))

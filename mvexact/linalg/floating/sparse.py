@@ -102,12 +102,12 @@ class SparseResolvent(FloatResolvent):
         largest = float(residual_sizes.max())
         if not 0 < largest < np.inf:
             return largest
-        gain = self._horizon
+        amplification = self._horizon
         if left:
-            gain *= float((residual_sizes / largest).sum()) * (1 + (self._states + 4) * U)
+            amplification *= float((residual_sizes / largest).sum()) * (1 + (self._states + 4) * U)
             if self.precision is not Precision.STANDARD:
-                gain = min(gain, self._largest_column_sum)
-        return largest * gain * UP
+                amplification = min(amplification, self._largest_column_sum)
+        return largest * amplification * UP
 
     def _has_stalled(self, solution: Floats, known: Floats) -> bool:
         inherited = float(known[2].max()) * self._states * self._horizon

@@ -29,7 +29,7 @@ def improve(
     probabilities: Floats,
     weights: Floats,
     rewards: Floats,
-    gain: float,
+    drift: float,
     x: Floats,
     y: Floats,
     actions: Array,
@@ -38,7 +38,7 @@ def improve(
     first: int,
     stop: int,
 ) -> tuple[float, float, int]:
-    """y ← Tx − gain, maybe in place. An action is replaced if it loses by more than `margin`.
+    """y ← Tx − drift, maybe in place. An action is replaced if it loses by more than `margin`.
 
     With `solves_loops`, an action that surely stays put gets its whole value at once.
     Returns the least and the largest change, and the number of switches.
@@ -65,7 +65,7 @@ def improve(
         actions[state] = choice if is_better else actions[state]
         switches += is_better
         low, high = min(low, best - x[state]), max(high, best - x[state])
-        y[state] = best - gain
+        y[state] = best - drift
     return low, high, switches
 
 
@@ -77,7 +77,7 @@ def gather(
     weights: Floats,
     actions: Array,
     places: Array,
-    held: Array,
+    copied_actions: Array,
     starts: Array,
     stops: Array,
     columns: Array,
@@ -85,20 +85,20 @@ def gather(
     first: int,
     stop: int,
 ) -> None:
-    """Copy the rows of the actions that are not held yet, with states renumbered by `places`."""
+    """Copy the rows of the actions that are not copied yet, with states renumbered by `places`."""
     width = len(weights) // len(actions)
     for state in range(first, stop):
-        if held[state] != actions[state]:
+        if copied_actions[state] != actions[state]:
             row, to = np.uint64(state * width + actions[state]), np.uint64(starts[places[state]])
             for k in range(np.uint64(offsets[row]), np.uint64(offsets[row + _ONE])):
                 columns[to] = places[np.uint64(successors[k])]
                 masses[to] = weights[row] * probabilities[k]
                 to += _ONE
-            held[state], stops[places[state]] = actions[state], to
+            copied_actions[state], stops[places[state]] = actions[state], to
 
 
 @loop
-def advance(
+def sweep_policy(
     starts: Array,
     stops: Array,
     columns: Array,
@@ -118,12 +118,12 @@ def advance(
 
 
 @loop
-def count_local_maxima(starts: Array, stops: Array, columns: Array) -> int:
+def count_without_step_back(starts: Array, stops: Array, columns: Array) -> int:
     """The states that have no step to a state before them."""
-    peaks = 0
+    count = 0
     for state in range(len(starts)):
-        is_peak = True
+        has_none = True
         for k in range(starts[state], stops[state]):
-            is_peak &= columns[k] >= state
-        peaks += is_peak
-    return peaks
+            has_none &= columns[k] >= state
+        count += has_none
+    return count

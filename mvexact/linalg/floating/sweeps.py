@@ -21,17 +21,22 @@ from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import thread_count
-from mvexact.linalg.floating.sweep_kernels import advance, count_local_maxima, gather, improve
+from mvexact.linalg.floating.sweep_kernels import (
+    count_without_step_back,
+    gather,
+    improve,
+    sweep_policy,
+)
 from mvexact.linalg.floating.transitions import FloatTransitions
 
 _PLAIN_SWEEPS = 24
 _OUTWARD_SWEEPS = 40
-_GAIN_SWEEPS = 4
-_SHRINK = 0.1, 2e-6
+_DRIFT_SWEEPS = 4
+_LEAST_SHRINK, _MOST_SHRINK = 0.1, 2e-6
 """A policy is followed until the spread has shrunk by a factor between these."""
 _SETTLED = 1e-5
 _SLOW = 0.8
-_MOST_LOCAL_MAXIMA = 8
+_MOST_GOALS = 8
 _PATIENCE = 8
 """Slow rounds with no switch, after which a linear solve is the better way on."""
 _OUTCOMES_PER_THREAD = 500_000
@@ -82,7 +87,7 @@ class Sweeper:
         """
         discount, leak = self._discount, self._leak
         rewards, actions = np.ravel(rewards), actions.astype(np.int64)
-        y, size, followed = np.empty(self.states), _largest(rewards), _PolicyRows(self, None)
+        y, size, policy_rows = np.empty(self.states), _largest(rewards), _PolicyRows(self, None)
         previous, idle, has_tried_outward, is_outward = np.inf, 0, False, False
         with np.errstate(all="ignore"), _thread_pool(self.states, len(self.rows[1])) as on_threads:
             x = np.zeros(self.states) if values is None else values.copy()
@@ -106,19 +111,21 @@ class Sweeper:
                 if is_slow and not has_tried_outward:
                     has_tried_outward = True
                     if outward := self._ordered_from_goal(rewards, x, actions, values is None):
-                        followed, is_outward = outward, True
+                        policy_rows, is_outward = outward, True
                         continue
                 if is_outward:
-                    gain = followed.sweep_outwards(actions, x, y, spread)
+                    drift = policy_rows.sweep_outwards(actions, x, y, spread)
                     for ends in self._both_ways:
                         improve(
-                            *self.rows, rewards, gain, x, x, actions, rounding / 4, False, *ends
+                            *self.rows, rewards, drift, x, x, actions, rounding / 4, False, *ends
                         )
                 else:
                     # The fewer actions still change, the further it pays to follow them.
-                    shrink = min(_SHRINK[0], max(_SHRINK[1], switches / self.states))
+                    shrink = min(_LEAST_SHRINK, max(_MOST_SHRINK, switches / self.states))
                     enough = max(rounding / 2, tolerance * leak) / spread
-                    followed.sweep_plainly(on_threads, actions, x, y, spread, max(shrink, enough))
+                    policy_rows.sweep_plainly(
+                        on_threads, actions, x, y, spread, max(shrink, enough)
+                    )
             return Bracket(y + shift, float(bound) if np.isfinite(y).all() else np.inf, actions)
 
     def sweep_in_place(self, rewards: Floats, actions: Array, values: Floats) -> Array:
@@ -163,12 +170,12 @@ class Sweeper:
         # In order of falling value, but with termination first.
         ranks = -values
         ranks[-1] = -np.inf if self._has_sink else ranks[-1]
-        followed = _PolicyRows(self, np.argsort(ranks))
-        followed.copy_rows(choices, 0, self.states)
-        if count_local_maxima(*followed.rows[:3]) > _MOST_LOCAL_MAXIMA:
+        policy_rows = _PolicyRows(self, np.argsort(ranks))
+        policy_rows.copy_rows(choices, 0, self.states)
+        if count_without_step_back(*policy_rows.rows[:3]) > _MOST_GOALS:
             return None
         x[:], actions[:] = values, choices
-        return followed
+        return policy_rows
 
 
 class _PolicyRows:
@@ -182,10 +189,10 @@ class _PolicyRows:
         stops = np.cumsum(longest_rows, dtype=np.int32)
         entries = np.empty(stops[-1], dtype=np.int32), np.empty(stops[-1], dtype=np.float32)
         self.rows = (stops - longest_rows).astype(np.int32), stops, *entries
-        self._held = np.full(sweeper.states, -1)
+        self._copied_actions = np.full(sweeper.states, -1)
 
     def copy_rows(self, actions: Array, first: int, stop: int) -> None:
-        gather(*self._source, actions, self._places, self._held, *self.rows, first, stop)
+        gather(*self._source, actions, self._places, self._copied_actions, *self.rows, first, stop)
 
     def sweep_plainly(
         self,
@@ -203,32 +210,32 @@ class _PolicyRows:
         known = y.astype(np.float32)
         step, other = known.copy(), np.empty_like(known)
         for _ in range(_PLAIN_SWEEPS // 2):
-            on_threads(advance, *self.rows, known, step, other)
-            on_threads(advance, *self.rows, known, other, step)
+            on_threads(sweep_policy, *self.rows, known, step, other)
+            on_threads(sweep_policy, *self.rows, known, other, step)
             other -= step
             if other.max() - other.min() <= shrink:
                 break
         x += np.multiply(step, spread, out=y, dtype=float)
 
     def sweep_outwards(self, actions: Array, x: Floats, y: Floats, spread: float) -> float:
-        """Solve step = y − x − gain + γP·step, with the goal's step at 0, and return the gain."""
+        """Solve step = y − x − drift + γP·step, with the goal's step at 0, and return the drift."""
         self.copy_rows(actions, 0, len(actions))
         residual = (y - x)[self._order]
         known = ((residual - residual[0]) / spread).astype(np.float32)
         step, wait, ones = np.zeros_like(known), np.zeros_like(known), np.ones_like(known)
         starts, stops, columns, masses = self.rows
         after, chances = columns[starts[0] : stops[0]], masses[starts[0] : stops[0]]
-        for _ in range(_GAIN_SWEEPS):
-            advance(*self.rows, ones, wait, wait, 1, len(x))
-        # The goal's own equation sets the gain, which counts once for each step until it returns.
-        cycle, gain = 1 + chances @ wait[after], 0.0
+        for _ in range(_DRIFT_SWEEPS):
+            sweep_policy(*self.rows, ones, wait, wait, 1, len(x))
+        # The goal's own equation sets the drift, which counts once for each step until it returns.
+        cycle, drift = 1 + chances @ wait[after], 0.0
         for _ in range(_OUTWARD_SWEEPS):
-            advance(*self.rows, known, step, step, 1, len(x))
+            sweep_policy(*self.rows, known, step, step, 1, len(x))
             change = (known[0] + chances @ step[after]) / cycle / 2
             known -= change
-            gain += float(change)
+            drift += float(change)
         x += spread * step[self._places].astype(float)
-        return float(residual[0] + spread * gain)
+        return float(residual[0] + spread * drift)
 
 
 @contextmanager

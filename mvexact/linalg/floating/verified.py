@@ -20,9 +20,9 @@ class VerifiedSolver:
 
     def __init__(self, matrix: BallArray) -> None:
         self._preconditioner: BallArray | None = None
-        self._pivots = _permutation(matrix)
+        self._columns = _permutation(matrix)
         self._matrix = matrix
-        if self._pivots is None and not self._invert():
+        if self._columns is None and not self._invert():
             # Even an inverse with no correct digit takes about 1/u off the condition number.
             self._preconditioner = BallArray.of(self._inverse)
             self._matrix = matrix @ self._preconditioner
@@ -55,16 +55,16 @@ class VerifiedSolver:
     @np.errstate(all="ignore")
     def guess(self, known: BallArray) -> Floats:
         """A solution in plain floats, with no guarantee."""
-        if self._pivots is not None or self._preconditioner is not None:
+        if self._columns is not None or self._preconditioner is not None:
             return self.solve(known).high
         return np.asarray(known.high @ self._inverse)
 
     @np.errstate(all="ignore")
     def solve(self, known: BallArray) -> BallArray:
         """For (n, K) right-hand sides."""
-        if self._pivots is not None:
-            quotients: BallArray = known[:, self._pivots]
-            return quotients / self._matrix[np.arange(len(self._pivots)), self._pivots]
+        if self._columns is not None:
+            quotients: BallArray = known[:, self._columns]
+            return quotients / self._matrix[np.arange(len(self._columns)), self._columns]
         if self._preconditioner is not None:
             known = known @ self._preconditioner
         work = work_array(known.balls)

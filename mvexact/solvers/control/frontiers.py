@@ -97,7 +97,8 @@ class Frontier:
         first, final = (float(self.segments[end].mean_reward) for end in (0, -1))
         is_complete = self.complete_below == math.inf
         caveat = "" if is_complete else f", complete below λ = {self.complete_below:.3g}"
-        return f"<Frontier: {len(self.segments):,} segments, J from {first:.6g} to {final:.6g}{caveat}>"
+        count = len(self.segments)
+        return f"<Frontier: {count:,} segments, J from {first:.6g} to {final:.6g}{caveat}>"
 
 
 @documented
@@ -131,17 +132,21 @@ def frontier(mdp: MDP, *, tolerance: float = DEFAULT_TOLERANCE) -> Frontier:
         )
     # A breakpoint is a ratio of small differences, which the standard precision cannot place.
     return plan(
-        mdp, tolerance, "the frontier", lambda at: _Envelope(at).frontier(), Precision.EXTENDED
+        mdp,
+        tolerance,
+        "the frontier",
+        lambda planner: _Envelope(planner).frontier(),
+        Precision.EXTENDED,
     )
 
 
 class _Envelope:
-    """The vertices kept so far, and 1/λ where each ties with the next."""
+    """The vertices kept so far, and the inverse 1/λ of the breakpoint between each and the next."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self._hull = planner, Hull(planner)
         self._vertices: list[Vertex] = []
-        self._ties: list[Working] = []
+        self._inverses: list[Working] = []
         self._complete_below, self._is_complete = math.inf, True
 
     def frontier(self) -> Frontier:
@@ -150,20 +155,20 @@ class _Envelope:
                 self._vertices[-1:] = [vertex]
             else:
                 self._add(vertex)
-        for power, doubt in enumerate(self._hull.doubts, start=1):
-            self._require_negligible(doubt, power)
+        for moment, error in enumerate(self._hull.errors_from_ties, start=1):
+            self._require_negligible(error, moment)
         planner, kept = self._planner, self._vertices[:1]
         ends = [planner.mdp.system.scalar(0, "")]
-        for before, vertex, tie in zip(
-            self._vertices, self._vertices[1:], self._ties, strict=False
+        for before, vertex, inverse in zip(
+            self._vertices, self._vertices[1:], self._inverses, strict=False
         ):
-            if limits(tie)[1] <= 0:
+            if limits(inverse)[1] <= 0:
                 break
-            if is_sharp(tie, planner.tolerance / 2):
+            if is_sharp(inverse, planner.tolerance / 2):
                 kept.append(vertex)
-                ends.append(self._stored(1 / tie))
+                ends.append(self._stored(1 / inverse))
             else:
-                self._leave_out(before, vertex, tie)
+                self._leave_out(before, vertex, inverse)
         segments = map(self._segment, kept, ends, [*ends[1:], math.inf])
         found = Frontier(planner.mdp, tuple(segments), planner.tolerance, self._complete_below)
         if not self._is_complete:
@@ -171,50 +176,58 @@ class _Envelope:
         return found
 
     def _add(self, vertex: Vertex) -> None:
-        vertices, ties = self._vertices, self._ties
+        vertices, inverses = self._vertices, self._inverses
         assert vertex.slope is not None
-        tie = vertex.slope - vertices[-1].mean - vertex.mean
-        while ties:
-            fall = ties[-1] - tie
-            if self._is_imperceptible(fall, tie):
+        inverse = vertex.slope - vertices[-1].centred_mean - vertex.centred_mean
+        while inverses:
+            fall = inverses[-1] - inverse
+            if self._is_imperceptible(fall, inverse):
                 vertices[-1] = vertex
                 return
             if surely_positive(fall):
                 break
             if limits(fall)[1] > 0:
-                self._require_dispensable(vertices[-2], vertices[-1], vertex)
-            del vertices[-1], ties[-1]
-            tie = (vertices[-1].volatility - vertex.volatility) / (vertices[-1].mean - vertex.mean)
+                self._drop_doubtful(vertices[-2], vertices[-1], vertex)
+            del vertices[-1], inverses[-1]
+            inverse = (vertices[-1].volatility - vertex.volatility) / (
+                vertices[-1].centred_mean - vertex.centred_mean
+            )
         vertices.append(vertex)
-        ties.append(tie)
+        inverses.append(inverse)
 
-    def _is_imperceptible(self, fall: Working, tie: Working) -> bool:
+    def _is_imperceptible(self, fall: Working, inverse: Working) -> bool:
         """Whether two float breakpoints agree to the tolerance, and so are one."""
         return bool(radius(fall)) and is_negligible(
-            self._planner, magnitudes(fall)[1], magnitudes(tie)[0]
+            self._planner, magnitudes(fall)[1], magnitudes(inverse)[0]
         )
 
-    def _require_dispensable(self, before: Vertex, doubtful: Vertex, after: Vertex) -> None:
-        """Floats cannot tell whether the last vertex kept is optimal for any λ."""
+    def _drop_doubtful(self, before: Vertex, doubtful: Vertex, after: Vertex) -> None:
+        """Allow a vertex to go though floats cannot tell whether it is optimal for some λ.
+
+        If its J is next to a neighbour's, then so is its η wherever it is optimal.
+        """
         try:
-            drops = before.mean - doubtful.mean, doubtful.mean - after.mean
+            drops = (
+                before.centred_mean - doubtful.centred_mean,
+                doubtful.centred_mean - after.centred_mean,
+            )
             self._require_negligible(min(magnitudes(drop)[1] for drop in drops), 1)
             self._is_complete = False
         except Undecided:
-            if is_sharp(self._ties[-1], self._planner.tolerance / 2):
+            if is_sharp(self._inverses[-1], self._planner.tolerance / 2):
                 raise
-            self._leave_out(before, doubtful, self._ties[-1])
+            self._leave_out(before, doubtful, self._inverses[-1])
 
-    def _leave_out(self, before: Vertex, after: Vertex, tie: Working) -> None:
+    def _leave_out(self, before: Vertex, after: Vertex, inverse: Working) -> None:
         """A breakpoint that floats cannot place. A large enough λ magnifies any change in ν²."""
         self._require_negligible(magnitudes(before.volatility - after.volatility)[1], 2)
         self._is_complete = False
-        if (most := float(limits(tie)[1])) > 0:
+        if (most := float(limits(inverse)[1])) > 0:
             self._complete_below = min(self._complete_below, 1 / most)
 
-    def _require_negligible(self, doubt: float, power: int) -> None:
-        """A doubt about J, or with `power` 2 about ν², must be next to nothing."""
-        if doubt and not is_negligible(self._planner, float(doubt), self._scales[power - 1]):
+    def _require_negligible(self, error: float, moment: int) -> None:
+        """An error in J, or with `moment` 2 in ν², must be next to nothing."""
+        if error and not is_negligible(self._planner, float(error), self._scales[moment - 1]):
             raise Undecided
 
     @lazy
@@ -230,9 +243,12 @@ class _Envelope:
         return planner.mdp.system.scalar(planner.numbers.export(number), "a number of the frontier")
 
     def _segment(self, vertex: Vertex, lowest: Scalar, highest: Scalar) -> Segment:
-        planner, numbers = self._planner, (vertex.mean + self._hull.centre, vertex.volatility)
-        if all(is_sharp(number, planner.tolerance) for number in numbers):
-            mean, volatility = map(self._stored, numbers)
+        planner, moments = (
+            self._planner,
+            (vertex.centred_mean + self._hull.offset, vertex.volatility),
+        )
+        if all(is_sharp(number, planner.tolerance) for number in moments):
+            mean, volatility = map(self._stored, moments)
         else:
             result = planner.candidate(vertex.actions).evaluation
             mean, volatility = result.mean_reward, result.volatility

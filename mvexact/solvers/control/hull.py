@@ -28,58 +28,59 @@ _ROWS_ONE_BY_ONE = 8
 
 @dataclass(frozen=True)
 class Vertex:
-    """A policy with its J, less the hull's centre, and its ν²."""
+    """A policy with its J, less the hull's offset, and its ν²."""
 
     actions: Array
-    mean: Working
+    centred_mean: Working
     volatility: Working
     slope: Working | None
     """The k at which it ties with the vertex before. With None it takes that vertex's place."""
 
 
-class _Pivot(NamedTuple):
-    """The flat (s, a) to switch to, and the slope; None if they lower E R² at no cost in J."""
+class _Switch(NamedTuple):
+    """The flat (s, a) to switch to, and the slope: None if the switch keeps J and lowers E R²."""
 
     pairs: Array
     slope: Working | None
 
 
 class Hull:
-    doubts: list[float]
+    errors_from_ties: list[float]
     """How much J, and how much E R², might be gained by actions that floats took for ties."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         process, numbers = planner.process, planner.numbers
         self.first = planner.solve(process.mean_of(REWARD), gap_share=0)
-        self.centre = process.nearest_rewards(self.first.formulas.mean_reward)
-        signals = RewardSignal(constant=-self.centre), squared_deviation(self.centre)
+        # Rewards are measured from one that occurs, so that a large offset costs no digits.
+        self.offset = process.nearest_rewards(self.first.formulas.mean_reward)
+        signals = RewardSignal(constant=-self.offset), squared_deviation(self.offset)
         self._rewards = numbers.stack([process.mean_of(signal) for signal in signals])
         self._walk = policy_walk(numbers, process.transitions, process.discount, self._rewards)
         self._visited: Mask | None = None
         """Of the last vertex, once needed. A switch elsewhere leaves it as it is."""
-        self.doubts = [0, 0]
+        self.errors_from_ties = [0, 0]
 
     def vertices(self) -> Iterator[Vertex]:
         """From the risk-neutral optimum to the least volatile policy, whose slope is 2J."""
         planner, process = self._planner, self._planner.process
         calmest, gap = least_volatile(planner)
-        self.doubts[1] = float(gap)
-        least_slope = 2 * (calmest.formulas.mean_reward - self.centre)
+        self.errors_from_ties[1] = float(gap)
+        least_slope = 2 * (calmest.formulas.mean_reward - self.offset)
         actions = self.first.actions.astype(np.min_scalar_type(process.n_actions))
         slope: Working | None = None
-        changed, previous, seen = None, self.centre, set()
+        changed, previous, seen = None, self.offset, set()
         while (key := hash(actions.tobytes())) not in seen:
             seen.add(key)
-            values, pivot = self._step_by_updating(actions) or self._step_by_solving(actions)
+            values, switch = self._step_by_updating(actions) or self._step_by_solving(actions)
             means = values @ process.discounted_start
             mean = means[0]
             if slope is None or self._changed_mean(actions, changed, previous - mean):
                 self._visited = None
                 yield Vertex(actions, mean, means[1] - mean * mean, slope)
-            if pivot is None:
+            if switch is None:
                 return
-            pairs, slope = pivot
+            pairs, slope = switch
             if slope is not None and surely_positive(least_slope - slope):
                 return
             changed, choices = np.divmod(pairs[::-1], process.n_actions)
@@ -100,37 +101,41 @@ class Hull:
         rivals[np.arange(len(actions)), actions] = False
         return rivals.ravel()
 
-    def _step_by_solving(self, actions: Array) -> tuple[Working, _Pivot | None]:
+    def _step_by_solving(self, actions: Array) -> tuple[Working, _Switch | None]:
         values = self._planner.candidate(actions).formulas.value_of(self._rewards)
         if not is_finite(values):
             raise Undecided
         pairs = np.flatnonzero(self._rivals(actions))
-        return values, self._next_pivot(pairs, self._advantages(values, pairs))
+        return values, self._next_switch(pairs, self._advantages(values, pairs))
 
-    def _step_by_updating(self, actions: Array) -> tuple[Working, _Pivot] | None:
+    def _step_by_updating(self, actions: Array) -> tuple[Working, _Switch] | None:
         """With an updated inverse, and advantages screened in floats; None if they leave doubt."""
         if self._walk is None:
             return None
         with np.errstate(all="ignore"):
             values = self._walk.values(actions)
-            advantages, (gain_error, cost_error) = self._walk.rough_advantages(values)
-            gains, costs = advantages.reshape(2, -1)
+            advantages, (mean_error, square_error) = self._walk.rough_advantages(values)
+            mean_changes, square_changes = advantages.reshape(2, -1)
             rivals = self._rivals(actions)
-            falling = np.flatnonzero(rivals & ~(gains > gain_error))
-            gains = np.abs(gains[falling])
-            slopes = -costs[falling] / gains
-            errors = 2 * (cost_error + np.abs(slopes) * gain_error) / np.fmax(gains - gain_error, 0)
+            falling = np.flatnonzero(rivals & ~(mean_changes > mean_error))
+            mean_changes = np.abs(mean_changes[falling])
+            slopes = -square_changes[falling] / mean_changes
+            errors = (
+                2
+                * (square_error + np.abs(slopes) * mean_error)
+                / np.fmax(mean_changes - mean_error, 0)
+            )
             pairs = falling[~(slopes + errors < np.fmax.reduce(slopes - errors, initial=-np.inf))]
         if not 0 < len(pairs) <= _ROWS_ONE_BY_ONE or not np.isfinite(errors).all():
             return None
-        pivot = self._next_pivot(pairs, self._advantages(values, pairs))
-        if pivot is None or pivot.slope is None:
+        switch = self._next_switch(pairs, self._advantages(values, pairs))
+        if switch is None or switch.slope is None:
             return None
-        slope, error = as_fraction(pivot.slope)
-        return (values, pivot) if float(error) <= _SHARP * abs(float(slope)) else None
+        slope, error = as_fraction(switch.slope)
+        return (values, switch) if float(error) <= _SHARP * abs(float(slope)) else None
 
     def _advantages(self, values: Working, pairs: Array) -> Working:
-        """(2, pairs): A₁ and A₂, the advantages for R and for R², times one positive number."""
+        """(2, pairs): A₁ and A₂, the advantages of R − offset and its square, times one factor."""
         process = self._planner.process
         table, transitions = process.table, process.transitions
         rewards = self._rewards.reshape(2, -1)[:, pairs]
@@ -149,24 +154,32 @@ class Hull:
         here = values[:, pairs // process.n_actions]
         return rewards + process.discount * later - here
 
-    def _next_pivot(self, pairs: Array, advantages: Working) -> _Pivot | None:
+    def _next_switch(self, pairs: Array, advantages: Working) -> _Switch | None:
         """The actions that are the first to draw level as the slope falls."""
-        (least_gain, least_cost), (most_gain, most_cost) = limits(advantages)
-        falling = most_gain < 0
-        tied = ~falling & (least_gain <= 0)
-        free, idle = tied & (most_cost < 0), tied & (most_cost >= 0) & (least_cost <= 0)
-        widths = (most_gain - least_gain)[tied], (most_cost - least_cost)[idle]
-        self.doubts = [
+        (least_mean_change, least_square_change), (most_mean_change, most_square_change) = limits(
+            advantages
+        )
+        falling = most_mean_change < 0
+        tied = ~falling & (least_mean_change <= 0)
+        same_mean, same_both = (
+            tied & (most_square_change < 0),
+            tied & (most_square_change >= 0) & (least_square_change <= 0),
+        )
+        widths = (
+            (most_mean_change - least_mean_change)[tied],
+            (most_square_change - least_square_change)[same_both],
+        )
+        self.errors_from_ties = [
             max(old, float(new.max(initial=0)))
-            for old, new in zip(self.doubts, widths, strict=True)
+            for old, new in zip(self.errors_from_ties, widths, strict=True)
         ]
-        if free.any():
-            return _Pivot(pairs[free], None)
+        if same_mean.any():
+            return _Switch(pairs[same_mean], None)
         if not falling.any():
             return None
         slopes = advantages[1, falling] / advantages[0, falling]
         if len(slopes) == 1:
-            return _Pivot(pairs[falling], slopes[0])
+            return _Switch(pairs[falling], slopes[0])
         slope = slopes[limits(slopes)[0].argmax()]
         slope = slopes[limits(slopes - slope)[0].argmax()]
-        return _Pivot(pairs[falling][limits(slopes - slope)[1] >= 0], slope)
+        return _Switch(pairs[falling][limits(slopes - slope)[1] >= 0], slope)

@@ -1,4 +1,7 @@
-"""Policy iteration and mean-variance policy iteration, step by step as the textbooks have them."""
+"""Policy iteration and mean-variance policy iteration, step by step as the textbooks have them.
+
+On a large sparse model they stop once no action could add the tolerance to any value.
+"""
 
 from collections import deque
 from collections.abc import Iterable
@@ -7,7 +10,7 @@ from typing import Any
 from mvexact.arithmetic.ordering import magnitudes
 from mvexact.arithmetic.systems import Array, Scalar
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.optimality import is_negligible, plan, proved_optimal, require_ordering
+from mvexact.core.optimality import is_negligible, plan, require_optimal, require_ordering
 from mvexact.core.planning import Candidate, Planner
 from mvexact.core.precision import DEFAULT_TOLERANCE, Undecided
 from mvexact.core.signals import REWARD
@@ -68,7 +71,7 @@ def policy_iteration(
         start = planner.first_candidate(first, is_default=policy is None)
         rounds = planner.rounds(planner.process.mean_of(REWARD), start)
         result, final = _record(rounds, mdp.system.scalar(0, ""), iterates)
-        proved_optimal(planner, final, result)
+        require_optimal(planner, final, result)
         return result
 
     return plan(mdp, read_positive(tolerance, "tolerance"), "the optimal policy", work)

@@ -95,11 +95,11 @@ def value_iteration(
             values, actions, error = swept
             return Solution(frozen(values), deterministic(mdp, actions), error)
         return run.accepted(_solution(optimize(mdp)))
-    truth = None if run.contracts else _solution(optimize(mdp))
+    reference = None if run.contracts else _solution(optimize(mdp))
     available = run.process.available
-    kept, bound, last = run.plain(lambda each: maximum(each, available)[0], truth)
+    kept, bound, last = run.textbook_iterates(lambda each: maximum(each, available)[0], reference)
     # At discount 1 a greedy policy might circle for ever.
-    policy = truth.policy if truth else deterministic(mdp, maximum(last, available)[1])
+    policy = reference.policy if reference else deterministic(mdp, maximum(last, available)[1])
     return Solution(kept[-1], policy, bound, kept)
 
 
@@ -138,8 +138,8 @@ def policy_evaluation(
     result = evaluate(mdp, probabilities)
     if not iterates:
         return run.accepted(_solution(result))
-    truth = None if run.contracts else run.accepted(_solution(result))
-    kept, bound, _ = run.plain(result.certify.formulas.chain.average, truth)
+    reference = None if run.contracts else run.accepted(_solution(result))
+    kept, bound, _ = run.textbook_iterates(result.certify.formulas.chain.average, reference)
     return Solution(kept[-1], result.policy, bound, kept)
 
 
@@ -170,12 +170,12 @@ class _Iteration:
             f"{self.tolerance:.1e}. Pass a larger tolerance=, or use mdp.exact()."
         )
 
-    def plain(
-        self, choose: Callable[[Working], Working], truth: Solution | None
+    def textbook_iterates(
+        self, choose: Callable[[Working], Working], reference: Solution | None
     ) -> tuple[Array, Scalar, Working]:
-        """The plain iterates, the last one's error bound and its action values.
+        """The iterates, the last one's error bound and its action values.
 
-        Nothing contracts at discount 1, so there the distance is measured to the `truth`.
+        Nothing contracts at discount 1, so there the distance is measured to the `reference`.
         """
         process, numbers = self.process, self.process.numbers
         values = self.initial
@@ -188,18 +188,18 @@ class _Iteration:
             kept.append(_exported(process, values))
             memory += _bytes(kept[-1])
             rounding = _norm(process.visible(values) - numbers.lift(kept[-1]))
-            if truth is None:
+            if reference is None:
                 distance = _norm(
                     (values - previous) * (process.discount / process.one_minus_discount)
                 )
             else:
-                distance = _norm(process.visible(values) - numbers.lift(truth.value))
-                rounding += truth.error_bound
+                distance = _norm(process.visible(values) - numbers.lift(reference.value))
+                rounding += reference.error_bound
             bound = distance + rounding
             bound = math.nextafter(bound, math.inf) if isinstance(bound, float) else bound
             if bound <= self.tolerance:
                 return frozen(np.array(kept)), bound, action_values
-            if distance < rounding / 1000 or (truth and (middle(values - previous) == 0).all()):
+            if distance < rounding / 1000 or (reference and (middle(values - previous) == 0).all()):
                 break
         if distance < rounding:
             raise self._too_fine(bound)

@@ -19,13 +19,12 @@ from mvexact.arithmetic.ordering import as_fraction, is_finite, middle
 from mvexact.arithmetic.systems import Array
 from mvexact.core.certification import scale_floor
 from mvexact.core.criteria import criterion_of
-from mvexact.core.evaluation import Evaluation
+from mvexact.core.evaluation import Evaluation, attach_gaps
 from mvexact.core.optimality import (
     is_negligible,
     plan,
     require_ordering,
     risk_neutral_optimum,
-    with_gaps,
 )
 from mvexact.core.planning import Candidate, Planner, last
 from mvexact.core.precision import DEFAULT_TOLERANCE, Undecided
@@ -73,7 +72,9 @@ def optimize(
     if aversion == 0:
         return plan(mdp, tolerance, "the optimal policy", risk_neutral_optimum)
     require_volatility(mdp)
-    return plan(mdp, tolerance, "the optimal policy", lambda at: _Search(at, aversion).optimum())
+    return plan(
+        mdp, tolerance, "the optimal policy", lambda planner: _Search(planner, aversion).optimum()
+    )
 
 
 def require_volatility(mdp: MDP) -> None:
@@ -82,7 +83,7 @@ def require_volatility(mdp: MDP) -> None:
 
 def least_volatile(planner: Planner) -> tuple[Candidate, Fraction]:
     """A policy with the least ν², and a bound on how much less another's could be."""
-    return _Search(planner, None).over_all_rewards()
+    return _Search(planner, aversion=None).over_all_rewards()
 
 
 def mvpi_rounds(planner: Planner, aversion: Working, candidate: Candidate) -> Iterator[Candidate]:
@@ -112,7 +113,7 @@ class _Span(NamedTuple):
     """A bound on f between two probes, and the centre to try next there."""
 
     bound: Fraction
-    centre: Fraction
+    next_centre: Fraction
     left: _Probe
     right: _Probe
 
@@ -145,7 +146,7 @@ class _Search:
         if gap:  # a state that is hardly ever visited moves η by less, but has a best action
             candidate = last(mvpi_rounds(planner, self._working_aversion, candidate))
         result = candidate.evaluation.with_risk_aversion(self._stored_aversion)
-        with_gaps(result, {"objective": nextafter(float(gap), inf) if gap else 0})
+        attach_gaps(result, {"objective": nextafter(float(gap), inf) if gap else 0})
         if not self._is_proved(gap):
             raise Undecided(acceptable=result)
         return result

@@ -36,11 +36,11 @@ class RankOneUpdates:
         self._entry_error = transitions.entry_error
         self._rows = np.zeros((2, states, actions, states))
         row_kernels.dense_rows(*transitions.rows, states, *self._rows.reshape(2, -1))
-        self._steps: Any = self._rows[0].reshape(-1, states)
-        if len(transitions.successors) < DENSE_FILL * self._steps.size:
+        self._all_rows: Any = self._rows[0].reshape(-1, states)
+        if len(transitions.successors) < DENSE_FILL * self._all_rows.size:
             from scipy.sparse import csr_array
 
-            self._steps = csr_array(self._steps)
+            self._all_rows = csr_array(self._all_rows)
         self._rewards, self._discount_ball = rewards, discount.ball
         self._discount, self._leak = discount.ball[0], (1 - discount).ball
         self._sizes = np.abs(rewards.high).max(axis=(1, 2))
@@ -90,7 +90,7 @@ class RankOneUpdates:
 
     def rough_advantages(self, values: Any) -> tuple[Floats, Floats]:
         rewards, high, states = self._rewards.high, values.high, len(self._states)
-        later = np.array([self._steps @ vector for vector in high]).reshape(rewards.shape)
+        later = np.array([self._all_rows @ vector for vector in high]).reshape(rewards.shape)
         advantages = rewards + self._discount * later - high[:, :, None]
         size = self._sizes + np.abs(high).max(axis=1)
         inherited = self._radii + 2 * values.radius.max(axis=1)
