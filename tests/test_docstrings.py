@@ -31,8 +31,9 @@ def test_parameters_and_result_are_described(member):
     docstring, signature = inspect.getdoc(member) or "", inspect.signature(member)
     assert docstring and not re.search(r"^\$\w+$", docstring, re.M)
     parameters = [each for each in signature.parameters.values() if each.name != "self"]
-    assert all(each.kind is not each.VAR_KEYWORD for each in parameters)
-    entries = re.findall(r"^\*?(\w+(?:, \w+)*) : .+\n +\S", section(docstring, "Parameters"), re.M)
+    if member is not mv.studies.Table.where:  # its keywords are the user's own columns
+        assert all(each.kind is not each.VAR_KEYWORD for each in parameters)
+    entries = re.findall(r"^\**(\w+(?:, \w+)*) : .+\n +\S", section(docstring, "Parameters"), re.M)
     described = [name for entry in entries for name in entry.split(", ")]
     assert sorted(described) == sorted(each.name for each in parameters)
     if not inspect.isclass(member) and signature.return_annotation not in (None, "None"):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import show
+from mvexact.arithmetic.systems import Array, show
+from mvexact.core.criteria import criterion_of
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import Estimate, LearnedPolicy
 from mvexact.plots.sampling import LEARNED
@@ -19,7 +20,7 @@ def as_block(result: Any) -> Block:
         result = _against_truth(result)
     named = result if isinstance(result, Mapping) else {"result": result}
     try:
-        columns = np.broadcast_arrays(*(np.array(x, dtype=object, ndmin=1) for x in named.values()))
+        columns = np.broadcast_arrays(*map(_column, named.values()))
         if columns and columns[0].ndim == 1 and columns[0].size:
             return {
                 str(name): list(map(_plain, column))
@@ -31,6 +32,14 @@ def as_block(result: Any) -> Block:
         f"the function returned {show(result)}; it must return a number, an estimator's result, or "
         "a dict of numbers, text and equally long lists of them."
     )
+
+
+def _column(cells: Any) -> Array:
+    """A masked entry is NaN, which the table shows as a gap."""
+    column = np.array(cells, dtype=object, ndmin=1)
+    if np.ma.isMaskedArray(cells):
+        column[np.atleast_1d(np.ma.getmaskarray(cells))] = np.nan
+    return column
 
 
 def _plain(cell: Any) -> Any:
@@ -47,13 +56,13 @@ def _against_truth(result: Estimate | LearnedPolicy) -> dict[str, Any]:
         raise InvalidArgument("a study repeats the runs itself; pass runs= to it, not in fixed.")
     when = {"samples": result.samples} if result.times is None else {"time": result.times}
     if isinstance(result, LearnedPolicy):
-        names = ["expected_return"] if result.mdp.discount == 1 else LEARNED
+        names = LEARNED if criterion_of(result.mdp).has_mean_reward else ["expected_return"]
         scores = {
             name: getattr(result.evaluation, name) if result.path is None else result.curve(name)[0]
             for name in names
         }
         return when | scores | {"target": result.target}
     found = result.estimates if result.path is None else result.path[0]
-    error = np.square(found - result.target).reshape(len(found), -1).sum(axis=1)
+    error = np.ma.filled(np.square(found - result.target), 0).reshape(len(found), -1).sum(axis=1)
     shown = {"estimate": found, "target": result.target} if found.ndim == 1 else {}
     return when | shown | {"squared_error": error}

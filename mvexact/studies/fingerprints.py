@@ -1,117 +1,189 @@
 """A digest of settings and functions that is the same in every process.
 
-A pickle would not do: it varies with the order of sets, with what has been cached, and with which
-equal objects are shared; and it holds only the name of a function, whose code may have changed.
+Each object is hashed by its cloudpickle, with the digests of its parts in their places, so it does
+not matter which equal parts are shared. Sets are sorted, caches are left out, and the user's own
+code counts by its content, where a pickle would hold only its name.
 """
 
+import dis
 import hashlib
+import io
+import pkgutil
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
-from functools import cached_property
-from importlib.metadata import version
+from contextlib import suppress
+from copy import copy
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
+import cloudpickle
 
+from mvexact.arithmetic.systems import show
+from mvexact.errors import InvalidArgument
 from mvexact.lazy import lazy
 
-_ATOMS = {type(None), bool, int, float, complex, str, bytes}
+_ATOMS = {type(None), bool, int, float, str, bytes}
+_LOCKS = type(threading.Lock()), type(threading.RLock())
+_CACHING_WRAPPERS = "functools._lru_cache_wrapper", "numba.core.registry.CPUDispatcher"
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: Any, name: str = "the value") -> str:
     """Changes with a value's content, and with a function's code and the variables that it reads.
 
-    Installed code counts by its name alone, and ours by its version too.
+    Installed code counts by its name and its package's version. What cannot be pickled is refused.
 
     >>> fingerprint({1, 2}) == fingerprint({2, 1}) != fingerprint({1, 3})
     True
     """
-    return _Digester().digest(value)
+    try:
+        return _Digests().of(value)
+    except Exception as error:  # pickling runs the objects' own code, which can raise anything
+        raise InvalidArgument(
+            f"{name} is {show(value)}, which cannot be pickled ({error}), so a journal could not "
+            "tell whether it has changed. Make that object inside the function, or leave out path=."
+        ) from None
 
 
-class _Digester:
+class _Digests:
+    """The digests of one value's parts, each found once."""
+
     def __init__(self) -> None:
-        # Holding each object keeps its id from being reused.
-        self._seen: dict[int, tuple[Any, str]] = {}
+        self._seen: dict[int, tuple[Any, str]] = {}  # holding an object keeps its id from reuse
+        self._depth = 0
 
-    def digest(self, value: Any) -> str:
-        if type(value) in _ATOMS:
-            text = hex(value) if type(value) is int else repr(value)
-            return text if len(text) <= 32 else _hash(text.encode())
+    def of(self, value: Any) -> str:
         if id(value) not in self._seen:
-            self._seen[id(value)] = value, "a cycle"
-            parts = [type(value).__qualname__, *map(self.digest, self._parts(value))]
-            self._seen[id(value)] = value, _hash(repr(parts).encode())
+            self._seen[id(value)] = value, f"the enclosing object at depth {self._depth}"
+            self._depth += 1
+            try:
+                stream = io.BytesIO()
+                stream.write(type(value).__name__.encode())
+                _Pickler(stream, self).dump(self._stand_in(value))
+            except BaseException:
+                del self._seen[id(value)]
+                raise
+            finally:
+                self._depth -= 1
+            self._seen[id(value)] = value, hashlib.sha256(stream.getbuffer()).hexdigest()[:32]
         return self._seen[id(value)][1]
 
-    def _parts(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            content = value.ravel().tolist() if value.dtype == object else _hash(value.tobytes())
-            return str(value.dtype), value.shape, content
-        if isinstance(value, list | tuple):
-            return value
-        if isinstance(value, dict):
-            return value.items()
-        if isinstance(value, set | frozenset):
-            return sorted(map(self.digest, value))
-        if isinstance(value, ModuleType):
-            return [value.__name__]
-        if isinstance(value, CodeType):
-            return value.co_code, value.co_consts, value.co_names, value.co_varnames
+    def _stand_in(self, value: Any) -> Any:
+        """What to pickle in place of a value whose own pickle says too little, or varies."""
         if isinstance(value, FunctionType | type):
-            return _definition(value)
-        if callable(value) and hasattr(value, "__wrapped__"):
-            return [value.__wrapped__]
-        return _state(value)
+            return list(_definition(value))
+        if isinstance(value, ModuleType):
+            return value.__name__, _version(value.__name__) or self._variables(value)
+        if isinstance(value, CodeType):
+            return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
+        if type(value) in (set, frozenset):
+            return sorted(map(self.of, value))
+        if f"{type(value).__module__}.{type(value).__name__}" in _CACHING_WRAPPERS:
+            return value.__wrapped__, getattr(value, "targetoptions", None)
+        if isinstance(value, _LOCKS) or (isinstance(value, io.IOBase) and not value.readable()):
+            return None  # no setting can be read from a lock or a log
+        return _without_caches(value)
+
+    def _variables(self, module: ModuleType) -> dict[str, str]:
+        """A user's module. What it holds that cannot be pickled counts by the module's source."""
+        found = {}
+        for name, member in sorted(vars(module).items()):
+            if not name.startswith("__"):
+                try:
+                    found[name] = self.of(member)
+                except TypeError:
+                    found[name] = self.of(Path(str(module.__file__)).read_bytes())
+        return found
 
 
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles one object, with digests in place of its parts. Nothing is ever unpickled."""
+
+    def __init__(self, stream: io.BytesIO, digests: _Digests) -> None:
+        super().__init__(stream, protocol=4)
+        self.fast = True  # no references back to equal strings, which only some processes share
+        self._digests, self._has_begun = digests, False
+
+    def persistent_id(self, part: Any) -> str | None:
+        is_whole, self._has_begun = not self._has_begun, True
+        return None if is_whole or type(part) in _ATOMS else self._digests.of(part)
+
+
+def _without_caches(value: Any) -> Any:
+    attributes = getattr(value, "__dict__", {})
+    cached = [name for name in attributes if isinstance(getattr(type(value), name, 0), lazy)]
+    if cached:
+        value = copy(value)
+        for name in cached:
+            vars(value).pop(name, None)
+    return value
+
+
+def _version(module: str) -> str | None:
+    """The version of an installed module's package; None for the user's own code."""
+    top = module.partition(".")[0]
+    package = sys.modules.get(top)
+    is_installed = top in ("mvexact", *sys.builtin_module_names) or _is_in_library(
+        getattr(sys.modules.get(module), "__file__", None)
+    )
+    if not is_installed or top == "__main__":
+        return None
+    return f"version {vars(package).get('__version__') if package else None}"
+
+
+def _is_in_library(file: str | None) -> bool:
+    path = Path(file or "")
+    return "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
 
 
 def _definition(value: FunctionType | type) -> Iterator[Any]:
-    yield value.__qualname__
-    module = str(value.__module__)
-    is_ours = module.partition(".")[0] == "mvexact"
-    file = getattr(sys.modules.get(module), "__file__", None)
-    is_installed = is_ours or (file and any(map(Path(file).is_relative_to, _LIBRARIES)))
-    if is_installed:
-        yield module, version("mvexact") if is_ours else None
-    if isinstance(value, FunctionType):
-        yield [cell.cell_contents for cell in value.__closure__ or ()]
-        if not is_installed:
-            yield value.__code__, value.__defaults__, value.__kwdefaults__
-            names = sorted(set(_names(value.__code__)) & set(value.__globals__))
-            yield [value.__globals__[name] for name in names]
-    elif not is_installed and module != "builtins":
+    module, name = str(value.__module__), value.__qualname__
+    version = _version(module)
+    yield name, version and (module, version)
+    if version and (module == "builtins" or _is_named(value, f"{module}:{name}")):
+        return
+    if isinstance(value, type):
         yield value.__bases__
-        for name, member in vars(value).items():
-            if isinstance(member, FunctionType) or not name.startswith("__"):
-                yield name, getattr(member, "fget", member)
+        for key, member in vars(value).items():
+            is_code = callable(member) or isinstance(member, classmethod | property)
+            if is_code or not key.startswith(("__", "_abc_")):
+                yield key, member
+        return
+    yield value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value)
+    # A wrapper takes the name and module of what it wraps, but keeps its own globals.
+    if not _version(str(value.__globals__.get("__name__"))):
+        yield from _variables_read(value.__code__, value.__globals__)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _is_named(value: Any, name: str) -> bool:
+    with suppress(ImportError, AttributeError, ValueError):
+        return pkgutil.resolve_name(name) is value
+    return False
+
+
+def _variables_read(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """The globals that some code names, and the user's modules that it imports as it runs."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for index, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in namespace:
+            yield step.argval, namespace[step.argval]
+        elif step.opname == "IMPORT_NAME":
+            level, names = (operand.argval for operand in steps[index - 2 : index])
+            with suppress(ImportError):
+                if level or _is_own_package(step.argval.partition(".")[0]):
+                    yield __import__(step.argval, namespace, None, names, level)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _variables_read(constant, namespace)
 
 
-def _state(value: Any) -> Iterator[Any]:
-    """What a pickle would hold, less the attributes that are only cached."""
-    yield type(value)
-    try:
-        recipe = value.__reduce_ex__(4)
-    except TypeError:
-        return  # Such as a lock or an open file, which is no setting.
-    for part in [recipe] if isinstance(recipe, str) else recipe:
-        if isinstance(part, dict):
-            cached = lazy, cached_property
-            kept = (k for k in part if not isinstance(getattr(type(value), str(k), 0), cached))
-            yield {key: part[key] for key in kept}
-        else:
-            yield list(part) if isinstance(part, Iterator) else part
+def _is_own_package(name: str) -> bool:
+    """Decided without importing it, which for a library can take long."""
+    spec = None if name == "__main__" else find_spec(name)
+    return spec is not None and not (
+        spec.origin in ("built-in", "frozen") or _is_in_library(spec.origin)
+    )

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
+from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidFile
 from mvexact.io.atomic import write_text
 
@@ -27,22 +29,23 @@ class Journal:
                 self._file.write("\n" + json.dumps([key, block]))
                 self._file.flush()
             except OSError as error:
-                raise InvalidFile(f"cannot write {self._file.name}: {error.strerror}.") from None
+                raise InvalidFile(
+                    f"cannot write {self._file.name}: {error.strerror}. Make room, and run the "
+                    "study again to go on from the runs that it holds."
+                ) from None
 
 
 @contextmanager
-def open_journal(path: Path | None, identity: dict[str, str]) -> Iterator[Journal]:
+def open_journal(path: Path, identity: dict[str, str]) -> Iterator[Journal]:
     """The journal at `path`, made if absent, and refused if it is another study's."""
-    if path is None:
-        yield Journal({})
-        return
-    if not path.exists():
-        write_text(path, json.dumps(identity))
+    header = {"mvexact": version("mvexact"), "settings": identity}
     try:
+        if not path.is_file():
+            write_text(path, json.dumps(header))
         file = path.open("a+", encoding="utf-8", errors="replace")
     except OSError as error:
         raise InvalidFile(f"cannot open {path}: {error.strerror}. Choose another path.") from None
-    with file:
+    try:
         file.seek(0)
         _require_same(path, _parsed(file.readline()), identity)
         finished = {}
@@ -51,6 +54,9 @@ def open_journal(path: Path | None, identity: dict[str, str]) -> Iterator[Journa
                 case [str(key), dict(block)]:
                     finished[key] = block
         yield Journal(finished, file)
+    finally:
+        with suppress(OSError):  # closing retries a write whose failure has been reported
+            file.close()
 
 
 def _parsed(line: str) -> Any:
@@ -60,11 +66,21 @@ def _parsed(line: str) -> Any:
         return None
 
 
-def _require_same(path: Path, found: Any, identity: dict[str, str]) -> None:
-    if not isinstance(found, dict):
-        raise InvalidFile(f"{path} is not a study's journal. Move it, or choose another path.")
+def _require_same(path: Path, header: Any, identity: dict[str, str]) -> None:
+    match header:
+        case {"mvexact": str(writer), "settings": dict(found)}:
+            pass
+        case {"the function": str()}:
+            writer, found = "0.1.0", None  # the one release whose journals do not name it
+        case _:
+            raise InvalidFile(f"{path} is not a study's journal. Move it, or choose another path.")
+    way_out = "Choose another path, or move that file away to start again."
+    if found is None or writer != version("mvexact"):
+        raise InvalidFile(
+            f"{path} was written by mvexact {show(writer)}, and this is {version('mvexact')}, "
+            f"whose results can differ. {way_out}"
+        )
     if changed := [name for name in identity | found if found.get(name) != identity.get(name)]:
         raise InvalidFile(
-            f"{path} holds results from other settings ({', '.join(changed)} changed). "
-            "Choose another path, or delete that file to start again."
+            f"{path} holds results from other settings ({', '.join(changed)} changed). {way_out}"
         )

@@ -1,12 +1,13 @@
 """Run a function over a grid of settings and seeds."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Executor, Future, as_completed
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import product
-from math import prod
+from math import inf, prod
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from mvexact.arithmetic.systems import show
 from mvexact.errors import Diverged, InvalidArgument, LimitExceeded
 from mvexact.io.atomic import PathLike, read_path
 from mvexact.model.validation import read_count
+from mvexact.progress import progress as progress_bar
 from mvexact.studies.blocks import as_block
 from mvexact.studies.fingerprints import fingerprint
 from mvexact.studies.journal import Block, Journal, open_journal
@@ -27,7 +29,8 @@ _MOST_SUBMISSIONS = 2000
 class _Choice(NamedTuple):
     """One value of one setting."""
 
-    cell: Any
+    label: Any
+    """What the table shows. No two values of a setting share one, so it names their place."""
     value: Any
     digest: str
 
@@ -35,7 +38,7 @@ class _Choice(NamedTuple):
 class _Call(NamedTuple):
     key: str
     arguments: dict[str, Any]
-    cells: dict[str, Any]
+    labels: dict[str, Any]
 
 
 def run(
@@ -51,13 +54,34 @@ def run(
 ) -> Table:
     """Call `function(**fixed, **setting, seed=...)` `runs` times for each setting of the grid.
 
-    `grid` gives each name a list of values, or a dict that names them. The function returns a
-    number, a dict of numbers and equally long lists, or the result of one of our estimators. Run r
-    has the same seed in every setting, and the table is the same on any `executor`.
+    Parameters
+    ----------
+    function : callable
+        Returns a number, a dict of numbers, text and equally long lists, or the result of one of
+        our estimators. It must take its randomness from `seed` alone.
+    grid : dict, optional
+        For each argument's name, a list of values, or a dict that gives the values names.
+    fixed : dict, optional
+        The arguments that every call shares.
+    runs : int
+        How many calls each setting gets.
+    seed : int
+        Decides the runs' seeds. Run r has the same seed in every setting.
+    path : str or Path, optional
+        Where to write the table as CSV. Each finished run is kept in a .journal file beside it. A
+        later call does only the runs that are missing, so the grid and `runs` may grow.
+    executor : concurrent.futures.Executor, optional
+        Where the calls run. The table is the same on all of them.
+    progress : bool
+        Whether to show a bar on a terminal or in a notebook.
 
-    With `path`, the table is written there as CSV, and each finished run is kept in a .journal file
-    beside it. A later call does only the runs that are missing, so the grid and `runs` may grow.
+    Returns
+    -------
+    Table
+        The settings, `run`, `seed` and the results, in the grid's order.
 
+    Examples
+    --------
     >>> run(lambda x, seed: {"square": x * x}, {"x": [2, 3]})
     x  run        seed  square
     2    0  2968811710       4
@@ -71,16 +95,22 @@ def run(
             "ProcessPoolExecutor or a Dask client's get_executor()."
         )
     fixed, seed = dict(fixed or {}), read_count(seed, "seed", 0)
-    axes = _read_grid({} if grid is None else grid, fixed)
-    calls = _calls(axes, read_count(runs, "runs"), seed)
     file = None if path is None else read_path(path)
-    identity = {} if file is None else _identity(function, axes, fixed, seed)
-    with open_journal(file and file.with_name(file.name + ".journal"), identity) as journal:
+    axes = _read_grid({} if grid is None else grid, fixed, with_digests=file is not None)
+    calls = _calls(axes, read_count(runs, "runs"), seed)
+    with ExitStack() as stack:
+        journal, title = Journal({}), "runs"
+        if file is not None:
+            identity, title = _identity(function, axes, fixed, seed), file.stem
+            journal = stack.enter_context(open_journal(Path(f"{file}.journal"), identity))
         missing = [call for call in calls if call.key not in journal.finished]
         work = partial(_perform, partial(function, **fixed))
-        with closing(_results(work, missing, executor)) as results:
-            title = file.stem if file else "runs"
-            _record(results, journal, len(calls) - len(missing), len(calls), progress and title)
+        results = stack.enter_context(closing(_results(work, missing, executor)))
+        report = stack.enter_context(progress_bar(len(calls), title, delay=0 if progress else inf))
+        report(already_done := len(calls) - len(missing))
+        for done, (key, block) in enumerate(results, already_done + 1):
+            journal.add(key, block)
+            report(done)
     table = Table.stack(_rows(call, journal.finished[call.key]) for call in calls)
     if "diverged" in table:
         table["diverged"] = table["diverged"] == 1
@@ -89,7 +119,7 @@ def run(
     return table
 
 
-def _read_grid(grid: Any, fixed: dict[str, Any]) -> dict[str, list[_Choice]]:
+def _read_grid(grid: Any, fixed: dict[str, Any], with_digests: bool) -> dict[str, list[_Choice]]:
     if not isinstance(grid, Mapping):
         raise InvalidArgument(f"grid is {show(grid)}; give a dict from names to lists of values.")
     if "seed" in fixed:
@@ -103,9 +133,17 @@ def _read_grid(grid: Any, fixed: dict[str, Any]) -> dict[str, list[_Choice]]:
         is_list = isinstance(values, Iterable) and not isinstance(values, str | set | frozenset)
         listed = ((value, value) for value in (values if is_list else ()))
         named = values.items() if isinstance(values, Mapping) else listed
-        axes[name] = [_Choice(_cell(shown), value, fingerprint(value)) for shown, value in named]
-        cells = [choice.cell for choice in axes[name]]
-        if not cells or None in cells or len(set(cells)) < len(cells):
+        axes[name] = [
+            _Choice(
+                _label(shown),
+                value,
+                fingerprint(value, f"a value of grid[{name!r}]") if with_digests else "",
+            )
+            for shown, value in named
+        ]
+        labels = [choice.label for choice in axes[name]]
+        distinct = min(len(set(labels)), len(set(map(repr, labels))))  # 1 == 1.0, and nan != nan
+        if not labels or None in labels or distinct < len(labels):
             raise InvalidArgument(
                 f"grid[{name!r}] is {show(values)}; give a list of distinct numbers, names or "
                 "functions, or a dict that gives each value a name."
@@ -113,7 +151,7 @@ def _read_grid(grid: Any, fixed: dict[str, Any]) -> dict[str, list[_Choice]]:
     return axes
 
 
-def _cell(value: Any) -> Any:
+def _label(value: Any) -> Any:
     """How a setting shows in the table; None if it needs a name."""
     if isinstance(value, bool | str):
         return value
@@ -134,20 +172,21 @@ def _calls(axes: dict[str, list[_Choice]], runs: int, seed: int) -> list[_Call]:
     calls = []
     for choices in product(*axes.values()):
         setting = dict(zip(axes, choices, strict=True))
-        key = fingerprint(sorted((name, choice.digest) for name, choice in setting.items()))
         values = {name: choice.value for name, choice in setting.items()}
-        cells = {name: choice.cell for name, choice in setting.items()}
+        labels = {name: choice.label for name, choice in setting.items()}
+        key = repr([(labels[name], setting[name].digest) for name in sorted(setting)])
         for number in range(runs):
             own = {"seed": (first + number) % 2**32}
-            calls.append(_Call(f"{key} {number}", values | own, cells | {"run": number} | own))
+            calls.append(_Call(f"{key} {number}", values | own, labels | {"run": number} | own))
     return calls
 
 
 def _identity(
     function: Callable[..., Any], names: Iterable[str], fixed: dict[str, Any], seed: int
 ) -> dict[str, str]:
-    parts = {"the function": function, "the grid's names": sorted(names), "seed": seed} | fixed
-    return {name: fingerprint(part) for name, part in parts.items()}
+    parts = {"the function": function, "the grid's names": sorted(names), "seed": seed}
+    parts |= {f"the fixed {name}": value for name, value in fixed.items()}
+    return {name: fingerprint(part, name) for name, part in parts.items()}
 
 
 def _perform(function: Callable[..., Any], calls: list[_Call]) -> list[tuple[str, Block]]:
@@ -158,7 +197,7 @@ def _perform(function: Callable[..., Any], calls: list[_Call]) -> list[tuple[str
         except Diverged:
             block = {"diverged": [True]}
         except Exception as error:
-            error.add_note(f"in the study's call with {call.cells}")
+            error.add_note(f"in the study's call with {call.labels}")
             raise
         results.append((call.key, block))
     return results
@@ -175,42 +214,30 @@ def _results(
             yield from work([call])
         return
     size = len(calls) // _MOST_SUBMISSIONS + 1
-    futures: list[Future[list[tuple[str, Block]]]] = []
+    pending: set[Future[list[tuple[str, Block]]]] = set()
     try:
         for start in range(0, len(calls), size):
-            futures.append(executor.submit(work, calls[start : start + size]))
-        for future in as_completed(futures):
+            pending.add(executor.submit(work, calls[start : start + size]))
+        for future in as_completed(pending):
+            pending.remove(future)
             if future.exception() is not None:
                 # Keep what has already succeeded.
-                for other in futures:
+                for other in pending:
                     if other.done() and not other.cancelled() and other.exception() is None:
                         yield from other.result()
             yield from future.result()
     finally:
-        for future in futures:
+        for future in pending:
             future.cancel()
-
-
-def _record(
-    results: Iterator[tuple[str, Block]], journal: Journal, done: int, total: int, title: str | bool
-) -> None:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    is_shown = bool(title) and (console.is_terminal or console.is_jupyter)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, disable=not is_shown, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(str(title)), total=total, completed=done)
-        for key, block in results:
-            if key not in journal.finished:
-                journal.add(key, block)
-            bar.advance(task)
 
 
 def _rows(call: _Call, block: Block) -> Block:
     """The block after its settings. A result with a setting's name gets a prefix."""
     count = len(next(iter(block.values())))
-    results = {"result_" * (name in call.cells) + name: cells for name, cells in block.items()}
-    return {name: [cell] * count for name, cell in call.cells.items()} | results
+    rows = {name: [label] * count for name, label in call.labels.items()}
+    for name, cells in block.items():
+        column = name
+        while column in rows or (column != name and column in block):
+            column = f"result_{column}"
+        rows[column] = cells
+    return rows

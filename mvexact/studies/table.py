@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,18 @@ class Table(dict[str, Array]):
 
     @staticmethod
     def stack(parts: Iterable[Mapping[str, Sequence[Any]]]) -> "Table":
-        """Blocks of rows, one under another. Where a block lacks a column, that holds NaN."""
+        """Blocks of rows, one under another.
+
+        Parameters
+        ----------
+        parts : iterable of dict
+            Each maps names to equally long columns.
+
+        Returns
+        -------
+        Table
+            Where a block lacks a column, that holds NaN.
+        """
         blocks = list(parts)
         columns: dict[str, list[Any]] = {name: [] for block in blocks for name in block}
         for block in blocks:
@@ -43,15 +55,40 @@ class Table(dict[str, Array]):
     def n_rows(self) -> int:
         return len(next(iter(self.values()), ()))
 
-    def where(self, **wanted: Any) -> "Table":
-        """The rows that have these values."""
+    def where(self, /, **wanted: Any) -> "Table":
+        """The rows that have these values.
+
+        Parameters
+        ----------
+        **wanted : object
+            A value for each column named, as in `where(horizon=70)`.
+
+        Returns
+        -------
+        Table
+        """
         kept = np.ones(self.n_rows, dtype=bool)
         for name, value in wanted.items():
-            kept &= self[name] == value
+            kept &= self[name] == (float(value) if isinstance(value, Fraction) else value)
         return Table({name: column[kept] for name, column in self.items()})
 
     def pivot(self, name: str, across: str) -> tuple[Array, Array]:
-        """The n values of `across`, as they first come, and (runs, n) of `name` at each."""
+        """One column as a matrix, for `plots.curves` and `plots.errors`.
+
+        Parameters
+        ----------
+        name : str
+            The column to arrange.
+        across : str
+            The column to group by. Each of its values needs equally many rows.
+
+        Returns
+        -------
+        values : ndarray
+            The n values of `across`, as they first come.
+        cells : ndarray
+            (runs, n): those of `name` at each.
+        """
         groups: dict[Any, list[Any]] = {}
         for key, cell in zip(self[across].tolist(), self[name].tolist(), strict=True):
             groups.setdefault(key, []).append(cell)
@@ -63,7 +100,13 @@ class Table(dict[str, Array]):
         return np.array(list(groups)), np.array(list(groups.values())).T
 
     def save(self, path: PathLike) -> None:
-        """Write a CSV file, with every digit of the floats, and nothing in place of NaN."""
+        """Write a CSV file, with every digit of the floats, and nothing in place of NaN.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file, which appears whole or not at all.
+        """
         columns = (map(_csv_cell, column.tolist()) for column in self.values())
         write_text(path, csv_text(list(map(label_cell, self)), zip(*columns, strict=True)))
 
@@ -94,7 +137,9 @@ class Table(dict[str, Array]):
 
 def _column(cells: list[Any]) -> Array:
     is_numeric = all(isinstance(cell, int | float) for cell in cells)
-    return np.array(cells, dtype=None if is_numeric else object)
+    column = np.array(cells, dtype=None if is_numeric else object)
+    is_rounded = column.dtype == float and any(type(x) is int and float(x) != x for x in cells)
+    return np.array(cells, dtype=object) if is_rounded else column
 
 
 def _csv_cell(cell: Any) -> Any:

@@ -1,13 +1,17 @@
 """A study gives one table, however it is run, stopped or resumed."""
 
 import csv
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -93,11 +97,24 @@ def test_many_calls_go_to_threads_in_bundles():
 
 
 SCRIPT = """
-import os, signal, sys
+import dataclasses, enum, functools, os, signal, sys
 import numpy as np
 import mvexact as mv
 
-def trial(size, seed, mdp, tags):
+@dataclasses.dataclass
+class Settings:
+    scale: float = 2
+    names: frozenset = dataclasses.field(default_factory=lambda: frozenset("abcd"))
+
+class Kind(enum.Enum):
+    PLAIN = 1
+
+@functools.cache
+def one():
+    return Kind.PLAIN.value
+
+def trial(size, seed, mdp, tags, settings=Settings(), ufunc=functools.partial(np.add, 1)):
+    assert "a" in {"a", "b", "c"} and one()
     print(".", end="", flush=True)
     if size == 5 and os.environ.get("KILL"):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -146,7 +163,7 @@ def test_an_error_names_its_call_and_keeps_the_finished_ones(tmp_path, executor)
     ("change", "named"),
     [
         ({"seed": 1}, "seed"),
-        ({"fixed": {"mdp": WALK.replace(discount=0.5)}}, "mdp"),
+        ({"fixed": {"mdp": WALK.replace(discount=0.5)}}, "the fixed mdp"),
         ({"function": lambda seed, **_: 2}, "the function"),
         ({"grid": {"y": [1]}}, "the grid's names"),
     ],
@@ -185,11 +202,126 @@ def test_fingerprints_see_what_a_function_reads_and_not_what_is_cached():
     assert fingerprint(partial(noisy, 1)) != fingerprint(partial(noisy, 2))
 
 
+def test_functions_that_look_alike_get_their_own_results(tmp_path):
+    for path in None, tmp_path / "t.csv", tmp_path / "t.csv":
+        table = run(lambda x, seed: x(2.0), {"x": [np.sqrt, np.exp]}, path=path)
+        assert table["result"].tolist() == [np.sqrt(2), np.exp(2)]
+
+
+def test_cells_stay_apart_even_if_their_digests_agree(tmp_path, monkeypatch):
+    monkeypatch.setattr("mvexact.studies.runner.fingerprint", lambda *_: "same")
+    table = run(lambda x, y, seed: x - y, {"x": [1, 2], "y": [1, 2]}, path=tmp_path / "t.csv")
+    assert table["result"].tolist() == [0, -1, 1, 0]
+
+
+class Scaled:
+    def __init__(self, function, factor):
+        self.__wrapped__, self.factor = function, factor
+
+    def __call__(self, x):
+        return self.factor * self.__wrapped__(x)
+
+
+def test_a_resumed_study_equals_the_direct_calls_or_is_refused(tmp_path):
+    ufuncs = [np.sqrt, np.exp, np.log, np.sin]
+    kinds = [
+        lambda k: ufuncs[k],
+        lambda k: partial([np.add, np.subtract, np.divide, np.maximum][k], 7),
+        lambda k: partial(lambda pattern, x: len(pattern.pattern), re.compile("a" * k)),
+        lambda k: lambda x: x + k,
+        lambda k: lambda x, step=k: x - step,
+        lambda k: Scaled(abs, k),
+        lambda k: np.poly1d([k, 1]),
+        lambda k: Fraction(k, 7).__add__,
+        lambda k: partial(lambda a, x: a.sum(), np.ma.array([1, 2, 4, 8], mask=np.eye(4)[k])),
+        lambda k: partial(lambda get, x: get("1234").count("1") + k, itemgetter(k)),
+    ]
+    random = np.random.default_rng(0)
+    for index, kind in enumerate(kinds):
+        for _ in range(4):
+            named = dict(zip("ab", map(kind, random.integers(4, size=2).tolist()), strict=True))
+            table = run(lambda f, seed: f(2.0), {"f": named}, path=tmp_path / "grid.csv")
+            assert table["result"].tolist() == [f(2.0) for f in named.values()]
+        first, second = random.permutation(4)[:2].tolist()
+        study = partial(run, lambda f, seed: f(2.0), path=tmp_path / f"{index}.csv")
+        assert study(fixed={"f": kind(first)}) == study(fixed={"f": kind(first)})
+        with pytest.raises(InvalidFile, match="the fixed f changed"):
+            study(fixed={"f": kind(second)})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import helpers\ndef f(): return helpers.step()",
+        "def f():\n from helpers import step\n return step()",
+        "from helpers import step\nimport functools\nf = functools.cache(step)",
+        "from helpers import step\nimport numba\nf = numba.njit(step)",
+    ],
+)
+def test_an_edit_to_the_users_own_module_is_noticed(source, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def digest(size):
+        helpers = f"SIZE = {size}\nSTREAM = (x for x in 'ab')\ndef step(): return SIZE"
+        (tmp_path / "helpers.py").write_text(helpers)
+        exec(source, namespace := {"__name__": "notebook"})
+        found = fingerprint(namespace["f"])
+        del sys.modules["helpers"]
+        return found
+
+    assert digest(1) == digest(1) != digest(2)
+
+
+def test_what_cannot_be_identified_runs_but_gets_no_journal(tmp_path):
+    study = partial(run, lambda x, seed: 1, fixed={"x": (x for x in "ab")})
+    assert study()["result"].tolist() == [1]
+    with pytest.raises(InvalidArgument, match=r"the fixed x .* cannot be pickled"):
+        study(path=tmp_path / "t.csv")
+    assert not list(tmp_path.iterdir())
+    with (tmp_path / "log").open("w") as log:
+        study(fixed={"x": [threading.Lock(), log]}, path=tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("header", "writer"),
+    [({"the function": "ab", "seed": "0x0"}, "0.1.0"), ({"mvexact": "7.1", "settings": {}}, "7.1")],
+)
+def test_another_versions_journal_is_refused_and_kept(tmp_path, header, writer):
+    (journal := tmp_path / "t.csv.journal").write_text(json.dumps(header))
+    with pytest.raises(InvalidFile, match=f"written by mvexact '{writer}'"):
+        run(noisy, {"size": [3]}, path=tmp_path / "t.csv")
+    assert journal.read_text() == json.dumps(header)
+
+
+def test_a_journal_that_cannot_grow_is_reported_and_resumed(tmp_path):
+    resource = pytest.importorskip("resource")
+    study = partial(run, noisy, {"size": [3]}, runs=50)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(InvalidFile, match=r"cannot write .*journal"):
+            study(path=tmp_path / "t.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert study(path=tmp_path / "t.csv") == study()
+
+
+def test_no_result_is_lost_or_altered_on_its_way_to_the_table():
+    masked = np.ma.array([1.5, 0], mask=[False, True])
+    result = {"x": 2, "result_x": 3, "q": masked, "count": [2**60 + 1, 0.5]}
+    table = run(lambda x, seed: result, {"x": [Fraction(1, 3)]}).where(x=Fraction(1, 3))
+    assert (table["result_result_x"][0], table["result_x"][0]) == (2, 3)
+    assert table["q"].tolist() == pytest.approx([1.5, np.nan], nan_ok=True)
+    assert table["count"].tolist() == [2**60 + 1, 0.5]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"grid": {"size": 3}}, r"grid\['size'\] is 3"),
         ({"grid": {"size": [3, 3]}}, "distinct"),
+        ({"grid": {"size": [float("nan"), float("nan")]}}, "distinct"),
         ({"grid": {"size": [WALK]}}, "gives each value a name"),
         ({"grid": {"seed": [1]}}, "the name 'seed'"),
         ({"fixed": {"seed": 1}}, "its own"),
@@ -212,10 +344,11 @@ def test_a_huge_grid_is_refused_at_once():
 def test_progress_is_shown_on_a_terminal(capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
     run(noisy, {"size": [3]}, runs=2, progress=False)
     assert capsys.readouterr() == ("", "")
     run(noisy, {"size": [3]}, runs=2)
-    assert "2/2" in capsys.readouterr().err
+    assert "100%" in capsys.readouterr().err
 
 
 def test_a_table_escapes_its_text_in_a_notebook():
