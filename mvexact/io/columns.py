@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidFile
-from mvexact.io.bare_table import Table
 from mvexact.io.cells import flag_in, fold
 from mvexact.io.csv_table import (
+    CsvTable,
     Header,
     column_key,
     find_columns,
@@ -73,7 +73,7 @@ class ColumnChoice:
         require_single(header.names, columns.values())
         return header, columns
 
-    def unread(self, table: Table, columns: dict[str, int]) -> list[str]:
+    def unread(self, table: CsvTable, columns: dict[str, int]) -> list[str]:
         """The names of the other columns. One of flags may end episodes, so it is refused."""
         names = table.header.names
         dismissed = [_position(name, names) for name in self.ignored]

@@ -8,7 +8,6 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, System, show
 from mvexact.errors import InvalidFile, LimitExceeded
-from mvexact.io.bare_table import BareTable, Table
 from mvexact.io.cells import (
     flag_in,
     fold,
@@ -46,14 +45,10 @@ def read_model_csv(
     choice = ColumnChoice(given)
     header, columns = choice.header_in(text)
     numeric = [columns["probability"], columns["reward"]]
-    table: Table | None = None if exact else BareTable.of(header, numeric)
-    if isinstance(table, BareTable):
-        probability, reward = table.floats(numeric)
-    else:
-        table = _read_rows(header, columns).require_rows()
-        if exact is None:
-            exact = table.holds("/", numeric) or table.holds("／", numeric)
-        probability, reward = table.numbers(numeric, exact)
+    table = _read_rows(header, columns).require_rows()
+    if exact is None:
+        exact = table.holds("/", numeric) or table.holds("／", numeric)
+    probability, reward = table.numbers(numeric, exact)
     ignored = choice.unread(table, columns)
     rows = _chosen_rows(table, columns.get("outcome"), outcome)
     states, (state, successor) = _identify(table, [columns["state"], columns["next_state"]], rows)
@@ -73,7 +68,7 @@ def read_model_csv(
     loops = absorbing, zero, zero + 1, absorbing, zero, zero.astype(bool)
     joined = map(np.concatenate, zip(listed, loops, strict=True))
     outcomes = OutcomeTable.from_rows((len(states), len(actions)), *joined)
-    return TransitionTable(outcomes, states, actions, bool(exact), ignored)
+    return TransitionTable(outcomes, states, actions, exact, ignored)
 
 
 def _read_rows(header: Header, columns: dict[str, int]) -> CsvTable:
@@ -88,7 +83,7 @@ def _read_rows(header: Header, columns: dict[str, int]) -> CsvTable:
     return table
 
 
-def _chosen_rows(table: Table, column: int | None, outcome: Hashable | None) -> Mask | slice:
+def _chosen_rows(table: CsvTable, column: int | None, outcome: Hashable | None) -> Mask | slice:
     """The rows of one of the models that an idoutcome column stacks."""
     if column is None:
         if outcome is not None:
@@ -104,7 +99,7 @@ def _chosen_rows(table: Table, column: int | None, outcome: Hashable | None) -> 
 
 
 def _identify(
-    table: Table, columns: list[int], rows: Mask | slice
+    table: CsvTable, columns: list[int], rows: Mask | slice
 ) -> tuple[list[Any], list[Array]]:
     """The labels that these columns share, and each row's position among them."""
     cells, codes = table.distinct(columns)
@@ -152,7 +147,7 @@ def _digits(number: str) -> str:
     return re.sub(r"\.0*(e\+00)?$", "", str(fold(number)).replace("−", "-").lstrip("+"))
 
 
-def _terminated(table: Table, column: int | None) -> Mask:
+def _terminated(table: CsvTable, column: int | None) -> Mask:
     if column is None:
         return np.zeros(len(table), dtype=bool)
     cells, (codes,) = table.distinct([column])

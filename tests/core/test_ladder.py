@@ -194,3 +194,14 @@ def test_threads_leave_the_precision_of_flint_as_it_was():
         other.join()
         assert ctx.prec == 400
     assert ctx.prec == before
+
+
+@pytest.mark.parametrize("states", [1, 100, 600])
+def test_every_solver_is_for_the_discount_as_given(states):
+    table = [
+        [[(1.0, (s + 1) % states, reward, False)] for reward in (1.0, 0.5)] for s in range(states)
+    ]
+    mdp = mv.MDP.from_outcomes(table, Fraction(999_999, 10**6))
+    assert mv.evaluate(mdp, [0] * states).value[0] == mv.optimize(mdp).value[0] == 10**6
+    iterated = mv.value_iteration(mdp, 1e-7)
+    assert abs(iterated.value[0] - 10**6) <= iterated.error_bound

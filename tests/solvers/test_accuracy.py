@@ -25,7 +25,8 @@ def problems(draw):
 def pairs_of_results(mdp, policy, risk_aversion, allowed=()):
     """Each attribute that exists: the errors of its entries, their true sizes, and its bound."""
     rounded = mv.evaluate(mdp, policy, risk_aversion)
-    exact = mv.evaluate(mdp.exact(literal=True), exactly(policy), Fraction(risk_aversion))
+    fractions = exactly(policy) / exactly(policy).sum(axis=1, keepdims=True)
+    exact = mv.evaluate(mdp.exact(literal=True), fractions, Fraction(risk_aversion))
     for name in QUANTITIES:
         try:
             truth = getattr(exact, name)

@@ -16,6 +16,7 @@ from mvexact.core.optimality import require_ordering
 from mvexact.core.signals import REWARD
 from mvexact.docstrings import documenter
 from mvexact.errors import InvalidArgument
+from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 
@@ -81,7 +82,9 @@ def bellman_optimality(mdp: MDP, values: Any) -> Array:
 
 def read_values(result: Evaluation, values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
     """Stored values of one of these shapes, with the hidden state's."""
-    stored = result.system.convert(values, name)
+    stored = result.system.convert(
+        by_label(values, name, result.mdp.states, result.mdp.actions), name
+    )
     if stored.shape not in shapes:
         raise InvalidArgument(
             f"{name} has shape {stored.shape}; give {' or '.join(map(str, shapes))} numbers."
