@@ -4,20 +4,20 @@ from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec
+from typing import Annotated, ParamSpec
 
 from typer import Argument, Exit, Option, Typer, echo
 
 import mvexact as mv
+from mvexact.cli import BAD_INPUT, FAILED, UNDECIDED
 from mvexact.cli import options as o
-
-FAILED, BAD_INPUT, UNDECIDED = 1, 2, 3
 
 Parameters = ParamSpec("Parameters")
 
 app = Typer(
     help="The ground truth for finite MDPs.\n\n"
-    "Exit status: 0 fine, 1 a check or claim failed, 2 bad input, 3 a claim is undecided.",
+    "Exit status: 0 fine, 1 a check or claim failed, 2 bad input or a file that cannot be "
+    "written, 3 a claim is undecided, 4 the command could not finish.",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -29,8 +29,6 @@ def _command(run: Callable[Parameters, None]) -> Callable[Parameters, None]:
     @wraps(run)
     def reporting_errors(*arguments: Parameters.args, **options: Parameters.kwargs) -> None:
         try:
-            if options.get("plot"):
-                mv.plots.check_path(options["plot"])  # type: ignore[arg-type]
             run(*arguments, **options)
         except mv.MvexactError as error:
             from mvexact.cli.terminal import printable
@@ -63,6 +61,7 @@ def evaluate(
     risk_aversion: o.RiskAversion = "0",
     start: o.Start = None,
     outcome: o.Outcome = None,
+    columns: o.Columns = None,
     policy: o.Policy = "uniform",
     exact: o.Exact = False,
     quantities: o.Quantities = None,
@@ -74,7 +73,9 @@ def evaluate(
     """Print a policy's values, volatility and distributions."""
     from mvexact.cli import evaluations, inputs
 
-    problem = inputs.read_problem(model, discount, start, outcome, exact, risk_aversion, policy)
+    problem = inputs.read_problem(model, discount, start, outcome, columns, exact)
+    problem = problem.with_policy(policy, risk_aversion)
+    problem.check_outputs(plot=plot)
     result = mv.evaluate(problem.mdp, problem.policy, problem.risk_aversion, tolerance=tolerance)
     if plot:
         mv.plots.save_evaluation(result, plot)
@@ -88,6 +89,7 @@ def check(
     risk_aversion: o.RiskAversion = "0",
     start: o.Start = None,
     outcome: o.Outcome = None,
+    columns: o.Columns = None,
     policy: o.Policy = "uniform",
     exact: o.Exact = False,
     seed: o.Seed = 0,
@@ -97,7 +99,9 @@ def check(
     """Check the estimators and identities against the exact answers."""
     from mvexact.cli import audits, inputs
 
-    problem = inputs.read_problem(model, discount, start, outcome, exact, risk_aversion, policy)
+    problem = inputs.read_problem(model, discount, start, outcome, columns, exact)
+    problem = problem.with_policy(policy, risk_aversion)
+    problem.check_outputs(plot=plot)
     result = mv.evaluate(problem.mdp, problem.policy, problem.risk_aversion)
     audit = mv.estimators.audit(problem.mdp, problem.policy, problem.risk_aversion, seed=seed)
     if plot:
@@ -114,6 +118,7 @@ def optimize(
     risk_aversion: o.RiskAversion = "0",
     start: o.Start = None,
     outcome: o.Outcome = None,
+    columns: o.Columns = None,
     exact: o.Exact = False,
     output: Annotated[
         Path | None,
@@ -130,7 +135,9 @@ def optimize(
 
     from mvexact.cli import evaluations, inputs
 
-    problem = inputs.read_problem(model, discount, start, outcome, exact, risk_aversion)
+    problem = inputs.read_problem(model, discount, start, outcome, columns, exact)
+    problem = problem.with_policy("uniform", risk_aversion)
+    problem.check_outputs([output], plot)
     best = mv.optimize(problem.mdp, problem.risk_aversion, tolerance=tolerance)
     if output:
         mv.save_policy(problem.mdp, best.policy, output)
@@ -146,6 +153,7 @@ def frontier(
     discount: o.Discount = None,
     start: o.Start = None,
     outcome: o.Outcome = None,
+    columns: o.Columns = None,
     exact: o.Exact = False,
     json: o.Json = False,
     plot: o.Plot = None,
@@ -153,7 +161,8 @@ def frontier(
     """List the optimal policies for every risk aversion."""
     from mvexact.cli import frontiers, inputs
 
-    problem = inputs.read_problem(model, discount, start, outcome, exact)
+    problem = inputs.read_problem(model, discount, start, outcome, columns, exact)
+    problem.check_outputs(plot=plot)
     front = mv.frontier(problem.mdp)
     if plot:
         mv.plots.save_frontier(front, plot)
@@ -207,10 +216,11 @@ def study(
     name: Annotated[
         str, Argument(help="chapter-6, optimisation, evaluation, rates, optima or all; or a MODEL.")
     ] = "chapter-6",
-    model: Annotated[str, Argument(metavar="[MODEL]", help=o.MODEL_HELP)] = "chain-walk",
+    model: Annotated[str | None, Argument(metavar="[MODEL]", help=o.MODEL_HELP)] = None,
     discount: o.Discount = None,
     start: o.Start = None,
     outcome: o.Outcome = None,
+    columns: o.Columns = None,
     folder: Annotated[
         Path, Option("--folder", "--output", "-o", help="Where figures and tables go.")
     ] = Path("study"),
@@ -221,11 +231,15 @@ def study(
     seed: o.Seed = 0,
 ) -> None:
     """Run or resume an experiment; write figures and tables."""
-    from mvexact.cli import inputs
+    from mvexact.cli import inputs, settings
+    from mvexact.studies.built_in import tables_in
 
-    if model == "chain-walk" and inputs.names_a_model(name):
-        name, model = "chapter-6", name
-    mdp = inputs.read_problem(model, discount, start, outcome, exact=False).mdp
-    settings: dict[str, Any] = {"folder": folder, "seed": seed, "runs": runs, "workers": workers}
-    for path in mv.studies.run_built_in(name, mdp, **settings):
+    if model is None:
+        name, model = ("chapter-6", name) if inputs.names_a_model(name) else (name, "chain-walk")
+    problem = inputs.read_problem(model, discount, start, outcome, columns)
+    problem.check_outputs(tables_in(folder))
+    settings.note_ignored_columns(problem)
+    for path in mv.studies.run_built_in(
+        name, problem.mdp, folder=folder, seed=seed, runs=runs, workers=workers
+    ):
         echo(path)

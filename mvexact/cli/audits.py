@@ -3,23 +3,24 @@
 from collections import Counter
 from dataclasses import asdict
 from textwrap import fill
-from typing import Any
 
 from typer import echo
 
+from mvexact.arithmetic.systems import Scalar
 from mvexact.cli import evaluations
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings
-from mvexact.cli.terminal import decimal, print_json, print_table, printable
+from mvexact.cli.terminal import print_json, print_table, printable
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import QUANTITIES
 from mvexact.estimators import Audit
+from mvexact.plots.digits import decimal
 
 
 def report(problem: Problem, result: Evaluation, audit: Audit, seed: int, *, as_json: bool) -> None:
     if as_json:
         fields = evaluations.evaluation_fields(
-            result, *evaluations.collect(result, list(QUANTITIES))
+            problem, result, *evaluations.collect(result, list(QUANTITIES))
         )
         verdict = {"passed": audit.passed, "false_alarm_rate": audit.false_alarm_rate, "seed": seed}
         checks = {"checks": [asdict(row) for row in audit.rows], "method": audit.notes}
@@ -44,10 +45,11 @@ def report(problem: Problem, result: Evaluation, audit: Audit, seed: int, *, as_
     details = [f"{row.name}: {row.detail}" for row in audit.rows if row.verdict != "passed"]
     for line in [*details, *audit.notes]:
         echo(fill(printable(line), 100, subsequent_indent="  "))
-    counts = Counter(row.verdict for row in audit.rows)
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("passed", "failed", "skipped"))
+    counts = Counter(passed=0, failed=0, skipped=0)
+    counts.update(row.verdict for row in audit.rows)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     echo(f"\nChecks: {tally} (seed {seed}).")
 
 
-def _cell(value: Any, digits: int) -> str:
+def _cell(value: Scalar | None, digits: int) -> str:
     return "" if value is None else decimal(value, digits)

@@ -8,9 +8,11 @@ from typer import echo
 from mvexact.arithmetic.systems import Array, Scalar
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
-from mvexact.cli.terminal import GAP, abridged, decimal, number, print_json, print_table
+from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table
+from mvexact.core.evaluation import evaluate
 from mvexact.model.mdp import MDP
-from mvexact.solvers.control.frontiers import Frontier
+from mvexact.plots.digits import decimal, entry_bound
+from mvexact.solvers.control.frontiers import Frontier, Segment
 
 _CHANGES_SHOWN = 3
 _FIELDS = "lowest_risk_aversion", "highest_risk_aversion", "mean_reward", "volatility", "policy"
@@ -24,8 +26,9 @@ def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
             "breakpoints": front.breakpoints,
             "segments": listed,
             "complete_below": front.complete_below,
+            "tolerance": front.tolerance,
         }
-        print_json(settings_fields(problem.mdp) | fields)
+        print_json(settings_fields(problem) | fields)
         return
     print_settings(problem, with_policy=False)
     rows = []
@@ -34,13 +37,24 @@ def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
             rows.append([GAP] * 4)
             continue
         segment = segments[index]
-        figures = segment.lowest_risk_aversion, segment.mean_reward, segment.volatility
         changes = _changes(problem.mdp, segments[index - 1].policy, segment.policy) if index else ""
-        rows.append([*map(_figure, figures), changes])
+        rows.append([*_figures(front, segment), changes])
     print_table(rows, ["optimal from λ", "J", "ν²", "changes (state: action)"], right=range(3))
     echo(f"Optimal policies: {len(segments):,}. --json prints them; `optimize` evaluates one.")
     if math.isfinite(front.complete_below):
         echo(f"From λ = {front.complete_below:.3g} on, floats leave breakpoints out; use --exact.")
+
+
+def _figures(front: Frontier, segment: Segment) -> list[str]:
+    """λ, J and ν². A segment keeps no bounds, so floats come from evaluating its policy."""
+    figures = [_figure(segment.lowest_risk_aversion)]
+    if not isinstance(segment.mean_reward, float):
+        return [*figures, _figure(segment.mean_reward), _figure(segment.volatility)]
+    result = evaluate(front.mdp, segment.policy, tolerance=front.tolerance)
+    for name in "mean_reward", "volatility":
+        value = getattr(result, name)
+        figures.append(decimal(value, 10, entry_bound(result, name, value)))
+    return figures
 
 
 def _figure(value: Scalar) -> str:

@@ -20,6 +20,13 @@ Start = Annotated[
 Outcome = Annotated[
     str | None, Option(metavar="LABEL", help="Which model of a CSV file with an idoutcome column.")
 ]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=HEADER",
+        help="What a CSV column holds, as in terminated=is_last or ignore=notes; may be repeated.",
+    ),
+]
 Policy = Annotated[
     str,
     Option(

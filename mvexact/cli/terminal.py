@@ -1,9 +1,7 @@
 """Numbers, labels and tables as text. Nothing that a user wrote is read as markup."""
 
 import json
-import math
 from collections.abc import Iterable, Sequence
-from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -14,6 +12,7 @@ from typer import echo
 
 from mvexact.arithmetic.systems import Scalar
 from mvexact.io import to_plain
+from mvexact.plots.digits import decimal
 
 MAX_ROWS = 40
 MAX_FRACTION_LENGTH = 200
@@ -25,16 +24,6 @@ _UNBOUNDED_WIDTH = 1_000_000  # a number that wraps or is cut short reads as ano
 def printable(value: Any) -> str:
     """Text with control characters spelled out, so that a label cannot drive the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
-def decimal(value: Scalar, digits: int = 12, bound: float = 0.0) -> str:
-    """Rounded to significant digits, and to none that an error of `bound` could change."""
-    if isinstance(value, Fraction):
-        rounded = Context(prec=digits).divide(Decimal(value.numerator), Decimal(value.denominator))
-        return f"{rounded:g}"
-    if bound and value:
-        digits = min(digits, math.floor(math.log10(abs(value)) - math.log10(2 * bound)))
-    return f"{value:.{digits}g}" if digits > 0 else f"{0 if value else value:g}"
 
 
 def number(value: Scalar, digits: int = 12, bound: float = 0.0) -> str:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats, System, as_array, has_symbols
+from mvexact.arithmetic.systems import Array, Floats, System, as_array, has_symbols
 from mvexact.core.quantities import QUANTITIES
+from mvexact.docstrings import documenter
 from mvexact.errors import InvalidFile, Undefined, import_extra
 from mvexact.io.atomic import PathLike, open_atomically, read_path
 
@@ -23,6 +24,27 @@ FORMATS = ".png", ".pdf", ".svg"
 PANEL_INCHES = 4.2, 3.1
 _LONGEST_TEXT = 40
 
+documented = documenter(
+    ax="""
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new pyplot figure.""",
+    axes="""
+        matplotlib.axes.Axes
+            Those drawn on.""",
+    path="""
+        path : str or Path
+            The figure's file, ending in .png, .pdf or .svg.""",
+    front="""
+        front : Frontier
+            The result of `mvexact.frontier`.""",
+    report="""
+        report : Audit
+            The result of `estimators.audit`.""",
+    label="""
+        label : str
+            The curve's name in the legend.""",
+)
+
 
 def axes(ax: "Axes | None") -> "Axes":
     """The given axes, or those of a new pyplot figure."""
@@ -32,8 +54,24 @@ def axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
-def panels(rows: int, columns: int, title: str = "", scale: float = 1) -> tuple["Figure", Any]:
-    """A figure that needs no display, and its (rows, columns) axes."""
+def panels(rows: int, columns: int, title: str = "", scale: float = 1) -> tuple["Figure", Array]:
+    """A figure that needs no display, and its grid of axes.
+
+    Parameters
+    ----------
+    rows, columns : int
+        The shape of the grid.
+    title : str
+        Shown above all the panels.
+    scale : float
+        Multiplies each panel's size of 4.2 by 3.1 inches.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+    axes : ndarray
+        (rows, columns).
+    """
     size = scale * PANEL_INCHES[0] * columns, scale * PANEL_INCHES[1] * rows + 0.3 * bool(title)
     figure = import_extra("matplotlib.figure", "plot").Figure(size, layout="constrained")
     if title:
@@ -41,8 +79,14 @@ def panels(rows: int, columns: int, title: str = "", scale: float = 1) -> tuple[
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
+@documented
 def check_path(path: PathLike) -> None:
-    """Raise now what `save` would raise about this name, before any long work."""
+    """Raise now what `save` would raise about this name, before any long work.
+
+    Parameters
+    ----------
+    $path
+    """
     import_extra("matplotlib", "plot")
     file = read_path(path)
     if file.suffix.lower() not in FORMATS:
@@ -51,16 +95,26 @@ def check_path(path: PathLike) -> None:
         raise InvalidFile(f"cannot write {file}: its folder does not exist. Make it first.")
 
 
+@documented
 def save(figure: "Figure", path: PathLike) -> None:
-    """Write a figure atomically, as .png, .pdf or .svg."""
+    """Write a figure, which appears whole or not at all.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        What to write.
+    $path
+    """
     check_path(path)
     with open_atomically(path) as file:
         figure.savefig(file, format=read_path(path).suffix[1:].lower(), dpi=110)
 
 
 def floats(values: Any, name: str = "the values") -> Floats:
-    """Numbers of any system as floats. NaN stays, and leaves a gap."""
+    """Numbers of any system as floats. NaN and masked entries leave a gap."""
     array = as_array(values, name)
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.nan, floats(values.filled(0), name))
     if array.dtype != object:
         return array.astype(float)
     if has_symbols(array):

@@ -14,6 +14,7 @@ from mvexact.plots.canvas import (
     COLOURS,
     MARKERS,
     axes,
+    documented,
     floats,
     legend,
     literal,
@@ -27,13 +28,23 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@documented
 def frontier(
     front: Frontier, *, learners: Mapping[str, Any] | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """J against ν² for each optimal policy. The slope between two is the λ at which they tie.
 
-    `learners` names what to mark beside them: evaluations of a policy or a batch, or the results
-    of learners.
+    Parameters
+    ----------
+    $front
+    learners : dict, optional
+        What to mark beside them, by name: evaluations of a policy or a batch, or the results of
+        policy learners.
+    $ax
+
+    Returns
+    -------
+    $axes
     """
     if not isinstance(front, Frontier):
         raise InvalidArgument(f"front is {show(front)}; give the result of mvexact.frontier.")
@@ -54,8 +65,19 @@ def frontier(
     return ax
 
 
+@documented
 def rewards(result: Evaluation, *, ax: "Axes | None" = None) -> "Axes":
-    """The distribution of the step reward, whose mean is J and whose variance is ν²."""
+    """The distribution of the step reward, whose mean is J and whose variance is ν².
+
+    Parameters
+    ----------
+    $result
+    $ax
+
+    Returns
+    -------
+    $axes
+    """
     require_single(result)
     law = reward_distribution(result)
     atoms, masses = floats(law.values), floats(law.probabilities)

@@ -11,6 +11,7 @@ from mvexact.plots.canvas import (
     BLUE,
     VERMILION,
     axes,
+    documented,
     floats,
     legend,
     literal,
@@ -25,6 +26,7 @@ BAND = 10, 90
 LEARNED = "mean_reward", "volatility", "objective"
 
 
+@documented
 def curves(
     times: Any,
     runs: Any,
@@ -34,7 +36,25 @@ def curves(
     reference_label: str = "exact",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The mean of (runs, n) curves, in a band from their 10th to their 90th percentile."""
+    """The mean of (runs, n) curves, in a band from their 10th to their 90th percentile.
+
+    Parameters
+    ----------
+    times : array_like
+        (n,): the positions along the bottom.
+    runs : array_like
+        (runs, n) or (n,): the heights.
+    reference : number, optional
+        The height of a dashed line.
+    $label
+    reference_label : str
+        The dashed line's name in the legend.
+    $ax
+
+    Returns
+    -------
+    $axes
+    """
     across, heights = _series(times, runs)
     ax = axes(ax)
     colour = next_colour(ax)
@@ -51,6 +71,7 @@ def curves(
     return ax
 
 
+@documented
 def learning_curve(
     learned: Any,
     quantity: str = "objective",
@@ -60,7 +81,18 @@ def learning_curve(
 ) -> "Axes":
     """The exact J, ν² or η of a learner's policies over time, and that of the optimal policy.
 
-    `learned` is the result of a policy learner that was given `path=`.
+    Parameters
+    ----------
+    learned : LearnedPolicy
+        The result of a policy learner that was given `path=`.
+    quantity : str
+        "mean_reward", "volatility" or "objective".
+    $label
+    $ax
+
+    Returns
+    -------
+    $axes
     """
     heights = learned.curve(read_choice(quantity, "quantity", LEARNED))
     is_drawn = ax is not None and "optimal policy" in ax.get_legend_handles_labels()[1]
@@ -76,6 +108,7 @@ def learning_curve(
     return ax
 
 
+@documented
 def errors(
     samples: Any,
     measured: Any,
@@ -87,7 +120,20 @@ def errors(
 ) -> "Axes":
     """Squared errors against sample sizes on log axes, with the exact prediction and a bound.
 
-    `measured` is (n,), or (runs, n), whose mean is drawn with two standard errors either way.
+    Parameters
+    ----------
+    samples : array_like
+        (n,): the sample sizes.
+    measured : array_like
+        (n,); or (runs, n), whose mean is drawn with two standard errors either way.
+    predicted, bound : array_like, optional
+        (n,): the exact mean square errors, and a bound on them.
+    $label
+    $ax
+
+    Returns
+    -------
+    $axes
     """
     across, heights = _series(samples, measured)
     ax = axes(ax)
@@ -110,8 +156,19 @@ def errors(
     return ax
 
 
+@documented
 def audit(report: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Each row of `estimators.audit`: how far the estimate is from its target, and the verdict."""
+    """Each row of `estimators.audit`: how far the estimate is from its target, and the verdict.
+
+    Parameters
+    ----------
+    $report
+    $ax
+
+    Returns
+    -------
+    $axes
+    """
     ax, rows = axes(ax), report.rows
     for height, row in enumerate(rows):
         is_failed = row.verdict == "failed"
@@ -121,14 +178,14 @@ def audit(report: Any, *, ax: "Axes | None" = None) -> "Axes":
             bias = float(row.allowed_bias or 0) / float(row.standard_error)
             ax.barh(height, 2 * bias, 0.5, -bias, color="0.85")
             ax.plot(distance, height, "X" if is_failed else "o", color=colour)
-        elif row.verdict != "skipped":
+        elif row.verdict == "passed":
             ax.text(0, height, "  no sampling error", color="0.4", size="small", va="center")
         ax.annotate(
             row.verdict,
             (1.02, height),
             xycoords=ax.get_yaxis_transform(),
             va="center",
-            color="0.4" if row.verdict == "skipped" else colour,
+            color=colour if row.verdict in ("passed", "failed") else "0.4",
         )
     ax.axvline(0, color="black", lw=0.8, zorder=0)
     reach = max([5, *(1.2 * abs(np.max(line.get_xdata())) for line in ax.lines)])

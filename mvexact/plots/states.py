@@ -13,6 +13,7 @@ from mvexact.plots.canvas import (
     BLUE,
     VERMILION,
     axes,
+    documented,
     floats,
     label_ticks,
     legend,
@@ -27,6 +28,7 @@ FEW_STATES = 60
 MOST_COLUMNS = 200
 
 
+@documented
 def values(
     result: Evaluation,
     quantity: str = "transformed_value",
@@ -36,9 +38,23 @@ def values(
     samples: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A value function, with its projection on `features` and (S,) or (n, S) `estimates` of it.
+    """A value function, with its projection on some features and estimates of it.
 
-    If `samples` gives the sample size behind each estimate, they are shaded from light to dark.
+    Parameters
+    ----------
+    $result
+    quantity : str
+        An attribute with one entry for each state, such as "value".
+    $features
+    estimates : array_like, optional
+        (S,) or (n, S): estimates of the quantity.
+    samples : array_like, optional
+        (n,): the sample size behind each estimate. They are then shaded from light to dark.
+    $ax
+
+    Returns
+    -------
+    $axes
     """
     truth = _per_state(result, quantity)
     ax = axes(ax)
@@ -90,10 +106,23 @@ def _keep_in_view(ax: "Axes", exact: Any, estimates: Floats) -> None:
         ax.set_ylim(low - (high - low) / 2, high + (high - low) / 2)
 
 
+@documented
 def distribution(
     result: Evaluation, quantity: str = "discounted_distribution", *, ax: "Axes | None" = None
 ) -> "Axes":
-    """Where a policy spends its time: the discounted, stationary or long-run distribution."""
+    """Where a policy spends its time: the discounted, stationary or long-run distribution.
+
+    Parameters
+    ----------
+    $result
+    quantity : str
+        "discounted_distribution", "stationary_distribution" or "long_run_distribution".
+    $ax
+
+    Returns
+    -------
+    $axes
+    """
     names = [name for name in QUANTITIES if name.endswith("_distribution")]
     mass = _per_state(result, read_choice(quantity, "quantity", names))
     ax, label = axes(ax), quantity_label(quantity)
@@ -108,8 +137,19 @@ def distribution(
     return _over_states(ax, result, label)
 
 
+@documented
 def policy(result: Evaluation, *, ax: "Axes | None" = None) -> "Axes":
-    """The probability of each action in each state. Unavailable actions are grey."""
+    """The probability of each action in each state. Unavailable actions are grey.
+
+    Parameters
+    ----------
+    $result
+    $ax
+
+    Returns
+    -------
+    $axes
+    """
     require_single(result)
     mdp, ax = result.mdp, axes(ax)
     width = -(-mdp.n_states // MOST_COLUMNS)
@@ -147,7 +187,9 @@ def require_single(result: Any) -> None:
 def _per_state(result: Evaluation, quantity: str) -> Floats:
     require_single(result)
     names = [name for name, each in QUANTITIES.items() if each.axes == PER_STATE]
-    return floats(getattr(result, read_choice(quantity, "quantity", names)), quantity)
+    heights = floats(getattr(result, read_choice(quantity, "quantity", names)), quantity)
+    # The axis would magnify mere rounding into a shape.
+    return np.where(abs(heights) <= result.noise_level(quantity), 0, heights)
 
 
 def _over_states(ax: "Axes", result: Evaluation, label: str) -> "Axes":

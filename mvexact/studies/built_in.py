@@ -44,9 +44,9 @@ STUDIES: dict[str, Callable[[Study], None]] = {
 _TABLE_NAME = re.compile(r"(optimisation|evaluation|optima|rates(-.+)?)\.csv", re.IGNORECASE)
 
 
-def tables_in(folder: Path) -> list[Path]:
+def tables_in(folder: PathLike) -> list[Path]:
     """The files of a folder that a built-in study would take for its own tables, and replace."""
-    return [file for file in folder.glob("*") if _TABLE_NAME.fullmatch(file.name)]
+    return [file for file in read_path(folder).glob("*") if _TABLE_NAME.fullmatch(file.name)]
 
 
 def run_built_in(

@@ -1,7 +1,7 @@
 """Mean-volatility learners against the exact optimum (Eldowa 2021, section 6.1)."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from mvexact.model.mdp import MDP
 from mvexact.plots.canvas import BLUE, label_ticks, quantity_label, share_legend
 from mvexact.plots.sampling import LEARNED
 from mvexact.solvers.control import frontier, mvpi, optimize
-from mvexact.studies.study import ITERATIONS, RISK_AVERSIONS, Study, rescaled, train, whereabouts
+from mvexact.studies.study import ITERATIONS, RISK_AVERSIONS, Study, rescaled, train, visit_quantity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CHECKPOINTS = list(range(0, ITERATIONS + 1, 5))
 
@@ -44,7 +47,7 @@ def optimisation(study: Study) -> None:
 def _learn(mdp: MDP, risk_aversion: float, seed: int) -> dict[str, Any]:
     learned = train(mdp, risk_aversion, seed=seed, path=_CHECKPOINTS)
     scores = {name: learned.curve(name)[0] for name in LEARNED}
-    mode = getattr(learned.evaluation, whereabouts(mdp))[0].argmax()
+    mode = getattr(learned.evaluation, visit_quantity(mdp))[0].argmax()
     return {"iteration": learned.times, **scores, "final_mode": mode}
 
 
@@ -57,7 +60,7 @@ def _draw_rewards(study: Study) -> None:
     study.save(figure, "rewards")
 
 
-def _draw_bars(ax: Any, mdp: MDP, states: Any, heights: Any) -> None:
+def _draw_bars(ax: "Axes", mdp: MDP, states: Any, heights: Any) -> None:
     ax.vlines(states, 0, heights, BLUE, linewidth=np.clip(120 / mdp.n_states, 1, 12))
     ax.axhline(0, color="black", linewidth=0.8)
     ax.set_xlim(-0.5 - mdp.n_states / 50, mdp.n_states * 1.02 - 0.5)

@@ -1,6 +1,6 @@
 """LSTD by the direct and the factored method, against the truth (Eldowa 2021, section 6.2)."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,9 +18,12 @@ from mvexact.studies.study import (
     has_one_long_run,
     rescaled,
     train,
-    whereabouts,
+    visit_quantity,
 )
 from mvexact.studies.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 STEPS = 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000
 HORIZON = 100
@@ -48,7 +51,7 @@ def evaluation(study: Study) -> None:
     table = study.table("evaluation", _measure, grid, 30, results=results, basis=basis)
     figure, (row,) = plots.panels(1, len(results), "The policies that are evaluated", scale=0.9)
     for ax, (aversion, result) in zip(row, results.items(), strict=True):
-        plots.distribution(result, whereabouts(mdp), ax=ax).set_title(f"λ = {aversion:g}")
+        plots.distribution(result, visit_quantity(mdp), ax=ax).set_title(f"λ = {aversion:g}")
     study.save(figure, "evaluation-policies")
     for aversion, result in results.items():
         _draw(study, result, basis, table.where(risk_aversion=aversion))
@@ -126,7 +129,7 @@ def _draw(study: Study, result: Evaluation, basis: Floats, table: Table) -> None
     study.save(figure, f"evaluation-{result.risk_aversion:g}")
 
 
-def _log_errors(ax: Any, errors: Floats, least: float) -> None:
+def _log_errors(ax: "Axes", errors: Floats, least: float) -> None:
     """A log axis, unless an error is 0 but for rounding, as a table's projection error is."""
     if min(least, errors.mean(axis=0).min()) > 1e-9 * errors.max():
         ax.set_yscale("log")

@@ -6,7 +6,7 @@ two-state models on which every hypothesis holds.
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from mvexact.studies.study import (
     has_one_long_run,
 )
 from mvexact.studies.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RUNS = 100
 MOST_STATES_PREDICTED = 20
@@ -49,7 +52,7 @@ def rates(study: Study) -> None:
 
 
 def _panel(
-    ax: Any,
+    ax: "Axes",
     title: str,
     label: str,
     runs: tuple[Any, Any],
@@ -69,7 +72,7 @@ def _panel(
     return slopes
 
 
-def _mean_reward(study: Study, ax: Any, horizon: int) -> Slope:
+def _mean_reward(study: Study, ax: "Axes", horizon: int) -> Slope:
     problem: dict[str, Any] = {"mdp": study.mdp, "horizon": horizon}
     counts = [4**power for power in range(7)]
     estimator, name = estimators.monte_carlo_mean_reward, f"rates-mean-reward-{horizon}"
@@ -84,7 +87,7 @@ def _mean_reward(study: Study, ax: Any, horizon: int) -> Slope:
     )
 
 
-def _critic(study: Study, ax: Any) -> Slope:
+def _critic(study: Study, ax: "Axes") -> Slope:
     problem: dict[str, Any] = {
         "mdp": MDP(_TWO_STATES, [[0, 0.5], [-0.5, 1]], 0.5, start=0),
         "policy": None,
@@ -114,7 +117,7 @@ def _learn_critic(updates: int, batch_size: int, **options: Any) -> estimators.P
     return estimators.direct(estimators.td, steps=steps, batch_size=batch_size, **options)
 
 
-def _thesis_critic(study: Study, ax: Any) -> None:
+def _thesis_critic(study: Study, ax: "Axes") -> None:
     """The critic as the thesis runs it, far outside the hypotheses of its bound."""
     problem: dict[str, Any] = {
         "mdp": study.mdp,
@@ -159,7 +162,7 @@ def _sarsa_table(study: Study, name: str, grid: dict[str, Any], **fixed: Any) ->
     return study.table(name, _sarsa_error, grid, RUNS, **fixed).pivot("squared_error", *grid)
 
 
-def _decaying_sarsa(study: Study, ax: Any) -> Slope:
+def _decaying_sarsa(study: Study, ax: "Axes") -> Slope:
     grid = {"steps": [100, 1000, 10_000, 100_000]}
     return _panel(
         ax,
@@ -170,7 +173,7 @@ def _decaying_sarsa(study: Study, ax: Any) -> Slope:
     )
 
 
-def _constant_sarsa(study: Study, ax: Any) -> Slope:
+def _constant_sarsa(study: Study, ax: "Axes") -> Slope:
     return _panel(
         ax,
         "SARSA, constant step size",

@@ -80,7 +80,7 @@ def gaussians(mdp: MDP, centres: int) -> Floats:
     return features.gaussian(mdp, centres, width, positions=positions, constant=True)
 
 
-def whereabouts(mdp: MDP) -> str:
+def visit_quantity(mdp: MDP) -> str:
     """The distribution that shows where a policy stays. If episodes end, the long run is empty."""
     return "discounted_distribution" if mdp.table.terminated.any() else "long_run_distribution"
 

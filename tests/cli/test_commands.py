@@ -1,8 +1,13 @@
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
+from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +15,13 @@ import sympy
 from typer.testing import CliRunner
 
 import mvexact as mv
-from mvexact.cli import terminal
 from mvexact.cli.app import app
 from mvexact.core.quantities import QUANTITIES
+from mvexact.plots.digits import decimal
+
+PROGRAM = [sys.executable, "-c", "import mvexact.cli; mvexact.cli.main()"]
+HEADER = "state,action,next_state,probability,reward"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
 
 @pytest.fixture(autouse=True)
@@ -174,6 +183,10 @@ def test_plot(command, tmp_path):
         ("check forest --discount gamma", "symbol"),
         ("prove V==", "the claim ends"),
         ("study nonsense", "nonsense"),
+        ("study forest chain-walk", "forest"),
+        ("evaluate forest --columns ignore=x", "--columns"),
+        ("evaluate m.csv --columns done", "ROLE=HEADER"),
+        ("evaluate m.csv --columns reward=a --columns reward=b", "only once"),
     ],
 )
 def test_bad_input_is_one_line_and_status_two(words, named):
@@ -191,9 +204,140 @@ def test_labels_are_never_read_as_markup():
     assert r"\$\_" in run("evaluate", "m.json", "--latex")
 
 
+def test_latex_commands_do_not_run_into_a_label():
+    labels = ["x^n", "s~t", r"a\b", "<--|"]
+    mv.save(mv.MDP(np.eye(4)[:, None], [1.0] * 4, 0.5, states=labels), "m.json")
+    assert run("evaluate", "m.json", "--latex", "--quantity", "value").splitlines()[1:-1] == [
+        r"V(\text{x\textasciicircum{}n}) &= 2 \\",
+        r"V(\text{s\textasciitilde{}t}) &= 2 \\",
+        r"V(\text{a\textbackslash{}b}) &= 2 \\",
+        r"V(\text{\textless{}-{}-\textbar{}}) &= 2",
+    ]
+
+
+def assert_supported(text, truth):
+    """A range holds the truth, and digits are right to within a unit of the last."""
+    centre, _, radius = text.partition(" ± ")
+    unit = Fraction(radius or Decimal(1).scaleb(Decimal(centre).as_tuple().exponent))
+    assert abs(Fraction(centre) - truth) <= unit, (text, float(truth))
+
+
 def test_no_digit_is_printed_that_the_bound_leaves_in_doubt():
-    assert terminal.decimal(1.23456789e-20, bound=1e-24) == "1.23e-20"
-    assert terminal.decimal(1e-30, bound=1e-24) == "0"
+    assert decimal(1.23456789e-20, bound=1e-24) == "1.23e-20"
+    random = np.random.default_rng(0)
+    for _ in range(2000):
+        value = float(random.normal() * 10.0 ** random.integers(-30, 30))
+        bound = abs(value) * 10 ** random.uniform(-14, 2)
+        for sign in -1, 1:
+            truth = Fraction(value) + sign * Fraction(0.999 * bound)
+            assert_supported(decimal(value, bound=bound), truth)
+
+
+def test_a_loose_tolerance_prints_fewer_digits(monkeypatch):
+    """An entry with digits of its own is still only as good as the tolerance."""
+    monkeypatch.setattr(mv.Evaluation, "error_bound", lambda self, name: 1.0)
+    words = "evaluate", "forest", "--quantity", "expected_return", "--tolerance", "1e-4"
+    truth = mv.evaluate(mv.examples.forest()).expected_return
+    assert run(*words).split()[-1] == f"{truth:.3g}"
+    assert f"&= {truth:.3g}\n" in run(*words, "--latex")
+
+
+@pytest.mark.parametrize("exact", [[], ["--exact"]], ids=["float", "exact"])
+def test_an_unavailable_action_has_no_value(exact):
+    words = "evaluate", "puterman", "--quantity", "action_value", *exact
+    printed = as_json(*words)["action_value"]
+    assert [[entry is None for entry in row] for row in printed] == [[False, False], [False, True]]
+    assert run(*words).count("Q(") == run(*words, "--latex").count("Q(") == 3
+
+
+@pytest.mark.parametrize("typed", ["0.9", "0.9999999999", "0.999999999999123456789", "1/3"])
+def test_the_discount_is_the_number_typed(typed):
+    Path("m.csv").write_text(f"{HEADER}\na,go,a,1.0,1.5\n")
+    printed = as_json("evaluate", "m.csv", "--discount", typed, "--quantity", "value")
+    assert Fraction(str(printed["discount"])) == Fraction(typed)
+    truth = Fraction(3, 2) / (1 - Fraction(typed))
+    assert isinstance(value := printed["value"][0], float)
+    assert abs(Fraction(value) - truth) <= printed["error_bound"]["value"]
+
+
+def test_columns_are_explained_or_named_as_ignored():
+    Path("m.csv").write_text(f"{HEADER},over,remark\na,go,a,1,1,true,hello\n")
+    words = "evaluate", "m.csv", "--discount", "0.9", "--quantity", "value"
+    assert "over" in run(*words, status=2)
+    assert as_json(*words, "--columns", "ignore=over")["value"] == [10]
+    words += "--columns", "terminated=over"
+    assert (as_json(*words)["value"], as_json(*words)["ignored_columns"]) == ([1], ["remark"])
+    assert "ignored columns  remark" in run(*words)
+    assert "Ignored columns: remark" in run(*words, "--latex")
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "words",
+    [
+        "optimize optima.csv -o optima.csv",
+        "optimize optima.csv -o link.csv",
+        "optimize link.csv -o folder/../optima.csv",
+        "optimize optima.csv -o new.png --plot new.png",
+        "evaluate optima.csv --policy policy.csv --plot policy.png",
+        "check optima.csv --plot link.png",
+        "frontier optima.csv --plot link.png",
+        "study optima optima.csv --folder .",
+    ],
+)
+def test_no_output_replaces_an_input(words):
+    Path("folder").mkdir()
+    Path("optima.csv").write_text(f"{HEADER}\na,go,a,1,1\n")
+    mv.save_policy(mv.load("optima.csv", 0.9), [0], "policy.csv")
+    for link, file in ("link.csv", "optima"), ("link.png", "optima"), ("policy.png", "policy"):
+        Path(link).symlink_to(f"{file}.csv")
+    before = {file: file.read_bytes() for file in Path().glob("*.*")}
+    assert "would replace" in run(*words.split(), "--discount", "0.9", status=2)
+    assert {file: file.read_bytes() for file in Path().glob("*.*")} == before
+
+
+@pytest.mark.parametrize("command", ["evaluate", "check", "optimize", "frontier", "prove"])
+def test_a_missing_argument_is_asked_for(command):
+    assert "Missing argument" in run(command, status=2)
+
+
+@posix_only
+def test_a_closed_pipe_ends_the_program_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*PROGRAM, "--help"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+
+@posix_only
+def test_output_that_cannot_be_written_is_not_a_failed_check():
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); "
+    with open("out.txt", "w") as full:
+        command = [sys.executable, "-B", "-c", limit + PROGRAM[-1], "--version"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 4
+    assert done.stderr.startswith("Error: the command could not finish")
+    assert len(done.stderr.splitlines()) == 1
+
+
+@posix_only
+@pytest.mark.campaign
+def test_workers_end_when_the_study_is_terminated():
+    """Each worker holds the output pipe, so that closes only when all of them have ended."""
+    command = [*PROGRAM, "study", "optima", "--workers", "2", "--runs", "5000"]
+    study = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
+    journal, deadline = Path("study/optima.csv.journal"), time.monotonic() + 150
+    try:
+        while not journal.exists() or "\n" not in journal.read_text():
+            assert study.poll() is None and time.monotonic() < deadline
+            time.sleep(0.1)
+        study.terminate()
+        study.communicate(timeout=30)
+    except BaseException:
+        os.killpg(study.pid, signal.SIGKILL)
+        raise
+    assert study.returncode == -signal.SIGTERM
 
 
 def test_import_and_help_load_nothing_heavy():

@@ -108,6 +108,17 @@ def test_an_audit_in_standard_errors(ax, tmp_path):
     assert (tmp_path / "audit.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_a_masked_entry_leaves_a_gap(ax):
+    row = mv.evaluate(mv.examples.puterman(exact=True)).action_value[1]
+    heights = plots.curves([1, 2], row, ax=ax).lines[0].get_ydata()
+    assert heights.tolist() == pytest.approx([float(row[0]), np.nan], nan_ok=True)
+
+
+def test_a_title_does_not_round_the_discount_to_one(tmp_path):
+    plots.save_optimum(mv.evaluate(WALK.replace(discount=0.99999999)), tmp_path / "figure.svg")
+    assert "γ = 0.99999999," in (tmp_path / "figure.svg").read_text(encoding="utf-8")
+
+
 def test_labels_stay_text(tmp_path):
     mdp = mv.MDP([[[1]]], [0], 1, states=[r"$\bad{$"], actions=["<b>\0"])
     plots.save_optimum(mv.evaluate(mdp), tmp_path / "figure.svg")

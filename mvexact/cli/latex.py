@@ -1,0 +1,60 @@
+"""An evaluation's results as a LaTeX align* environment."""
+
+import re
+from typing import Any
+
+import sympy
+
+from mvexact.arithmetic.systems import Scalar, System
+from mvexact.cli.entries import entries
+from mvexact.cli.terminal import printable
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.quantities import QUANTITIES
+from mvexact.plots.digits import decimal
+
+_SYMBOLS = {
+    "^λ": r"^{\lambda}",
+    "²": "^2",
+    "ν": r"\nu",
+    "η": r"\eta",
+    "σ": r"\sigma",
+    "π": r"\pi",
+    "μ0·": r"\mu_0 \cdot ",
+    "μ∞": r"\mu_\infty",
+    "μ": r"\mu",
+    "Var(G|s)": r"\operatorname{Var}G",
+}
+_ESCAPES = {special: f"\\{special}" for special in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+}
+
+
+def aligned(result: Evaluation, results: dict[str, Any]) -> str:
+    lines = []
+    for name in results:
+        symbol = QUANTITIES[name].symbol
+        for plain, command in _SYMBOLS.items():
+            symbol = symbol.replace(plain, command)
+        for label, value, bound in entries(result, name, range(result.mdp.n_states)):
+            place = "" if label is None else rf"(\text{{{_text(label)}}})"
+            lines.append(f"{symbol}{place} &= {_formula(value, bound)}")
+    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}"
+
+
+def _text(label: str) -> str:
+    escaped = "".join(_ESCAPES.get(letter, letter) for letter in printable(label))
+    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would be set as a dash
+
+
+def _formula(value: Scalar, bound: float) -> str:
+    if isinstance(value, float):
+        text = decimal(value, bound=bound).replace("±", r"\pm")
+        return re.sub(r"e([+-]\d+)", lambda power: rf" \cdot 10^{{{int(power[1])}}}", text)
+    greek = {sympy.Symbol("lam"): r"\lambda"}
+    return str(sympy.latex(System.SYMBOLIC.scalar(value, "a result"), symbol_names=greek))

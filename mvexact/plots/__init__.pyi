@@ -1,0 +1,16 @@
+from .canvas import check_path as check_path
+from .canvas import panels as panels
+from .canvas import save as save
+from .pages import save_audit as save_audit
+from .pages import save_evaluation as save_evaluation
+from .pages import save_frontier as save_frontier
+from .pages import save_optimum as save_optimum
+from .risk import frontier as frontier
+from .risk import rewards as rewards
+from .sampling import audit as audit
+from .sampling import curves as curves
+from .sampling import errors as errors
+from .sampling import learning_curve as learning_curve
+from .states import distribution as distribution
+from .states import policy as policy
+from .states import values as values
