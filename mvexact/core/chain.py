@@ -13,6 +13,7 @@ from mvexact.core.process import Process, Steps
 from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision, Resolvent, TransitionMatrix
+from mvexact.model.mdp import MDP
 
 _RANKING_DISCOUNT = 1 - 2.0**-36
 
@@ -93,13 +94,13 @@ class PolicyChain:
             self.policy.reshape(-1)[pairs] * weights / row_sums[pairs],
         )
 
-    def outcome_probabilities(self, *, normalised: bool = True) -> Array:
-        """π·p in stored numbers, with no error bound, for every outcome of the model's own table.
+    @staticmethod
+    def outcome_probabilities(mdp: MDP, policy: Array, *, normalised: bool = True) -> Array:
+        """π·p for every outcome of the model's own table, in stored numbers with no error bound.
 
-        Unless `normalised`, the rows of a float policy stay as given, and may miss 1 a little.
+        Samplers need no more than this, so it builds no chain. Unless `normalised`, the rows of a
+        float policy stay as given, and may miss 1 a little.
         """
-        mdp = self.process.mdp
-        policy = self.stored_policy[: mdp.n_states]
         if normalised:
             policy = policy / policy.sum(axis=1, keepdims=True)
         return np.asarray(mdp.probabilities * policy.ravel().repeat(mdp.table.counts))

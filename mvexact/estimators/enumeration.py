@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import evaluate
 from mvexact.model.mdp import MDP
 from mvexact.simulation.trajectories import Trajectories
@@ -36,7 +37,7 @@ def all_transitions(
     result, table = evaluate(mdp, policy), mdp.table
     ended, weights = ended_states(result), visit_weights(result, state_weights)
     states, actions = np.divmod(table.pairs, mdp.n_actions)
-    probabilities = weights[states] * result.certify.formulas.chain.outcome_probabilities()
+    probabilities = weights[states] * PolicyChain.outcome_probabilities(mdp, result.policy)
     next_states, terminated = table.next_state, table.terminated | ended[table.next_state]
     steps = Trajectories(states, actions, table.reward, next_states, terminated, ~terminated)
     possible = (probabilities != 0) & ~ended[states]

@@ -81,7 +81,7 @@ def lstd(
             "Pass fewer features, or use td."
         )
 
-    # Summing by state costs K a step instead of K², if the states are few enough to keep.
+    # Summing by state costs K a step instead of K², where a row for each state fits.
     features, states = task.features, task.source.mdp.n_states
     is_few = states <= task.spec.total * task.spec.unit_steps and states * width <= _MOST_BY_STATE
     by_state = features is not None and is_few
@@ -101,7 +101,7 @@ def lstd(
                 with np.errstate(over="ignore", invalid="ignore"):
                     matrices, vectors = features.T @ matrices, features.T @ vectors[..., None]
                     vectors, squares = vectors[..., 0], (features.T**2 @ squares[..., None])[..., 0]
-            return _least_solutions(matrices, vectors, squares)
+            return _least_norm_solutions(matrices, vectors, squares)
 
         return Learner(advance, read)
 
@@ -144,7 +144,7 @@ def _accumulate(
                 add(rows, linked.next_state, value, matrix, tests.columns[position])
 
 
-def _least_solutions(matrices: Floats, vectors: Floats, squares: Floats) -> Floats:
+def _least_norm_solutions(matrices: Floats, vectors: Floats, squares: Floats) -> Floats:
     """Â⁺b̂ for each run. Rank is judged with the features' scales and frequencies divided out."""
     if not np.isfinite(matrices).all() or not np.isfinite(vectors).all():
         return np.full(vectors.shape, np.inf)

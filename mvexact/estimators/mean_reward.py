@@ -122,7 +122,7 @@ def _from_record(data: Trajectories, discount: float, horizon: int | None) -> tu
 
 
 class Lanes(NamedTuple):
-    """Episodes that advance side by side, so that no step waits for the one before it."""
+    """Episodes that are drawn in lockstep, so that the processor can overlap their steps."""
 
     streams: Array
     states: Array

@@ -231,7 +231,8 @@ def _ascend(
     lanes: Any,
 ) -> None:
     choices, discount = table.choices, objective.discount
-    # One episode alone is drawn before θ moves, so it needs the policy only where it goes.
+    # θ moves after each episode's returns, so with several episodes π must be saved beforehand
+    # in every state. With one, it is computed only in the states that are visited.
     everywhere = config.episodes > 1 or config.j_sizes.episodes > 0
     for run in range(len(walkers)):
         walker, centre = walkers[run], 0.0
@@ -258,7 +259,7 @@ def _ascend(
                     gain = episode.returns[time] - dot(rows, entry.state, baseline, run)
                     add_score(choices, entry, actor.rows, weight * gain, actor.updated, run)
                     weight *= discount
-                # Only now: a baseline that had seen this episode's returns would bias the step.
+                # The baseline learns last: had it seen these returns, it would bias the step.
                 for time in range(length if config.baseline.initial else 0):
                     here = table.entries[episode.entries[time]].state
                     gain = episode.returns[time] - dot(rows, here, baseline, run)

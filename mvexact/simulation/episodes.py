@@ -94,7 +94,8 @@ class Episodes:
         # The model keeps its latest table, since sweeps ask for the same one again and again.
         known: tuple[Floats, AliasTable] | None = self.mdp.derived.get(AliasTable)
         if known is None or not np.array_equal(known[0], self.policy):
-            known = self.mdp.derived[AliasTable] = self.policy, policy_table(self.chain, self.ended)
+            table = policy_table(self.mdp, self.policy, self.ended)
+            known = self.mdp.derived[AliasTable] = self.policy, table
         return known[1]
 
     def run_spec(

@@ -40,9 +40,9 @@ class AliasTable(NamedTuple):
     choices: Floats
 
 
-def policy_table(chain: PolicyChain, ended: Mask) -> AliasTable:
+def policy_table(mdp: MDP, policy: Floats, ended: Mask) -> AliasTable:
     """The chain of a fixed policy. Entering one of its `ended` states ends the episode."""
-    mdp, weights = chain.process.mdp, chain.outcome_probabilities(normalised=False)
+    weights = PolicyChain.outcome_probabilities(mdp, policy, normalised=False)
     return _model_table(mdp, mdp.table.offsets[:: mdp.n_actions], weights, ended)
 
 

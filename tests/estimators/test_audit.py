@@ -164,7 +164,9 @@ def test_enumeration_sees_a_bug_that_sampling_cannot(monkeypatch):
         return estimators.td(mdp.replace(discount=mdp.discount - 1e-8), *arguments, **options)
 
     monkeypatch.setattr(averages, "td", slightly_wrong)
-    assert averages.check_td_update(setting.Setting(MODEL, POLICY, 0, None, 0)).verdict == "failed"
+    assert (
+        averages.check_td_update(setting.Setting(MODEL, POLICY, 0, None, 0), "").verdict == "failed"
+    )
 
 
 @pytest.mark.parametrize("mdp", [MODEL, MODEL.exact()], ids=["float", "exact"])
@@ -207,5 +209,7 @@ def test_many_actions_take_no_more_work_than_a_few(monkeypatch):
 
     monkeypatch.setattr(averages, "monte_carlo_gradient", counted)
     bandit = mv.MDP(np.ones((1, 1000, 1)), [np.linspace(-1, 1, 1000)], 0.9)
-    assert averages.check_gradient(setting.Setting(bandit, None, 0, None, 0)).verdict == "passed"
+    assert (
+        averages.check_gradient(setting.Setting(bandit, None, 0, None, 0), "").verdict == "passed"
+    )
     assert work[0] <= 16 * setting.RUNS * 400_000

@@ -1,9 +1,10 @@
 """`audit`: the estimators and the identities, checked on one model."""
 
+from functools import partial
 from typing import Any
 
 from mvexact.estimators.auditing import averages, identities, learners
-from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE, Audit, Row
+from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE, Audit, Row, attempt
 from mvexact.estimators.auditing.setting import Setting
 from mvexact.estimators.parameters import documented
 from mvexact.model.mdp import MDP
@@ -36,10 +37,10 @@ def audit(
     """
     setting = Setting(mdp, policy, risk_aversion, features, seed)
     rows = (
-        averages.check_mean_reward(setting),
-        averages.check_td_update(setting),
+        attempt("Monte-Carlo J", partial(averages.check_mean_reward, setting)),
+        attempt("TD(0) update, enumerated", partial(averages.check_td_update, setting)),
         *learners.check_learners(setting),
-        averages.check_gradient(setting),
+        attempt("Monte-Carlo gradient", partial(averages.check_gradient, setting)),
         *identities.check_identities(setting.result),
     )
     return Audit(rows, FALSE_ALARM_RATE, setting.notes)

@@ -1,7 +1,6 @@
 """The checks of plain averages, whose means are known exactly: Ĵ, TD's update, and the gradient."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from mvexact.estimators.auditing.rows import (
     RATE_OF_A_ROW,
     Row,
     Skipped,
-    attempt,
     judged,
     judged_runs,
     require_power,
@@ -31,19 +29,7 @@ _UNSEEN = 50
 """In n episodes, outcomes with a chance below this over n may come up too seldom to show."""
 
 
-def check_mean_reward(setting: Setting) -> Row:
-    return attempt("Monte-Carlo J", partial(_mean_reward, setting))
-
-
-def check_td_update(setting: Setting) -> Row:
-    return attempt("TD(0) update, enumerated", partial(_td_update, setting))
-
-
-def check_gradient(setting: Setting) -> Row:
-    return attempt("Monte-Carlo gradient", partial(_gradient, setting))
-
-
-def _mean_reward(setting: Setting, name: str) -> Row:
+def check_mean_reward(setting: Setting, name: str) -> Row:
     """Bernstein's inequality, with the variance known in advance."""
     skip_without_mean_reward(setting.mdp)
     horizon, discount = setting.horizon, setting.discount
@@ -66,7 +52,7 @@ def _mean_reward(setting: Setting, name: str) -> Row:
     return judged(name, found.mean, mean, spread / math.sqrt(count), 0, noise, size, detail)
 
 
-def _td_update(setting: Setting, name: str) -> Row:
+def check_td_update(setting: Setting, name: str) -> Row:
     """Every possible step goes through the compiled update, from random coefficients."""
     mdp, random = setting.mdp, np.random.default_rng(setting.next_seed())
     features = setting.given_features
@@ -107,7 +93,7 @@ def _td_update(setting: Setting, name: str) -> Row:
     return Row(name, float(found[worst]), float(exact[worst]), None, None, verdict, detail)
 
 
-def _gradient(setting: Setting, name: str) -> Row:
+def check_gradient(setting: Setting, name: str) -> Row:
     """The slope of η as the policy's logits move toward its better actions."""
     skip_without_mean_reward(setting.mdp)
     mdp, policy, horizon = setting.mdp, setting.policy, setting.horizon

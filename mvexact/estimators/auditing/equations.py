@@ -49,7 +49,7 @@ class Equations:
             return np.asarray(setting.weights[:, None] * self._differences)
         traces = total = np.zeros(features.shape)
         decay = setting.discount * self.trace_decay
-        for distribution in setting.distributions(setting.horizon):
+        for distribution in setting.in_an_episode:
             traces = distribution[:, None] * features + (
                 decay and decay * setting.matrix.T @ traces
             )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, System
+from mvexact.core.chain import PolicyChain
 from mvexact.core.criteria import tail_value
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.signals import REWARD, SQUARED_REWARD, RewardSignal, squared_deviation
@@ -36,7 +37,7 @@ class _Identities:
     def __init__(self, result: Evaluation) -> None:
         self.result, self.mdp, self.table = result, result.mdp, result.mdp.table
         self.is_exact = result.system is not System.FLOAT
-        self._probabilities = result.certify.formulas.chain.outcome_probabilities()
+        self._probabilities = PolicyChain.outcome_probabilities(result.mdp, result.policy)
 
     @lazy
     def J(self) -> Any:

@@ -159,7 +159,7 @@ def _incremental(estimator: Any, options: dict[str, Any], equations: Equations, 
     noise = equations.allowance(values, setting.rewards(setting.mean_reward))
     noise *= math.sqrt(2)  # a constant step size forgets most of the run
 
-    # It starts as near to 0 as leaves it the time to arrive.
+    # Start as close to 0 as still lets the mean path reach the target within a run.
     left = max(
         setting.size(features @ (expm(-rate * steps * equations.matrix) @ target))
         for steps in (0.75 * setting.run_length, setting.run_length)

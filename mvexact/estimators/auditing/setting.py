@@ -75,8 +75,13 @@ class Setting:
             yield chain.numbers.export(chain.process.visible(each)) * ~self.source.ended
 
     @lazy
+    def in_an_episode(self) -> list[Floats]:
+        """The `distributions` up to the audit's own horizon."""
+        return list(self.distributions(self.horizon))
+
+    @lazy
     def _visits(self) -> Floats:
-        return np.asarray(sum(self.distributions(self.horizon)))
+        return np.asarray(sum(self.in_an_episode))
 
     @lazy
     def episode_length(self) -> float:
