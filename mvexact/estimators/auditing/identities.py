@@ -14,7 +14,8 @@ from mvexact.core.signals import REWARD, SQUARED_REWARD, RewardSignal, squared_d
 from mvexact.estimators.auditing.rows import Row, Skipped, attempt, skip_without_mean_reward
 from mvexact.lazy import lazy
 
-_ROUNDING = 1e-12
+_ROUNDING = {System.FLOAT: 1e-12, System.EXACT: 0, System.SYMBOLIC: 0}
+"""What these checks, which compute in stored numbers, may lose as a share of their terms."""
 
 
 def check_identities(result: Evaluation) -> list[Row]:
@@ -36,7 +37,7 @@ def check_identities(result: Evaluation) -> list[Row]:
 class _Identities:
     def __init__(self, result: Evaluation) -> None:
         self.result, self.mdp, self.table = result, result.mdp, result.mdp.table
-        self.is_exact = result.system is not System.FLOAT
+        self._rounding = _ROUNDING[result.system]
         self._probabilities = PolicyChain.outcome_probabilities(result.mdp, result.policy)
 
     @lazy
@@ -57,11 +58,11 @@ class _Identities:
         left, right = np.atleast_1d(left), np.atleast_1d(right)
         gaps = np.abs(left - right)
         worst = gaps.argmax() if gaps.any() else np.abs(left).argmax()
-        tolerance = 0 if self.is_exact else float(known_to + _ROUNDING * np.max(size))
+        tolerance = float(known_to + self._rounding * np.max(size))
         if not np.isfinite(tolerance):
             raise Skipped("its terms leave the range of floats")
         verdict = "passed" if gaps[worst] <= tolerance else "failed"
-        detail = "compared exactly" if self.is_exact else f"tolerance {tolerance:.2g}"
+        detail = f"tolerance {tolerance:.2g}" if tolerance else "compared exactly"
         return Row(name, left.tolist()[worst], right.tolist()[worst], None, None, verdict, detail)
 
     def bellman(self, quantity: str, signal: RewardSignal, name: str, known_to: Any = 0) -> Row:
@@ -69,7 +70,7 @@ class _Identities:
         paid = signal.pays(table.reward)
         tail = tail_value(signal.after_termination(), self.mdp.discount)
         later = self.mdp.discount * np.where(table.terminated, tail, values[table.next_state])
-        size = 0 if self.is_exact else self._mean(np.abs(paid) + np.abs(later))
+        size = self._mean(np.abs(paid) + np.abs(later))
         known_to += 2 * self._bound(quantity)
         return self._equal(name, values, self._mean(paid + later), size, known_to)
 
@@ -121,6 +122,6 @@ class _Identities:
         result, square = self.result, (1 - self.mdp.discount) ** 2
         variance, limit = result.total_return_variance, result.volatility / square
         known_to = self._bound("total_return_variance") + self._bound("volatility") / square
-        slack = 0 if self.is_exact else known_to + _ROUNDING * limit
+        slack = known_to + self._rounding * limit
         verdict = "passed" if variance <= limit + slack else "failed"
         return Row(name, variance, limit, None, None, verdict, "an upper bound")
