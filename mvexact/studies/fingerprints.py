@@ -17,6 +17,7 @@ from contextlib import suppress
 from copy import copy
 from importlib.util import find_spec
 from pathlib import Path
+from pickle import PicklingError
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -95,7 +96,7 @@ class _Digests:
             if not name.startswith("__"):
                 try:
                     found[name] = self.of(member)
-                except TypeError:
+                except (TypeError, ValueError, PicklingError):
                     found[name] = self.of(Path(str(module.__file__)).read_bytes())
         return found
 

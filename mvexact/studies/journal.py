@@ -71,11 +71,11 @@ def _require_same(path: Path, header: Any, identity: dict[str, str]) -> None:
         case {"mvexact": str(writer), "settings": dict(found)}:
             pass
         case {"the function": str()}:
-            writer, found = "0.1.0", None  # the one release whose journals do not name it
+            writer, found = "0.1.0", {}  # the one release whose journals do not name it
         case _:
             raise InvalidFile(f"{path} is not a study's journal. Move it, or choose another path.")
     way_out = "Choose another path, or move that file away to start again."
-    if found is None or writer != version("mvexact"):
+    if "mvexact" not in header or writer != version("mvexact"):
         raise InvalidFile(
             f"{path} was written by mvexact {show(writer)}, and this is {version('mvexact')}, "
             f"whose results can differ. {way_out}"

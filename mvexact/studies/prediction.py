@@ -86,7 +86,7 @@ def _measure(
         f"{name}_error": _norm(result, found[name] - getattr(result, quantity))
         for name, (_, quantity) in ESTIMATES.items()
     }
-    error = abs(found["mean_reward"] - result.mean_reward)
+    error = abs(found["mean_reward"] - float(result.mean_reward))
     return {
         "steps": STEPS,
         "mean_reward": found["mean_reward"],
