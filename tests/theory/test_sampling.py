@@ -18,7 +18,7 @@ from mvexact.errors import (
     NotUnique,
     Undefined,
 )
-from mvexact.theory.sampling import jumps
+from mvexact.theory.sampling import jump_systems
 from mvexact.theory.sampling.critic import CriticRecursion
 from verify.instances import (
     REFERENCE,
@@ -94,10 +94,10 @@ def assert_close(found, exact, tolerance):
 @pytest.fixture(params=["wide", "stepping", "sparse_stepping", "squaring"])
 def route(request, monkeypatch):
     """Each way that floats can take through the recursion."""
-    monkeypatch.setattr(jumps, "WIDE_UNKNOWNS", 200 if request.param == "wide" else 0)
+    monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 200 if request.param == "wide" else 0)
     if request.param != "wide":
-        chosen = getattr(jumps.Jumps, f"_by_{request.param}")
-        monkeypatch.setattr(jumps.Jumps, "_cheaper_route", lambda *_: chosen)
+        chosen = getattr(jump_systems.JumpSystem, f"_by_{request.param}")
+        monkeypatch.setattr(jump_systems.JumpSystem, "_cheapest_route", lambda *_: chosen)
 
 
 @pytest.mark.parametrize(("batch_size", "updates"), [(1, 13), (3, 5), (6, 1), (2, 0)])
@@ -130,7 +130,7 @@ def test_monitored_floats_keep_their_promise_over_a_billion_steps(monkeypatch):
         )
 
     wide = run(tolerance=1e-14)
-    monkeypatch.setattr(jumps, "WIDE_UNKNOWNS", 0)
+    monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 0)
     assert run().covariance == pytest.approx(wide.covariance, rel=1e-9)
     with pytest.raises(Inaccurate, match="Pass tolerance="):
         run(tolerance=1e-14)
@@ -207,7 +207,7 @@ def test_records_pickle():
 @pytest.mark.parametrize(
     ("mdp", "options", "error", "message"),
     [
-        (FLOATS, {"step_size": 50, "updates": 10**6}, Diverged, "Lower step_size"),
+        (FLOATS, {"step_size": 50, "updates": 10**6}, Diverged, "Lower the step size"),
         (FLOATS, {"step_size": 0}, InvalidArgument, "step_size is 0"),
         (FLOATS, {"episodes": 3}, InvalidArgument, "both, or neither"),
         (FLOATS, {"initial_coefficients": [1]}, InvalidArgument, "each of the 2 features"),
@@ -244,7 +244,7 @@ def test_the_others_refuse():
 
 def test_shared_squarings_give_the_moments_of_separate_calls(route):
     mdp = EPISODIC.floating()
-    shared = CriticRecursion(mv.evaluate(mdp, None, 0.5), TWO_FEATURES, 1, is_reused=True)
+    shared = CriticRecursion(mv.evaluate(mdp, None, 0.5), TWO_FEATURES, 1, is_search=True)
     names = "step_size", "updates", "batch_size", "episodes", "horizon"
     for sizes in [
         (0.1, 9, 1, 3, 4),

@@ -185,7 +185,7 @@ def _needed_by_critic(
     """Each count in turn takes a share of the accuracy; then all shrink into what is left."""
     result = critic.setting.result
     in_floats = evaluate_one(critic.mdp.floating(), result.policy, result.risk_aversion)
-    recursion = CriticRecursion(in_floats, critic.features, initial_coefficients, is_reused=True)
+    recursion = CriticRecursion(in_floats, critic.features, initial_coefficients, is_search=True)
 
     @cache
     def error(sizes: CriticSizes) -> float:

@@ -7,17 +7,18 @@ possible restart, as Xu, Wang and Liang (2020) do, which over-weights the immedi
 """
 
 from dataclasses import dataclass
-from math import prod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.arithmetic.systems import Array, Scalar, frozen
+from mvexact.core.criteria import criterion_of, tail_value
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
-from mvexact.core.signals import REWARD, squared_deviation
+from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
@@ -25,13 +26,13 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
-from mvexact.theory.sampling.arguments import evaluate_softmax, finest_formulas, read_size
-from mvexact.theory.sampling.jumps import Jumps, Schedule
+from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
+from mvexact.theory.sampling.jump_systems import JumpSystem, Schedule
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
+    LinearEstimator,
     Moments,
-    moments_of,
 )
 
 
@@ -45,10 +46,7 @@ def actor_direction(
     mean_reward: Any = None,
     restart_in_td_error: bool = False,
 ) -> Array:
-    """E_d[δψ]: where an endless batch points. With an exact critic and the true J, that is ∇η.
-
-    The critic's `coefficients` are by default its fixed point, and `mean_reward` is by default J.
-    """
+    """E_d[δψ]: where an endless batch points. With an exact critic and the true J, that is ∇η."""
     actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
     return actor.direction(restart_in_td_error)
 
@@ -68,14 +66,11 @@ def actor_moments(
 ) -> Moments:
     """The moments of one batch's estimate, with the target ∇η.
 
-    Its first state is drawn from `first_distribution`, by default the model's start. Unless that is
-    d, the mean misses `actor_direction` by O(1/batch_size). `tolerance` is as in `td_moments`.
+    Unless the first state is drawn from d, the mean misses `actor_direction` by O(1/batch_size).
     """
     actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
-    batch_size, tolerance = (
-        read_size(batch_size, "batch_size"),
-        read_positive(tolerance, "tolerance"),
-    )
+    batch_size = read_size(batch_size, "batch_size")
+    tolerance = read_positive(tolerance, "tolerance")
     evaluation, first = actor.evaluation, mdp.initial_weights
     if first_distribution is not None:
         first = evaluation.system.convert(first_distribution, "first_distribution")
@@ -85,11 +80,10 @@ def actor_moments(
                 f"{mdp.n_states} states."
             )
         first = read_distribution(first, evaluation.system, "first_distribution")
-    centre = actor.direction(restart_in_td_error)
-    jumps = actor.jumps(centre, first, batch_size, restart_in_td_error)
-    schedule = Schedule(batch_size, 1, np.arange(1 + len(centre)))
+    jump_system = partial(actor.jump_system, first, batch_size, restart_in_td_error)
     target = gradient(mdp, policy, risk_aversion)
-    return moments_of(jumps, schedule, centre, target, actor.natural_size(), tolerance)
+    estimator = LinearEstimator(evaluation, jump_system, target, actor.gradient, actor.natural_size)
+    return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
 
 @dataclass(frozen=True)
@@ -113,7 +107,7 @@ class _Actor:
     ) -> "_Actor":
         evaluation = evaluate_softmax(mdp, policy, risk_aversion)
         system = evaluation.system
-        evaluation.mean_reward  # noqa: B018 (refuses a discount of 1)
+        criterion_of(mdp).require_mean_reward("Compute mv.gradient at risk aversion 0")
         features = read_features(mdp, features, system)
         if coefficients is None:
             coefficients = td_fixed_point(evaluation, features).coefficients
@@ -125,79 +119,80 @@ class _Actor:
             None if mean_reward is None else system.scalar(mean_reward, "mean_reward"),
         )
 
-    def natural_size(self, *_: float) -> float:
-        """Of δψ, for a float model."""
-        evaluation = self.evaluation
-        if evaluation.system is not System.FLOAT:
-            return 0
-        reward = float(abs(evaluation.mdp.table.reward).max())
-        values = float(abs(self.features @ self.coefficients).max())
-        error = transformed_size(reward, 1, evaluation.risk_aversion) + values
+    def natural_size(self, reward: float, horizon: float) -> float:
+        """Of δψ."""
+        error = transformed_size(reward, horizon, self.evaluation.risk_aversion)
         return error * float(abs(self.policy_features).max())
 
-    def _critic(self, formulas: Formulas) -> tuple[Working, Working]:
-        """Ĵ, and the critic's values; the hidden state's is the known −λĴ²/(1 − γ)."""
+    def _critic(self, formulas: Formulas) -> tuple[RewardSignal, Working]:
+        """The reward transformed with Ĵ, and the critic's values; the hidden state's is known."""
         process, lift = formulas.process, formulas.numbers.lift
         centre = formulas.mean_reward if self.mean_reward is None else lift(self.mean_reward)
+        signal = transformed_reward(lift(self.evaluation.risk_aversion), centre)
         values = lift(process.padded(self.features, 0)) @ lift(self.coefficients)
-        tail = lift(self.evaluation.risk_aversion) * centre**2 / process.one_minus_discount
-        return centre, values - lift(np.arange(process.size) >= len(self.features)) * tail
+        tail = tail_value(signal.after_termination(), process.discount)
+        return signal, values + lift(process.hidden) * tail
 
     def _scores(self, formulas: Formulas) -> Working:
-        """(K, size, A)."""
+        """ψ: (K, size, A)."""
         padded = formulas.process.padded(self.policy_features, 0)
         return formulas.advantage_of(formulas.numbers.lift(padded.transpose(2, 0, 1)))
 
+    def _mean_with_scores(self, formulas: Formulas, per_action: Working) -> Working:
+        """E_d[x(s, a) ψ(s, a)]."""
+        shares = (formulas.occupancy * per_action).reshape(-1)
+        return self._scores(formulas).reshape(-1, len(shares)) @ shares
+
+    def gradient(self, formulas: Formulas) -> Working:
+        advantage = formulas.transformed_advantage(self.evaluation.risk_aversion)
+        return self._mean_with_scores(formulas, advantage)
+
     def direction(self, restart_in_td_error: bool) -> Array:
         def formula(formulas: Formulas) -> Working:
-            process, (centre, values) = formulas.process, self._critic(formulas)
-            weight = formulas.numbers.lift(self.evaluation.risk_aversion)
-            rewards = process.mean_of(REWARD) - weight * process.mean_of(squared_deviation(centre))
+            process, (signal, values) = formulas.process, self._critic(formulas)
             # A restart state does not depend on the action, so it drops out like φ(s)·ω.
             later = process.discount * values if restart_in_td_error else values
-            shares = formulas.occupancy * formulas.process.backup(rewards, later)
-            return self._scores(formulas).reshape(-1, prod(shares.shape)) @ shares.reshape(-1)
+            return self._mean_with_scores(formulas, process.backup(process.mean_of(signal), later))
 
-        certify = self.evaluation.certify
-        found = certify("the actor's direction", formula, self.natural_size, entrywise=False)
+        found = self.evaluation.certify(
+            "the actor's direction", formula, self.natural_size, entrywise=False, from_start=True
+        )
         return frozen(found.result)
 
-    def jumps(
-        self, centre: Array, first: Array, batch_size: int, restart_in_td_error: bool
-    ) -> Jumps:
+    def jump_system(
+        self,
+        first: Array,
+        batch_size: int,
+        restart_in_td_error: bool,
+        formulas: Formulas,
+        centre: Array,
+    ) -> JumpSystem:
         """z = (1, the running sum of (δψ − centre)/B)."""
-        formulas = finest_formulas(self.evaluation)
-        process, numbers, moves = formulas.process, formulas.numbers, formulas.chain.steps
-        lift, count = numbers.lift, len(moves.state)
-        # Each move comes once as itself, and once for each restart that δ can tell apart.
+        process, numbers, steps = formulas.process, formulas.numbers, formulas.chain.steps
+        lift, count = numbers.lift, len(steps.state)
+        # Each step comes once as itself, and once for each restart that δ can tell apart.
         restarts = np.array([process.size])
         shares = process.one_minus_discount * lift(np.ones(1, dtype=int))
         if restart_in_td_error:
-            restarts = np.flatnonzero(process.mdp.initial_weights != 0)
+            restarts = np.flatnonzero(process.initial_weights != 0)
             shares = process.one_minus_discount * process.initial[restarts]
         require_entries((count, len(restarts), len(centre)), "the steps", MAX_STEP_ENTRIES)
-        move = np.concatenate([np.arange(count), np.arange(count).repeat(len(restarts))])
-        state, next_state = moves.state[move], np.append(moves.next_state, np.tile(restarts, count))
-        chances = [
-            process.discount * moves.probability,
-            (moves.probability[:, None] * shares).reshape(-1),
-        ]
+        step = np.concatenate([np.arange(count), np.arange(count).repeat(len(restarts))])
+        state, next_state = steps.state[step], np.append(steps.next_state, np.tile(restarts, count))
+        restarting = (steps.probability[:, None] * shares).reshape(-1)
 
-        mean_reward, values = self._critic(formulas)
-        reward = lift(moves.stored_reward[move])
-        reward = reward - lift(self.evaluation.risk_aversion) * (reward - mean_reward) ** 2
-        seen = next_state if restart_in_td_error else moves.next_state[move]
-        errors = reward + process.discount * values[seen] - values[state]
-        pairs = process.table.pairs
-        played = pairs[(formulas.chain.stored_policy != 0).ravel()[pairs]]
-        scores = self._scores(formulas).reshape(len(centre), -1)[:, played[move]].T
+        signal, values = self._critic(formulas)
+        seen = next_state if restart_in_td_error else steps.next_state[step]
+        errors = signal.pays(steps.reward)[step] + process.discount * values[seen] - values[state]
+        scores = self._scores(formulas)[:, state, steps.action[step]].T
         push = (errors[:, None] * scores - lift(centre)) / lift(batch_size)
         constant = lift(np.arange(1 + len(centre)) == 0)
-        return Jumps(
+        return JumpSystem(
             numbers,
+            Schedule(batch_size, 1, np.arange(len(constant))),
             state,
             next_state,
-            numbers.concatenate(chances),
+            numbers.concatenate([process.discount * steps.probability, restarting]),
             restart=process.initial,
             push=numbers.concatenate([0 * push[:, :1], push], 1),
             pull=constant[None],

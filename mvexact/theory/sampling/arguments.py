@@ -4,9 +4,7 @@ from typing import Any
 
 from mvexact.arithmetic.systems import System, has_symbols, show
 from mvexact.core.evaluation import Evaluation, evaluate
-from mvexact.core.formulas import Formulas
 from mvexact.errors import InvalidPolicy, LimitExceeded
-from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count, read_risk_aversion
@@ -30,12 +28,6 @@ def evaluate_softmax(mdp: MDP, policy: Any, risk_aversion: Any) -> Evaluation:
     if not isinstance(policy, SoftmaxPolicy):
         raise InvalidPolicy(f"policy is {show(policy)}; this needs a SoftmaxPolicy.")
     return evaluate_one(mdp, policy, risk_aversion)
-
-
-def finest_formulas(evaluation: Evaluation) -> Formulas:
-    """For work too long to try twice: floats get every digit at once."""
-    certify = evaluation.certify
-    return certify.at(Precision.EXTENDED) if evaluation.system is System.FLOAT else certify.formulas
 
 
 def read_size(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:

@@ -2,7 +2,7 @@
 
 The path starts from the model's initial distribution, and restarts from it whenever a run ends. A
 step has the TD error δ = R − λ(R − Ĵ)² + γφ(s')·ω − φ(s)·ω; one that terminates has the known tail
-−λĴ²/(1 − γ) in place of φ(s')·ω. With Δ = Ĵ − J, that is linear in (1, Δ, Δ², ω − ω*).
+−λĴ²/(1 − γ) in place of φ(s')·ω. With Δ = Ĵ − J, that is linear in (1, Δ, Δ², ω).
 """
 
 from functools import cache, lru_cache, partial
@@ -12,27 +12,29 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import is_finite, widened
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
-from mvexact.core.chain import PolicySteps
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.precision import SCALE_FLOOR
 from mvexact.core.quantities import transformed_size
+from mvexact.core.signals import REWARD, transformed_reward
 from mvexact.errors import InvalidArgument
+from mvexact.lazy import lazy
 from mvexact.linalg.dense import product, solve
 from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
-from mvexact.solvers.approximation.spaces import States
-from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size
-from mvexact.theory.sampling.jumps import Jumps, Schedule
+from mvexact.theory.sampling.arguments import evaluate_one, read_size
+from mvexact.theory.sampling.jump_systems import JumpSystem, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
+    LinearEstimator,
     Moments,
-    moments_of,
-    without_dust,
+    flush_to_zero,
 )
 
 
@@ -52,9 +54,7 @@ def td_moments(
 ) -> Moments:
     """The moments of mini-batch TD's coefficients (Eldowa 2021, Algorithm 5.2), with the target ω*.
 
-    Each update adds `step_size` times the mean of δφ over `batch_size` steps; no features means
-    tabular. Ĵ comes from separate `episodes` of `horizon` steps; without those, J is known. Floats
-    are within `tolerance` of the size of the error's second moments, or `Inaccurate` is raised.
+    Each update adds `step_size` times the mean of δφ over `batch_size` steps, along one path.
 
     >>> coin = MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 2, False)]]], discount=0)
     >>> moments = td_moments(coin, step_size="1/2", updates=2)
@@ -75,38 +75,36 @@ def td_moments(
 
 
 class CriticRecursion:
-    """`td_moments` of one problem. With `is_reused`, calls share their repeated squarings."""
+    """`td_moments` of one problem. In a search, calls share their repeated squarings."""
 
     def __init__(
         self,
         evaluation: Evaluation,
         features: Any,
         initial_coefficients: Any,
-        is_reused: bool = False,
+        is_search: bool = False,
     ) -> None:
         mdp, system = evaluation.mdp, evaluation.system
-        if features is None:
-            features, target = (
-                system.convert(tabular(mdp), "features"),
-                evaluation.transformed_value,
-            )
-        else:
-            features = read_features(mdp, features, system)
-            target = td_fixed_point(evaluation, features).coefficients
-        start = read_coefficients(
-            initial_coefficients, (len(target),), "initial_coefficients", system
+        self._evaluation, self._is_tabular, self._is_search = (
+            evaluation,
+            features is None,
+            is_search,
         )
-        self._evaluation, self._target, self._start = evaluation, target, start
-        self._formulas = formulas = finest_formulas(evaluation)
-        self._path = _Path(formulas, features, evaluation.risk_aversion)
-        self._law = cache(partial(EstimateLaw, formulas))
-        self._powers = lru_cache(1)(lambda *_: {} if is_reused else None)
-        self._size = 0.0
-        if system is System.FLOAT:
-            by_rewards = float(abs(formulas.process.table.reward).max()) / float(
-                abs(features).max()
-            )
-            self._size = max(float(abs(np.append(target, start)).max()), by_rewards)
+        features = read_features(mdp, tabular(mdp) if features is None else features, system)
+        self._features = features
+        self._target = (
+            evaluation.transformed_value
+            if self._is_tabular
+            else td_fixed_point(evaluation, features).coefficients
+        )
+        self._start = read_coefficients(
+            initial_coefficients, self._target.shape, "initial_coefficients", system
+        )
+        self._path = cache(
+            partial(_Path, features=features, risk_aversion=evaluation.risk_aversion)
+        )
+        self._law, self._true_target = cache(EstimateLaw), cache(self._unrounded_target)
+        self._powers = lru_cache(1)(lambda *_: {} if is_search else None)
 
     def moments(
         self,
@@ -117,36 +115,62 @@ class CriticRecursion:
         horizon: int | None,
         tolerance: float,
     ) -> Moments:
-        formulas, path, target = self._formulas, self._path, self._target
-        numbers, moves, count = formulas.numbers, path.moves, len(target)
-        lift, zeros = numbers.lift, numbers.lift(np.zeros((len(moves.state), 1), dtype=int))
-        pulls, powers = [path.errors(lift(target))[:, None]], [lift(1)]
-        if episodes is not None and self._evaluation.risk_aversion != 0:
-            pulls += path.sensitivities()
-            powers = self._law(episodes, horizon).error_moments
-
-        # z is (1, Δ, Δ², ω − ω*), and in a batch also the ω − ω* that the batch began with.
         step_size = self._evaluation.system.scalar(step_size, "step_size")
-        known, push = len(pulls), lift(step_size) / batch_size * path.here
-        pushes, blank = [zeros] * known + [push], 0 * push
-        schedule = Schedule(updates, 1, np.arange(known + count))
-        if batch_size > 1:
-            pushes, pulls = [*pushes, blank], [*pulls, blank]
-            copies = np.append(schedule.copies, known + np.arange(count))
-            schedule = Schedule(batch_size, updates, copies)
-        jumps = Jumps(
-            numbers,
-            moves.state,
-            np.where(path.ended[moves.next_state], len(path.ended), moves.next_state),
-            moves.probability,
-            restart=formulas.process.initial,
-            push=numbers.concatenate(pushes, 1),
-            pull=numbers.concatenate([*pulls, path.slopes], 1),
-            first_state=formulas.process.initial,
-            first_moments=_first_moments(formulas, powers, lift(self._start) - lift(target)),
-            powers=self._powers(step_size, batch_size, known),
+
+        def jump_system(formulas: Formulas, centre: Array) -> JumpSystem:
+            """z is (1, Δ, Δ², ω − centre), and in a batch also the ω − centre that it began with."""
+            numbers, path, initial = (
+                formulas.numbers,
+                self._path(formulas),
+                formulas.process.initial,
+            )
+            lift, steps, count = numbers.lift, path.steps, len(centre)
+            pulls, powers = [path.errors(lift(centre))[:, None]], [lift(1)]
+            if episodes is not None and self._evaluation.risk_aversion != 0:
+                pulls += path.sensitivities()
+                powers = self._law(formulas, episodes, horizon).error_moments
+            known, push = len(pulls), lift(step_size) / batch_size * path.here
+            pushes = [lift(np.zeros((len(steps.state), known), dtype=int)), push]
+            schedule = Schedule(updates, 1, np.arange(known + count))
+            if batch_size > 1:
+                pushes, pulls = [*pushes, 0 * push], [*pulls, 0 * push]
+                copies = np.append(schedule.copies, known + np.arange(count))
+                schedule = Schedule(batch_size, updates, copies)
+            return JumpSystem(
+                numbers,
+                schedule,
+                steps.state,
+                np.where(formulas.ended[steps.next_state], len(initial), steps.next_state),
+                steps.probability,
+                restart=initial,
+                push=numbers.concatenate(pushes, 1),
+                pull=numbers.concatenate([*pulls, path.slopes], 1),
+                first_state=initial,
+                first_moments=_first_moments(formulas, powers, lift(self._start) - lift(centre)),
+                powers=self._powers(formulas, step_size, batch_size, known, *centre),
+            )
+
+        estimator = LinearEstimator(
+            self._evaluation, jump_system, self._target, self._true_target, self._natural_size
         )
-        return moments_of(jumps, schedule, target, target, self._size, tolerance)
+        return estimator.moments(self._target, tolerance, only_total=self._is_search)
+
+    def _natural_size(self, reward: float, horizon: float) -> float:
+        value = transformed_size(reward, horizon, self._evaluation.risk_aversion)
+        return value / float(abs(self._features).max())
+
+    def _unrounded_target(self, formulas: Formulas) -> Working:
+        evaluation, rounded = self._evaluation, formulas.numbers.lift(self._target)
+        if self._is_tabular:
+            return formulas.process.visible(formulas.transformed_value(evaluation.risk_aversion))
+        if is_finite(target := self._path(formulas).fixed_point(rounded)):
+            return target
+        # A is too ill-conditioned in these features, so fall back on td_fixed_point's promise.
+        rewards = abs(formulas.chain.steps.stored_reward).max()
+        floor = SCALE_FLOOR * self._natural_size(
+            rewards, formulas.criterion.horizon(formulas.chain)
+        )
+        return widened(rounded, evaluation.tolerance * max(abs(self._target).max(), floor))
 
 
 def _first_moments(formulas: Formulas, powers: list[Working], error: Working) -> Working:
@@ -184,47 +208,38 @@ def lstd_covariance(
 
     def formula(formulas: Formulas) -> Working:
         numbers, path = formulas.numbers, _Path(formulas, features, evaluation.risk_aversion)
-        moves, weights = path.moves, visits.default_weights(formulas)
-        flows = weights[moves.state] * moves.probability
-        tests = path.here.T * flows
-        matrix = product(numbers, tests, path.slopes)
-        target = -solve(numbers, matrix.T, (tests @ path.rewards).reshape(1, -1))[0]
-        pushes = solve(numbers, matrix.T, path.features)[moves.state]
+        steps, flows = path.steps, path.flows
+        target = path.fixed_point(numbers.lift(np.zeros(features.shape[1], dtype=int)))
+        pushes = solve(numbers, path.matrix.T, path.features)[steps.state]
         noise = (pushes * path.errors(target)[:, None]).T
-        ahead = _future_sums(formulas, moves, noise)
-        noise = noise + ahead[:, moves.next_state] - ahead[:, moves.state]
+        ahead = _future_sums(formulas, noise)
+        noise = noise + ahead[:, steps.next_state] - ahead[:, steps.state]
         # The draw of a restart adds noise too. At discount 1 it may fall where a run has already
         # ended, which uses up a step.
-        initial, ended = formulas.process.initial, numbers.lift(path.ended)
+        initial, ended = formulas.process.initial, numbers.lift(formulas.ended)
         idle = initial @ ended
-        restarts = (flows @ ended[moves.next_state]) / (1 - idle)
+        restarts = (flows @ ended[steps.next_state]) / (1 - idle)
         covariance = product(numbers, noise * flows, noise.T)
         covariance = covariance + restarts * product(numbers, ahead * initial, ahead.T)
-        return without_dust(covariance * (1 + restarts * idle))
+        return flush_to_zero(covariance * (1 + restarts * idle))
 
     def size(reward: float, horizon: float) -> float:
         value = transformed_size(reward, horizon, evaluation.risk_aversion)
         return prod([value / float(abs(features).max())] * 2)
 
-    return frozen(evaluation.certify("LSTD's covariance", formula, size, entrywise=False).result)
+    found = evaluation.certify("LSTD's covariance", formula, size, entrywise=False, from_start=True)
+    return frozen(found.result)
 
 
-def _future_sums(formulas: Formulas, moves: PolicySteps, noise: Working) -> Working:
+def _future_sums(formulas: Formulas, noise: Working) -> Working:
     """h: the (K, size) mean sum of the noise until the path renews itself.
 
-    That is at the end of a run, or else at the most visited state.
+    That is at the end of a run, or else at the anchor of its closed class.
     """
     numbers, size, count = formulas.numbers, formulas.process.size, len(noise)
-    stopped = ~visits.visited(formulas)
-    recurrent = np.flatnonzero(~stopped & (formulas.chain.structure.classes >= 0))
-    if len(recurrent):
-        is_float = numbers.system is System.FLOAT
-        shares = (
-            numbers.export(formulas.chain.class_distributions())[recurrent] if is_float else [0]
-        )
-        stopped[recurrent[np.argmax(shares)]] = True
-    cells = (np.arange(count)[:, None] * size + moves.state).ravel()
-    means = numbers.scatter((noise * moves.probability).reshape(-1), cells, count * size)
+    steps, stopped = formulas.chain.steps, ~visits.visited(formulas) | formulas.chain.anchors()
+    cells = (np.arange(count)[:, None] * size + steps.state).ravel()
+    means = numbers.scatter((noise * steps.probability).reshape(-1), cells, count * size)
     resolvent = formulas.chain.resolvent(numbers.lift(1), stopped)
     return resolvent.solve(means.reshape(count, size) * numbers.lift(~stopped))
 
@@ -234,26 +249,44 @@ class _Path:
 
     def __init__(self, formulas: Formulas, features: Array, risk_aversion: Scalar) -> None:
         process, lift = formulas.process, formulas.numbers.lift
-        self.moves = moves = formulas.chain.steps
-        require_entries((len(moves.state), features.shape[1]), "the steps", MAX_STEP_ENTRIES)
-        self.ended = formulas.ended
-        self.features = lift(States(formulas, None).padded_rows(features.T).T)
-        self.here = self.features[moves.state]
-        self.slopes = process.discount * self.features[moves.next_state] - self.here
-        self.rewards = moves.reward
-        """With the true J, and with the tail if the step terminates."""
+        self._formulas, self.steps = formulas, formulas.chain.steps
+        state, next_state = self.steps.state, self.steps.next_state
+        require_entries((len(state), features.shape[1]), "the steps", MAX_STEP_ENTRIES)
+        self.features = lift(process.padded(features, 0)) * lift(~formulas.ended[:, None])
+        self.here = self.features[state]
+        self.slopes = process.discount * self.features[next_state] - self.here
+        self._signal, self._tails = REWARD, lift(0)
         if risk_aversion != 0:
-            self._J, self._weight = formulas.mean_reward, lift(risk_aversion)
-            self._gaps = self.rewards - self._J
-            self._tails = lift(self.ended[moves.next_state]) * (
-                process.discount / process.one_minus_discount
-            )
-            self.rewards = self.rewards - self._weight * (self._gaps**2 + self._tails * self._J**2)
+            self._signal = transformed_reward(lift(risk_aversion), formulas.mean_reward)
+            later = process.discount / process.one_minus_discount
+            self._tails = lift(formulas.ended[next_state]) * later
+
+    @lazy
+    def rewards(self) -> Working:
+        """With the true J, and with the tail if the step terminates."""
+        paid: Working = self._signal.pays(self.steps.reward)
+        return paid + self._tails * self._signal.after_termination()
+
+    @lazy
+    def flows(self) -> Working:
+        """The long-run share of each step."""
+        return visits.default_weights(self._formulas)[self.steps.state] * self.steps.probability
+
+    @lazy
+    def matrix(self) -> Working:
+        """A."""
+        return product(self._formulas.numbers, self.here.T * self.flows, self.slopes)
 
     def errors(self, coefficients: Working) -> Working:
         return self.rewards + self.slopes @ coefficients
 
+    def fixed_point(self, guess: Working) -> Working:
+        """ω*. The nearer the guess, the less the solve's own error matters."""
+        update = (self.flows * self.errors(guess)) @ self.here
+        return guess - solve(self._formulas.numbers, self.matrix.T, update.reshape(1, -1))[0]
+
     def sensitivities(self) -> list[Working]:
         """The columns that multiply Δ and Δ² in δ."""
-        linear = 2 * self._weight * (self._gaps - self._tails * self._J)
-        return [linear[:, None], (-self._weight * (1 + self._tails))[:, None]]
+        weight, J = self._signal.square, self._signal.centre
+        linear = 2 * weight * (J - self.steps.reward + self._tails * J)
+        return [linear[:, None], (weight * (1 + self._tails))[:, None]]

@@ -5,19 +5,25 @@ The estimate is (1 − γ) Σ_t ψ_t Σ_{t≤k<T} γᵏ (R_k − λ(R_k − Ĵ)�
 return minus Ḡ, the mean gains (2λ/L) E[Δ·ĝ[R − Ḡ]] − (λ/L²) E[Δ²·ĝ[1]], where ĝ[f] has rewards f.
 """
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, System, frozen
+from mvexact.core.criteria import criterion_of
+from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.process import Steps
 from mvexact.core.quantities import transformed_size
-from mvexact.core.signals import REWARD, squared_deviation
+from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
-from mvexact.theory.sampling.jumps import MAX_EXACT_STEPS
+from mvexact.theory.sampling.jump_systems import MAX_EXACT_STEPS
 
 MAX_HORIZON = 100_000
 MAX_HORIZON_TIMES_STATES = 10**7
@@ -34,9 +40,6 @@ def monte_carlo_gradient_mean(
 ) -> Array:
     """The mean of the estimate from paths of `horizon` steps, which tends to ∇η as they lengthen.
 
-    Ĵ has separate paths of `mean_reward_horizon` steps, by default as many; their number does not
-    matter. With `shared_episodes`, that many paths give both Ĵ and the gradient.
-
     >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
     >>> monte_carlo_gradient_mean(bandit, SoftmaxPolicy([[[0], [1]]], [0]), horizon=2)
     array([Fraction(3, 16)], dtype=object)
@@ -52,12 +55,12 @@ def monte_carlo_gradient_mean(
                 f"mean_reward_horizon is {first_horizon}, but shared paths have {horizon} steps. "
                 "Leave it out."
             )
+    criterion_of(mdp).require_mean_reward("Compute mv.gradient at risk aversion 0")
+    _require_short(evaluation, horizon)
     features = evaluation.system.convert(policy.features, "features")
     weight = evaluation.risk_aversion
 
     def formula(formulas: Formulas) -> Working:
-        formulas.mean_reward  # noqa: B018 (refuses a discount of 1)
-        _require_short(formulas, horizon)
         process, lift = formulas.process, formulas.numbers.lift
         centre = process.one_minus_discount * start_moments(formulas, 1, first_horizon)[0]
         credit = _credit(formulas, lift(weight), centre, horizon, shared_episodes)
@@ -69,67 +72,82 @@ def monte_carlo_gradient_mean(
     def size(reward: float, steps: float) -> float:
         return transformed_size(reward, steps, weight) * float(abs(features).max())
 
-    return frozen(evaluation.certify("the gradient's mean", formula, size, entrywise=False).result)
+    found = evaluation.certify(
+        "the gradient's mean", formula, size, entrywise=False, from_start=True
+    )
+    return frozen(found.result)
 
 
 def _credit(
     formulas: Formulas, risk_aversion: Working, centre: Working, horizon: int, shared: int | None
 ) -> Working:
     """Σ_t γᵗ E[what multiplies ψ_t; s_t = s | a_t = a], up to terms that do not depend on a."""
-    process, numbers = formulas.process, formulas.numbers
-    discount, zeros = process.discount, 0 * process.initial
-    rewards = process.mean_of(REWARD) - risk_aversion * process.mean_of(squared_deviation(centre))
-    credit, values, first, second, length = 0, zeros, zeros, zeros, numbers.lift(0)
-    for fade, mass, past in reversed(_forward(formulas, centre, horizon, shared is not None)):
-        later = formulas.process.backup(rewards, values)
-        values = formulas.chain.average(later)
-        credit = credit + (fade * mass)[:, None] * later
-        if shared is None:
-            continue
-        # With F = Σ γᵏ(R − Ḡ) over the steps that remain, Δ = past + (1 − γ)γᵗF.
-        mean = formulas.process.backup(process.mean_of(REWARD) - centre, first)
-        square = process.expect(
-            lambda step, first=first, second=second: (  # type: ignore[misc]
-                (step.reward - centre)
-                * (step.reward - centre + 2 * discount * first[step.next_state])
-                + discount**2 * second[step.next_state]
-            )
-        )
-        first, second, length = (
-            formulas.chain.average(mean),
-            formulas.chain.average(square),
-            1 + discount * length,
-        )
-        lever = process.one_minus_discount * fade
-        linear, quadratic = past[:, None] * mean, (lever * mass)[:, None] * square
-        gain = 2 * (linear + quadratic) - length * lever * (2 * linear + quadratic) / shared
-        credit = credit + risk_aversion * fade / shared * gain
+    process = formulas.process
+    rewards = process.mean_of(transformed_reward(risk_aversion, centre))
+    masses = list(islice(_discounted_distributions(formulas), horizon))
+    credit = 0 * rewards
+    for mass, (later, _) in zip(
+        reversed(masses), formulas.values_by_horizon(rewards), strict=False
+    ):
+        credit = credit + mass[:, None] * later
+    if shared is None:
+        return credit
+    return credit + risk_aversion / shared * _credit_of_sharing(formulas, centre, masses, shared)
+
+
+def _discounted_distributions(formulas: Formulas) -> Iterator[Working]:
+    """γᵗ times the distribution of the state, for t = 0, 1, 2, ..."""
+    fade = formulas.numbers.lift(1)
+    for distribution in formulas.chain.distributions(formulas.process.initial):
+        yield fade * distribution
+        fade = fade * formulas.process.discount
+
+
+def _credit_of_sharing(
+    formulas: Formulas, centre: Working, masses: list[Working], shared: int
+) -> Working:
+    """What shared paths add to the credit, over λ/L.
+
+    With F = Σ γᵏ(R − Ḡ) over the steps that remain at time t, Δ is its settled part + (1 − γ)γᵗF.
+    """
+    process, numbers, discount = formulas.process, formulas.numbers, formulas.process.discount
+
+    def squared(first: Working, second: Working, step: Steps) -> Working:
+        """E[F²] after a step, given the first two moments of F from the next state."""
+        gap, later = step.reward - centre, step.next_state
+        return gap * (gap + 2 * discount * first[later]) + discount**2 * second[later]
+
+    first = second = 0 * process.initial
+    credit = length = numbers.lift(0)
+    means = formulas.values_by_horizon(process.mean_of(RewardSignal(constant=-centre)))
+    history = list(zip(masses, _settled_parts(formulas, centre, masses), strict=True))
+    for (mass, (fade, settled)), (mean, values) in zip(reversed(history), means, strict=False):
+        square = process.expect(partial(squared, first, second))
+        first, second, length = values, formulas.chain.average(square), 1 + discount * length
+        linear = settled[:, None] * mean
+        quadratic = (process.one_minus_discount * mass)[:, None] * square
+        weight = length * process.one_minus_discount * fade / shared
+        credit = credit + fade * (2 * (linear + quadratic) - weight * (2 * linear + quadratic))
     return credit
 
 
-def _forward(
-    formulas: Formulas, centre: Working, horizon: int, with_past: bool
-) -> list[tuple[Working, Working, Working]]:
-    """At each time: γᵗ, the law of the state, and E[the part of Δ that is settled; s_t = s]."""
-    process, numbers, moves = formulas.process, formulas.numbers, formulas.chain.steps
-    gains = process.one_minus_discount * moves.probability * (moves.reward - centre)
-    fade, mass = numbers.lift(1), process.initial
-    past, history = -(process.discount**horizon * centre) * mass, []
-    for _ in range(horizon):
-        history.append((fade, mass, past))
-        if with_past:
-            earned = numbers.scatter(gains * mass[moves.state], moves.next_state, process.size)
-            past = formulas.chain.matrix.advance(past) + fade * earned
-        fade, mass = fade * process.discount, formulas.chain.matrix.advance(mass)
-    return history
+def _settled_parts(
+    formulas: Formulas, centre: Working, masses: list[Working]
+) -> Iterator[tuple[Working, Working]]:
+    """At each time: γᵗ, and E[the part of Δ that is settled; s_t = s]."""
+    process, numbers, steps = formulas.process, formulas.numbers, formulas.chain.steps
+    gains = process.one_minus_discount * steps.probability * (steps.reward - centre)
+    fade, settled = numbers.lift(1), -(process.discount ** len(masses) * centre) * process.initial
+    for mass in masses:
+        yield fade, settled
+        earned = numbers.scatter(gains * mass[steps.state], steps.next_state, process.size)
+        fade, settled = fade * process.discount, formulas.chain.matrix.advance(settled) + earned
 
 
-def _require_short(formulas: Formulas, horizon: int) -> None:
-    limit = min(MAX_HORIZON, MAX_HORIZON_TIMES_STATES // formulas.process.size)
-    if formulas.numbers.system is not System.FLOAT:
-        limit = min(limit, MAX_EXACT_STEPS)
-    if horizon > limit:
+def _require_short(evaluation: Evaluation, horizon: int) -> None:
+    most = MAX_HORIZON if evaluation.system is System.FLOAT else MAX_EXACT_STEPS
+    if horizon > (limit := min(most, MAX_HORIZON_TIMES_STATES // evaluation.mdp.n_states)):
         raise LimitExceeded(
             f"horizon is {horizon:,}, past the limit of {limit:,} for this model in "
-            f"{formulas.numbers.system.value} numbers. `gradient` gives the mean for endless paths."
+            f"{evaluation.system.value} numbers. `gradient` gives the mean for endless paths."
         )

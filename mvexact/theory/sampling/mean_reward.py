@@ -6,22 +6,25 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from math import comb, prod
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.arithmetic.ordering import is_sharp
+from mvexact.arithmetic.systems import Array, Scalar, frozen
 from mvexact.core.formulas import Formulas
 from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.arguments import evaluate_one, finest_formulas, read_size
-from mvexact.theory.sampling.moments import without_dust
+from mvexact.theory.sampling.arguments import evaluate_one, read_size
+from mvexact.theory.sampling.moments import flush_to_zero
 
 _LONGEST_TAIL_FOLLOWED = 2000
+_SHARP = 1e-15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,15 +78,16 @@ def mean_reward_moments(
 
     def certified(name: str, degree: int, *order: int) -> Scalar:
         def formula(formulas: Formulas) -> Working:
-            is_rescue = formulas.numbers.system is not evaluation.system
-            found = getattr(law(formulas if is_rescue else finest_formulas(evaluation)), name)
-            return without_dust(found[degree] if order else found)
+            found = getattr(law(formulas), name)
+            return flush_to_zero(found[degree] if order else found)
 
         def size(reward: float, _: float) -> float:
             is_central = name in ("episode_moments", "central_moments")
-            return prod([_reward_range(mdp) if is_central else reward] * degree)
+            return prod([min(reward, _reward_range(mdp)) if is_central else reward] * degree)
 
-        return evaluation.certify(f"Ĵ's {name}", formula, size, entrywise=False).result
+        found = evaluation.certify(f"Ĵ's {name}", formula, size, entrywise=False, from_start=True)
+        stored: Scalar = found.result
+        return stored
 
     def orders(name: str, *known: int) -> Array:
         computed = [certified(name, order, order) for order in range(len(known), 5)]
@@ -105,11 +109,8 @@ class EstimateLaw:
     """What `MeanRewardMoments` holds, in working numbers."""
 
     def __init__(self, formulas: Formulas, episodes: int, horizon: int) -> None:
-        J, slack, lift = (
-            formulas.mean_reward,
-            formulas.process.one_minus_discount,
-            formulas.numbers.lift,
-        )
+        J, lift = formulas.mean_reward, formulas.numbers.lift
+        slack = formulas.process.one_minus_discount
         total, central = start_moments(formulas, 4, horizon)
         self.mean = mean = slack * total
         self.episode_moments = [slack**order * central[order] for order in range(5)]
@@ -122,11 +123,15 @@ class EstimateLaw:
             third * share**2,
             (fourth * share + 3 * (1 - share) * second**2) * share**2,
         )
-        is_long = horizon > _LONGEST_TAIL_FOLLOWED or formulas.numbers.system is not System.FLOAT
-        bias = mean - J if is_long else -_tail(formulas, horizon)
+        bias = mean - J
+        if horizon <= _LONGEST_TAIL_FOLLOWED and not is_sharp(bias, _SHARP):
+            bias = -_tail(formulas, horizon)
         powers = [one, bias, bias**2, bias**3, bias**4]
         self.error_moments = [
-            sum(comb(k, j) * self.central_moments[j] * powers[k - j] for j in range(k + 1))
+            sum(
+                (comb(k, j) * self.central_moments[j] * powers[k - j] for j in range(k + 1)),
+                lift(0),
+            )
             for k in range(5)
         ]
         self.square_bias = bias * (mean + J) + second
@@ -142,7 +147,5 @@ def _reward_range(mdp: MDP) -> float:
 def _tail(formulas: Formulas, horizon: int) -> Working:
     """What the horizon cuts from J. Unlike a difference of means, it keeps its digits if tiny."""
     process = formulas.process
-    distribution = process.initial
-    for _ in range(horizon):
-        distribution = formulas.chain.matrix.advance(distribution)
+    distribution = next(islice(formulas.chain.distributions(process.initial), horizon, None))
     return process.one_minus_discount * process.discount**horizon * (distribution @ formulas.value)

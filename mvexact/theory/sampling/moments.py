@@ -1,84 +1,173 @@
-"""The mean and covariance of a random vector, beside the vector that it estimates."""
+"""The mean and covariance of an estimator, from its jump system and up the precision ladder."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import widened
-from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.arithmetic.numbers import Numbers, Working
+from mvexact.arithmetic.ordering import magnitudes, middle, radius, widened
+from mvexact.arithmetic.systems import Array, Scalar, frozen
+from mvexact.core.certification import NaturalSize, scale_floor
+from mvexact.core.evaluation import Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import SCALE_FLOOR, Undecided, escalate
 from mvexact.errors import Diverged, Inaccurate
+from mvexact.linalg.interface import Precision
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.jumps import Jumps, Schedule
+from mvexact.theory.sampling.jump_systems import JumpSystem
 
 RECURSION_TOLERANCE = 1e-9
 MAX_STEP_ENTRIES = 10**7
-_LEAST_SCALE = 1e-6
-_SMALLEST_ROOT = 1e-140
-_LAST_DIGIT = 2.0**-52
+_SMALLEST_SCALE = 1e-140
+"""Below this, a square loses digits to underflow."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Moments:
-    """What infinitely many runs of an estimator would show."""
+    """What infinitely many runs of an estimator would show.
+
+    Attributes
+    ----------
+    target, mean, bias : ndarray
+        (K,): what is estimated, the estimate's mean, and the mean minus the target.
+    covariance : ndarray
+        (K, K).
+    mean_square_error : number
+        E‖estimate − target‖².
+    error_bound : float or None
+        A proved bound on the error of `mean_square_error` and of each entry of `covariance`; 0 in
+        exact numbers. None means that the accuracy of these moments was estimated, not proved.
+    error_estimate : float
+        That estimate; or `error_bound`, if there is one.
+    """
 
     target: Array
     mean: Array
     bias: Array
     covariance: Array
     mean_square_error: Scalar
-    """E‖estimate − target‖²."""
+    error_bound: float | None = None
+    error_estimate: float = math.nan
 
     def __repr__(self) -> str:
-        error = brief(self.mean_square_error)
-        return f"<Moments of {len(self.target)} coefficients: mean_square_error={error}>"
+        shown = f"mean_square_error={brief(self.mean_square_error)}"
+        if self.error_bound is None:
+            shown += f", error_bound=None (not proved; estimated error {self.error_estimate:.0e})"
+        return f"<Moments of {len(self.target)} coefficients: {shown}>"
 
 
-def without_dust(working: Working) -> Working:
+@dataclass(frozen=True)
+class LinearEstimator:
+    """An estimate that is the last kept entries of a jump system's z, plus a centre."""
+
+    evaluation: Evaluation
+    jump_system: Callable[[Formulas, Array], JumpSystem]
+    """For a stored centre. Any gives the same moments, but one near the mean cancels least."""
+    target: Array
+    unrounded_target: Callable[[Formulas], Working]
+    natural_size: NaturalSize
+
+    def moments(self, centre: Array, tolerance: float, *, only_total: bool = False) -> Moments:
+        """Proved if that is affordable, and else estimated; `Inaccurate` if neither will do.
+
+        Unless `only_total`, a covariance far below the squared bias is given digits of its own.
+        """
+        certify, nearest_miss = self.evaluation.certify, math.inf
+        process = certify.formulas.process
+
+        def attempt(precision: Precision) -> Moments:
+            nonlocal centre, nearest_miss
+            formulas, acceptable = certify.at(precision), None
+            for second, is_proved in self.jump_system(formulas, centre).second_moments():
+                found = _Unrounded.of(formulas, second, centre, self.unrounded_target(formulas))
+                if process.lowest_precision is Precision.EXACT:
+                    return Moments(self.target, *found.exported(process.numbers), 0, 0)
+                if precision is Precision.EXACT:
+                    found = found.converted(formulas.numbers, process.numbers)
+                floor = scale_floor(certify.at(Precision.EXTENDED), self.natural_size, True)
+                overall, of_covariance = found.relative_errors(floor / math.sqrt(SCALE_FLOOR))
+                nearest_miss = min(nearest_miss, overall)
+                if overall <= tolerance:
+                    error = max(map(_error, (found.covariance, found.mean_square_error)))
+                    stored = found.exported(process.numbers)
+                    moments = Moments(self.target, *stored, error if is_proved else None, error)
+                    if only_total or of_covariance <= tolerance:
+                        return moments
+                    acceptable = acceptable or moments
+            centre = process.numbers.export(found.mean)
+            raise Undecided(acceptable)
+
+        # The recursion is too long to repeat for a few more digits, so it starts high.
+        with np.errstate(all="ignore"):
+            return escalate(
+                process, attempt, lambda: _refusal(nearest_miss, tolerance), Precision.EXTENDED
+            )
+
+
+class _Unrounded(NamedTuple):
+    """The fields of `Moments`, in working numbers."""
+
+    mean: Working
+    bias: Working
+    covariance: Working
+    mean_square_error: Working
+
+    @staticmethod
+    def of(formulas: Formulas, second: Working, centre: Array, target: Working) -> "_Unrounded":
+        part, origin = slice(-len(centre), None), formulas.numbers.lift(centre)
+        offset = second[0, part]
+        bias = offset + (origin - target)
+        covariance = flush_to_zero(second[part, part] - offset[:, None] * offset)
+        total = (covariance[np.diag_indices(len(centre))] + bias * bias).sum()
+        return _Unrounded(origin + offset, bias, covariance, total)
+
+    def converted(self, old: Numbers, new: Numbers) -> "_Unrounded":
+        return _Unrounded(*(new.lift(np.asarray(old.export(each), object)) for each in self))
+
+    def exported(self, numbers: Numbers) -> tuple[Array, Array, Array, Scalar]:
+        mean, bias, covariance, total = map(numbers.export, self)
+        return frozen(mean), frozen(bias), frozen(covariance), total
+
+    def relative_errors(self, floor: float) -> tuple[float, float]:
+        """Against the root-mean-square error or `floor`; and the covariance's against itself."""
+        if not np.isfinite(middle(self.mean_square_error)):
+            raise Diverged(
+                "the second moments grow past the range of floats. Lower the step size, or "
+                "rescale the features and rewards."
+            )
+        spread = max(_least_size(self.covariance) ** 0.5, floor)
+        scale = max(_least_size(self.mean_square_error) ** 0.5, _least_size(self.bias), spread)
+        if 0 < floor <= scale < _SMALLEST_SCALE:
+            raise Inaccurate("the second moments fall below the range of floats. Rescale rewards.")
+        spread, scale = max(spread, _SMALLEST_SCALE), max(scale, _SMALLEST_SCALE)
+        second = max(map(_error, (self.covariance, self.mean_square_error))) / scale / scale
+        return max(_error(self.bias) / scale, second), _error(self.covariance) / spread / spread
+
+
+def flush_to_zero(working: Working) -> Working:
     """Floats that cannot be told from 0 become 0, so that no variance comes out negative."""
-    if not hasattr(working, "radius"):
+    error = radius(working)
+    if not error.any():
         return working
-    size = abs(working.high)
-    is_dust = (size <= working.radius) & np.isfinite(working.radius)
-    return widened(working * ~is_dust, np.where(is_dust, 2 * working.radius, 0))
+    is_noise = (abs(middle(working)) <= error) & np.isfinite(error)
+    return widened(working * ~is_noise, np.where(is_noise, 2 * error, 0))
 
 
-def moments_of(
-    jumps: Jumps, schedule: Schedule, centre: Array, target: Array, size: float, tolerance: float
-) -> Moments:
-    """The last kept entries of z are the estimate minus `centre`; `size` is its natural size."""
-    numbers, part = jumps.numbers, slice(-len(centre), None)
-    found = jumps.moments(schedule, tolerance)
-    offset, square = found[0, part], found[part, part]
-    if numbers.system is System.FLOAT:
-        _require_accuracy(offset, square, size, tolerance)
-    mean = numbers.lift(centre) + offset
-    bias = offset + (numbers.lift(centre) - numbers.lift(target))
-    covariance = without_dust(square - offset[:, None] * offset)
-    error = (covariance[np.diag_indices(len(centre))] + bias * bias).sum()
-    mean, bias, covariance = (frozen(numbers.export(each)) for each in (mean, bias, covariance))
-    return Moments(target, mean, bias, covariance, numbers.export(error))
+def _least_size(working: Working) -> float:
+    return float(magnitudes(working)[0].max())
 
 
-def _require_accuracy(mean: Working, square: Working, size: float, tolerance: float) -> None:
-    if not np.isfinite(square.high).all():
-        raise Diverged(
-            "the second moments grow past the range of floats. Lower step_size, or rescale the "
-            "features and rewards."
-        )
-    scale = max(float(abs(square.high).max()) ** 0.5, _LEAST_SCALE * size)
-    if 0 < scale < _SMALLEST_ROOT:
-        raise Inaccurate("the second moments fall below the range of floats. Rescale the rewards.")
-    scale = scale or _SMALLEST_ROOT
-    errors = float(mean.radius.max()) / scale, float(square.radius.max()) / scale / scale
-    shortfall = float(np.max(errors)) + _LAST_DIGIT
-    if not shortfall <= tolerance:
-        advice = (
-            f"Pass tolerance={2 * shortfall:.1e} to accept that, or use"
-            if shortfall < 0.1
-            else "Use"
-        )
-        raise Inaccurate(
-            f"the moments are known only to {shortfall:.1e} of their size, against a tolerance of "
-            f"{tolerance:.0e}. {advice} fewer steps."
-        )
+def _error(working: Working) -> float:
+    """The largest error of an entry, once it is rounded."""
+    return float(magnitudes(working - middle(working))[1].max())
+
+
+def _refusal(error: float, tolerance: float) -> Inaccurate:
+    advice = f"Pass tolerance={2 * error:.1e} to accept that, or use" if error < 0.1 else "Use"
+    return Inaccurate(
+        f"the moments are known only to {error:.1e} of their size, against a tolerance of "
+        f"{tolerance:.0e}. {advice} fewer steps."
+    )

@@ -4,6 +4,7 @@ The coefficients θ give the policy π_θ = (1 − ε) softmax(φ·θ/temperatur
 `exploration`. Under it the mean update is ḡ(θ) = A_θ θ + b_θ, and SARSA can only settle at a zero.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,16 +34,28 @@ class SarsaSystem(NamedTuple):
     vector: Array
     """b_θ."""
     direction: Array
-    """ḡ(θ)."""
+    """ḡ(θ), as `matrix @ θ + vector`; so in floats it is as accurate as those terms, not itself."""
     policy: Array
 
 
 @dataclass(frozen=True, eq=False)
 class SarsaFixedPoint:
+    """A zero of ḡ that Newton's method found. Its accuracy is estimated, not proved.
+
+    Attributes
+    ----------
+    coefficients, policy : ndarray
+        θ and π_θ.
+    stable : bool or None
+        Whether the mean dynamics return to it from nearby; None if finite differences cannot tell.
+    error_bound : None
+        There is no proved bound. Newton's last step was below 1e-10 of the point's size.
+    """
+
     coefficients: Floats
     policy: Floats = field(repr=False)
-    stable: bool
-    """Whether the mean dynamics return to it from nearby."""
+    stable: bool | None
+    error_bound: None = None
 
 
 def sarsa_system(
@@ -76,7 +89,7 @@ def sarsa_fixed_points(
 ) -> list[SarsaFixedPoint]:
     """The zeros of ḡ within `radius` of 0 that a root finder reaches from `starts` spread points.
 
-    They are floats, in lexicographic order. A search cannot show that there are no others.
+    They are floats with no proved error bound, and a search cannot show that there are no others.
     """
     from scipy.optimize import root
 
@@ -98,9 +111,9 @@ def sarsa_fixed_points(
         found = system(coefficients)
         return np.asarray(np.linalg.solve(found.matrix, found.direction))
 
-    def jacobian(function: Any, point: Floats) -> Floats:
+    def jacobian(function: Callable[[Floats], Floats], point: Floats, stretch: int = 1) -> Floats:
         length = _DIFFERENCE_STEP * min(radius, temperature / float(abs(features).max()))
-        steps = np.eye(len(point)) * max(length, 1e-9 * float(abs(point).max()))
+        steps = np.eye(len(point)) * stretch * max(length, 1e-9 * float(abs(point).max()))
         slopes = [
             (function(point + step) - function(point - step)) / (2 * step.max()) for step in steps
         ]
@@ -125,9 +138,14 @@ def sarsa_fixed_points(
         if all(np.linalg.norm(point - other) > _SAME_POINT * scale for other in points):
             points.append(point)
 
+    def growth_rate(point: Floats, stretch: int) -> float:
+        slopes = jacobian(lambda near: system(near).direction, point, stretch)
+        return float(np.linalg.eigvals(slopes).real.max())
+
     def described(point: Floats) -> SarsaFixedPoint:
-        rates = np.linalg.eigvals(jacobian(lambda near: system(near).direction, point)).real
-        return SarsaFixedPoint(frozen(point + 0.0), system(point).policy, bool(rates.max() < 0))
+        rate, coarser = growth_rate(point, 1), growth_rate(point, 8)
+        stable = rate < 0 if abs(rate) > 4 * abs(rate - coarser) else None
+        return SarsaFixedPoint(frozen(point + 0.0), system(point).policy, stable)
 
     return [
         described(point) for point in sorted(points, key=tuple) if np.linalg.norm(point) <= radius

@@ -1,18 +1,19 @@
-"""The second moments of a vector that a Markov chain updates linearly.
+"""Markov jump linear systems: vectors that a Markov chain updates linearly (Hu and Syed 2019).
 
 On each step τ, z ← z + push_τ (pull_τ · z). The matrices X_s = E[zzᵀ; the chain is in state s]
-then follow a linear recursion (a Markov jump linear system; Hu and Syed 2019). The first entry of z
-is the constant 1, so X holds the mean too. Symmetric matrices are packed as their lower triangles.
+then follow a linear recursion. The first entry of z is the constant 1, so X holds the mean too.
+Symmetric matrices are packed as their lower triangles.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.budget import fraction_seconds, spend
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import widened
+from mvexact.arithmetic.ordering import middle, radius, widened, with_radius
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
@@ -20,17 +21,18 @@ from mvexact.theory.sampling.powers import Powers
 
 MAX_EXACT_STEPS = 1000
 MAX_PLAIN_STEPS = 10**16
-MAX_WIDE_STEPS = 10**28
+MAX_BALL_STEPS = 10**28
 """Past these, rounding alone would change the total probability severalfold."""
-WIDE_UNKNOWNS = 150
-"""Up to this many numbers in all the X_s, floats are double-double balls."""
+MAX_BALL_UNKNOWNS = 150
+"""Up to this many numbers in all the X_s, floats are double-double balls; past it, plain."""
 MAX_OPERATIONS = 2e13
 _MAX_OPERATIONS_IN_A_SEARCH = 1e11
 _CALLS_THAT_SHARE = 10
 _MAX_SQUARED_UNKNOWNS = 5000
 _MAX_ENTRIES_IN_A_STEP = 1e8
 _MAX_SPARSE_ENTRIES = 10**7
-_MONITOR_MARGIN = 4
+_ESTIMATE_MARGIN = 4
+_EXACT_BITS_PER_STEP = 200
 _INPUTS = "probability", "restart", "push", "pull", "first_state", "first_moments"
 
 
@@ -47,10 +49,11 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Jumps:
+class JumpSystem:
     """A chain's steps and their updates. A `next_state` past the last is drawn from `restart`."""
 
     numbers: Any
+    schedule: Schedule
     state: Array
     next_state: Array
     probability: Working
@@ -62,66 +65,73 @@ class Jumps:
     """E[zzᵀ] at the start, for the kept part of z, which is independent of the first state."""
     powers: dict[Any, Powers] | None = None
     """Shared by calls that differ only in their start and their number of updates."""
-    shake: int = 0
+    perturbation: int = 0
     """The seed that moved the inputs, if any did."""
 
-    def moments(self, schedule: Schedule, tolerance: float) -> Working:
-        """E[zzᵀ] of the kept part at the end. A float's radius is a bound, or else an estimate."""
-        if self.numbers.system is not System.FLOAT:
-            _require_steps(schedule, MAX_EXACT_STEPS, "in exact numbers. Use mdp.floating()")
-            return self._total(self._by_stepping(schedule))
-        if self._unknowns > WIDE_UNKNOWNS:
-            _require_steps(schedule, MAX_PLAIN_STEPS, "at this size. Use fewer steps or features")
-            route = self._cheaper_route(schedule)
-            runs = [self._plain(seed) for seed in range(3)]
-            with np.errstate(all="ignore"):
-                totals = [run._total(route(run, schedule)) for run in runs]
-                return widened(self.numbers.lift(totals[0]), _MONITOR_MARGIN * np.ptp(totals, 0))
-        _require_steps(schedule, MAX_WIDE_STEPS, "in floats. Use fewer")
-        # Stepping would add up the radii of terms that cancel, and widen them exponentially.
-        total = self._total(self._by_squaring(schedule))
-        with np.errstate(all="ignore"):
-            sizes = abs(total.high.diagonal()) ** 0.5
-            if (total.radius <= tolerance / 2 * np.outer(sizes, sizes)).all():
-                return total
-            runs = [self._shaken(seed) for seed in (1, 2)]
-            gaps = [abs((run._total(run._by_squaring(schedule)) - total).high) for run in runs]
-            high, low, radius = total.parts
-            return total.from_parts([high, low, np.fmin(radius, _MONITOR_MARGIN * sum(gaps))])
+    def second_moments(self) -> Iterator[tuple[Working, bool]]:
+        """E[zzᵀ] of the kept part at the end, and whether its radii are proved.
 
-    def _shaken(self, seed: int, rounding: float = 2.0**-100) -> "Jumps":
+        A proved result comes first. A caller that finds it too wide may take an estimate next.
+        """
+        if self.numbers.system is not System.FLOAT:
+            self._require_steps(MAX_EXACT_STEPS, "in exact numbers. Use mdp.floating()")
+            one_operation = fraction_seconds(*[self._steps * _EXACT_BITS_PER_STEP / 2] * 2)
+            spend(self._steps * self._entries_in_a_step * one_operation)
+            yield self._total(self._by_stepping()), True
+        elif self._unknowns <= MAX_BALL_UNKNOWNS:
+            self._require_steps(MAX_BALL_STEPS, "in floats. Use fewer")
+            # Stepping would add up the radii of terms that cancel, and widen them exponentially.
+            total = self._total(self._by_squaring())
+            yield total, True
+            runs = [self._perturbed(seed, 2.0**-100) for seed in (1, 2)]
+            gaps = [abs(middle(run._total(run._by_squaring()) - total)) for run in runs]
+            yield with_radius(total, np.fmin(radius(total), _ESTIMATE_MARGIN * sum(gaps))), False
+        else:
+            self._require_steps(MAX_PLAIN_STEPS, "at this size. Use fewer steps or features")
+            yield self._estimated(self._cheapest_route()), False
+
+    def _estimated(self, route: Callable[["JumpSystem"], Working]) -> Working:
+        """In plain floats, with radii from the spread of three runs."""
+        runs = [self, *(self._perturbed(seed, 2.0**-51) for seed in (1, 2))]
+        totals: list[Any] = [self._total(route(run._plain())) for run in runs]
+        return widened(self.numbers.lift(totals[0]), _ESTIMATE_MARGIN * np.ptp(totals, 0))
+
+    def _perturbed(self, seed: int, rounding: float) -> "JumpSystem":
         """With each input moved by about its own error, to see which digits of the result stay."""
         generator, inputs = np.random.default_rng(seed), {}
         for name in _INPUTS:
             balls = getattr(self, name)
-            error = balls.radius + rounding * abs(balls.high)
+            error = radius(balls) + rounding * abs(middle(balls))
             inputs[name] = balls + error * generator.uniform(-1, 1, balls.shape)
-        return replace(self, shake=seed, **inputs)
+        return replace(self, perturbation=seed, **inputs)
 
-    def _plain(self, seed: int) -> "Jumps":
-        """In float64; shaken, unless the seed is 0."""
-        wide = self._shaken(seed, 2.0**-51) if seed else self
-        inputs = {name: getattr(wide, name).high for name in _INPUTS}
-        return replace(self, numbers=_PlainFloats, shake=seed, **inputs)
+    def _plain(self) -> "JumpSystem":
+        inputs = {name: middle(getattr(self, name)) for name in _INPUTS}
+        return replace(self, numbers=_PlainFloats, **inputs)
 
-    def _cheaper_route(self, schedule: Schedule) -> Any:
+    def _require_steps(self, limit: int, where: str) -> None:
+        if self._steps > limit:
+            raise LimitExceeded(
+                f"{self._steps:.3g} steps are past the limit of {limit:.0e} {where}."
+            )
+
+    def _cheapest_route(self) -> Callable[["JumpSystem"], Working]:
         """Costs are in operations of a matrix product; a pass over an entry is worth about 150."""
-        steps = schedule.batch_size * schedule.batches
-        entries = len(self.state) * self.push.shape[1] ** 2
+        steps, entries = self._steps, self._entries_in_a_step
         one_step = 150 * entries + 2e6
         costs = {}
         if entries <= _MAX_ENTRIES_IN_A_STEP:
-            costs[Jumps._by_stepping] = steps * one_step
+            costs[JumpSystem._by_stepping] = steps * one_step
         if costs and self._unknowns <= _MAX_SQUARED_UNKNOWNS:
             squarings = 2 * self._unknowns**3 * steps.bit_length()
             sharing = 1 if self.powers is None else _CALLS_THAT_SHARE
-            costs[Jumps._by_squaring] = (squarings + len(self._rows) * one_step) / sharing
-        pushed, pulled = (np.count_nonzero(each.high, axis=1) for each in (self.push, self.pull))
+            costs[JumpSystem._by_squaring] = (squarings + len(self._rows) * one_step) / sharing
+        pushed, pulled = (np.count_nonzero(middle(each), axis=1) for each in (self.push, self.pull))
         filled = float(((self.push.shape[1] + 1.0 * pushed * pulled) ** 2).sum()) / 2
         if filled <= _MAX_SPARSE_ENTRIES:
             building = 3000 * filled + 1e5 * len(self.state)
             sparse_step = 30 * filled + 100 * self._unknowns + 4e5
-            costs[Jumps._by_sparse_stepping] = building + steps * sparse_step
+            costs[JumpSystem._by_sparse_stepping] = building + steps * sparse_step
         limit = MAX_OPERATIONS if self.powers is None else _MAX_OPERATIONS_IN_A_SEARCH
         if min(costs.values(), default=np.inf) > limit:
             raise LimitExceeded(
@@ -130,51 +140,54 @@ class Jumps:
             )
         return min(costs, key=costs.__getitem__)
 
-    def _by_stepping(self, schedule: Schedule) -> Working:
+    def _by_stepping(self) -> Working:
         return self._repeated(
-            lambda moments: self._arrivals(self._moved(moments[self.state]), 0, 1)[0], schedule
+            lambda moments: self._arrivals(self._moved(moments[self.state]), 0, 1)[0]
         )
 
-    def _by_sparse_stepping(self, schedule: Schedule) -> Working:
+    def _by_sparse_stepping(self) -> Working:
         """For plain floats. Tabular features touch few of the moments in a step."""
         matrix, shape = self._sparse_step(), (1, self._size + 1, len(self._rows))
         return self._repeated(
-            lambda moments: self._restarted((matrix @ moments.ravel()).reshape(shape))[0], schedule
+            lambda moments: self._restarted((matrix @ moments.ravel()).reshape(shape))[0]
         )
 
-    def _repeated(self, step: Callable[[Working], Working], schedule: Schedule) -> Working:
-        kept, copies = self._start(), self._packed_copies(schedule)
-        for _ in range(schedule.batches):
+    def _repeated(self, step: Callable[[Working], Working]) -> Working:
+        kept, copies = self._start(), self._packed_copies()
+        for _ in range(self.schedule.batches):
             moments = kept[:, copies]
-            for _ in range(schedule.batch_size):
+            for _ in range(self.schedule.batch_size):
                 moments = step(moments)
             kept = moments[:, : kept.shape[1]]
         return kept
 
-    def _by_squaring(self, schedule: Schedule) -> Working:
-        start, key = self._start(), (self.shake, schedule.batches == 1)
+    def _by_squaring(self) -> Working:
+        start, key = self._start(), (self.perturbation, self.schedule.batches == 1)
         known = {} if self.powers is None else self.powers
         if key not in known:
-            matrix = self._dense_step() if schedule.batches == 1 else self._dense_batch(schedule)
+            matrix = self._dense_step() if self.schedule.batches == 1 else self._dense_batch()
             known[key] = Powers(matrix, is_reused=self.powers is not None)
-        if schedule.batches != 1:
-            return known[key].times(start.reshape(1, -1), schedule.batches).reshape(start.shape)
-        moments = start[:, self._packed_copies(schedule)].reshape(1, -1)
-        moments = known[key].times(moments, schedule.batch_size)
+        if self.schedule.batches != 1:
+            return (
+                known[key].times(start.reshape(1, -1), self.schedule.batches).reshape(start.shape)
+            )
+        moments = start[:, self._packed_copies()].reshape(1, -1)
+        moments = known[key].times(moments, self.schedule.batch_size)
         return moments.reshape(self._size, -1)[:, : start.shape[1]]
 
     def _dense_step(self) -> Working:
-        units = np.eye(len(self._rows))
+        units = self.numbers.lift(np.eye(len(self._rows)))
         images = [self._arrivals(self._moved(unit), self.state, self._size) for unit in units]
-        return self.numbers.concatenate(images, 1).reshape(self._unknowns, self._unknowns)
+        joined: Working = self.numbers.concatenate(images, 1)
+        return joined.reshape(self._unknowns, self._unknowns)
 
-    def _dense_batch(self, schedule: Schedule) -> Working:
+    def _dense_batch(self) -> Working:
         """From the kept moments before a batch to those after it."""
         size, kept = self._start().shape
         count = size * kept
-        units = np.eye(count).reshape(count, size, kept)[..., self._packed_copies(schedule)]
+        units = np.eye(count).reshape(count, size, kept)[..., self._packed_copies()]
         rows = self.numbers.lift(units.reshape(count, -1))
-        batch = Powers(self._dense_step()).times(rows, schedule.batch_size)
+        batch = Powers(self._dense_step()).times(rows, self.schedule.batch_size)
         return batch.reshape(count, size, -1)[..., :kept].reshape(count, count)
 
     def _sparse_step(self) -> Any:
@@ -182,15 +195,17 @@ class Jumps:
         from scipy.sparse import csr_array
 
         length, diagonal = len(self._rows), np.arange(self.push.shape[1])
-        pulls = np.broadcast_to(self.pull, self.push.shape)
+        pushes, pulls = np.broadcast_arrays(middle(self.push), middle(self.pull))
         values, targets, sources = [], [], []
-        for steps in _alike(self.push, pulls):
-            push, pull = self.push[steps], pulls[steps]
+        for steps in _by_sparsity(pushes, pulls):
+            push, pull = pushes[steps], pulls[steps]
             i, j = np.nonzero(np.outer(push[0] != 0, pull[0] != 0))
             entries = np.hstack([np.ones_like(push), push[:, i] * pull[:, j]])
             i, j = np.append(diagonal, i), np.append(diagonal, j)
             left, right = np.nonzero(i[:, None] >= i)
-            values.append(self.probability[steps, None] * entries[:, left] * entries[:, right])
+            values.append(
+                middle(self.probability)[steps, None] * entries[:, left] * entries[:, right]
+            )
             targets.append(self.next_state[steps, None] * length + self._places[i[left], i[right]])
             sources.append(self.state[steps, None] * length + self._places[j[left], j[right]])
         flat, *cells = (np.concatenate(each, axis=None) for each in (values, targets, sources))
@@ -199,9 +214,10 @@ class Jumps:
     def _moved(self, moments: Working) -> Working:
         """What each step makes of the packed X of its state, times its probability."""
         rows, columns = self._rows, self._columns
-        reach = (moments[..., self._places] * self.pull[:, None, :]).sum(-1)
-        arm = reach + (reach * self.pull).sum(-1)[:, None] / 2 * self.push
-        cross = self.push[:, rows] * arm[:, columns] + self.push[:, columns] * arm[:, rows]
+        # With u = push and v = pull: (I + uvᵀ)X(I + uvᵀ)ᵀ = X + uwᵀ + wuᵀ, w = Xv + (vᵀXv/2)u.
+        pulled = (moments[..., self._places] * self.pull[:, None, :]).sum(-1)
+        w = pulled + (pulled * self.pull).sum(-1)[:, None] / 2 * self.push
+        cross = self.push[:, rows] * w[:, columns] + self.push[:, columns] * w[:, rows]
         return (moments + cross) * self.probability[:, None]
 
     def _arrivals(self, moved: Working, group: Any, groups: int) -> Working:
@@ -225,8 +241,17 @@ class Jumps:
         length, total = len(self.first_moments), kept.sum(0)
         return (total / total[0])[self._places[:length, :length]]
 
-    def _packed_copies(self, schedule: Schedule) -> Array:
-        return np.asarray(self._places[schedule.copies[self._rows], schedule.copies[self._columns]])
+    def _packed_copies(self) -> Array:
+        copies = self.schedule.copies
+        return np.asarray(self._places[copies[self._rows], copies[self._columns]])
+
+    @property
+    def _steps(self) -> int:
+        return self.schedule.batch_size * self.schedule.batches
+
+    @property
+    def _entries_in_a_step(self) -> int:
+        return len(self.state) * self.push.shape[1] ** 2
 
     @property
     def _size(self) -> int:
@@ -264,12 +289,7 @@ class _PlainFloats:
         return np.bincount(groups, values, count)
 
 
-def _alike(push: Floats, pull: Floats) -> list[Array]:
+def _by_sparsity(push: Floats, pull: Floats) -> list[Array]:
     """The steps, in groups that have their zeros in the same places."""
     _, groups = np.unique(np.packbits(np.hstack([push, pull]) != 0, 1), axis=0, return_inverse=True)
     return np.split(groups.ravel().argsort(), np.bincount(groups.ravel()).cumsum()[:-1])
-
-
-def _require_steps(schedule: Schedule, limit: int, where: str) -> None:
-    if (steps := schedule.batch_size * schedule.batches) > limit:
-        raise LimitExceeded(f"{steps:.3g} steps are past the limit of {limit:.0e} {where}.")
