@@ -61,7 +61,13 @@ class Claim:
         return {part: seen["ratio"] for part, seen in measured_ratios().get(self.name, {}).items()}
 
     def row(self) -> dict[str, str]:
-        """The text of each column of the table."""
+        """The claim as a row of the table.
+
+        Returns
+        -------
+        dict
+            The text of each column.
+        """
         ratios = [f"{part} {ratio:.3g}".strip() for part, ratio in self.tightest_ratios.items()]
         remark = f" ({self.tightness})" if self.tightness else ""
         return {

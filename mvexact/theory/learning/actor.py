@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import System, show
-from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count
-from mvexact.solvers.approximation import td_fixed_point
+from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import (
     Critic,
     UniformCritic,
@@ -23,7 +22,7 @@ from mvexact.theory.learning.constants import (
 )
 from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.learning.smoothness import smoothness_of
-from mvexact.theory.prediction.reals import Real, above, precisely, real, reals
+from mvexact.theory.prediction.reals import Real, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
 from mvexact.theory.sampling.arguments import MAX_TRIALS, evaluate_softmax, read_size
@@ -32,17 +31,32 @@ from mvexact.theory.sampling.mean_reward import mean_reward_moments
 _WIDEST_SAMPLED_LOGITS = 30
 
 
+@public
 @precisely
 def actor_bias_bound(
     mdp: MDP, policy: SoftmaxPolicy, features: Any, risk_aversion: Any = 0, *, sharper: bool = False
 ) -> Bound:
-    """‖g − ∇η‖² ≤ 4Cψ²ξ(θ), with ξ(θ) = E_d(V^λ − Φω*)². The sharper form has γ/4 for 4."""
+    """‖g − ∇η‖² ≤ 4Cψ²ξ(θ), with ξ(θ) = E_d(V^λ − Φω*)². The sharper form has γ/4 for 4.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    $sharper
+
+    Returns
+    -------
+    $bound
+    """
     critic, score_norm = _at(mdp, policy, features, risk_aversion)
     bias = _bias(critic, score_norm, approximation_error(critic), sharper)
     terms = {"approximation": bias}
     return critic.setting.bound("‖g − ∇η‖²", "proof of Proposition 5.4", terms, sharper)
 
 
+@public
 @precisely
 def actor_noise_bound(
     mdp: MDP,
@@ -56,12 +70,26 @@ def actor_noise_bound(
     """Equation 5.12: E‖v̂ − g‖² ≤ 8Cψ²(Rλmax + 2CφC_ω)²/((1 − γ)B), at ω* and the true J.
 
     The sharper form has 4(1 + γ) for 8, and 1 + γ for 2.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    $batch_size
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     critic, score_norm = _at(mdp, policy, features, risk_aversion)
     noise = batch_noise(critic, score_norm, sharper) / read_count(batch_size, "batch_size")
     return critic.setting.bound("E‖v̂ − g‖²", "equation 5.12", {"sampling": noise}, sharper)
 
 
+@public
 @precisely
 def gradient_error_bound(
     mdp: MDP,
@@ -81,6 +109,21 @@ def gradient_error_bound(
                       + Cψ² (48λ²Rmax² E(Ĵ − J)² + 12λ² E(Ĵ² − J²)² + 24Cφ² E‖ω − ω*‖²).
 
     The first two are `actor_noise_bound` and `actor_bias_bound`, and Ĵ's moments are exact.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    $batch_size
+    $critic_error
+    $estimate_sizes
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     critic, score_norm = _at(mdp, policy, features, risk_aversion)
     noise = exact_estimate_noise(critic.setting, episodes, horizon)
@@ -90,6 +133,7 @@ def gradient_error_bound(
     return critic.setting.bound("E‖v̂ − ∇η‖²", "Proposition 5.4", terms, sharper)
 
 
+@public
 @precisely
 def actor_critic_bound(
     mdp: MDP,
@@ -110,8 +154,28 @@ def actor_critic_bound(
 
     It is 64L_η Rλmax/T plus three times Proposition 5.4, with constants that hold for every θ.
     `critic_error` bounds the mean of E‖ω_t − ω*(θ_t)‖². Unless the features span all vectors, the
-    sound ξ_appr is crude; `sampled_policies` puts the worst of that many in its place, which may be
-    too small.
+    sound ξ_appr is crude.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    iterations : int
+        T, the number of the actor's updates.
+    $batch_size
+    $critic_error
+    $estimate_sizes
+    $sharper
+    sampled_policies : int
+        If above 0, ξ_appr is the worst of this many random policies. That is no longer a sound
+        bound, and the result's `certainty` says so.
+    $seed
+
+    Returns
+    -------
+    $bound
     """
     smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
     setting, R = smoothness.setting, smoothness.setting.reward_limit
@@ -191,11 +255,8 @@ def exact_estimate_noise(setting: Setting, episodes: Any, horizon: Any) -> Real:
 def approximation_error(critic: Critic) -> Real:
     """ξ(θ) = E_d(V^λ − Φω*)²."""
     setting = critic.setting
-    critic.curvature  # noqa: B018 (refuses dependent features by name)
-    fit = td_fixed_point(setting.result, critic.features, state_weights=critic.stationary).values
-    gaps = setting.truth("transformed_value") - reals(
-        fit, DEFAULT_TOLERANCE * float(abs(fit).max())
-    )
+    fit = critic.fixed_point("values")
+    gaps = setting.truth("transformed_value") - fit
     return setting.note("ξ(θ)", setting.truth("discounted_distribution") @ (gaps * gaps))
 
 
@@ -212,7 +273,7 @@ def worst_approximation_error(
         reach += critic.feature_norm * critic.coefficient_norm
         return setting.note("ξ_appr", reach**2, Certainty.SOUND)
     generator, floating = np.random.default_rng(seed), mdp.floating()
-    width = above(diameter(floating, policy.features.astype(float))) or 1
+    width = float(diameter(floating, policy.features.astype(float))) or 1
     errors = []
     for length in np.geomspace(0.1, _WIDEST_SAMPLED_LOGITS, samples) / width:
         other = policy.with_parameters(length * generator.standard_normal(len(policy.parameters)))

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
-from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails, NotUnique
 from mvexact.lazy import lazy
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
-from mvexact.solvers.approximation import td_system
+from mvexact.solvers.approximation import td_fixed_point, td_system
 from mvexact.theory.learning.mixing import Mixing, mixing_of_every_policy, mixing_of_policy
-from mvexact.theory.prediction.reals import Real, real
-from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.prediction.reals import Real, below, larger, real, reals
+from mvexact.theory.prediction.setting import Setting, promised_error
+from mvexact.theory.prediction.spectra import least_eigenvalue, singular_value
 from mvexact.theory.records import Certainty
 
 SOUND = Certainty.SOUND
@@ -28,12 +28,6 @@ def largest_norm(vectors: Floats) -> Real:
     """Of the vectors along the last axis."""
     norm = float(np.hypot.reduce(vectors, axis=-1, initial=0).max(initial=0))
     return real(norm, vectors.shape[-1] * _ROUNDING * norm)
-
-
-def least_eigenvalue(symmetric: Floats, size: float) -> Real:
-    """Of a matrix whose entries are good to the default tolerance of `size`."""
-    least = float(np.linalg.eigvalsh(symmetric)[0])
-    return real(least, 2 * len(symmetric) * DEFAULT_TOLERANCE * size)
 
 
 def diameter(mdp: MDP, features: Array) -> Real:
@@ -89,8 +83,9 @@ class Critic:
         return self.setting.note("Cφ", largest_norm(self._floats))
 
     def _mixing(self) -> Mixing:
-        policy = self.setting.result.policy
-        return mixing_of_policy(self.mdp, policy.astype(float), self.stationary.astype(float))
+        return mixing_of_policy(
+            self.setting.result.certify.formulas.chain, self.stationary.astype(float)
+        )
 
     @lazy
     def correlation_time(self) -> Real:
@@ -100,12 +95,22 @@ class Critic:
         return note("K", 1 + scale * rate / (1 - rate), SOUND)
 
     @lazy
-    def _matrix(self) -> Floats:
-        system = td_system(self.setting.result, self.features, state_weights=self.stationary)
-        return System.FLOAT.convert(system.matrix, "A")
+    def _matrix(self) -> tuple[Floats, float]:
+        """A, and a bound on the error of its entries. TD's default weights are μ."""
+        self.stationary  # noqa: B018 (refuses several closed classes by name)
+        matrix = td_system(self.setting.result, self.features).matrix
+        return System.FLOAT.convert(matrix, "A"), promised_error(matrix, self.feature_norm**2)
 
     def _curvature(self) -> Real:
-        return least_eigenvalue(-(self._matrix + self._matrix.T), float(abs(self._matrix).max()))
+        matrix, error = self._matrix
+        return least_eigenvalue(-(matrix + matrix.T), 2 * error)
+
+    def fixed_point(self, name: str) -> Array:
+        """Its "coefficients" or its "values", as reals that surely hold the true ones."""
+        self.curvature  # noqa: B018 (refuses dependent features by name)
+        stored = getattr(td_fixed_point(self.setting.result, self.features), name)
+        unit = float(abs(self._floats).max()) if name == "coefficients" else 1
+        return reals(stored, promised_error(stored, self.setting.largest_value / real(unit)))
 
     @lazy
     def curvature(self) -> Real:
@@ -117,23 +122,24 @@ class Critic:
                 "close to call: the features are dependent on the states that keep being visited. "
                 "Drop or orthogonalise features."
             )
-        return self.setting.note("λ_A", curvature, self.certainty)
+        return self.setting.note("λ_A", curvature, self.certainty, below)
 
     def _singular_value(self) -> Real:
-        values = np.linalg.svd(self._matrix, compute_uv=False)
-        return real(float(values[-1]), len(values) * DEFAULT_TOLERANCE * float(values[0]))
+        matrix, error = self._matrix
+        return singular_value(matrix, error=error)
 
     @lazy
     def singular_value(self) -> Real:
         """σ̄, the smallest singular value of A."""
-        least = self.curvature / 2
-        return self.setting.note("σ̄", self._singular_value().max(least), self.certainty)
+        least = larger(self.curvature / 2, self._singular_value())
+        return self.setting.note("σ̄", least, self.certainty, below)
 
     @lazy
     def _steps(self) -> tuple[Array, Array, Floats]:
         """The state, next state and reward of every outcome that the policy can draw."""
-        table = self.mdp.table.select(self.setting.taken)
-        return table.pairs // self.mdp.n_actions, table.next_state, table.reward.astype(float)
+        steps = self.setting.result.certify.formulas.chain.steps
+        kept = steps.state < self.mdp.n_states
+        return steps.state[kept], steps.next_state[kept], steps.stored_reward[kept].astype(float)
 
     @lazy
     def _norms(self) -> Floats:
@@ -176,7 +182,8 @@ class UniformCritic(Critic):
 
     def _curvature(self) -> Real:
         gram = (self._floats.T * self._uniform[1]) @ self._floats
-        return 2 * self.setting.slack * least_eigenvalue(gram, float(gram.max()))
+        error = (self.mdp.n_states + 4) * _ROUNDING * float(gram.max())
+        return 2 * self.setting.slack * least_eigenvalue(gram, error)
 
     def _singular_value(self) -> Real:
         return self.curvature / 2
@@ -214,13 +221,10 @@ class Smoothness:
         occupancy = 2 * self.total("C_d", self.occupancy_terms) * transformed_limit(setting)
         # The first step of Q does not depend on the policy.
         first = setting.discount if self._sharper else 1
+        moved = 4 * setting.risk_aversion * centre * setting.reward_limit
         return {
             "occupancy": first * occupancy / setting.slack,
-            "mean reward": 4
-            * setting.risk_aversion
-            * centre
-            * setting.reward_limit
-            / setting.slack,
+            "mean reward": moved / setting.slack,
         }
 
     @lazy

@@ -3,31 +3,64 @@
 from typing import Any
 
 from mvexact.arithmetic.systems import show
-from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_count, read_positive
-from mvexact.solvers.approximation import td_fixed_point
+from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import Critic, UniformCritic
 from mvexact.theory.learning.mean_reward import estimate_noise
-from mvexact.theory.prediction.reals import Real, above, precisely, real, reals
+from mvexact.theory.prediction.reals import (
+    Real,
+    below,
+    exp,
+    interval,
+    is_at_most,
+    precisely,
+    real,
+    reals,
+)
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Constant
 
 
+@public
 @precisely
 def critic_constants(
     mdp: MDP, policy: Any, features: Any, risk_aversion: Any = 0
 ) -> dict[str, Constant]:
-    """Cφ, κ, ρ, K, λ_A, σ̄, C_A, C_b and C_ω for one policy, and the limits β_max and M_min."""
+    """Cφ, κ, ρ, K, λ_A, σ̄, C_A, C_b and C_ω for one policy, and the limits β_max and M_min.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $features
+    $risk_aversion
+
+    Returns
+    -------
+    $constants
+    """
     return _constants(Critic(Setting(mdp, policy, risk_aversion), features))
 
 
+@public
 @precisely
 def uniform_critic_constants(
     mdp: MDP, features: Any, risk_aversion: Any = 0
 ) -> dict[str, Constant]:
-    """`critic_constants` that are sound for every policy at once."""
+    """`critic_constants` that are sound for every policy at once.
+
+    Parameters
+    ----------
+    $mdp
+    $features
+    $risk_aversion
+
+    Returns
+    -------
+    $constants
+    """
     return _constants(UniformCritic(Setting(mdp, None, risk_aversion), features))
 
 
@@ -37,6 +70,7 @@ def _constants(critic: Critic) -> dict[str, Constant]:
     return critic.setting.constants
 
 
+@public
 @precisely
 def critic_bound(
     mdp: MDP,
@@ -58,31 +92,46 @@ def critic_bound(
 
     with q = (1 − λ_A β/8)^updates. The sharper form has the sharper ξ_J; if Ĵ plays no part, it
     also drops the factors 4 and 2 that the proof spends on splitting Ĵ off.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $features
+    $risk_aversion
+    $step_size
+    $updates
+    $batch_size
+    $initial_coefficients
+    $estimate_sizes
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     critic = Critic(Setting(mdp, policy, risk_aversion), features)
     step = real(read_positive(step_size, "step_size"))
     updates, batch_size = read_count(updates, "updates", 0), read_count(batch_size, "batch_size")
     noise = estimate_noise(critic.setting, episodes, horizon, sharper)
-    if step > (largest := largest_step_size(critic)):
+    if not is_at_most(step, largest := largest_step_size(critic)):
         raise HypothesisFails(
             f"the hypothesis β ≤ λ_A/(8C_A²) fails: step_size is {show(step_size)}, and the limit "
             f"is {float(largest):.6g}. Lower it, or ask td_moments for the exact error."
         )
-    if batch_size < (least := least_batch_size(critic, step)):
+    if not is_at_most(least := least_batch_size(critic, step), batch_size):
         raise HypothesisFails(
             f"the hypothesis M ≥ (2/λ_A + 2β)·192·C_A²K/λ_A fails: batch_size is {batch_size:,}, "
             f"and the limit is {float(least):.6g}. Raise it, or ask td_moments for the exact error."
         )
     start = start_error(critic, initial_coefficients)
-    q = ((-critic.curvature * step / 8).log1p() * updates).exp()
+    q = exp(interval(-critic.curvature * step / 8).log1p() * updates)
+    lever = critic.feature_norm / critic.singular_value
     is_split = not sharper or noise != 0
     terms = {
         "start": (4 if is_split else 1) * start * q,
         "sampling": batch_noise(critic, step) / (batch_size if is_split else 2 * batch_size),
-        "estimate of J": 2
-        * (1 + 2 * q)
-        * noise
-        * (critic.feature_norm / critic.singular_value) ** 2,
+        "estimate of J": 2 * (1 + 2 * q) * noise * lever**2,
     }
     return critic.setting.bound("E‖ω − ω*‖²", "Theorem 5.1", terms, sharper)
 
@@ -90,7 +139,7 @@ def critic_bound(
 def largest_step_size(critic: Critic) -> Real:
     """The source also asks for β ≤ 4/λ_A, which follows, as λ_A ≤ 2C_A."""
     largest = critic.curvature / (8 * critic.step_matrix_norm**2)
-    return critic.setting.note("β_max", largest, critic.certainty)
+    return critic.setting.note("β_max", largest, critic.certainty, below)
 
 
 def least_batch_size(critic: Critic, step: Real) -> Real:
@@ -105,12 +154,10 @@ def batch_noise(critic: Critic, step: Real) -> Real:
 
 def start_error(critic: Critic, initial_coefficients: Any) -> Real:
     """‖ω_0 − ω*‖²."""
-    setting, features = critic.setting, critic.features
-    name, system = "initial_coefficients", critic.mdp.system
-    start = read_coefficients(initial_coefficients, (features.shape[1],), name, system)
-    fit = td_fixed_point(setting.result, features, state_weights=critic.stationary).coefficients
-    gaps = reals(start) - reals(fit, DEFAULT_TOLERANCE * above(real(abs(fit).max())))
-    return setting.note("‖ω_0 − ω*‖²", (gaps * gaps).sum())
+    shape, system = critic.features.shape[1:], critic.mdp.system
+    start = read_coefficients(initial_coefficients, shape, "initial_coefficients", system)
+    gaps = reals(start) - critic.fixed_point("coefficients")
+    return critic.setting.note("‖ω_0 − ω*‖²", (gaps * gaps).sum())
 
 
 def _gain(critic: Critic, step: Real) -> Real:

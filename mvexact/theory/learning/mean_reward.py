@@ -7,18 +7,34 @@ from typing import Any
 
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
+from mvexact.theory.interface import public
 from mvexact.theory.prediction.reals import Real, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
 
+@public
 @precisely
 def mean_reward_mse_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int, sharper: bool = False
 ) -> Bound:
     """Proposition 5.1: E(Ĵ − J)² ≤ Rmax² (u² + 1/L). The sharper form has (1 − u)²/L.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+    $sharper
+
+    Returns
+    -------
+    $bound
+
+    Examples
+    --------
     >>> mean_reward_mse_bound(MDP([[[1]]], [2], discount="1/2"), episodes=8, horizon=2).value
     Fraction(3, 4)
     """
@@ -27,6 +43,7 @@ def mean_reward_mse_bound(
     return setting.bound("E(Ĵ − J)²", "Proposition 5.1", terms, sharper)
 
 
+@public
 @precisely
 def square_mse_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int, sharper: bool = False
@@ -34,17 +51,41 @@ def square_mse_bound(
     """Proposition 5.2: E(Ĵ² − J²)² ≤ Rmax⁴ (4u² + 4/L + 7/L² + 5/L³).
 
     The sharper form is 4Rmax² times the sharper Proposition 5.1, as |Ĵ + J| ≤ 2Rmax.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     terms = _square_terms(setting, episodes, horizon, sharper)
     return setting.bound("E(Ĵ² − J²)²", "Proposition 5.2", terms, sharper)
 
 
+@public
 @precisely
 def square_mse_moment_bound(mdp: MDP, policy: Any = None, *, episodes: int, horizon: int) -> Bound:
     """Proposition 5.2 in terms of one episode's central moments ζ:
 
     E(Ĵ² − J²)² ≤ 4Rmax⁴u² + 4Rmax²ζ2/L + (3ζ2² + 4Rmax|ζ3|)/L² + (ζ4 − 3ζ2²)/L³.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     R, u, L = setting.reward_limit, setting.tail(horizon), read_count(episodes, "episodes")

@@ -5,14 +5,18 @@ the n that makes κρ/(1 − ρ) least, and with an allowance for the rounding o
 """
 
 from collections.abc import Iterator
-from math import exp, log, nextafter
+from math import nextafter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mvexact.arithmetic.systems import Floats
+from mvexact.core.chain import PolicyChain
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails, LimitExceeded
 from mvexact.model.mdp import MDP
+from mvexact.theory.prediction.reals import above, exp, log, real
 
 MAX_STATES = 500
 _LONGEST_LEAP = 2**32
@@ -32,15 +36,19 @@ class Mixing(NamedTuple):
         return self.scale * self.rate / (1 - self.rate)
 
 
-def mixing_of_policy(mdp: MDP, policy: Floats, stationary: Floats) -> Mixing:
+def mixing_of_policy(chain: PolicyChain, stationary: Floats) -> Mixing:
     """If the rows of Pⁿ are within τ < 1 of each other, then ρ = τ^(1/n) works (Dobrushin)."""
     from scipy.spatial.distance import pdist
 
-    chain = np.einsum("sa,sat->st", policy / policy.sum(1, keepdims=True), _dense(mdp))
+    numbers, steps, size = chain.numbers, chain.steps, chain.process.size
+    _require_small(chain.process.mdp)
+    summed = numbers.scatter(steps.probability, steps.state * size + steps.next_state, size * size)
+    count = len(stationary)  # without the hidden state, which a continuing task never enters
+    one_step = numbers.export(summed).astype(float).reshape(size, size)[:count, :count]
     candidates: list[Mixing] = []
     earlier: list[tuple[int, float]] = []
-    for time, matrix in _powers(chain):
-        allowance = (time + 1) * (len(chain) + mdp.n_actions) * _ROUNDING
+    for time, matrix in _powers(one_step):
+        allowance = (time + 1) * (count + 2) * _ROUNDING
         spread = float(pdist(matrix, "cityblock").max(initial=0)) / 2 + allowance
         if time and (rate := _root(spread, time)) < 1 - _LEAST_GAP:
             # The distance never grows, so each one measured stands until the next.
@@ -49,7 +57,8 @@ def mixing_of_policy(mdp: MDP, policy: Floats, stationary: Floats) -> Mixing:
             candidates.append(Mixing(max(scales) * (1 + 4 * _ROUNDING), rate))
             if spread < 1e-3:
                 break
-        earlier.append((time, float(abs(matrix - stationary).sum(1).max()) / 2 + allowance + 1e-12))
+        distance = float(abs(matrix - stationary).sum(1).max()) + count * DEFAULT_TOLERANCE
+        earlier.append((time, distance / 2 + allowance))
     if not candidates:
         raise HypothesisFails(
             "the hypothesis of geometric mixing (Assumption 5.4) fails: the policy's chain is "
@@ -65,13 +74,14 @@ def mixing_of_every_policy(mdp: MDP) -> tuple[Mixing, Floats]:
     If every policy is in s' after n steps with probability at least ℓ(s'), from any state, then
     each n steps shrink the distance by 1 − Σℓ (Doeblin).
     """
-    transitions, least = _dense(mdp), np.eye(mdp.n_states)
+    _require_small(mdp)
+    transitions, least = _dense(mdp.floating()), np.eye(mdp.n_states)
     rows = transitions.reshape(-1, mdp.n_states)
     candidates = []
     for time in range(1, 2 * mdp.n_states + 32):
         reached = (rows @ least).reshape(transitions.shape)
         least = reached.min(axis=1, where=mdp.available[..., None], initial=1)
-        floor = least.min(axis=0) * (1 - time * (mdp.n_states + 2) * _ROUNDING)
+        floor = least.min(axis=0) * (1 - (time + 1) * (mdp.n_states + 2) * _ROUNDING)
         rest = nextafter(1 - float(floor.sum()), 1)
         if (rate := _root(rest, time)) < 1 - _LEAST_GAP:
             candidates.append(Mixing(rate ** (1 - time) * (1 + 4 * _ROUNDING), rate))
@@ -86,7 +96,7 @@ def mixing_of_every_policy(mdp: MDP) -> tuple[Mixing, Floats]:
 
 
 def _root(contraction: float, time: int) -> float:
-    return exp(log(contraction) / time) * (1 + 16 * _ROUNDING)
+    return float(above(exp(log(real(contraction)) / time)))
 
 
 def _powers(chain: Floats) -> Iterator[tuple[int, Floats]]:
@@ -99,12 +109,16 @@ def _powers(chain: Floats) -> Iterator[tuple[int, Floats]]:
         time, matrix = time + stride, matrix @ leap
 
 
-def _dense(mdp: MDP) -> Floats:
+def _require_small(mdp: MDP) -> None:
     if mdp.n_states > MAX_STATES:
         raise LimitExceeded(
             f"mixing constants compare all pairs of states, and {mdp.n_states:,} states are past "
             f"the limit of {MAX_STATES}. Use a smaller model."
         )
-    floating = mdp.floating()
-    transitions = floating.transitions.toarray() if floating.is_sparse else floating.transitions
-    return np.asarray(transitions.reshape(*mdp.table.shape, mdp.n_states))
+
+
+def _dense(mdp: MDP) -> Floats:
+    """(S, A, S), each row divided by its sum."""
+    rows = csr_array(mdp.transitions.reshape(-1, mdp.n_states)).toarray()
+    sums = rows.sum(axis=1, keepdims=True)
+    return np.asarray(rows / np.where(sums > 0, sums, 1)).reshape(*mdp.table.shape, mdp.n_states)

@@ -11,6 +11,7 @@ from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_positive
+from mvexact.theory.interface import public
 from mvexact.theory.learning import actor
 from mvexact.theory.learning.constants import Critic, UniformCritic, transformed_limit
 from mvexact.theory.learning.critic import (
@@ -21,12 +22,13 @@ from mvexact.theory.learning.critic import (
     start_error,
 )
 from mvexact.theory.learning.smoothness import smoothness_of
-from mvexact.theory.prediction.reals import Real, above, log, precisely, real
+from mvexact.theory.prediction.reals import Real, below, ceiling, larger, log, precisely, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.actor import actor_direction, actor_moments
 from mvexact.theory.sampling.arguments import MAX_SIZE, evaluate_one
 from mvexact.theory.sampling.critic import CriticRecursion
+from mvexact.theory.sampling.moments import Moments
 
 _SEARCH_TOLERANCE = 1e-4
 
@@ -64,20 +66,26 @@ Sizes = TypeVar("Sizes", CriticSizes, ActorSizes)
 
 
 @dataclass(frozen=True, repr=False)
-class Plan(Generic[Sizes]):
-    """The corollary's sizes with the theorem's bound at them, and the sizes that really suffice."""
+class SamplePlan(Generic[Sizes]):
+    """The corollary's sizes with the theorem's bound at them, and the sizes that really suffice.
+
+    `is_proved` is False if the errors at the `needed` sizes have no proved bound on their rounding.
+    """
 
     prescribed: Sizes
     bound: Bound
     needed: Sizes
+    is_proved: bool = False
 
     def __repr__(self) -> str:
         rows = (("prescribed", self.prescribed), ("needed", self.needed))
-        return "\n".join(
-            f"{name:<10}  {Decimal(sizes.samples):.3g} samples: {sizes}" for name, sizes in rows
-        )
+        lines = [f"{name:<10}  {Decimal(each.samples):.3g} samples: {each}" for name, each in rows]
+        if not self.is_proved:
+            lines.append("is_proved=False: the rounding of the errors at these sizes is estimated")
+        return "\n".join(lines)
 
 
+@public
 @precisely
 def plan_critic(
     mdp: MDP,
@@ -87,29 +95,59 @@ def plan_critic(
     *,
     accuracy: Any,
     initial_coefficients: Any = None,
-) -> Plan[CriticSizes]:
+) -> SamplePlan[CriticSizes]:
     """Corollary 5.1.1: sizes for E‖ω − ω*‖² ≤ `accuracy`, at the largest step size that it allows.
 
     `needed` meets the accuracy by `td_moments` at that step size, and misses it if any one count
     is lowered by 1%, or by 1 if that is more.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $features
+    $risk_aversion
+    $accuracy
+    $initial_coefficients
+
+    Returns
+    -------
+    SamplePlan
+        The `prescribed` sizes, the `bound` at those, the `needed` sizes, and `is_proved`.
     """
     critic = Critic(Setting(mdp, policy, risk_aversion), features)
     accuracy = read_positive(accuracy, "accuracy")
     sizes = _critic_sizes(critic, real(accuracy), start_error(critic, initial_coefficients))
     options = asdict(sizes) | {"initial_coefficients": initial_coefficients}
     bound = critic_bound(mdp, policy, features, risk_aversion, **options)
-    return Plan(sizes, bound, _needed_by_critic(critic, sizes, accuracy, initial_coefficients))
+    return SamplePlan(
+        sizes, bound, *_needed_by_critic(critic, sizes, accuracy, initial_coefficients)
+    )
 
 
+@public
 @precisely
 def plan_actor_critic(
     mdp: MDP, policy: SoftmaxPolicy, features: Any, risk_aversion: Any = 0, *, accuracy: Any
-) -> Plan[ActorSizes]:
+) -> SamplePlan[ActorSizes]:
     """Corollary 5.2.1: sizes for E‖∇η‖² ≤ `accuracy` + 36Cψ²ξ_appr, each critic starting from 0.
 
     The corollary gives a fifth of the accuracy to each source of error. `needed` has the sizes at
     which the exact errors, at this policy, fit those same shares. No exact recursion follows θ, so
     it keeps the prescribed iterations and step size.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    $accuracy
+
+    Returns
+    -------
+    SamplePlan
+        The `prescribed` sizes, the `bound` at those, the `needed` sizes, and `is_proved`.
     """
     smoothness = smoothness_of(mdp, policy, risk_aversion, sharper=False)
     setting, score_norm = smoothness.setting, smoothness.score_norm
@@ -124,14 +162,14 @@ def plan_actor_critic(
     inner = _critic_sizes(critic, critic_error, critic.coefficient_norm**2)
     if inner.episodes and inner.horizon:
         noise = (score_norm * setting.risk_aversion * setting.reward_limit**2) ** 2 / share
-        episodes, horizon = _count(720 * noise), _horizon(setting, 288 * noise)
+        episodes, horizon = ceiling(720 * noise), _horizon(setting, 288 * noise)
         inner = replace(
             inner, episodes=max(episodes, inner.episodes), horizon=max(horizon, inner.horizon)
         )
     sizes = ActorSizes(
-        _below(1 / (8 * smoothness.gradient)),
-        _count(64 * smoothness.gradient * transformed_limit(setting) / share),
-        _count(9 * actor.batch_noise(critic, score_norm, sharper=False) / share),
+        float(below(1 / (8 * smoothness.gradient))),
+        ceiling(64 * smoothness.gradient * transformed_limit(setting) / share),
+        ceiling(9 * actor.batch_noise(critic, score_norm, sharper=False) / share),
         inner,
     )
     bound = actor.actor_critic_bound(
@@ -141,56 +179,54 @@ def plan_actor_critic(
         risk_aversion,
         iterations=sizes.iterations,
         batch_size=sizes.batch_size,
-        critic_error=_below(critic_error),
+        critic_error=below(critic_error),
         episodes=inner.episodes,
         horizon=inner.horizon,
     )
     here = Critic(Setting(mdp.floating(), policy, risk_aversion), features)
     own = _critic_sizes(here, critic_error, start_error(here, None))
-    needed = _needed_by_critic(here, own, float(critic_error), None)
+    needed, is_proved = _needed_by_critic(here, own, float(below(critic_error)), None)
     needed = _enough_for_actor(here.setting, needed, 2 * share / (18 * score_norm**2))
-    batch_size = _needed_batch_size(here, policy, accuracy / 45, sizes.batch_size)
-    return Plan(sizes, bound, replace(sizes, batch_size=batch_size, critic=needed))
+    batch_size, is_batch_proved = _needed_batch_size(here, policy, accuracy / 45, sizes.batch_size)
+    enough = replace(sizes, batch_size=batch_size, critic=needed)
+    return SamplePlan(sizes, bound, enough, is_proved and is_batch_proved)
 
 
 def _critic_sizes(critic: Critic, accuracy: Real, start: Real) -> CriticSizes:
     """The printed sizes, rounded up, with M ≥ M_min and enough updates for any accuracy."""
-    setting, step_size = critic.setting, _below(largest_step_size(critic))
+    setting, step_size = critic.setting, float(below(largest_step_size(critic)))
     step, episodes, horizon = real(step_size), None, None
     if setting.result.risk_aversion != 0:
         lever = critic.feature_norm * setting.risk_aversion * setting.reward_limit**2
         noise = (lever / critic.singular_value) ** 2 / accuracy
-        episodes, horizon = _count(576 * noise), _horizon(setting, 192 * noise)
-    batch_size = (6 * batch_noise(critic, step) / accuracy).max(least_batch_size(critic, step))
-    updates = 8 * log((24 * start / accuracy).max(2)) / (critic.curvature * step)
-    return CriticSizes(step_size, _count(updates), _count(batch_size), episodes, horizon)
+        episodes, horizon = ceiling(576 * noise), _horizon(setting, 192 * noise)
+    batch_size = larger(6 * batch_noise(critic, step) / accuracy, least_batch_size(critic, step))
+    updates = 8 * log(larger(24 * start / accuracy, 2)) / (critic.curvature * step)
+    return CriticSizes(step_size, ceiling(updates), ceiling(batch_size), episodes, horizon)
 
 
 def _horizon(setting: Setting, weight: Real) -> int:
     """Enough for weight·γ^(2T) ≤ 1."""
-    return _count(log(weight.max(1)) / (2 * setting.slack))
-
-
-def _count(least: Real) -> int:
-    return max(int(least.upper().ceil().unique_fmpz()), 1)
-
-
-def _below(number: Real) -> float:
-    return -float(above(-number))
+    return ceiling(log(larger(weight, 1)) / (2 * setting.slack))
 
 
 def _needed_by_critic(
     critic: Critic, ample: CriticSizes, accuracy: float, initial_coefficients: Any
-) -> CriticSizes:
-    """Each count in turn takes a share of the accuracy; then all shrink into what is left."""
+) -> tuple[CriticSizes, bool]:
+    """The sizes, and whether their error is proved.
+
+    Each count in turn takes a share of the accuracy; then all shrink into what is left.
+    """
     result = critic.setting.result
     in_floats = evaluate_one(critic.mdp.floating(), result.policy, result.risk_aversion)
     recursion = CriticRecursion(in_floats, critic.features, initial_coefficients, is_search=True)
 
     @cache
+    def moments(sizes: CriticSizes) -> Moments:
+        return recursion.moments(**asdict(sizes), tolerance=_SEARCH_TOLERANCE)
+
     def error(sizes: CriticSizes) -> float:
-        moments = recursion.moments(**asdict(sizes), tolerance=_SEARCH_TOLERANCE)
-        return float(moments.mean_square_error)
+        return float(moments(sizes).mean_square_error) + moments(sizes).error_estimate
 
     def shrunk(sizes: CriticSizes, name: str, allowed: float) -> CriticSizes:
         def changed(count: Any) -> CriticSizes:
@@ -209,7 +245,7 @@ def _needed_by_critic(
             lower = replace(sizes, **{name: _lowered(getattr(sizes, name))})
             if getattr(lower, name) and error(lower) <= accuracy:
                 sizes = shrunk(lower, name, accuracy)
-    return sizes
+    return sizes, moments(sizes).error_bound is not None
 
 
 def _enough_for_actor(setting: Setting, sizes: CriticSizes, allowed: Real) -> CriticSizes:
@@ -220,27 +256,34 @@ def _enough_for_actor(setting: Setting, sizes: CriticSizes, allowed: Real) -> Cr
     def fits(episodes: int, horizon: int, share: float) -> bool:
         return bool(actor.exact_estimate_noise(setting, episodes, horizon) < share * allowed)
 
-    endless = MAX_SIZE
-    horizon = max(sizes.horizon, _least(lambda count: fits(endless, count, 0.5), endless))
-    episodes = max(sizes.episodes, _least(lambda count: fits(count, horizon, 1), endless))
+    horizon = max(sizes.horizon, _least(lambda count: fits(MAX_SIZE, count, 0.5), MAX_SIZE))
+    episodes = max(sizes.episodes, _least(lambda count: fits(count, horizon, 1), MAX_SIZE))
     return replace(sizes, episodes=episodes, horizon=horizon)
 
 
-def _needed_batch_size(critic: Critic, policy: SoftmaxPolicy, allowed: float, ample: int) -> int:
-    """The least B with E‖v̂ − g‖² ≤ allowed, from a state of the critic's chain."""
+def _needed_batch_size(
+    critic: Critic, policy: SoftmaxPolicy, allowed: float, ample: int
+) -> tuple[int, bool]:
+    """The least B with E‖v̂ − g‖² ≤ allowed from a state of the critic's chain, and if proved."""
     problem = critic.mdp, policy, critic.features, critic.setting.result.risk_aversion
     direction = actor_direction(*problem)
 
-    def fits(batch_size: int) -> bool:
-        moments = actor_moments(
+    @cache
+    def moments(size: int) -> Moments:
+        return actor_moments(
             *problem,
-            batch_size=batch_size,
+            batch_size=size,
             first_distribution=critic.stationary,
             tolerance=_SEARCH_TOLERANCE,
         )
-        return bool(moments.covariance.trace() + sum((moments.mean - direction) ** 2) <= allowed)
 
-    return _least(fits, ample)
+    def fits(size: int) -> bool:
+        found = moments(size)
+        error = found.covariance.trace() + sum((found.mean - direction) ** 2)
+        return bool(error + len(direction) * found.error_estimate <= allowed)
+
+    least = _least(fits, ample)
+    return least, least == ample or moments(least).error_bound is not None
 
 
 def _least(fits: Callable[[int], bool], ample: int) -> int:

@@ -5,13 +5,12 @@ which needs three corrections: the mixing time in Λ is clamped at 0 and has 2κ
 1, and Theorem 2 gains a start-up term if w_s > 1/2.
 """
 
+import math
 from dataclasses import replace
-from math import ceil, log
 from typing import Any
 
-import numpy as np
-
 from mvexact.arithmetic.systems import System, show
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import (
@@ -20,33 +19,66 @@ from mvexact.model.validation import (
     read_positive,
     read_unit_interval,
 )
+from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import (
     SOUND,
     diameter,
     largest_norm,
-    least_eigenvalue,
     require_continuing,
 )
 from mvexact.theory.learning.mixing import mixing_of_every_policy
-from mvexact.theory.prediction import reals
-from mvexact.theory.prediction.reals import Real, precisely, real
+from mvexact.theory.prediction.reals import (
+    Real,
+    above,
+    below,
+    ceiling,
+    exp,
+    is_at_most,
+    larger,
+    log,
+    precisely,
+    real,
+)
 from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.records import Bound, Constant
-from mvexact.theory.sampling.sarsa import read_pair_features, sarsa_fixed_points, sarsa_system
+from mvexact.theory.prediction.spectra import least_eigenvalue
+from mvexact.theory.records import Bound, Certainty, Constant
+from mvexact.theory.sampling.sarsa import (
+    SarsaSystem,
+    read_pair_features,
+    sarsa_fixed_points,
+    sarsa_system,
+)
 
 _LEAST_RATE = 0.25  # any larger rate is valid too, and the bounds divide by it
-_FIXED_POINT_ERROR = 1e-9
+_ROUNDING = 2.0**-50
 _AUTHORS = "Zou, Xu and Liang 2019"
 
 
+@public
 @precisely
 def sarsa_constants(
     mdp: MDP, features: Any, *, temperature: Any, radius: Any, exploration: Any = 0
 ) -> dict[str, Constant]:
-    """G, C, κ, ρ, Λ, w_l and w_s. The theorems need w_s > 0, which this does not demand."""
+    """G, C, κ, ρ, Λ, w_l and w_s.
+
+    The theorems need w_s > 0. Without it θ* cannot be enclosed, so w_l and w_s are unconfirmed.
+
+    Parameters
+    ----------
+    $mdp
+    $pair_features
+    $temperature
+    $radius
+    $exploration
+
+    Returns
+    -------
+    $constants
+    """
     return _Sarsa(mdp, features, temperature, radius, exploration).setting.constants
 
 
+@public
 @precisely
 def sarsa_decaying_step_bound(
     mdp: MDP,
@@ -64,11 +96,27 @@ def sarsa_decaying_step_bound(
         E‖θ_T − θ*‖² ≤ G² (4C|A|Gτ² + (12 + 2ΛC)τ + 1)(ln T + 1)/(4w²T) + 2G² (τw + w + 1/ρ)/(w²T),
 
     where κρ^τ ≤ α_T. The sharper form is what the derivation gives before it is simplified.
+
+    Parameters
+    ----------
+    $mdp
+    $pair_features
+    $steps
+    step_size : number
+        The first step size; that of update t is this over t + 1.
+    $temperature
+    $radius
+    $exploration
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     sarsa = _Sarsa(mdp, features, temperature, radius, exploration)
     T, first = read_count(steps, "steps"), real(read_positive(step_size, "step_size"))
     w, G, rate = 1 / (2 * first), sarsa.update_norm, sarsa.rate
-    if w > sarsa.require_contraction():
+    if not is_at_most(w, sarsa.require_contraction()):
         raise HypothesisFails(
             f"the hypothesis w ≤ w_s fails: step_size is {show(step_size)}, and must be at least "
             f"1/(2w_s) = {float(1 / (2 * sarsa.contraction)):.6g}."
@@ -79,12 +127,13 @@ def sarsa_decaying_step_bound(
     else:
         mixing = 2 * G * G * (lag * w + w + 1 / rate)
     terms = {
-        "noise and drift": sarsa.drift(lag, sharper) * (reals.log(T) + 1) / (4 * w * w * T),
+        "noise and drift": sarsa.drift(lag, sharper) * (log(T) + 1) / (4 * w * w * T),
         "mixing": mixing / (w * w * T),
     }
     return sarsa.bound("Theorem 1", terms, sharper)
 
 
+@public
 @precisely
 def sarsa_constant_step_bound(
     mdp: MDP,
@@ -103,6 +152,22 @@ def sarsa_constant_step_bound(
         E‖θ_T − θ*‖² ≤ exp(−2αw_sT)‖θ_0 − θ*‖² + αG² ((12 + 2ΛC)τ + 4GC|A|τ² + 8/ρ + 1)/(2w_s).
 
     The sharper form is what the derivation gives before it is simplified.
+
+    Parameters
+    ----------
+    $mdp
+    $pair_features
+    $steps
+    $step_size
+    $temperature
+    $radius
+    $exploration
+    $initial_coefficients
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     sarsa = _Sarsa(mdp, features, temperature, radius, exploration)
     T, step = read_count(steps, "steps"), real(read_positive(step_size, "step_size"))
@@ -118,16 +183,16 @@ def sarsa_constant_step_bound(
         raise HypothesisFails(
             f"the hypothesis ‖θ_0‖ ≤ R fails: initial_coefficients lie outside the radius {radius}."
         )
-    distance = largest_norm(start - sarsa.fixed_point) + _FIXED_POINT_ERROR * sarsa.radius
+    distance = largest_norm(start - sarsa.fixed_point) + sarsa.fixed_point_error
     lag = sarsa.lag(step)
     mixing = (4 * sarsa.reach if sharper else 8 * G) * G / sarsa.rate
     terms = {
-        "start": (-2 * step * w * T).exp() * distance**2,
+        "start": exp(-2 * step * w * T) * distance**2,
         "noise and drift": step * sarsa.drift(lag, sharper) / (2 * w),
         "mixing": step * mixing / (2 * w),
     }
     if sharper or not 2 * w <= 1:
-        fade = (-2 * step * w * max(T - lag, 0)).exp()
+        fade = exp(-2 * step * w * max(T - lag, 0))
         terms["start-up"] = 4 * step * sarsa.reach * G * lag * fade
     return sarsa.bound("Theorem 2", terms, sharper)
 
@@ -155,25 +220,49 @@ class _Sarsa:
         self.scale = note("κ", real(mixing.scale), SOUND)
         self.rate = note("ρ", real(max(mixing.rate, _LEAST_RATE)), SOUND)
         # Two rows of Pᵗ are within min(1, 2κρᵗ) of each other, and any head of that sum may be cut.
-        head = max(ceil(log(2 * mixing.scale) / -log(float(self.rate)) - 1e-9), 0)
-        tail = (2 * self.scale * self.rate**head).max(1) / (1 - self.rate)
+        head = max(math.ceil(math.log(2 * mixing.scale) / -math.log(float(self.rate)) - 1e-9), 0)
+        tail = larger(2 * self.scale * self.rate**head, 1) / (1 - self.rate)
         self.sensitivity = note("Λ", self.update_norm * mdp.n_actions * (2 + head + tail), SOUND)
+
+        self.coupling = self.policy_slope * self.sensitivity
 
         options = {"temperature": temperature, "exploration": exploration}
         points = sarsa_fixed_points(mdp, features, radius=radius, starts=1, **options)
         if not points:
-            raise HypothesisFails(
-                f"the hypothesis ‖θ*‖ ≤ R fails: no fixed point was found within the radius "
-                f"{show(radius)}. Raise the radius or the temperature."
-            )
+            raise self._outside_the_ball()
         self.fixed_point = points[0].coefficients
-        error = _FIXED_POINT_ERROR * self.radius
-        self.reach = self.radius + (largest_norm(self.fixed_point) + error).min(self.radius)
-        matrix = sarsa_system(mdp, features, self.fixed_point, **options).matrix
-        least = least_eigenvalue(-(matrix + matrix.T) / 2, float(np.abs(matrix).max()))
-        self.coupling = self.policy_slope * self.sensitivity
-        least = note("w_l", least + self.coupling * real(0.0, _FIXED_POINT_ERROR))
-        self.contraction = note("w_s", least - self.coupling, SOUND)
+        system = sarsa_system(mdp, features, self.fixed_point, **options)
+        self._enclose_fixed_point(system, largest_logit=4 * self.radius / softness)
+
+    def _enclose_fixed_point(self, system: SarsaSystem, largest_logit: Real) -> None:
+        """If w_s > 0 at the θ that was found, then θ* is within ‖ḡ(θ)‖/w_s of it.
+
+        On any larger sphere around θ, ḡ points inwards. A change in each probability moves ḡ by Λ
+        times as much, and A by 2Λ/G times as much.
+        """
+        count, G, length = len(self.fixed_point), self.update_norm, largest_norm(self.fixed_point)
+        rounding = (count + self.setting.mdp.n_actions + 8) * _ROUNDING * (1 + largest_logit)
+        noise = self.sensitivity * rounding + 3 * count * DEFAULT_TOLERANCE * G
+        least = least_eigenvalue(
+            -(system.matrix + system.matrix.T) / 2, float(above(2 * noise / G))
+        )
+        self.fixed_point_error: Real = 2 * self.radius
+        certainty = Certainty.UNCONFIRMED
+        if least > self.coupling:
+            error = (largest_norm(system.direction) + noise) / (least - self.coupling)
+            if not length + error <= self.radius:
+                raise self._outside_the_ball()
+            least += real(0.0, float(above(2 * self.coupling * error / G)))
+            self.fixed_point_error, certainty = error, SOUND
+        self.reach = self.radius + length + self.fixed_point_error
+        self.setting.note("w_l", least, certainty, below)
+        self.contraction = self.setting.note("w_s", least - self.coupling, certainty, below)
+
+    def _outside_the_ball(self) -> HypothesisFails:
+        return HypothesisFails(
+            "the hypothesis ‖θ*‖ ≤ R fails: no fixed point was found within the radius "
+            f"{float(self.radius):g}. Raise the radius or the temperature."
+        )
 
     def require_contraction(self) -> Real:
         if not self.contraction > 0:
@@ -186,8 +275,7 @@ class _Sarsa:
 
     def lag(self, step: Real) -> int:
         """τ: the steps after which the chain is within one step size of its stationary law."""
-        least = (reals.log(step / self.scale) / reals.log(self.rate)).upper().ceil()
-        lag = max(int(least.unique_fmpz()), 1)
+        lag = ceiling(log(step / self.scale) / log(self.rate))
         self.setting.note("τ", real(lag), SOUND)
         return lag
 

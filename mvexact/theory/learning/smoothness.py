@@ -6,14 +6,14 @@ Cπ = D/4. The source's C_d is false for κ < 1, so C_d = Cπ/(1 − γ), which 
 
 from typing import Any
 
-from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice, read_coefficients, read_positive
 from mvexact.solvers.derivatives import gradient
+from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import Smoothness
 from mvexact.theory.prediction.reals import precisely, real, reals
-from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.prediction.setting import Setting, promised_error
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.arguments import evaluate_softmax
 
@@ -32,6 +32,7 @@ def smoothness_of(mdp: MDP, policy: SoftmaxPolicy, risk_aversion: Any, sharper: 
     return Smoothness(setting, mdp.system.convert(policy.features, "features"), sharper)
 
 
+@public
 @precisely
 def lipschitz_bound(
     mdp: MDP,
@@ -43,8 +44,21 @@ def lipschitz_bound(
 ) -> Bound:
     """Lemmas B.1 to B.4: C_d, L_J, L_Q or L_η, for all parameters of the softmax.
 
-    `quantity` is "occupancy", "mean_reward", "transformed_action_value" or "gradient". The sharper
-    L_J is C_d times the range of the rewards, and the sharper L_Q leaves the first step out.
+    The sharper L_J is C_d times the range of the rewards, and the sharper L_Q leaves the first
+    step out.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $risk_aversion
+    quantity : str
+        "occupancy", "mean_reward", "transformed_action_value" or "gradient".
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     change, source, terms = _LEMMAS[read_choice(quantity, "quantity", list(_LEMMAS))]
     smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
@@ -54,6 +68,7 @@ def lipschitz_bound(
     )
 
 
+@public
 @precisely
 def ascent_bound(
     mdp: MDP,
@@ -69,13 +84,28 @@ def ascent_bound(
         η(θ) − η(θ + αv) ≤ −(α/2 − 2L_η α²)‖∇η‖² + (α/2 + 2L_η α²)‖v − ∇η‖²
 
     The sharper form is −α v·∇η + L_η α²‖v‖²/2, with the sharper L_η.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $risk_aversion
+    $step_size
+    direction : array_like
+        v, with one entry for each parameter of the policy.
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
     read_positive(step_size, "step_size")
     step = smoothness.setting.read_number(step_size, "step_size")
     v = reals(read_coefficients(direction, (len(policy.parameters),), "direction", mdp.system))
     stored = gradient(mdp, policy, risk_aversion)
-    slope = reals(stored, DEFAULT_TOLERANCE * float(abs(stored).max()))
+    size = smoothness.setting.largest_value * real(float(abs(policy.features).max()))
+    slope = reals(stored, promised_error(stored, 2 * size))
     curve = smoothness.gradient * step * step
     if sharper:
         terms = {"slope": -step * (v @ slope), "curvature": curve * (v @ v) / real(2)}

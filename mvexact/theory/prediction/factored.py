@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from mvexact.arithmetic.systems import Scalar, show
 from mvexact.errors import HypothesisFails, InvalidArgument
 from mvexact.model.mdp import MDP
+from mvexact.theory.interface import public
 from mvexact.theory.prediction.mean_reward import square_terms
 from mvexact.theory.prediction.reals import Real, above, norm, precisely, real, reals
 from mvexact.theory.prediction.setting import Setting, normalised
@@ -18,6 +19,7 @@ ErrorBound: TypeAlias = Callable[[Scalar], Bound | Scalar] | Bound | Scalar
 """ξ(δ), which an error exceeds with probability at most δ; or a number that it never exceeds."""
 
 
+@public
 @precisely
 def decomposition_bound(
     mdp: MDP,
@@ -31,7 +33,20 @@ def decomposition_bound(
 ) -> Bound:
     """(4.3): ‖V^λ − V̂^λ‖ ≤ ‖V − V̂‖ + 2λ‖JV − ĴV̂‖ + λ‖M − M̂‖ + λ|J² − Ĵ²|/(1 − γ).
 
-    The keyword arguments are the estimates Ĵ, V̂ and M̂, which may be anything.
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $risk_aversion
+    $mean_reward
+    $value
+    second_moment_value : array_like
+        (S,): any estimate of M.
+    $state_weights
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy, risk_aversion)
     weights, aversion = normalised(setting.read_weights(state_weights)), setting.risk_aversion
@@ -48,6 +63,7 @@ def decomposition_bound(
     return setting.bound("‖V^λ − V̂^λ‖", "(4.3)", terms)
 
 
+@public
 @precisely
 def cross_term_bound(
     mdp: MDP, policy: Any = None, *, mean_reward: Any, value: Any, state_weights: Any = None
@@ -55,6 +71,18 @@ def cross_term_bound(
     """Lemma 4.1: ‖JV − ĴV̂‖ ≤ Rmax (|J − Ĵ|/(1 − γ) + ‖V − V̂‖), if |Ĵ| ≤ Rmax.
 
     The printed hypothesis ‖V̂‖ ≤ Rmax/(1 − γ) is not needed, and is not asked for.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $mean_reward
+    $value
+    $state_weights
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     R, J_hat = setting.reward_limit, setting.read_number(mean_reward, "mean_reward")
@@ -71,6 +99,7 @@ def cross_term_bound(
     return setting.bound("‖JV − ĴV̂‖", "Lemma 4.1", terms)
 
 
+@public
 @precisely
 def factored_error_bound(
     mdp: MDP,
@@ -84,13 +113,28 @@ def factored_error_bound(
     failure_probability: Any,
     sharper: bool = False,
 ) -> Bound:
-    """Theorem 4.1: with Ĵ from `episodes` episodes of `horizon` steps, except with probability δ,
+    """Theorem 4.1: except with probability δ,
 
         ‖V^λ − V̂^λ‖ ≤ (1 + 2λRmax) ξ_v(δ/4) + λ ξ_m(δ/4) + 4λRmax²/(1 − γ) · (u + √(60/(δL))).
 
-    `value_error` and `second_moment_error` are ξ_v and ξ_m, which bound ‖V − V̂‖ and ‖M − M̂‖. The
-    three estimates may share their data. The sharper form splits δ in three, and has
+    The three estimates may share their data. The sharper form splits δ in three, and has
     (1 − u) √(2 ln(6/δ)/L) for the root.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $risk_aversion
+    value_error, second_moment_error : number, Bound or callable
+        ξ_v and ξ_m, which bound ‖V − V̂‖ and ‖M − M̂‖. A callable gets the failure probability.
+    $episodes
+    $horizon
+    $failure_probability
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy, risk_aversion)
     chance = setting.read_failure_probability(failure_probability)

@@ -11,11 +11,14 @@ from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
+from mvexact.theory.interface import public
 from mvexact.theory.prediction.reals import Real, above, log, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
+from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
 
+@public
 @precisely
 def episode_moment_bound(
     mdp: MDP, policy: Any = None, *, order: int, horizon: int, sharper: bool = False
@@ -23,6 +26,19 @@ def episode_moment_bound(
     """Lemma 4.2: G's central moments obey ζ2 ≤ Rmax², |ζ3| ≤ (4√3/9) Rmax³ and ζ4 ≤ (4/3) Rmax⁴.
 
     The sharper form, which is attained, has (1 − u) Rmax for Rmax.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    order : int
+        2, 3 or 4.
+    $horizon
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     order = read_count(order, "order", least=2)
@@ -30,14 +46,27 @@ def episode_moment_bound(
         raise InvalidArgument(f"order is {show(order)}; the bound is known for 2, 3 and 4.")
     R, u = setting.reward_limit, setting.tail(horizon)
     reach = (1 - u) * R if sharper else R
-    factor = {2: 1, 3: 4 * root(3) / 9, 4: real(4) / 3}[order]
+    factor: Real = {2: 1, 3: 4 * root(3) / 9, 4: real(4) / 3}[order]
     return setting.bound(f"|ζ{order}|", "Lemma 4.2", {"range": factor * reach**order}, sharper)
 
 
+@public
 @precisely
 def mean_reward_bias_bound(mdp: MDP, policy: Any = None, *, horizon: int) -> Bound:
     """Lemma 4.3: |J − EĴ| ≤ u Rmax.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $horizon
+
+    Returns
+    -------
+    $bound
+
+    Examples
+    --------
     >>> mean_reward_bias_bound(MDP([[[1]]], [2], discount="1/2"), horizon=4).value
     Fraction(1, 8)
     """
@@ -46,6 +75,7 @@ def mean_reward_bias_bound(mdp: MDP, policy: Any = None, *, horizon: int) -> Bou
     return setting.bound("|J − EĴ|", "Lemma 4.3", terms)
 
 
+@public
 @precisely
 def mean_reward_error_bound(
     mdp: MDP,
@@ -59,6 +89,19 @@ def mean_reward_error_bound(
     """Proposition 4.1: |J − Ĵ| ≤ Rmax (u + √(2 ln(2/δ)/L)), except with probability δ.
 
     The sharper form has a factor 1 − u before the root.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+    $failure_probability
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     chance = setting.read_failure_probability(failure_probability)
@@ -66,6 +109,7 @@ def mean_reward_error_bound(
     return setting.bound("|J − Ĵ|", "Proposition 4.1", terms, sharper, chance)
 
 
+@public
 @precisely
 def square_bias_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int, sharper: bool = False
@@ -73,11 +117,23 @@ def square_bias_bound(
     """Lemma 4.4: |J² − EĴ²| ≤ Rmax² (2u + 1/L).
 
     The sharper form is the wider side of −2u(1 − u) − (1 − u)²/L ≤ (J² − EĴ²)/Rmax² ≤ u(2 − u).
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     R, u, L = setting.reward_limit, setting.tail(horizon), read_count(episodes, "episodes")
     if not sharper:
-        shares = {"truncation": 2 * u, "sampling": real(1) / L}
+        shares: dict[str, Real] = {"truncation": 2 * u, "sampling": real(1) / L}
     else:
         too_large = {"truncation": 2 * u * (1 - u), "sampling": (1 - u) * (1 - u) / L}
         too_small = {"truncation": u * (2 - u)}
@@ -86,6 +142,7 @@ def square_bias_bound(
     return setting.bound("|J² − EĴ²|", "Lemma 4.4", terms, sharper)
 
 
+@public
 @precisely
 def square_variance_expansion(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int
@@ -93,9 +150,18 @@ def square_variance_expansion(
     """Lemma 4.5: Var(Ĵ²) = 4Ḡ²ζ2/L + (2ζ2² + 4Ḡζ3)/L² + (ζ4 − 3ζ2²)/L³, with Ḡ = EĴ.
 
     This is an identity for the given policy, so on an exact model the value is the variance itself.
-    """
-    from mvexact.theory.sampling import mean_reward_moments
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+
+    Returns
+    -------
+    $bound
+    """
     setting, L = Setting(mdp, policy), read_count(episodes, "episodes")
     moments = mean_reward_moments(mdp, policy, episodes=L, horizon=horizon)
     G = setting.note_moment("Ḡ", moments.mean, 1)
@@ -108,16 +174,30 @@ def square_variance_expansion(
     return setting.bound("Var(Ĵ²)", "Lemma 4.5", terms)
 
 
+@public
 @precisely
 def square_variance_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, sharper: bool = False
 ) -> Bound:
-    """Var(Ĵ²) ≤ 15 Rmax⁴/L; the sharper form has 4, as squaring is 2Rmax-Lipschitz."""
+    """Var(Ĵ²) ≤ 15 Rmax⁴/L; the sharper form has 4, as squaring is 2Rmax-Lipschitz.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $sharper
+
+    Returns
+    -------
+    $bound
+    """
     setting = Setting(mdp, policy)
     spread = (4 if sharper else 15) * setting.reward_limit**4 / read_count(episodes, "episodes")
     return setting.bound("Var(Ĵ²)", "proof of Proposition 4.2", {"sampling": spread}, sharper)
 
 
+@public
 @precisely
 def square_error_bound(
     mdp: MDP,
@@ -131,6 +211,19 @@ def square_error_bound(
     """Proposition 4.2: |J² − Ĵ²| ≤ 2Rmax² (u + √(15/(δL))), except with probability δ.
 
     That says nothing unless L > 60/δ. The sharper form is 2Rmax times that of |J − Ĵ|.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+    $failure_probability
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy)
     chance = setting.read_failure_probability(failure_probability)

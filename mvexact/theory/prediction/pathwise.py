@@ -8,13 +8,15 @@ from mvexact.arithmetic.systems import Array, as_array, show
 from mvexact.errors import HypothesisFails, InvalidArgument
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
+from mvexact.theory.interface import public
 from mvexact.theory.prediction.factored import mean_reward_terms, split, weighed
 from mvexact.theory.prediction.projection import distance_to_span, smallest_positive_eigenvalue
-from mvexact.theory.prediction.reals import Real, log, precisely, real, root
+from mvexact.theory.prediction.reals import Real, below, log, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.records import Bound, Certainty, Constant
+from mvexact.theory.records import Bound, Certainty
 
 
+@public
 @precisely
 def pathwise_lstd_bound(
     mdp: MDP,
@@ -28,9 +30,7 @@ def pathwise_lstd_bound(
     failure_probability: Any,
     sharper: bool = False,
 ) -> Bound:
-    """Theorem 4.2, corrected. `states` holds the positions s_1..s_N of one path, which restarts
-    only on termination. ‖·‖ averages over them, and Ĵ comes from `episodes` episodes of `horizon`
-    steps. Except with probability δ,
+    """Theorem 4.2, corrected. If ‖·‖ averages over the path, then except with probability δ,
 
         ‖V^λ − V̂^λ‖ ≤ [(1 + 2λRmax) ‖V − Π̂V‖ + λ‖M − Π̂M‖]/√(1 − γ²)
                     + (1 + 3λRmax) Rmax B/(1 − γ)² · √(K/v_N) · γ (√(8 ln(8K/δ)/N) + 1/N)
@@ -40,6 +40,23 @@ def pathwise_lstd_bound(
     path. The state must fix the reward. The sharper form takes any policy and rewards: it ends the
     second line with c √(2 ln(6K/δ)/N) + γ/N, where c is γ if the state fixes the reward and else 1,
     and has the sharper form of `factored_error_bound` in the third.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $features
+    $risk_aversion
+    states : array_like
+        The positions s_1..s_N of one path, which restarts only on termination.
+    $episodes
+    $horizon
+    $failure_probability
+    $sharper
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy, risk_aversion)
     columns, counts = read_features(mdp, features), _count_visits(mdp, states)
@@ -80,8 +97,8 @@ def _estimation_error(
     if not (features[counts != 0] != 0).any():
         return real(0)  # the estimate is 0, and so is the projection of its noise
     size = setting.note("B", real(abs(features).max()))
-    eigenvalue = smallest_positive_eigenvalue(features, counts)
-    setting.constants["v_N"] = Constant(float(eigenvalue), Certainty.SOUND)
+    eigenvalue = smallest_positive_eigenvalue(setting.mdp.system, features, counts)
+    setting.note("v_N", eigenvalue, Certainty.SOUND, rounded=below)
     span = 2 * gamma if not sharper else gamma if varying is None else 1
     deviation = span * root(2 * log(2 * K / share) / N) + gamma / N
     return size / setting.slack**2 * root(K / eigenvalue) * deviation

@@ -3,13 +3,13 @@
 import sys
 
 import numpy as np
-from flint import arb, fmpq_mat
 
-from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import Inaccurate
-from mvexact.theory.prediction.reals import Real, norm, real, reals
+from mvexact.linalg.rank import pivots
+from mvexact.theory.prediction.reals import Real, below, interval, norm, real, reals
 from mvexact.theory.prediction.setting import normalised
+from mvexact.theory.prediction.spectra import singular_value
 
 _EPSILON = sys.float_info.epsilon
 
@@ -22,7 +22,10 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
     kept = weights != 0
     values, shares = values[kept], normalised(weights[kept])
     columns, roots = _floats(features[kept]), np.sqrt(shares.astype(float))
-    scaled, targets = columns * roots[:, None], np.array([float(arb(value)) for value in values])
+    scaled, targets = (
+        columns * roots[:, None],
+        np.array([float(interval(value)) for value in values]),
+    )
     if not np.isfinite(targets).all():
         return norm(values, shares)
     sizes = np.abs(scaled).max(axis=0)
@@ -32,23 +35,18 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
     return norm(values - reals(columns @ fit, rounding), shares)
 
 
-def smallest_positive_eigenvalue(features: Array, counts: Array) -> Real:
+def smallest_positive_eigenvalue(system: System, features: Array, counts: Array) -> Real:
     """At most that of the Gram matrix Σ counts(s) φ(s)φ(s)ᵀ / Σ counts, which must not be 0."""
     kept = counts != 0
     rows = features[kept][:, (features[kept] != 0).any(axis=0)]
     scaled = _floats(rows) * np.sqrt(counts[kept] / counts.sum())[:, None]
-    singular = np.linalg.svd(scaled, compute_uv=False)
-    # Several times the customary bound on the error of LAPACK's singular values.
-    floors = singular - 8 * max(scaled.shape) * _EPSILON * singular[0]
-    if floors[-1] <= 0:
-        exact = numbers_of(System.EXACT).lift(rows)
-        floors = floors[: fmpq_mat(exact.tolist()).rank()]
-    if floors[-1] <= 0:
+    least = singular_value(scaled, len(pivots(system, rows).columns) - 1)
+    if not least > 0:
         raise Inaccurate(
             "on this path the features are independent only in their last digits, so v_N is too "
             "small to compute and the bound would say nothing. Drop or rescale a feature."
         )
-    return real(float(floors[-1])) ** 2
+    return real(below(least)) ** 2
 
 
 def _floats(features: Array) -> Floats:

@@ -1,17 +1,21 @@
 """The constants that every bound takes from the model, and the hypotheses that all share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, show
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import evaluate
-from mvexact.core.precision import DEFAULT_TOLERANCE
+from mvexact.core.precision import DEFAULT_TOLERANCE, SCALE_FLOOR
+from mvexact.core.quantities import transformed_size
 from mvexact.errors import HypothesisFails, InvalidArgument, Undefined
 from mvexact.model.features import read_state_weights
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.theory.prediction.reals import Real, above, power, real, reals
+from mvexact.solvers.approximation import visit_weights
+from mvexact.theory.prediction.reals import Real, above, is_narrow, power, real, reals
 from mvexact.theory.records import Bound, Certainty, Constant
 
 
@@ -25,7 +29,7 @@ class Setting:
             raise Undefined("a bound compares numbers; substitute a number for each symbol.")
         if result.policy.ndim > 2 or np.ndim(result.risk_aversion):
             raise InvalidArgument("a bound takes one policy and one risk_aversion, not a batch.")
-        if mdp.discount == 1:
+        if not criterion_of(mdp).has_mean_reward:
             raise HypothesisFails(
                 "the hypothesis γ < 1 fails: the discount is 1, and these bounds divide by 1 − γ. "
                 "Use mdp.replace(discount=...)."
@@ -38,17 +42,28 @@ class Setting:
         self.risk_aversion = real(result.risk_aversion)
         self.constants: dict[str, Constant] = {}
 
-    def note(self, symbol: str, number: Real, certainty: Certainty = Certainty.EXACT) -> Real:
-        """Show a constant with the bound."""
-        self.constants[symbol] = Constant(above(number), certainty)
+    def note(
+        self,
+        symbol: str,
+        number: Real,
+        certainty: Certainty = Certainty.EXACT,
+        rounded: Callable[[Real], Scalar] = above,
+    ) -> Real:
+        """Show a constant with the bound, `rounded` to the side on which the bound stays true."""
+        if certainty is Certainty.EXACT and not is_narrow(number):
+            certainty = Certainty.SOUND
+        self.constants[symbol] = Constant(rounded(number), certainty)
         return number
 
     def note_moment(self, symbol: str, moment: Scalar, degree: int) -> Real:
         """Show one of `mean_reward_moments`, of that degree in the rewards, with its error."""
-        if not isinstance(moment, float):
-            return self.note(symbol, real(moment))
-        scale = max(abs(moment), DEFAULT_TOLERANCE * above(self.largest_reward**degree))
-        return self.note(symbol, real(moment, DEFAULT_TOLERANCE * scale))
+        return self.note(symbol, real(moment, promised_error(moment, self.largest_reward**degree)))
+
+    @property
+    def largest_value(self) -> Real:
+        """At least the natural size of V^λ."""
+        sizes = map(above, (self.largest_reward, 1 / self.slack, self.risk_aversion))
+        return real(transformed_size(*sizes))
 
     @property
     def reward_limit(self) -> Real:
@@ -81,8 +96,6 @@ class Setting:
         """Stored weights that need not sum to 1; by default those of TD."""
         if state_weights is not None:
             return read_state_weights(self.mdp, state_weights)
-        from mvexact.solvers.approximation import visit_weights
-
         return visit_weights(self.result)
 
     def read_failure_probability(self, value: Any) -> Scalar:
@@ -104,6 +117,13 @@ class Setting:
         credit = f"{'sharper than ' if sharper else ''}Eldowa 2021, {source}"
         stored = {name: above(term) for name, term in terms.items()}
         return Bound(quantity, stored, credit, dict(self.constants), chance)
+
+
+def promised_error(stored: Any, natural_size: Real) -> float:
+    """The most that a solver's result can be off, given a limit on its natural size."""
+    if np.asarray(stored).dtype == object:
+        return 0
+    return DEFAULT_TOLERANCE * max(float(np.abs(stored).max()), SCALE_FLOOR * float(natural_size))
 
 
 def normalised(weights: Array) -> Array:

@@ -5,25 +5,42 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, show
+from mvexact.arithmetic.systems import Array, Scalar, show
+from mvexact.core.certification import Formula
 from mvexact.core.formulas import Formulas
 from mvexact.core.signals import REWARD
 from mvexact.errors import HypothesisFails
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_unit_interval
+from mvexact.theory.interface import public
 from mvexact.theory.prediction.projection import distance_to_span
 from mvexact.theory.prediction.reals import Real, above, power, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty, brief
 
 
+@public
 @precisely
 def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0) -> Bound:
     """‖Tⁿf − V‖∞ ≤ γⁿ ‖Tf − f‖∞/(1 − γ), for any estimate f = `value` and n = `sweeps`.
 
     T is the policy's Bellman operator. Equality holds when f − V is constant.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $value
+    sweeps : int
+        n, the number of times that T is applied to the estimate.
+
+    Returns
+    -------
+    $bound
+
+    Examples
+    --------
     >>> residual_bound(MDP([[[1]]], [1], discount="1/2"), value=[5], sweeps=1).value
     Fraction(3, 2)
     """
@@ -32,10 +49,9 @@ def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0)
     shrinkage = power(setting.discount, read_count(sweeps, "sweeps", least=0))
 
     def residual(formulas: Formulas) -> Working:
-        f = formulas.numbers.lift(formulas.process.padded(estimate))
-        return (
-            formulas.chain.average(formulas.process.backup(formulas.process.mean_of(REWARD), f)) - f
-        )
+        process = formulas.process
+        f = formulas.numbers.lift(process.padded(estimate))
+        return formulas.chain.average(process.backup(process.mean_of(REWARD), f)) - f
 
     largest = _largest(setting, "the Bellman residual", residual, abs(estimate).max())
     terms = {"residual": shrinkage * setting.note("‖Tf − f‖∞", largest) / setting.slack}
@@ -43,14 +59,26 @@ def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0)
     return setting.bound(quantity, "Proposition 1.1 and §2.1.5", terms)
 
 
+@public
 @precisely
 def return_variance_bound(mdp: MDP, policy: Any = None) -> Bound:
-    """σ² ≤ ν²/(1 − γ)², with equality when the reward is constant along each path."""
+    """σ² ≤ ν²/(1 − γ)², with equality when the reward is constant along each path.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+
+    Returns
+    -------
+    $bound
+    """
     setting = Setting(mdp, policy)
     volatility = setting.note("ν²", setting.truth("volatility"))
     return setting.bound("σ²", "§3.1", {"volatility": volatility / setting.slack**2})
 
 
+@public
 @precisely
 def td_error_bound(
     mdp: MDP,
@@ -66,6 +94,19 @@ def td_error_bound(
     Here κ = g(1 − ℓ)/(1 − gℓ) and g = γ√c, where c is the most that one step multiplies a state's
     weight by. The hypothesis is g < 1. TD's default weights have c ≤ 1, which is the published
     bound; the discounted distribution has c ≤ 1/γ.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $features
+    $risk_aversion
+    $state_weights
+    $trace_decay
+
+    Returns
+    -------
+    $bound
     """
     setting = Setting(mdp, policy, risk_aversion)
     columns, weights = read_features(mdp, features), setting.read_weights(state_weights)
@@ -100,16 +141,14 @@ def _growth(setting: Setting, weights: Array) -> Real:
         )
 
     def ratios(formulas: Formulas) -> Working:
-        lifted, kept = (
-            formulas.numbers.lift(formulas.process.padded(weights)),
-            weighted.nonzero()[0],
-        )
+        lifted = formulas.numbers.lift(formulas.process.padded(weights))
+        kept = np.flatnonzero(weighted)
         return formulas.chain.matrix.advance(lifted)[kept] / lifted[kept]
 
     return _largest(setting, "the growth of the weights", ratios, 1)
 
 
-def _largest(setting: Setting, name: str, formula: Any, size: Any) -> Real:
+def _largest(setting: Setting, name: str, formula: Formula, size: Scalar) -> Real:
     """The largest absolute entry of a formula, on inputs of that size."""
     found = setting.result.certify(name, formula, lambda reward, _: max(reward, float(size)))
     return real(np.abs(found.result).max(), found.bound)

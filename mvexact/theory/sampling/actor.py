@@ -26,6 +26,7 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
+from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
 from mvexact.theory.sampling.jump_systems import JumpSystem, Schedule
 from mvexact.theory.sampling.moments import (
@@ -36,6 +37,7 @@ from mvexact.theory.sampling.moments import (
 )
 
 
+@public
 def actor_direction(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -46,11 +48,27 @@ def actor_direction(
     mean_reward: Any = None,
     restart_in_td_error: bool = False,
 ) -> Array:
-    """E_d[δψ]: where an endless batch points. With an exact critic and the true J, that is ∇η."""
+    """E_d[δψ]: where an endless batch points. With an exact critic and the true J, that is ∇η.
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    $critic_estimates
+    $restart_in_td_error
+
+    Returns
+    -------
+    ndarray
+        One entry for each parameter of the policy.
+    """
     actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
     return actor.direction(restart_in_td_error)
 
 
+@public
 def actor_moments(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -67,6 +85,23 @@ def actor_moments(
     """The moments of one batch's estimate, with the target ∇η.
 
     Unless the first state is drawn from d, the mean misses `actor_direction` by O(1/batch_size).
+
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $features
+    $risk_aversion
+    $batch_size
+    $critic_estimates
+    first_distribution : array_like, optional
+        (S,): the distribution of the batch's first state. By default it is the model's start.
+    $restart_in_td_error
+    $recursion_tolerance
+
+    Returns
+    -------
+    $moments
     """
     actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
     batch_size = read_size(batch_size, "batch_size")

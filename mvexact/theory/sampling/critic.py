@@ -26,6 +26,7 @@ from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
+from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
 from mvexact.theory.sampling.jump_systems import JumpSystem, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
@@ -38,6 +39,7 @@ from mvexact.theory.sampling.moments import (
 )
 
 
+@public
 def td_moments(
     mdp: MDP,
     policy: Any = None,
@@ -56,6 +58,25 @@ def td_moments(
 
     Each update adds `step_size` times the mean of δφ over `batch_size` steps, along one path.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $tabular_features
+    $risk_aversion
+    $step_size
+    $updates
+    $batch_size
+    $initial_coefficients
+    $estimate_sizes
+    $recursion_tolerance
+
+    Returns
+    -------
+    $moments
+
+    Examples
+    --------
     >>> coin = MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 2, False)]]], discount=0)
     >>> moments = td_moments(coin, step_size="1/2", updates=2)
     >>> moments.bias, moments.mean_square_error
@@ -118,7 +139,7 @@ class CriticRecursion:
         step_size = self._evaluation.system.scalar(step_size, "step_size")
 
         def jump_system(formulas: Formulas, centre: Array) -> JumpSystem:
-            """z is (1, Δ, Δ², ω − centre), and in a batch also the ω − centre that it began with."""
+            """z is (1, Δ, Δ², ω − centre), and in a batch also the ω − centre at its start."""
             numbers, path, initial = (
                 formulas.numbers,
                 self._path(formulas),
@@ -140,7 +161,7 @@ class CriticRecursion:
                 numbers,
                 schedule,
                 steps.state,
-                np.where(formulas.ended[steps.next_state], len(initial), steps.next_state),
+                np.where(path.ended[steps.next_state], len(initial), steps.next_state),
                 steps.probability,
                 restart=initial,
                 push=numbers.concatenate(pushes, 1),
@@ -168,7 +189,7 @@ class CriticRecursion:
         # A is too ill-conditioned in these features, so fall back on td_fixed_point's promise.
         rewards = abs(formulas.chain.steps.stored_reward).max()
         floor = SCALE_FLOOR * self._natural_size(
-            rewards, formulas.criterion.horizon(formulas.chain)
+            rewards, formulas.criterion.horizon(formulas.from_start.chain)
         )
         return widened(rounded, evaluation.tolerance * max(abs(self._target).max(), floor))
 
@@ -183,6 +204,7 @@ def _first_moments(formulas: Formulas, powers: list[Working], error: Working) ->
     return factors[:, None] * factors * moments[orders[:, None] + orders]
 
 
+@public
 def lstd_covariance(
     mdp: MDP, policy: Any = None, features: Any = None, risk_aversion: Any = 0
 ) -> Array:
@@ -191,6 +213,20 @@ def lstd_covariance(
     It is A⁻¹ E[xxᵀ] A⁻ᵀ, for x = φδ + h(s') − h(s). The solution h of Poisson's equation accounts
     for the correlation between steps. Without features it is tabular, and 0 at unvisited states.
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $tabular_features
+    $risk_aversion
+
+    Returns
+    -------
+    ndarray
+        (K, K).
+
+    Examples
+    --------
     >>> coin = MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 2, False)]]], discount="1/2")
     >>> lstd_covariance(coin)
     array([[Fraction(4, 1)]], dtype=object)
@@ -248,18 +284,19 @@ class _Path:
     """Each step that the path can take, in working numbers."""
 
     def __init__(self, formulas: Formulas, features: Array, risk_aversion: Scalar) -> None:
+        self._formulas = formulas = formulas.from_start
         process, lift = formulas.process, formulas.numbers.lift
-        self._formulas, self.steps = formulas, formulas.chain.steps
+        self.steps, self.ended = formulas.chain.steps, formulas.ended
         state, next_state = self.steps.state, self.steps.next_state
         require_entries((len(state), features.shape[1]), "the steps", MAX_STEP_ENTRIES)
-        self.features = lift(process.padded(features, 0)) * lift(~formulas.ended[:, None])
+        self.features = lift(process.padded(features, 0)) * lift(~self.ended[:, None])
         self.here = self.features[state]
         self.slopes = process.discount * self.features[next_state] - self.here
         self._signal, self._tails = REWARD, lift(0)
         if risk_aversion != 0:
             self._signal = transformed_reward(lift(risk_aversion), formulas.mean_reward)
             later = process.discount / process.one_minus_discount
-            self._tails = lift(formulas.ended[next_state]) * later
+            self._tails = lift(self.ended[next_state]) * later
 
     @lazy
     def rewards(self) -> Working:

@@ -22,6 +22,7 @@ from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.solvers.risk.moments import start_moments
+from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
 from mvexact.theory.sampling.jump_systems import MAX_EXACT_STEPS
 
@@ -29,6 +30,7 @@ MAX_HORIZON = 100_000
 MAX_HORIZON_TIMES_STATES = 10**7
 
 
+@public
 def monte_carlo_gradient_mean(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -40,6 +42,25 @@ def monte_carlo_gradient_mean(
 ) -> Array:
     """The mean of the estimate from paths of `horizon` steps, which tends to ∇η as they lengthen.
 
+    Parameters
+    ----------
+    $mdp
+    $softmax
+    $risk_aversion
+    $horizon
+    mean_reward_horizon : int, optional
+        The steps in each of Ĵ's separate episodes, whose number does not matter. By default it
+        is `horizon`.
+    shared_episodes : int, optional
+        If given, this many episodes give both Ĵ and the gradient.
+
+    Returns
+    -------
+    ndarray
+        One entry for each parameter of the policy.
+
+    Examples
+    --------
     >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
     >>> monte_carlo_gradient_mean(bandit, SoftmaxPolicy([[[0], [1]]], [0]), horizon=2)
     array([Fraction(3, 16)], dtype=object)

@@ -19,6 +19,7 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
 from mvexact.solvers.risk.moments import start_moments
+from mvexact.theory.interface import public
 from mvexact.theory.records import brief
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
 from mvexact.theory.sampling.moments import flush_to_zero
@@ -63,11 +64,26 @@ class MeanRewardMoments:
         return f"<MeanRewardMoments: {', '.join(shown)}>"
 
 
+@public
 def mean_reward_moments(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int
 ) -> MeanRewardMoments:
     """The moments of Ĵ from that many episodes of `horizon` steps, and the bias and variance of Ĵ².
 
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $episodes
+    $horizon
+
+    Returns
+    -------
+    MeanRewardMoments
+        The mean, bias and variance of Ĵ, its moments to order 4, and the errors of Ĵ².
+
+    Examples
+    --------
     >>> coin = MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 1, False)]]], "1/2")
     >>> mean_reward_moments(coin, episodes=5, horizon=2)
     <MeanRewardMoments: target=1/2, bias=-1/8, variance=1/64>

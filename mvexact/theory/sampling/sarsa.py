@@ -20,6 +20,7 @@ from mvexact.model.policies import read_policy
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
 from mvexact.solvers.approximation import td_fixed_point, td_system
+from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import MAX_TRIALS, read_size
 
 _DIFFERENCE_STEP = 1e-5
@@ -58,11 +59,28 @@ class SarsaFixedPoint:
     error_bound: None = None
 
 
+@public
 def sarsa_system(
     mdp: MDP, features: Any, coefficients: Any, *, temperature: Any, exploration: Any = 0
 ) -> SarsaSystem:
     """A_θ, b_θ and ḡ(θ) for (S, A, K) features, weighted by the long-run visits of π_θ.
 
+    Parameters
+    ----------
+    $mdp
+    $pair_features
+    coefficients : array_like
+        (K,): θ.
+    $temperature
+    $exploration
+
+    Returns
+    -------
+    SarsaSystem
+        The `matrix` A_θ, the `vector` b_θ, the `direction` ḡ(θ) and the `policy` π_θ.
+
+    Examples
+    --------
     >>> mdp = MDP([[[1], [1]]], [1], discount="1/2")
     >>> sarsa_system(mdp, [[[1], [-1]]], [0], temperature=1).matrix
     array([[Fraction(-1, 1)]], dtype=object)
@@ -78,6 +96,7 @@ def sarsa_system(
     return SarsaSystem(found.matrix, found.vector, frozen(numbers.export(direction)), result.policy)
 
 
+@public
 def sarsa_fixed_points(
     mdp: MDP,
     features: Any,
@@ -90,6 +109,21 @@ def sarsa_fixed_points(
     """The zeros of ḡ within `radius` of 0 that a root finder reaches from `starts` spread points.
 
     They are floats with no proved error bound, and a search cannot show that there are no others.
+
+    Parameters
+    ----------
+    $mdp
+    $pair_features
+    $temperature
+    $radius
+    $exploration
+    starts : int
+        The number of points of the ball from which the search starts.
+
+    Returns
+    -------
+    list of SarsaFixedPoint
+        In lexicographic order, each with its `coefficients`, `policy` and `stable`.
     """
     from scipy.optimize import root
 
