@@ -1,6 +1,7 @@
 """The exact errors: reference values, floats against fractions, and what they refuse."""
 
 import pickle
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -18,7 +19,7 @@ from mvexact.errors import (
     NotUnique,
     Undefined,
 )
-from mvexact.theory.sampling import jump_systems
+from mvexact.linalg import jump_systems
 from mvexact.theory.sampling.critic import CriticRecursion
 from verify.instances import (
     REFERENCE,
@@ -122,7 +123,7 @@ def test_every_float_route_of_the_actor_matches_fractions(route, variant):
     assert_close(found, exact, 1e-13)
 
 
-def test_monitored_floats_keep_their_promise_over_a_billion_steps(monkeypatch):
+def test_estimated_floats_keep_their_promise_over_a_billion_steps(monkeypatch):
     def run(**options):
         sizes = {"batch_size": 10**4, "updates": 10**5, "episodes": 10**6, "horizon": 40}
         return theory.td_moments(
@@ -131,7 +132,10 @@ def test_monitored_floats_keep_their_promise_over_a_billion_steps(monkeypatch):
 
     wide = run(tolerance=1e-14)
     monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 0)
-    assert run().covariance == pytest.approx(wide.covariance, rel=1e-9)
+    plain = run()
+    assert plain.covariance == pytest.approx(wide.covariance, rel=1e-9)
+    assert wide.error_bound < 1e-14 * wide.mean_square_error and "proved" not in repr(wide)
+    assert plain.error_bound is None and "error_bound=None (not proved" in repr(plain)
     with pytest.raises(Inaccurate, match="Pass tolerance="):
         run(tolerance=1e-14)
 
@@ -267,3 +271,99 @@ def test_a_state_given_as_a_distribution_and_an_endless_search_are_refused():
         theory.actor_moments(FLOATS, SIGMOID, [1, 2], batch_size=2, first_distribution=1)
     with pytest.raises(LimitExceeded, match="starts"):
         theory.sarsa_fixed_points(FLOATS, SIGMOID.features, temperature=1, radius=1, starts=10**30)
+
+
+def random_problem(seed):
+    """Floats and their exact values, with features of mixed sizes and sometimes a far start."""
+    generator = np.random.default_rng(seed)
+    mdp = EPISODIC if seed % 2 else mv.examples.garnet(3, seed=seed)
+    features = generator.normal(size=(3, 2)) * 10.0 ** generator.integers(-2, 1, 2)
+    options = {
+        "step_size": generator.uniform(0.01, 1),
+        "batch_size": int(generator.integers(1, 3)),
+        "updates": int(generator.integers(1, 9)),
+        "initial_coefficients": generator.normal(size=2) * 10.0 ** generator.integers(0, 7),
+    }
+    return mdp.floating(), {"features": features, **options}
+
+
+def literally(value):
+    return value if isinstance(value, int) else np.frompyfunc(Fraction, 1, 1)(value)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_proved_bound_holds_against_fractions(route, request, seed):
+    mdp, options = random_problem(seed)
+    found = theory.td_moments(mdp, **options, tolerance=1e-2)
+    exact = theory.td_moments(
+        mdp.exact(literal=True), **{name: literally(each) for name, each in options.items()}
+    )
+    assert exact.error_bound == 0
+    assert_close(found, exact, 1e-9)
+    if request.node.callspec.params["route"] == "squaring":
+        assert found.error_bound is None
+        return
+    assert abs(literally(found.covariance) - exact.covariance).max() <= found.error_bound
+    assert abs(Fraction(found.mean_square_error) - exact.mean_square_error) <= found.error_bound
+    assert found.error_bound <= 1e-9 * found.mean_square_error
+
+
+def test_a_covariance_far_below_the_squared_bias_keeps_its_digits(route):
+    coin = mv.MDP.from_outcomes([[[(0.5, 0, 0, False), (0.5, 0, 2, False)]]], 0.0)
+    found = theory.td_moments(coin, step_size=0.5, updates=2, initial_coefficients=1e20)
+    assert found.covariance.item() == pytest.approx(5 / 16, rel=1e-9)
+
+
+def test_the_bias_is_measured_from_the_target_before_it_is_rounded():
+    mdp = mv.MDP([[[1.0]]], [1], 0.25)
+    found = theory.td_moments(mdp, None, [1], step_size=1, updates=20)
+    assert found.bias.item() == pytest.approx(-4 / 3 * 0.25**20, rel=1e-12, abs=0)
+
+
+def test_a_reward_that_is_never_collected_does_not_widen_the_tolerance(monkeypatch):
+    monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 0)
+    outcomes = [[[(0.3, 0, 0, False), (0.7, 0, 2, False)], [(1, 0, 1e30, False)]]]
+    mdp = mv.MDP.from_outcomes(outcomes, 0.9)
+    with pytest.raises(Inaccurate, match="known only to"):
+        theory.td_moments(mdp, [0], step_size=1e-10, updates=10**12, tolerance=1e-12)
+
+
+def test_a_paying_loop_that_the_start_never_reaches_is_harmless():
+    ending = [[(0.5, 0, 0, True), (0.5, 0, 2, True)]]
+    mdp = mv.MDP.from_outcomes([ending, [[(1, 1, 1, False)]]], 1.0, start=0)
+    assert theory.td_moments(mdp, None, [1, 1], step_size=0.5, updates=2).mean_square_error == 3 / 8
+    assert theory.lstd_covariance(mdp, None, [1, 1]).item() == pytest.approx(1, rel=1e-12)
+
+
+TWO_ENDS = mv.MDP([[[1.0, 0]], [[0, 1.0]]], [0, 1], 0.5, initial=[0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("mdp", "features", "advice"),
+    [(FLOATS, [[1, 2], [2, 4]], "independent"), (TWO_ENDS, np.eye(2), "a start")],
+)
+def test_errors_advise_only_arguments_that_the_function_takes(mdp, features, advice):
+    softmax = mv.SoftmaxPolicy(np.ones((2, mdp.n_actions, 1)), [0])
+    pairs = np.repeat(np.array(features)[:, None], mdp.n_actions, axis=1)
+    for call in (
+        lambda: theory.td_moments(mdp, None, features, step_size=0.1, updates=1),
+        lambda: theory.lstd_covariance(mdp, None, features),
+        lambda: theory.actor_moments(mdp, softmax, features, batch_size=1),
+        lambda: theory.sarsa_fixed_points(mdp, pairs, temperature=1, radius=1),
+    ):
+        with pytest.raises(NotUnique, match=advice) as raised:
+            call()
+        assert not re.search("least_norm|state_weights", str(raised.value))
+
+
+def test_sarsa_claims_no_bound_and_no_stability_at_a_bifurcation():
+    """ḡ(θ) = tanh(θ/T)(1 + γθ·tanh(θ/T)) − θ has the slope 1/T − 1 at 0."""
+    mdp = mv.MDP([[[1.0], [1.0]]], [1], 0.5)
+    verdicts = []
+    for temperature in (0.9, 1 + 1e-11, 1.1):
+        [zero] = theory.sarsa_fixed_points(
+            mdp, [[[1], [-1]]], temperature=temperature, radius=1, starts=1
+        )
+        assert "error_bound=None" in repr(zero)
+        verdicts.append(zero.stable)
+    assert verdicts == [False, None, True]

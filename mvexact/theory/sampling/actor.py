@@ -20,6 +20,7 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.errors import InvalidArgument
+from mvexact.linalg.jump_systems import JumpSystem, Schedule
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
@@ -28,7 +29,6 @@ from mvexact.solvers.approximation import td_fixed_point
 from mvexact.solvers.derivatives import gradient
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
-from mvexact.theory.sampling.jump_systems import JumpSystem, Schedule
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,

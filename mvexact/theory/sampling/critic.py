@@ -22,13 +22,13 @@ from mvexact.core.signals import REWARD, transformed_reward
 from mvexact.errors import InvalidArgument
 from mvexact.lazy import lazy
 from mvexact.linalg.dense import product, solve
+from mvexact.linalg.jump_systems import JumpSystem, Schedule
 from mvexact.model.features import read_features, require_entries, tabular
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
-from mvexact.theory.sampling.jump_systems import JumpSystem, Schedule
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,

@@ -19,12 +19,12 @@ from mvexact.core.process import Steps
 from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.errors import InvalidArgument, LimitExceeded
+from mvexact.linalg.jump_systems import MAX_EXACT_STEPS
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
-from mvexact.theory.sampling.jump_systems import MAX_EXACT_STEPS
 
 MAX_HORIZON = 100_000
 MAX_HORIZON_TIMES_STATES = 10**7

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.numbers import Numbers, Working
-from mvexact.arithmetic.ordering import magnitudes, middle, radius, widened
+from mvexact.arithmetic.ordering import is_sharp, magnitudes, middle, radius, widened
 from mvexact.arithmetic.systems import Array, Scalar, frozen
 from mvexact.core.certification import NaturalSize, scale_floor
 from mvexact.core.evaluation import Evaluation
@@ -16,11 +16,13 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.precision import SCALE_FLOOR, Undecided, escalate
 from mvexact.errors import Diverged, Inaccurate
 from mvexact.linalg.interface import Precision
+from mvexact.linalg.jump_systems import JumpSystem
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.jump_systems import JumpSystem
 
 RECURSION_TOLERANCE = 1e-9
 MAX_STEP_ENTRIES = 10**7
+_COVARIANCE_TOLERANCE = 1e-6
+"""A covariance with fewer digits of its own is computed again, around the mean."""
 _SMALLEST_SCALE = 1e-140
 """Below this, a square loses digits to underflow."""
 
@@ -81,12 +83,11 @@ class LinearEstimator:
         def attempt(precision: Precision) -> Moments:
             nonlocal centre, nearest_miss
             formulas, acceptable = certify.at(precision), None
-            for second, is_proved in self.jump_system(formulas, centre).second_moments():
+            for second, is_proved in self.jump_system(formulas, centre).second_moments(tolerance):
                 found = _Unrounded.of(formulas, second, centre, self.unrounded_target(formulas))
-                if process.lowest_precision is Precision.EXACT:
+                found = found.converted(formulas.numbers, process.numbers)
+                if is_proved and all(is_sharp(each, 0) for each in found):
                     return Moments(self.target, *found.exported(process.numbers), 0, 0)
-                if precision is Precision.EXACT:
-                    found = found.converted(formulas.numbers, process.numbers)
                 floor = scale_floor(certify.at(Precision.EXTENDED), self.natural_size, True)
                 overall, of_covariance = found.relative_errors(floor / math.sqrt(SCALE_FLOOR))
                 nearest_miss = min(nearest_miss, overall)
@@ -94,7 +95,7 @@ class LinearEstimator:
                     error = max(map(_error, (found.covariance, found.mean_square_error)))
                     stored = found.exported(process.numbers)
                     moments = Moments(self.target, *stored, error if is_proved else None, error)
-                    if only_total or of_covariance <= tolerance:
+                    if only_total or of_covariance <= max(tolerance, _COVARIANCE_TOLERANCE):
                         return moments
                     acceptable = acceptable or moments
             centre = process.numbers.export(found.mean)
@@ -125,6 +126,8 @@ class _Unrounded(NamedTuple):
         return _Unrounded(origin + offset, bias, covariance, total)
 
     def converted(self, old: Numbers, new: Numbers) -> "_Unrounded":
+        if old is new:
+            return self
         return _Unrounded(*(new.lift(np.asarray(old.export(each), object)) for each in self))
 
     def exported(self, numbers: Numbers) -> tuple[Array, Array, Array, Scalar]:
@@ -140,7 +143,7 @@ class _Unrounded(NamedTuple):
             )
         spread = max(_least_size(self.covariance) ** 0.5, floor)
         scale = max(_least_size(self.mean_square_error) ** 0.5, _least_size(self.bias), spread)
-        if 0 < floor <= scale < _SMALLEST_SCALE:
+        if floor > 0 and scale < _SMALLEST_SCALE:
             raise Inaccurate("the second moments fall below the range of floats. Rescale rewards.")
         spread, scale = max(spread, _SMALLEST_SCALE), max(scale, _SMALLEST_SCALE)
         second = max(map(_error, (self.covariance, self.mean_square_error))) / scale / scale

@@ -7,7 +7,7 @@ Symmetric matrices are packed as their lower triangles.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from mvexact.arithmetic.ordering import middle, radius, widened, with_radius
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
-from mvexact.theory.sampling.powers import Powers
+from mvexact.linalg.jump_errors import StepErrors, is_in_range, sizes_of, start_errors
+from mvexact.linalg.powers import Powers
 
 MAX_EXACT_STEPS = 1000
 MAX_PLAIN_STEPS = 10**16
@@ -32,8 +33,12 @@ _MAX_SQUARED_UNKNOWNS = 5000
 _MAX_ENTRIES_IN_A_STEP = 1e8
 _MAX_SPARSE_ENTRIES = 10**7
 _ESTIMATE_MARGIN = 4
+_GROWTH_OF_A_BOUND = 8
+"""A proved bound tends to be this many times the sum of what the steps add to it."""
 _EXACT_BITS_PER_STEP = 200
 _INPUTS = "probability", "restart", "push", "pull", "first_state", "first_moments"
+
+Moving = TypeVar("Moving", Working, Floats)
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,11 @@ class JumpSystem:
     perturbation: int = 0
     """The seed that moved the inputs, if any did."""
 
-    def second_moments(self) -> Iterator[tuple[Working, bool]]:
+    def second_moments(self, tolerance: float) -> Iterator[tuple[Working, bool]]:
         """E[zzᵀ] of the kept part at the end, and whether its radii are proved.
 
-        A proved result comes first. A caller that finds it too wide may take an estimate next.
+        A proved result comes first, if it is as cheap and likely to be within `tolerance`. A caller
+        that finds it too wide may take an estimate next.
         """
         if self.numbers.system is not System.FLOAT:
             self._require_steps(MAX_EXACT_STEPS, "in exact numbers. Use mdp.floating()")
@@ -88,12 +94,45 @@ class JumpSystem:
             yield with_radius(total, np.fmin(radius(total), _ESTIMATE_MARGIN * sum(gaps))), False
         else:
             self._require_steps(MAX_PLAIN_STEPS, "at this size. Use fewer steps or features")
-            yield self._estimated(self._cheapest_route()), False
+            route = self._cheapest_route()
+            if route is not JumpSystem._by_squaring:
+                yield from self._enclosed(route is JumpSystem._by_sparse_stepping, tolerance)
+            yield self._estimated(route), False
+
+    def _enclosed(self, is_sparse: bool, tolerance: float) -> Iterator[tuple[Working, bool]]:
+        """Steps in plain floats with the bound of `jump_errors`, unless that would be too wide."""
+        probability, restart, push, pull, *first = (sizes_of(getattr(self, x)) for x in _INPUTS)
+        errors = StepErrors(self.state, self.next_state, probability, restart, push, pull)
+        plain, diagonal = self._plain, self._places.diagonal()
+        step = plain._sparse_step if is_sparse else plain._step
+
+        def is_hopeless(additions: int) -> bool:
+            return _GROWTH_OF_A_BOUND * self._steps * errors.share(additions) > tolerance
+
+        additions = int(np.bincount(self.next_state).max())
+        if is_hopeless(additions) or not all(is_in_range(getattr(self, x)) for x in _INPUTS):
+            return
+        additions = plain._sparse_additions() if is_sparse else additions + 2 * len(diagonal)
+        if is_hopeless(additions):
+            return
+
+        def step_both(pair: Any) -> Any:
+            moved = np.array([step(each) for each in pair])
+            moved[1][:, diagonal] += errors.of_step(*pair[..., diagonal], additions=additions)
+            return moved
+
+        start, kept = middle(plain._start()), len(self.first_moments)
+        bounds = np.zeros_like(start)
+        bounds[:, diagonal[:kept]] = start_errors(*first)
+        moments, bounds = self._repeated(step_both, np.array([start, bounds]))
+        roots, (rows, columns) = np.sqrt(bounds[:, diagonal[:kept]]), np.tril_indices(kept)
+        radii = roots[:, rows] * roots[:, columns]
+        yield self._total(widened(self.numbers.lift(moments), radii)), True
 
     def _estimated(self, route: Callable[["JumpSystem"], Working]) -> Working:
         """In plain floats, with radii from the spread of three runs."""
         runs = [self, *(self._perturbed(seed, 2.0**-51) for seed in (1, 2))]
-        totals: list[Any] = [self._total(route(run._plain())) for run in runs]
+        totals: list[Any] = [self._total(route(run._plain)) for run in runs]
         return widened(self.numbers.lift(totals[0]), _ESTIMATE_MARGIN * np.ptp(totals, 0))
 
     def _perturbed(self, seed: int, rounding: float) -> "JumpSystem":
@@ -105,6 +144,7 @@ class JumpSystem:
             inputs[name] = balls + error * generator.uniform(-1, 1, balls.shape)
         return replace(self, perturbation=seed, **inputs)
 
+    @lazy
     def _plain(self) -> "JumpSystem":
         inputs = {name: middle(getattr(self, name)) for name in _INPUTS}
         return replace(self, numbers=_PlainFloats, **inputs)
@@ -141,31 +181,38 @@ class JumpSystem:
         return min(costs, key=costs.__getitem__)
 
     def _by_stepping(self) -> Working:
-        return self._repeated(
-            lambda moments: self._arrivals(self._moved(moments[self.state]), 0, 1)[0]
-        )
+        return self._repeated(self._step, self._start())
 
     def _by_sparse_stepping(self) -> Working:
         """For plain floats. Tabular features touch few of the moments in a step."""
-        matrix, shape = self._sparse_step(), (1, self._size + 1, len(self._rows))
-        return self._repeated(
-            lambda moments: self._restarted((matrix @ moments.ravel()).reshape(shape))[0]
-        )
+        return self._repeated(self._sparse_step, self._start())
 
-    def _repeated(self, step: Callable[[Working], Working]) -> Working:
-        kept, copies = self._start(), self._packed_copies()
+    def _step(self, moments: Working) -> Working:
+        return self._arrivals(self._moved(moments[self.state]), 0, 1)[0]
+
+    def _sparse_step(self, moments: Working) -> Working:
+        totals = self._sparse_matrix @ moments.reshape(-1)
+        return self._restarted(totals.reshape(1, self._size + 1, -1))[0]
+
+    def _sparse_additions(self) -> int:
+        """The longest row, and the products that one step and its like add up to in one entry."""
+        parallel = np.unique([self.state, self.next_state], axis=1, return_counts=True)[1].max()
+        return int(np.diff(self._sparse_matrix.indptr).max() + 8 * parallel)
+
+    def _repeated(self, step: Callable[[Moving], Moving], kept: Moving) -> Moving:
+        copies = self._packed_copies()
         for _ in range(self.schedule.batches):
-            moments = kept[:, copies]
+            moments: Any = kept[..., copies]
             for _ in range(self.schedule.batch_size):
                 moments = step(moments)
-            kept = moments[:, : kept.shape[1]]
+            kept = moments[..., : kept.shape[-1]]
         return kept
 
     def _by_squaring(self) -> Working:
         start, key = self._start(), (self.perturbation, self.schedule.batches == 1)
         known = {} if self.powers is None else self.powers
         if key not in known:
-            matrix = self._dense_step() if self.schedule.batches == 1 else self._dense_batch()
+            matrix = self._dense_matrix() if self.schedule.batches == 1 else self._dense_batch()
             known[key] = Powers(matrix, is_reused=self.powers is not None)
         if self.schedule.batches != 1:
             return (
@@ -175,7 +222,7 @@ class JumpSystem:
         moments = known[key].times(moments, self.schedule.batch_size)
         return moments.reshape(self._size, -1)[:, : start.shape[1]]
 
-    def _dense_step(self) -> Working:
+    def _dense_matrix(self) -> Working:
         units = self.numbers.lift(np.eye(len(self._rows)))
         images = [self._arrivals(self._moved(unit), self.state, self._size) for unit in units]
         joined: Working = self.numbers.concatenate(images, 1)
@@ -187,10 +234,11 @@ class JumpSystem:
         count = size * kept
         units = np.eye(count).reshape(count, size, kept)[..., self._packed_copies()]
         rows = self.numbers.lift(units.reshape(count, -1))
-        batch = Powers(self._dense_step()).times(rows, self.schedule.batch_size)
+        batch = Powers(self._dense_matrix()).times(rows, self.schedule.batch_size)
         return batch.reshape(count, size, -1)[..., :kept].reshape(count, count)
 
-    def _sparse_step(self) -> Any:
+    @lazy
+    def _sparse_matrix(self) -> Any:
         """X ↦ EXEᵀ for each step's E = I + push pullᵀ, from the products of E's entries."""
         from scipy.sparse import csr_array
 

@@ -1,0 +1,80 @@
+"""The constants of the bounds lie on the safe side of their true values."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from flint import fmpq, fmpq_mat
+
+import mvexact as mv
+from mvexact import theory
+from mvexact.errors import HypothesisFails
+from mvexact.linalg import jump_systems
+from mvexact.theory import Certainty
+from mvexact.theory.prediction.reals import above, below, precisely
+from mvexact.theory.prediction.spectra import least_eigenvalue, singular_value
+from verify.instances import REFERENCE, SMOOTH_SARSA
+
+
+def exactly(matrix):
+    return fmpq_mat([[fmpq(*each.as_integer_ratio()) for each in row] for row in matrix.tolist()])
+
+
+def exceeds(matrix, number):
+    """Whether every eigenvalue does: then those of number − matrix are all negative."""
+    shifted = exactly(np.diag([number] * matrix.nrows())) - matrix
+    return all(coefficient > 0 for coefficient in shifted.charpoly().coeffs())
+
+
+@pytest.mark.parametrize("seed", range(20))
+@precisely
+def test_spectra_are_enclosed(seed):
+    generator = np.random.default_rng(seed)
+    matrix = generator.normal(size=(7, 4)) * 10.0 ** generator.integers(-5, 5, 4)
+    gram, least = exactly(matrix).transpose() * exactly(matrix), singular_value(matrix)
+    assert exceeds(gram, Fraction(below(least)) ** 2)
+    assert not exceeds(gram, Fraction(above(least)) ** 2)
+    symmetric = matrix[:4] + matrix[:4].T
+    least = least_eigenvalue(symmetric, 0)
+    assert exceeds(exactly(symmetric), below(least))
+    assert not exceeds(exactly(symmetric), above(least))
+
+
+def test_lower_limits_are_rounded_down_and_a_wide_one_is_not_called_exact():
+    features = np.array([[1, 1], [1, 1 + 2.0**-15]])
+    constants = theory.critic_constants(REFERENCE.floating(), None, features)
+    matrix = mv.td_system(mv.evaluate(REFERENCE), np.frompyfunc(Fraction, 1, 1)(features)).matrix
+    assert exceeds(exactly(-matrix - matrix.T), constants["λ_A"].value)
+    assert constants["λ_A"].certainty is Certainty.SOUND
+
+
+def test_the_limits_that_are_reported_meet_the_hypotheses():
+    problem = REFERENCE.floating(), None, [[1, 1], [1, 1 + 2.0**-15]]
+    limit = theory.critic_constants(*problem)["β_max"].value
+    assert theory.critic_bound(*problem, step_size=limit, batch_size=10**40, updates=1).value > 0
+    with pytest.raises(HypothesisFails, match="β ≤"):
+        theory.critic_bound(*problem, step_size=1.001 * limit, batch_size=10**40, updates=1)
+
+
+def test_sarsa_constants_are_unconfirmed_if_the_fixed_point_cannot_be_enclosed():
+    assert theory.sarsa_constants(**SMOOTH_SARSA)["w_s"].certainty is Certainty.SOUND
+    greedy = theory.sarsa_constants(**SMOOTH_SARSA | {"temperature": 10})
+    assert greedy["w_s"].value < 0 and greedy["w_l"].certainty is Certainty.UNCONFIRMED
+
+
+def test_a_plan_says_when_its_errors_are_not_proved(monkeypatch):
+    def plan():
+        return theory.plan_critic(REFERENCE, None, [1, 0.5], accuracy=1e-3)
+
+    assert plan().is_proved
+    monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 0)
+    assert "is_proved=False" in repr(plan())
+
+
+def test_features_that_are_dependent_up_to_rounding_count_as_dependent_on_a_path():
+    mdp, shares = mv.MDP(np.full((3, 1, 3), 1 / 3), [0, 1, 2], 0.5), np.array([0.1, 0.3, 0.7])
+    features = np.column_stack([np.ones(3), shares, 1 - shares])
+    sizes = {"episodes": 10, "horizon": 5, "failure_probability": 0.1}
+    bound = theory.pathwise_lstd_bound(mdp, None, features, states=[0, 1, 2], **sizes)
+    second = np.linalg.eigvalsh(features.T @ features / 3)[1]
+    assert bound.constants["v_N"].value == pytest.approx(second, rel=1e-9)
