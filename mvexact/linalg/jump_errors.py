@@ -7,12 +7,14 @@ moments, and in the end the error of entry (i, j) is at most √(Y_ii Y_jj).
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import middle, radius
 from mvexact.arithmetic.systems import Array, Floats
+from mvexact.lazy import lazy
 
 ROUNDING = 2.0**-53
 _SMALLEST_INPUT, _LARGEST_INPUT = 1e-40, 1e40
@@ -42,14 +44,20 @@ class StepErrors:
 
     def of_step(self, squares: Floats, bounds: Floats, additions: int) -> Floats:
         """The (S, m) diagonals to add, given those of the moments and of Y before the step."""
-        before = np.sqrt(abs(squares) + 3 * bounds)[self.state]  # |X_ij| + |Y_ij| ≤ its i·j
-        after = before + self.push * (self.pull * before).sum(axis=1, keepdims=True)
-        count, length = len(self.restart) + 1, self.push.shape[1]
-        cells = self.next_state[:, None] * length + np.arange(length)
-        weights = self.probability[:, None] * after**2
-        totals = np.bincount(cells.ravel(), weights.ravel(), count * length).reshape(count, length)
+        # |X_ij| + |Y_ij| is at most the product of entries i and j of these.
+        before = np.sqrt(abs(squares) + 3 * bounds).take(self.state, axis=0)
+        after = before + self.push * np.einsum("ij,ij->i", self.pull, before)[:, None]
+        totals = self._arrivals @ (after * after)
         arrivals = totals[:-1] + self.restart[:, None] * totals[-1]
         return np.asarray(self.share(additions) * arrivals + _UNDERFLOW)
+
+    @lazy
+    def _arrivals(self) -> Any:
+        """The probability of each step, in the row of the state that it leads to."""
+        from scipy.sparse import csr_array
+
+        shape, steps = (len(self.restart) + 1, len(self.state)), np.arange(len(self.state))
+        return csr_array((self.probability, (self.next_state, steps)), shape)
 
 
 def start_errors(first_state: Floats, first_moments: Floats) -> Floats:

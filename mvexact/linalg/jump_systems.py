@@ -117,8 +117,8 @@ class JumpSystem:
             return
 
         def step_both(pair: Any) -> Any:
-            moved = np.array([step(each) for each in pair])
-            moved[1][:, diagonal] += errors.of_step(*pair[..., diagonal], additions=additions)
+            moved, diagonals = np.array([step(pair[0]), step(pair[1])]), pair.take(diagonal, axis=2)
+            moved[1][:, diagonal] += errors.of_step(diagonals[0], diagonals[1], additions)
             return moved
 
         start, kept = middle(plain._start()), len(self.first_moments)
@@ -192,7 +192,7 @@ class JumpSystem:
 
     def _sparse_step(self, moments: Working) -> Working:
         totals = self._sparse_matrix @ moments.reshape(-1)
-        return self._restarted(totals.reshape(1, self._size + 1, -1))[0]
+        return self._restarted(totals.reshape(self._size + 1, -1))
 
     def _sparse_additions(self) -> int:
         """The longest row, and the products that one step and its like add up to in one entry."""
@@ -278,7 +278,9 @@ class JumpSystem:
         return self._restarted(totals.reshape(groups, ends, length))
 
     def _restarted(self, totals: Working) -> Working:
-        return totals[:, :-1] + self.restart[:, None] * totals[:, -1:]
+        if not self._has_restarts:
+            return totals[..., :-1, :]
+        return totals[..., :-1, :] + self.restart[:, None] * totals[..., -1:, :]
 
     def _start(self) -> Working:
         packed = self.first_moments[np.tril_indices(len(self.first_moments))]
@@ -308,6 +310,10 @@ class JumpSystem:
     @property
     def _unknowns(self) -> int:
         return self._size * len(self._rows)
+
+    @lazy
+    def _has_restarts(self) -> bool:
+        return bool(self.next_state.max() == self._size)
 
     @lazy
     def _rows(self) -> Array:

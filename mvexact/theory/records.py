@@ -61,7 +61,9 @@ class Bound:
         terms = self.terms.values()
         if not any(isinstance(term, float) for term in terms):
             return sum(terms, Fraction(0))
-        return math.inf if math.inf in terms else rounded_up(sum(map(Fraction, terms), Fraction(0)))
+        if math.inf in terms:
+            return math.inf
+        return rounded_up(sum((Fraction(term) for term in terms), Fraction(0)))
 
     @property
     def certainty(self) -> Certainty:

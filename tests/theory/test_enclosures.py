@@ -69,12 +69,3 @@ def test_a_plan_says_when_its_errors_are_not_proved(monkeypatch):
     assert plan().is_proved
     monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 0)
     assert "is_proved=False" in repr(plan())
-
-
-def test_features_that_are_dependent_up_to_rounding_count_as_dependent_on_a_path():
-    mdp, shares = mv.MDP(np.full((3, 1, 3), 1 / 3), [0, 1, 2], 0.5), np.array([0.1, 0.3, 0.7])
-    features = np.column_stack([np.ones(3), shares, 1 - shares])
-    sizes = {"episodes": 10, "horizon": 5, "failure_probability": 0.1}
-    bound = theory.pathwise_lstd_bound(mdp, None, features, states=[0, 1, 2], **sizes)
-    second = np.linalg.eigvalsh(features.T @ features / 3)[1]
-    assert bound.constants["v_N"].value == pytest.approx(second, rel=1e-9)

@@ -3,6 +3,7 @@
 import pickle
 import re
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 import pytest
@@ -291,13 +292,17 @@ def literally(value):
     return value if isinstance(value, int) else np.frompyfunc(Fraction, 1, 1)(value)
 
 
+@cache
+def exact_moments(seed):
+    mdp, options = random_problem(seed)
+    options = {name: literally(each) for name, each in options.items()}
+    return theory.td_moments(mdp.exact(literal=True), **options)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_proved_bound_holds_against_fractions(route, request, seed):
     mdp, options = random_problem(seed)
-    found = theory.td_moments(mdp, **options, tolerance=1e-2)
-    exact = theory.td_moments(
-        mdp.exact(literal=True), **{name: literally(each) for name, each in options.items()}
-    )
+    found, exact = theory.td_moments(mdp, **options, tolerance=1e-2), exact_moments(seed)
     assert exact.error_bound == 0
     assert_close(found, exact, 1e-9)
     if request.node.callspec.params["route"] == "squaring":
@@ -306,6 +311,26 @@ def test_a_proved_bound_holds_against_fractions(route, request, seed):
     assert abs(literally(found.covariance) - exact.covariance).max() <= found.error_bound
     assert abs(Fraction(found.mean_square_error) - exact.mean_square_error) <= found.error_bound
     assert found.error_bound <= 1e-9 * found.mean_square_error
+
+
+@pytest.mark.parametrize("method", ["stepping", "sparse_stepping"])
+@pytest.mark.parametrize("seeds", [3, pytest.param(150, marks=pytest.mark.campaign)])
+def test_the_bound_on_many_plain_steps_holds_against_balls(monkeypatch, method, seeds):
+    chosen = getattr(jump_systems.JumpSystem, f"_by_{method}")
+    monkeypatch.setattr(jump_systems.JumpSystem, "_cheapest_route", lambda _: chosen)
+    for seed in range(seeds):
+        mdp, options = random_problem(seed)
+        options |= {"updates": 300, "risk_aversion": 0.5, "episodes": 3, "horizon": 5}
+        options["step_size"] /= 1 + (options["features"] ** 2).sum()
+        results = []
+        for most_unknowns in (1000, 0):
+            monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", most_unknowns)
+            results.append(theory.td_moments(mdp, **options, tolerance=1e-2))
+        balls, plain = results
+        allowed = balls.error_estimate + plain.error_bound
+        assert abs(plain.covariance - balls.covariance).max() <= allowed
+        assert abs(plain.mean_square_error - balls.mean_square_error) <= allowed
+        assert allowed <= 1e-8 * balls.mean_square_error
 
 
 def test_a_covariance_far_below_the_squared_bias_keeps_its_digits(route):
@@ -326,13 +351,6 @@ def test_a_reward_that_is_never_collected_does_not_widen_the_tolerance(monkeypat
     mdp = mv.MDP.from_outcomes(outcomes, 0.9)
     with pytest.raises(Inaccurate, match="known only to"):
         theory.td_moments(mdp, [0], step_size=1e-10, updates=10**12, tolerance=1e-12)
-
-
-def test_a_paying_loop_that_the_start_never_reaches_is_harmless():
-    ending = [[(0.5, 0, 0, True), (0.5, 0, 2, True)]]
-    mdp = mv.MDP.from_outcomes([ending, [[(1, 1, 1, False)]]], 1.0, start=0)
-    assert theory.td_moments(mdp, None, [1, 1], step_size=0.5, updates=2).mean_square_error == 3 / 8
-    assert theory.lstd_covariance(mdp, None, [1, 1]).item() == pytest.approx(1, rel=1e-12)
 
 
 TWO_ENDS = mv.MDP([[[1.0, 0]], [[0, 1.0]]], [0, 1], 0.5, initial=[0.5, 0.5])

@@ -182,7 +182,7 @@ def _read_error(setting: Setting, error: ErrorBound, name: str, symbol: str, sha
                 f"{show(given.failure_probability)}, but its share is {show(share)}. "
                 "Pass a function of the failure probability."
             )
-        given, certainty = given.value, given.certainty
+        certainty, given = given.certainty, given.value
     number = setting.mdp.system.scalar(given, name, literal=True)
     if number < 0:
         raise InvalidArgument(f"{name} is {show(given)}; a bound on a norm is not negative.")

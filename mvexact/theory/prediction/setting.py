@@ -15,7 +15,7 @@ from mvexact.model.features import read_state_weights
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
 from mvexact.solvers.approximation import visit_weights
-from mvexact.theory.prediction.reals import Real, above, is_narrow, power, real, reals
+from mvexact.theory.prediction.reals import Real, above, interval, is_narrow, power, real, reals
 from mvexact.theory.records import Bound, Certainty, Constant
 
 
@@ -62,8 +62,8 @@ class Setting:
     @property
     def largest_value(self) -> Real:
         """At least the natural size of V^λ."""
-        sizes = map(above, (self.largest_reward, 1 / self.slack, self.risk_aversion))
-        return real(transformed_size(*sizes))
+        limits = self.largest_reward, 1 / self.slack, self.risk_aversion
+        return real(transformed_size(*(float(interval(each)) for each in limits)))
 
     @property
     def reward_limit(self) -> Real:
@@ -123,7 +123,9 @@ def promised_error(stored: Any, natural_size: Real) -> float:
     """The most that a solver's result can be off, given a limit on its natural size."""
     if np.asarray(stored).dtype == object:
         return 0
-    return DEFAULT_TOLERANCE * max(float(np.abs(stored).max()), SCALE_FLOOR * float(natural_size))
+    return DEFAULT_TOLERANCE * max(
+        float(np.abs(stored).max()), SCALE_FLOOR * float(interval(natural_size))
+    )
 
 
 def normalised(weights: Array) -> Array:

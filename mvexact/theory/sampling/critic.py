@@ -320,7 +320,8 @@ class _Path:
     def fixed_point(self, guess: Working) -> Working:
         """ω*. The nearer the guess, the less the solve's own error matters."""
         update = (self.flows * self.errors(guess)) @ self.here
-        return guess - solve(self._formulas.numbers, self.matrix.T, update.reshape(1, -1))[0]
+        step: Working = solve(self._formulas.numbers, self.matrix.T, update.reshape(1, -1))[0]
+        return guess - step
 
     def sensitivities(self) -> list[Working]:
         """The columns that multiply Δ and Δ² in δ."""

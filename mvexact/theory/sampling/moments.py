@@ -88,8 +88,7 @@ class LinearEstimator:
                 found = found.converted(formulas.numbers, process.numbers)
                 if is_proved and all(is_sharp(each, 0) for each in found):
                     return Moments(self.target, *found.exported(process.numbers), 0, 0)
-                floor = scale_floor(certify.at(Precision.EXTENDED), self.natural_size, True)
-                overall, of_covariance = found.relative_errors(floor / math.sqrt(SCALE_FLOOR))
+                overall, of_covariance = found.relative_errors(tolerance, self._floor)
                 nearest_miss = min(nearest_miss, overall)
                 if overall <= tolerance:
                     error = max(map(_error, (found.covariance, found.mean_square_error)))
@@ -106,6 +105,11 @@ class LinearEstimator:
             return escalate(
                 process, attempt, lambda: _refusal(nearest_miss, tolerance), Precision.EXTENDED
             )
+
+    def _floor(self) -> float:
+        """The least scale of a root-mean-square error; its square is that of other results."""
+        formulas = self.evaluation.certify.at(Precision.EXTENDED)
+        return scale_floor(formulas, self.natural_size, from_start=True) / math.sqrt(SCALE_FLOOR)
 
 
 class _Unrounded(NamedTuple):
@@ -134,20 +138,24 @@ class _Unrounded(NamedTuple):
         mean, bias, covariance, total = map(numbers.export, self)
         return frozen(mean), frozen(bias), frozen(covariance), total
 
-    def relative_errors(self, floor: float) -> tuple[float, float]:
+    def relative_errors(self, tolerance: float, floor: Callable[[], float]) -> tuple[float, float]:
         """Against the root-mean-square error or `floor`; and the covariance's against itself."""
         if not np.isfinite(middle(self.mean_square_error)):
             raise Diverged(
                 "the second moments grow past the range of floats. Lower the step size, or "
                 "rescale the features and rewards."
             )
-        spread = max(_least_size(self.covariance) ** 0.5, floor)
-        scale = max(_least_size(self.mean_square_error) ** 0.5, _least_size(self.bias), spread)
-        if floor > 0 and scale < _SMALLEST_SCALE:
+        spread, error = _least_size(self.covariance) ** 0.5, _error(self.covariance)
+        is_clear = (
+            spread > _SMALLEST_SCALE and _error(self.bias) + error / spread < tolerance * spread
+        )
+        least = 0 if is_clear else floor()
+        scale = max(_least_size(self.mean_square_error) ** 0.5, spread, least)
+        if least > 0 and scale < _SMALLEST_SCALE:
             raise Inaccurate("the second moments fall below the range of floats. Rescale rewards.")
-        spread, scale = max(spread, _SMALLEST_SCALE), max(scale, _SMALLEST_SCALE)
-        second = max(map(_error, (self.covariance, self.mean_square_error))) / scale / scale
-        return max(_error(self.bias) / scale, second), _error(self.covariance) / spread / spread
+        spread, scale = max(spread, least, _SMALLEST_SCALE), max(scale, _SMALLEST_SCALE)
+        second = max(error, _error(self.mean_square_error)) / scale / scale
+        return max(_error(self.bias) / scale, second), error / spread / spread
 
 
 def flush_to_zero(working: Working) -> Working:
