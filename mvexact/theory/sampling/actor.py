@@ -142,7 +142,7 @@ class _Actor:
     ) -> "_Actor":
         evaluation = evaluate_softmax(mdp, policy, risk_aversion)
         system = evaluation.system
-        criterion_of(mdp).require_mean_reward("Compute mv.gradient at risk aversion 0")
+        criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
         features = read_features(mdp, features, system)
         if coefficients is None:
             coefficients = td_fixed_point(evaluation, features).coefficients

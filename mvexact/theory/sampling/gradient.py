@@ -76,7 +76,7 @@ def monte_carlo_gradient_mean(
                 f"mean_reward_horizon is {first_horizon}, but shared paths have {horizon} steps. "
                 "Leave it out."
             )
-    criterion_of(mdp).require_mean_reward("Compute mv.gradient at risk aversion 0")
+    criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
     _require_short(evaluation, horizon)
     features = evaluation.system.convert(policy.features, "features")
     weight = evaluation.risk_aversion

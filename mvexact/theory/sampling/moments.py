@@ -96,7 +96,8 @@ class LinearEstimator:
                     moments = Moments(self.target, *stored, error if is_proved else None, error)
                     if only_total or of_covariance <= max(tolerance, _COVARIANCE_TOLERANCE):
                         return moments
-                    acceptable = acceptable or moments
+                    acceptable = moments
+                    break
             centre = process.numbers.export(found.mean)
             raise Undecided(acceptable)
 
