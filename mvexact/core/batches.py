@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import System, has_symbols, show
+from mvexact.arithmetic.systems import Array, System, has_symbols, show
 from mvexact.core.evaluation import BatchEvaluation, Evaluation
 from mvexact.errors import InvalidArgument
 from mvexact.model.policies import read_policy
@@ -21,6 +21,11 @@ def read_evaluation(result: Any, *arguments: Any) -> Evaluation:
     policy = read_policy(mdp, result.policy, system, batch=True)
     risk_aversion = system.convert(result.risk_aversion, "risk_aversion")[()]
     return type(result)(mdp, policy, risk_aversion, system, result.tolerance)
+
+
+def largest_entry(stored: Array) -> float:
+    """The size of an argument, for a natural size. Only floats need one, so others count as 1."""
+    return 1.0 if stored.dtype == object else float(np.abs(stored).max())
 
 
 def over_policies(

@@ -1,8 +1,9 @@
-"""Exact ranks and row spaces of stored matrices. Floats count as the binary numbers they store.
+"""Ranks and row spaces of stored matrices, for the numbers that were meant.
 
 Elimination runs modulo a prime first, where full rank is a proof of full rank. A lower rank is then
 confirmed in exact arithmetic; or for floats, which come in far larger matrices, modulo a second
-prime, so that it is wrong only if both primes divide every larger minor.
+prime, so that it is wrong only if both primes divide every larger minor. Of the columns that are
+left, those of rounded numbers are dropped if `dependence.py` finds them dependent up to rounding.
 """
 
 from fractions import Fraction
@@ -13,8 +14,9 @@ import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Numbers
-from mvexact.arithmetic.systems import Array, Mask, System
+from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.linalg.dense import solve
+from mvexact.linalg.dependence import DOUBLE_ROUNDING, dependent_columns, relations
 
 _PRIMES = 2_038_074_743, 1_898_979_371  # a product of two residues fits 63 bits
 _LOWEST_EXPONENT = -1073
@@ -26,14 +28,43 @@ class Pivots(NamedTuple):
 
     rows: Array
     columns: Array
+    rounding: float = 0.0
+    """How closely they give the other columns: 0 if exactly, or else up to this rounding."""
 
 
-def pivots(system: System, matrix: Array, origins: Array | None = None) -> Pivots:
-    """Of `matrix`, or of `matrix − origins` with no rounding.
+def pivots(
+    system: System, matrix: Array, origins: Array | None = None, *, rounding: float = 0.0
+) -> Pivots:
+    """Of `matrix`, or of `matrix − origins`. Floats are taken to be rounded.
 
-    >>> pivots(System.FLOAT, np.array([[0.1, 0.2, 1.0], [0.2, 0.4, 0.0]])).columns
+    `rounding` is the `rounding_of` the user's array, if that was converted from other floats.
+
+    >>> pivots(System.FLOAT, np.array([[0.1, 0.3, 1.0], [0.7, 2.1, 0.0]])).columns
     array([0, 2])
     """
+    found = _exact_pivots(system, matrix, origins)
+    rounding = max(rounding, DOUBLE_ROUNDING) if system is System.FLOAT else rounding
+    if not rounding or not len(found.columns):
+        return found
+
+    def only(columns: Array) -> tuple[Array, Array | None]:
+        if len(columns) == matrix.shape[1]:
+            return matrix, origins
+        return matrix[:, columns], None if origins is None else origins[:, columns]
+
+    if not dependent_columns(*_as_floats(*only(found.columns)), rounding).any():
+        return found
+    # Noise may have taken the place of a later column, so all are examined afresh.
+    kept = np.flatnonzero(~dependent_columns(*_as_floats(matrix, origins), rounding))
+    rows, columns, _ = _exact_pivots(system, *only(kept))
+    return Pivots(rows, kept[columns], rounding)
+
+
+def _as_floats(matrix: Array, origins: Array | None) -> tuple[Floats, Floats | None]:
+    return np.asarray(matrix, float), None if origins is None else np.asarray(origins, float)
+
+
+def _exact_pivots(system: System, matrix: Array, origins: Array | None) -> Pivots:
     count, width = matrix.shape
     filled = (matrix != (0 if origins is None else origins)).any(axis=0)
     most = min(count, int(filled.sum()))
@@ -49,7 +80,7 @@ def pivots(system: System, matrix: Array, origins: Array | None = None) -> Pivot
                 residues = (residues - _residues(origins[rows], prime)) % prime
         except ValueError:  # the prime divides a denominator
             continue
-        chosen, columns = _eliminate(residues, prime)
+        chosen, columns, _ = _eliminate(residues, prime)
         found.append(Pivots(rows[chosen], columns))
         if len(columns) == most:
             return found[-1]
@@ -59,12 +90,17 @@ def pivots(system: System, matrix: Array, origins: Array | None = None) -> Pivot
 
 
 def row_space(system: System, found: Pivots, matrix: Array, origins: Array | None = None) -> Array:
-    """An exact (rank, K) basis of the rows that is the identity in the pivot columns.
+    """A (rank, K) basis of the rows that is the identity in the pivot columns.
 
     It holds integers if it has only 0 and 1, and else fractions or expressions.
     """
     basis = np.zeros((len(found.columns), matrix.shape[1]), dtype=np.int64)
     basis[np.arange(len(basis)), found.columns] = 1
+    if found.rounding and len(basis):
+        basis, kept = basis.astype(object), basis.any(axis=0)
+        terms = relations(*_as_floats(matrix, origins), kept, found.rounding)
+        basis[:, ~kept] = np.frompyfunc(Fraction, 1, 1)(terms)
+        return basis
     rows = matrix[found.rows]
     origins = None if origins is None else origins[found.rows]
     filled = rows != (0 if origins is None else origins)

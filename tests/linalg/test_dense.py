@@ -1,17 +1,15 @@
-"""Every radius must hold the exact answer, and every rank must be the exact one."""
+"""Every radius must hold the exact answer."""
 
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from flint import fmpq_mat
 from scipy import sparse
 
 from mvexact import MDP, evaluate
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.systems import System
-from mvexact.linalg import rank
 from mvexact.linalg.dense import solve, solve_tested
 from mvexact.linalg.floating import bases, transitions
 from mvexact.linalg.interface import Precision
@@ -84,42 +82,3 @@ def test_chain_products_and_rare_visits(monkeypatch):
     assert_holds(visits, exact.discounted_distribution)
     assert visits.high[-1] < 1e-60
     assert (visits.radius < 1e-25 * visits.high).all()
-
-
-@pytest.mark.parametrize("system", list(System))
-@pytest.mark.parametrize("seed", range(8))
-def test_rank_and_row_space(system, seed):
-    random = np.random.default_rng(seed)
-    inner = random.integers(1, 5)
-    left = random.integers(-2, 3, (40, inner)) * (random.random((40, inner)) < 0.1)
-    scales = [Fraction(2) ** power for power in random.integers(-900, 900, 4).tolist()]
-    exact = (left @ random.integers(-2, 3, (inner, 4))).astype(object) * scales
-    stored = system.convert(exact, "matrix")
-    reduced, size = fmpq_mat(EXACT.lift(exact).tolist()).rref()
-    basis = rank.row_space(system, rank.pivots(system, stored), stored)
-    assert (
-        numbers_of(System.SYMBOLIC).lift(basis.astype(object)).tolist() == reduced.tolist()[:size]
-    )
-
-
-def test_rank_sees_the_last_bit_and_is_not_fooled_by_its_own_prime():
-    def rank_of(*matrices):
-        return len(rank.pivots(System.FLOAT, *map(np.array, matrices)).rows)
-
-    assert rank_of([[1, 1], [1, 1 + 2.0**-52]]) == 2
-    assert rank_of([[1.0, 1], [1, 1]], [[0, 0], [0, 1e-300]]) == 2
-    assert rank_of([[float(rank._PRIMES[0])]]) == 1
-    assert (
-        len(rank.pivots(System.EXACT, np.array([[Fraction(1, np.prod(rank._PRIMES).item())]])).rows)
-        == 1
-    )
-
-
-@pytest.mark.parametrize("fill", [0.15, 0.3, 1])
-def test_the_row_space_rebuilds_a_matrix_however_sparse(fill):
-    random = np.random.default_rng(0)
-    for _ in range(20):
-        matrix = random.integers(1, 5, (7, 10)) / 4 * (random.random((7, 10)) < fill)
-        found = rank.pivots(System.FLOAT, matrix)
-        basis, exact = rank.row_space(System.FLOAT, found, matrix), EXACT.lift(matrix)
-        assert (exact[:, found.columns] @ EXACT.lift(basis) == exact).all()

@@ -6,7 +6,7 @@ With features Φ, weights D, mean rewards r and Z = (I − γℓP)⁻¹:
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -16,28 +16,54 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, has_symbols
 from mvexact.core.batches import over_members, over_policies
 from mvexact.core.evaluation import Evaluation
-from mvexact.errors import Undefined
+from mvexact.core.masking import mask_unavailable
+from mvexact.core.precision import Undecided, escalate
+from mvexact.errors import Inaccurate, MvexactError, Undefined
 from mvexact.lazy import lazy
-from mvexact.linalg.dense import condition_number, product
+from mvexact.linalg.dense import condition_number, product, solve
+from mvexact.linalg.interface import Precision
+from mvexact.linalg.stability import is_stable
 from mvexact.model.validation import read_unit_interval
-from mvexact.solvers.approximation.problems import Problem, Span, read_problem
+from mvexact.solvers.approximation.docstrings import documented
+from mvexact.solvers.approximation.problems import Inputs, Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LinearFit:
     """`values` is `features @ coefficients + offset`, rounded once; and 0 where a run has ended."""
 
     coefficients: Array
     values: Array
     offset: Scalar
-    _measure: Callable[[], Any] = field(repr=False)
+    _result: Evaluation
+    _inputs: Inputs
+    _trace_decay: Scalar
+
+    @lazy
+    def stable(self) -> Any:
+        """Whether TD with these features and weights converges for small steps. If not, its fixed
+        point solves TD's equations, but TD does not go there. For `best_fit` it is about TD(0)."""
+        return self._for_each_policy(partial(_is_stable, self._trace_decay))
 
     @lazy
     def condition_number(self) -> Any:
         """Of √D·Φ, as a float: about how much the coefficients magnify a change in the features."""
-        return self._measure()
+        return self._for_each_policy(_condition_number)
+
+    def _for_each_policy(self, measure: Callable[[Problem], Any]) -> Any:
+        return over_policies(self._result, lambda one: (measure(Problem(one, *self._inputs)),))[0]
+
+    def __repr__(self) -> str:
+        try:
+            stable = repr(self.stable)
+        except MvexactError:
+            stable = "unknown"
+        return (
+            f"LinearFit(coefficients={self.coefficients!r}, values={self.values!r}, "
+            f"offset={self.offset!r}, stable={stable})"
+        )
 
 
 class TDSystem(NamedTuple):
@@ -47,6 +73,7 @@ class TDSystem(NamedTuple):
     vector: Array
 
 
+@documented
 def td_fixed_point(
     result: Evaluation,
     features: Any,
@@ -58,13 +85,28 @@ def td_fixed_point(
     mean_reward: Any = None,
     least_norm: bool = False,
 ) -> LinearFit:
-    """Where linear TD(ℓ) and LSTD settle: for values with (S, K) features, or for action values
-    with (S, A, K) features.
+    """The coefficients at which the mean step of linear TD(ℓ) is 0, and which LSTD estimates.
 
-    The weights default to `visit_weights`. `method="direct"` learns from R − λ(R − J)², and
-    `"factored"` combines the fixed points of V and M. `mean_reward` is an estimate to use for J.
-    Dependent features are an error, unless `least_norm` picks the solution that TD reaches from 0.
+    Under the default weights TD converges to them. Under others it may diverge: read `stable`.
 
+    Parameters
+    ----------
+    $result
+    $features
+    $state_weights
+    $trace_decay
+    $method
+    $quantity
+    $mean_reward
+    $least_norm
+
+    Returns
+    -------
+    LinearFit
+        `coefficients`, `values`, `offset`, `stable` and `condition_number`.
+
+    Examples
+    --------
     >>> from mvexact import MDP, evaluate
     >>> swap = MDP([[[0, 1]], [[1, 0]]], [1, 0], discount="1/2", start=0)
     >>> td_fixed_point(evaluate(swap), [1, 2]).coefficients
@@ -72,16 +114,17 @@ def td_fixed_point(
     >>> td_fixed_point(evaluate(swap, risk_aversion=1), [1, 2], method="factored").values
     array([Fraction(-4, 9), Fraction(0, 1)], dtype=object)
     """
-    given = read_problem(result, features, state_weights, trace_decay, mean_reward)
-    trace_decay = read_unit_interval(trace_decay, "trace_decay", given[0].system)
+    result, inputs = read_problem(result, features, state_weights, trace_decay, mean_reward)
+    trace_decay = read_unit_interval(trace_decay, "trace_decay", result.system)
 
     def compute(problem: Problem, target: Target) -> tuple[Any, ...]:
         span = problem.span(least_norm)
         return fitted(problem, span, target, partial(fixed_point, span, trace_decay))
 
-    return linear_fit(*given, (quantity, method, mean_reward), compute)
+    return linear_fit(result, inputs, (quantity, method, mean_reward), compute, trace_decay)
 
 
+@documented
 def td_system(
     result: Evaluation,
     features: Any,
@@ -95,16 +138,29 @@ def td_system(
     """The matrices A and b behind `td_fixed_point`, whether or not A is singular.
 
     TD converges for small steps if every eigenvalue of A has a negative real part.
+
+    Parameters
+    ----------
+    $result
+    $features
+    $state_weights
+    $trace_decay
+    $method
+    $quantity
+    $mean_reward
+
+    Returns
+    -------
+    TDSystem
+        The (K, K) `matrix` A and the (K,) `vector` b of the mean step Aω + b.
     """
-    result, features, state_weights = read_problem(
-        result, features, state_weights, trace_decay, mean_reward
-    )
+    result, inputs = read_problem(result, features, state_weights, trace_decay, mean_reward)
     trace_decay = read_unit_interval(trace_decay, "trace_decay", result.system)
 
     def compute(member: Evaluation) -> tuple[Array, Array]:
-        problem = Problem(member, features, state_weights)
+        problem = Problem(member, *inputs)
         target, size = Target.read(member, quantity, method, mean_reward), problem.feature_size
-        system = cache(partial(mean_step, problem.rows, target, trace_decay))
+        system = cache(partial(_mean_step, problem.rows, target, trace_decay))
         return (
             problem.certify("matrix A", lambda at: system(at)[0], lambda *_: size * size, False),
             problem.certify(
@@ -118,7 +174,7 @@ def td_system(
     return TDSystem(*over_members(result, compute))
 
 
-def mean_step(
+def _mean_step(
     rows: Array, target: Target, trace_decay: Scalar, space: Space
 ) -> tuple[Working, Working]:
     """A and b in working numbers, for stored Φᵀ."""
@@ -175,33 +231,62 @@ def fitted(
 
 def linear_fit(
     result: Evaluation,
-    features: Array,
-    state_weights: Array | None,
+    inputs: Inputs,
     target: tuple[Any, Any, Any],
     compute: Callable[[Problem, Target], tuple[Any, ...]],
+    trace_decay: Scalar = 0,
 ) -> LinearFit:
     """The fit of each member of an evaluation; `target` is what `Target.read` takes."""
     coefficients, values, offset = over_members(
-        result,
-        lambda member: compute(
-            Problem(member, features, state_weights), Target.read(member, *target)
-        ),
+        result, lambda member: compute(Problem(member, *inputs), Target.read(member, *target))
     )
-    measure = partial(_condition_number, result, features, state_weights)
-    return LinearFit(coefficients, values, offset, measure)
+    if inputs.features.ndim == 3:
+        values = mask_unavailable(result.mdp, values)
+    return LinearFit(coefficients, values, offset, result, inputs, trace_decay)
 
 
-def _condition_number(result: Evaluation, features: Array, state_weights: Array | None) -> Any:
-    def compute(member: Evaluation) -> tuple[float]:
-        problem = Problem(member, features, state_weights)
-        if len(problem.pivots(problem.space.support).columns) < len(problem.rows):
-            return (np.inf,)
-        weights = problem.certify("state_weights", lambda space: space.weights, lambda *_: 1.0)
-        if has_symbols(weights, features):
-            raise Undefined("symbols have no condition number; substitute numbers for them.")
-        rows = problem.rows
-        if member.system is System.SYMBOLIC:
-            rows = System.EXACT.convert(rows, "features")
-        return (condition_number(rows, weights.astype(float)),)
+def _is_stable(trace_decay: Scalar, problem: Problem) -> bool:
+    """Within the row space of the weighted features, which TD's steps never leave."""
+    if problem.space.has_default_weights or trace_decay == 1:
+        return True  # A is negative definite there (Tsitsiklis and Van Roy 1997)
+    span, certify = problem.span(least_norm=True), problem.result.certify
 
-    return over_policies(result, compute)[0]
+    def attempt(precision: Precision) -> bool:
+        space = problem.space_of(certify.at(precision))
+        numbers, rewards = space.numbers, Rewards(space, Target("value", 0))
+
+        def matrix_of(features: Working) -> Working:
+            trials = _traced(space, features, rewards, trace_decay)[0]
+            return -product(numbers, features * space.weights, trials.T)
+
+        # Being negative definite is enough, and shows in any basis, however ill-conditioned Φ is.
+        matrix = matrix_of(span.basis(space).vectors)
+        if is_stable(numbers, matrix + matrix.T):
+            return True
+        if span.mixtures is None:
+            matrix = matrix_of(numbers.lift(problem.rows))
+        else:
+            mixtures = numbers.lift(span.mixtures)
+            matrix = matrix_of(product(numbers, mixtures, numbers.lift(problem.rows)))
+            matrix = solve(numbers, product(numbers, mixtures, mixtures.T), matrix)
+        verdict = is_stable(numbers, matrix)
+        if verdict is None:
+            raise Undecided
+        return verdict
+
+    refusal = partial(
+        Inaccurate,
+        "an eigenvalue of A is too near the imaginary axis for floats to tell whether TD is "
+        "stable. Rescale or orthogonalise the features, or evaluate mdp.exact().",
+    )
+    return escalate(problem.space.process, attempt, refusal)
+
+
+def _condition_number(problem: Problem) -> float:
+    if len(problem.pivots(problem.space.support).columns) < len(problem.rows):
+        return np.inf
+    weights = problem.certify("state_weights", lambda space: space.weights, lambda *_: 1.0)
+    if has_symbols(weights, problem.rows):
+        raise Undefined("symbols have no condition number; substitute numbers for them.")
+    rows = System.EXACT.convert(problem.rows, "") if problem.rows.dtype == object else problem.rows
+    return condition_number(rows, weights.astype(float))

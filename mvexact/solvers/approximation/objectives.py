@@ -16,22 +16,19 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar
-from mvexact.core.batches import over_members, over_policies
+from mvexact.core.batches import largest_entry, over_members, over_policies
 from mvexact.core.evaluation import Evaluation
+from mvexact.core.masking import mask_unavailable
 from mvexact.core.process import Steps
 from mvexact.errors import InvalidArgument
 from mvexact.linalg.dense import product, solve, solve_tested
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.validation import read_choice
-from mvexact.solvers.approximation.fixed_points import (
-    LinearFit,
-    fitted,
-    fixed_point,
-    linear_fit,
-)
+from mvexact.solvers.approximation.docstrings import documented
+from mvexact.solvers.approximation.fixed_points import LinearFit, fitted, fixed_point, linear_fit
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
-from mvexact.solvers.approximation.targets import Rewards, Target, largest_entry
+from mvexact.solvers.approximation.targets import Rewards, Target
 
 _ENTRIES_AT_ONCE = 2**20
 
@@ -45,6 +42,7 @@ class ApproximationErrors(NamedTuple):
     td: Scalar
 
 
+@documented
 def best_fit(
     result: Evaluation,
     features: Any,
@@ -56,10 +54,27 @@ def best_fit(
     mean_reward: Any = None,
     least_norm: bool = False,
 ) -> LinearFit:
-    """The coefficients that minimise one of the `ApproximationErrors`, given by its name.
+    """The coefficients that minimise one of the four mean squared errors.
 
-    The other arguments are those of `td_fixed_point`.
+    Parameters
+    ----------
+    $result
+    $features
+    error : {"value", "bellman", "projected_bellman", "td"}
+        The field of `ApproximationErrors` to minimise.
+    $state_weights
+    $method
+    $quantity
+    $mean_reward
+    $least_norm
 
+    Returns
+    -------
+    LinearFit
+        `coefficients`, `values`, `offset`, `stable` and `condition_number`.
+
+    Examples
+    --------
     >>> from mvexact import MDP, evaluate
     >>> coin = MDP([[["1/2", "1/2"]]] * 2, [1, 0], discount="1/2")
     >>> best_fit(evaluate(coin), [[1, 0], [0, 1]], "td").values
@@ -76,8 +91,8 @@ def best_fit(
             locate = partial(_least_bellman_error if error == "bellman" else _least_td_error, span)
         return fitted(problem, span, target, locate)
 
-    given = read_problem(result, features, state_weights, mean_reward)
-    return linear_fit(*given, (quantity, method, mean_reward), compute)
+    result, inputs = read_problem(result, features, state_weights, mean_reward)
+    return linear_fit(result, inputs, (quantity, method, mean_reward), compute)
 
 
 def _least_bellman_error(span: Span, space: Space, rewards: Rewards) -> Working:
@@ -89,13 +104,10 @@ def _least_bellman_error(span: Span, space: Space, rewards: Rewards) -> Working:
 
 def _least_td_error(span: Span, space: Space, rewards: Rewards) -> Working:
     """Solves E[bbᵀ]ω = E[Rb] for b = φ − γφ', from the masses that arrive in each state."""
-    numbers, table, discount = space.numbers, space.process.table, space.process.discount
-    pairs, probabilities = table.pairs, numbers.lift(table.probability)
-    sums = numbers.scatter(probabilities, pairs, len(table.counts))
-    flows = space.pair_weights.reshape(-1)[pairs] * probabilities / sums[pairs]
-    steps = Steps(*np.divmod(pairs, table.shape[1]), table.next_state, numbers.lift(table.reward))
+    numbers, discount, size = space.numbers, space.process.discount, space.process.size
+    steps, flows = space.flows()
     arrivals, payments = (
-        space.arrivals(numbers.scatter(masses, table.next_state, table.shape[0]))
+        space.arrivals(numbers.scatter(masses, steps.next_state, size))
         for masses in (flows, flows * rewards.of(steps))
     )
     features, weights = span.basis(space).vectors, space.weights
@@ -105,6 +117,7 @@ def _least_td_error(span: Span, space: Space, rewards: Rewards) -> Working:
     return solve(numbers, cross + cross.T + squares, known.reshape(1, -1))
 
 
+@documented
 def approximation_errors(
     result: Evaluation,
     features: Any,
@@ -115,14 +128,29 @@ def approximation_errors(
     quantity: str = "transformed_value",
     mean_reward: Any = None,
 ) -> ApproximationErrors:
-    """The errors of the values `features @ coefficients + offset`.
+    """The four mean squared errors of the values `features @ coefficients + offset`.
 
-    Coefficients of shape (..., K), such as a learner's history, give errors of shape (...).
+    Parameters
+    ----------
+    $result
+    $features
+    coefficients : array_like
+        (K,), or (..., K) for many at once, such as a learner's history.
+    offset : number
+        A constant added to every value, such as the `offset` of a factored fit.
+    $state_weights
+    $quantity
+    $mean_reward
+
+    Returns
+    -------
+    ApproximationErrors
+        `value`, `bellman`, `projected_bellman` and `td`, each of shape (...).
     """
-    result, features, state_weights = read_problem(
+    result, inputs = read_problem(
         result, features, state_weights, coefficients, offset, mean_reward
     )
-    offset, count = result.system.scalar(offset, "offset"), features.shape[-1]
+    offset, count = result.system.scalar(offset, "offset"), inputs.features.shape[-1]
     coefficients = result.system.convert(coefficients, "coefficients")
     if coefficients.shape[-1:] != (count,) or not coefficients.size:
         raise InvalidArgument(
@@ -133,16 +161,14 @@ def approximation_errors(
     length = max(_ENTRIES_AT_ONCE // len(result.mdp.table.reward), 1)
 
     def compute(member: Evaluation) -> tuple[Any, ...]:
-        problem = Problem(member, features, state_weights)
+        problem = Problem(member, *inputs)
         target, span = Target.read(member, quantity, "direct", mean_reward), _own_span(problem)
 
         @cache
         def errors(space: Space) -> Working:
             numbers, rewards = space.numbers, Rewards(space, target)
-            rows, level = (
-                numbers.lift(problem.rows),
-                numbers.lift(space.live) * numbers.lift(offset),
-            )
+            rows = numbers.lift(problem.rows)
+            level = numbers.lift(space.live) * numbers.lift(offset)
             parts = []
             for start in range(0, len(history), length):
                 values = product(numbers, numbers.lift(history[start : start + length]), rows)
@@ -193,6 +219,7 @@ def _errors(span: Span | None, space: Space, rewards: Rewards, values: Working) 
     return numbers.concatenate([(mean @ space.weights).reshape(1, -1) for mean in means])
 
 
+@documented
 def project(
     result: Evaluation,
     features: Any,
@@ -201,18 +228,31 @@ def project(
     state_weights: Any = None,
     least_norm: bool = False,
 ) -> Array:
-    """Πv: the linear function nearest to any (..., S) values, or to (..., S, A) action values.
+    """Πv: the linear function nearest to some values, in the weighted norm.
 
-    Dependent features are an error only where they leave an unweighted entry open.
+    Parameters
+    ----------
+    $result
+    $features
+    values : array_like
+        (..., S), or (..., S, A) with (S, A, K) features.
+    $state_weights
+    $least_norm
+        It matters here only if the features leave an entry with no weight open.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `values`.
     """
-    result, features, state_weights = read_problem(result, features, state_weights, values)
-    values, shape = result.system.convert(values, "values"), features.shape[:-1]
+    result, inputs = read_problem(result, features, state_weights, values)
+    values, shape = result.system.convert(values, "values"), inputs.features.shape[:-1]
     if values.shape[-len(shape) :] != shape or not values.size:
         raise InvalidArgument(f"values has shape {values.shape}; it must end in {shape}.")
-    size = largest_entry(values, result.system)
+    size = largest_entry(values)
 
     def compute(member: Evaluation) -> tuple[Array]:
-        problem = Problem(member, features, state_weights)
+        problem = Problem(member, *inputs)
         rows, span = problem.space.padded_rows(values), _own_span(problem)
         if span is None or span.rank < len(problem.pivots(problem.space.live).columns):
             span = problem.span(least_norm)
@@ -224,16 +264,31 @@ def project(
 
         return (problem.certify("projection", formula, lambda *_: size, len(rows) == 1),)
 
-    return np.asarray(over_policies(result, compute)[0])
+    nearest: Array = over_policies(result, compute)[0]
+    return mask_unavailable(result.mdp, nearest) if len(shape) == 2 else nearest
 
 
+@documented
 def projection(
     result: Evaluation, features: Any, *, state_weights: Any = None, least_norm: bool = False
 ) -> Array:
-    """The matrix Π = Φ(ΦᵀDΦ)⁻¹ΦᵀD: (S, S), or (S·A, S·A) for (S, A, K) features."""
-    shape = read_problem(result, features, state_weights)[1].shape[:-1]
+    """The matrix Π = Φ(ΦᵀDΦ)⁻¹ΦᵀD, which `project` applies.
+
+    Parameters
+    ----------
+    $result
+    $features
+    $state_weights
+    $least_norm
+
+    Returns
+    -------
+    ndarray
+        (S, S), or (S·A, S·A) for (S, A, K) features.
+    """
+    shape = read_problem(result, features, state_weights)[1].features.shape[:-1]
     size = int(np.prod(shape))
     require_entries((size, size), "the projection", MAX_MATRIX_ENTRIES)
     units = np.eye(size, dtype=bool).reshape(size, *shape)
     images = project(result, features, units, state_weights=state_weights, least_norm=least_norm)
-    return images.reshape(*images.shape[: -len(shape)], size).swapaxes(-1, -2)
+    return np.asarray(images).reshape(*images.shape[: -len(shape)], size).swapaxes(-1, -2)

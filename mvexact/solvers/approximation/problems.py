@@ -1,20 +1,21 @@
-"""One policy's features and weights, shared by every try at a formula."""
+"""One policy's features and weights, shared by all precision levels."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import middle
-from mvexact.arithmetic.systems import Array, Mask
-from mvexact.core.batches import read_evaluation
+from mvexact.arithmetic.systems import Array, Mask, as_array
+from mvexact.core.batches import largest_entry, read_evaluation
 from mvexact.core.certification import NaturalSize
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.errors import NotUnique, Undefined
 from mvexact.linalg import rank
 from mvexact.linalg.dense import product, solve, solve_tested, well_conditioned
+from mvexact.linalg.dependence import rounding_of
 from mvexact.model.features import (
     MAX_MATRIX_ENTRIES,
     read_features,
@@ -22,37 +23,56 @@ from mvexact.model.features import (
     require_entries,
 )
 from mvexact.model.layouts import is_scipy_sparse
-from mvexact.model.validation import list_labels
+from mvexact.model.validation import list_labels, read_flag
 from mvexact.solvers.approximation.spaces import Pairs, Space, States
-from mvexact.solvers.approximation.targets import largest_entry
+
+
+class Inputs(NamedTuple):
+    """Checked features and weights, as `Problem` takes them after the evaluation."""
+
+    features: Array
+    state_weights: Array | None
+    rounding: float
 
 
 def read_problem(
     result: Any, features: Any, state_weights: Any, *others: Any
-) -> tuple[Evaluation, Array, Array | None]:
+) -> tuple[Evaluation, Inputs]:
     """The evaluation, features and weights, checked and in one number system."""
-    dense_features = None if is_scipy_sparse(features) else features
-    result = read_evaluation(result, dense_features, state_weights, *others)
+    is_sparse = is_scipy_sparse(features)
+    features = features if is_sparse else as_array(features, "features")
+    if features.ndim > 1:
+        require_entries(features.shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
+    entries = np.empty(0, features.dtype) if is_sparse else features
+    result = read_evaluation(result, entries, state_weights, *others)
     mdp, system = result.mdp, result.system
     features = read_features(mdp, features, system, pairs=True)
     if state_weights is not None:
         state_weights = read_state_weights(mdp, state_weights, system, pairs=features.ndim == 3)
-    return result, features, state_weights
+    return result, Inputs(features, state_weights, rounding_of(entries))
 
 
 class Problem:
     """For one policy and one risk aversion. `rows` is Φᵀ, stored, and 0 where a run has ended."""
 
-    def __init__(self, result: Evaluation, features: Array, state_weights: Array | None) -> None:
+    def __init__(
+        self,
+        result: Evaluation,
+        features: Array,
+        state_weights: Array | None,
+        rounding: float = 0.0,
+    ) -> None:
         require_entries(features.shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
-        self.result = result
+        self.result, self._rounding = result, rounding
         self._kind, self._state_weights = (Pairs if features.ndim == 3 else States), state_weights
         self._spaces: dict[Formulas, Space] = {}
         self.space = self.space_of(result.certify.formulas)
         self.rows = self.space.padded_rows(np.moveaxis(features, -1, 0))
-        self.feature_size = largest_entry(self.rows, result.system) or 1.0
+        self.feature_size = largest_entry(self.rows) or 1.0
 
     def space_of(self, formulas: Formulas) -> Space:
+        """The default weights lie where the start leads, so then no other state matters."""
+        formulas = formulas.from_start if self._state_weights is None else formulas
         if formulas not in self._spaces:
             self._spaces[formulas] = self._kind(formulas, self._state_weights)
         return self._spaces[formulas]
@@ -71,6 +91,7 @@ class Problem:
                 lambda formulas: formula(self.space_of(formulas)),
                 natural_size,
                 entrywise=entrywise,
+                from_start=self._state_weights is None,
             ).result
         except ZeroDivisionError:
             raise NotUnique(
@@ -81,7 +102,7 @@ class Problem:
 
     def pivots(self, entries: Mask) -> rank.Pivots:
         """Of the features on some entries."""
-        return rank.pivots(self.result.system, self.rows.T[entries])
+        return rank.pivots(self.result.system, self.rows.T[entries], rounding=self._rounding)
 
     def span(self, least_norm: bool, entries: Mask | None = None) -> "Span":
         """The features' span on the entries that decide a fit, by default the weighted ones."""
@@ -94,7 +115,7 @@ class Problem:
             )
         if len(found.columns) == len(self.rows):
             return Span(self.rows, entries)
-        if not least_norm:
+        if not read_flag(least_norm, "least_norm"):
             raise self._ambiguity(found, entries)
         mixtures = rank.row_space(self.result.system, found, self.rows.T[entries])
         return Span(self.rows, entries, mixtures)
@@ -105,7 +126,7 @@ class Problem:
         message = (
             f"the coefficients are not unique: where there is weight, the {count} features have "
             f"rank {len(found.columns)}. Drop columns {list_labels(range(count), spare)}, or pass "
-            "least_norm=True for the solution that TD reaches from 0."
+            "least_norm=True for the solution with the shortest coefficients."
         )
         if len(self.pivots(space.live).columns) > len(found.columns):
             states = self.result.mdp.states
@@ -116,25 +137,24 @@ class Problem:
 
 
 class Span:
-    """Independent combinations of the features: all of them, or the exact `mixtures` of them."""
+    """Independent combinations of the features: all of them, or some `mixtures` of them."""
 
     def __init__(self, rows: Array, entries: Mask, mixtures: Array | None = None) -> None:
-        self._rows, self.entries, self._mixtures = rows, entries, mixtures
+        self._rows, self.entries, self.mixtures = rows, entries, mixtures
         self._bases: dict[Space, Basis] = {}
         self.rank = len(rows if mixtures is None else mixtures)
-        self.is_square = self.rank == entries.sum()
+        self.is_square = bool(self.rank == entries.sum())
         """Whether it holds every function on its entries, so that their weights do not matter."""
 
     def basis(self, space: Space) -> "Basis":
         numbers = space.numbers
         if space not in self._bases:
             vectors, changes = numbers.lift(self._rows), []
-            if self._mixtures is not None:
-                changes = [numbers.lift(self._mixtures)]
+            if self.mixtures is not None:
+                changes = [numbers.lift(self.mixtures)]
                 vectors = product(numbers, changes[0], vectors)
             vectors, later = well_conditioned(numbers, vectors, lambda: self._rough_weights(space))
-            changes = later + changes
-            self._bases[space] = Basis(vectors, changes)
+            self._bases[space] = Basis(vectors, later + changes)
         return self._bases[space]
 
     def _rough_weights(self, space: Space) -> Array:
@@ -155,13 +175,13 @@ class Span:
         return self.solve(space, self.basis(space).vectors, rows)
 
 
-class Basis:
+class Basis(NamedTuple):
     """Working vectors that span the features, and the changes that lead from those to them."""
 
-    def __init__(self, vectors: Working, changes: list[Working]) -> None:
-        self.vectors, self._changes = vectors, changes
+    vectors: Working
+    changes: list[Working]
 
     def coefficients(self, coordinates: Working) -> Working:
-        for change in self._changes:
+        for change in self.changes:
             coordinates = coordinates @ change
         return coordinates

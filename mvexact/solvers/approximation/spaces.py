@@ -10,6 +10,7 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Mask
+from mvexact.core.chain import PolicyChain, PolicySteps
 from mvexact.core.formulas import Formulas
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Resolvent
@@ -24,10 +25,6 @@ class Space(ABC):
         self._given = None if state_weights is None else self.process.padded(state_weights, 0)
 
     @lazy
-    def _taken(self) -> Mask:
-        return np.asarray(self.formulas.chain.stored_policy != 0)
-
-    @lazy
     def _given_support(self) -> Mask:
         return visits.visited(self.formulas) if self._given is None else self._given != 0
 
@@ -40,12 +37,12 @@ class Space(ABC):
     @lazy
     def live(self) -> Mask:
         """Where features are not set to zero."""
-        return self._entries(self.process.available & ~self.formulas.ended[:, None])
+        return self._entries(self.process.available & ~visits.ended(self.formulas)[:, None])
 
     @lazy
     def _weighted_pairs(self) -> Mask:
         support = self._given_support
-        return support if support.ndim == 2 else support[:, None] & self._taken
+        return support if support.ndim == 2 else support[:, None] & self.formulas.chain.played
 
     @lazy
     def support(self) -> Mask:
@@ -57,7 +54,9 @@ class Space(ABC):
         """The support, and the live entries one step after it."""
         table, entered = self.process.table, np.zeros(self.process.size, dtype=bool)
         entered[table.next_state[self._weighted_pairs.ravel().repeat(table.counts)]] = True
-        return self.support | (self._entries(entered[:, None] & self._taken) & self.live)
+        return self.support | (
+            self._entries(entered[:, None] & self.formulas.chain.played) & self.live
+        )
 
     @lazy
     def is_closed(self) -> bool:
@@ -65,12 +64,23 @@ class Space(ABC):
         return self.has_default_weights or np.array_equal(self.support, self.support_and_next)
 
     @lazy
-    def pair_weights(self) -> Working:
+    def _pair_weights(self) -> Working:
         """(S, A): how often each step is taken."""
         weights = self._given_weights
         if weights.ndim == 2:
             return weights
         return self.numbers.with_axes(weights, 1) * self.formulas.chain.policy
+
+    def flows(self) -> tuple[PolicySteps, Working]:
+        """The outcomes that can follow an entry, and the weight of each."""
+        weights, available = self._given_weights, self.process.available
+        if weights.ndim == 1:
+            steps = self.formulas.chain.steps
+            return steps, weights[steps.state] * steps.probability
+        # Weights on pairs may fall on actions that the policy never takes.
+        steps = PolicyChain(self.process, self.process.mdp.available.astype(np.int64)).steps
+        weights = weights * self.numbers.lift(available.sum(axis=1, keepdims=True))
+        return steps, weights[steps.state, steps.action] * steps.probability
 
     def visible(self, rows: Working) -> Working:
         """In the user's shape, without the hidden state."""
@@ -164,7 +174,7 @@ class Pairs(Space):
 
     @property
     def weights(self) -> Working:
-        return self.pair_weights.reshape(-1)
+        return self._pair_weights.reshape(-1)
 
     def from_pairs(self, per_action: Working) -> Working:
         return per_action.reshape((*per_action.shape[:-2], -1))

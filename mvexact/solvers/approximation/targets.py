@@ -8,16 +8,13 @@ from rewards with b·c² taken off, which have no tail, and adds it to every val
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Scalar, System
-from mvexact.core.criteria import criterion_of
+from mvexact.arithmetic.systems import Scalar
+from mvexact.core.criteria import tail_value
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.process import Steps
 from mvexact.core.quantities import QUANTITIES
-from mvexact.core.signals import REWARD, squared_deviation
-from mvexact.errors import Undefined
+from mvexact.core.signals import RewardSignal
 from mvexact.lazy import lazy
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.spaces import Space
@@ -46,7 +43,7 @@ class Target:
 
     @property
     def factors(self) -> tuple[Scalar, Scalar]:
-        """a and b."""
+        """The stored a and b."""
         return {"value": (1, 0), "transformed_value": (1, -self.risk_aversion)}.get(
             self.quantity, (0, 1)
         )
@@ -65,50 +62,46 @@ class Rewards:
 
     def __init__(self, space: Space, target: Target) -> None:
         self._space, self._target = space, target
-        numbers, process = space.numbers, space.process
-        self._linear, self._square = map(numbers.lift, target.factors)
-        self._centre = self.tail = self.offset = self._rebate = numbers.lift(0)
+        formulas, lift = space.formulas, space.numbers.lift
+        self._signal = RewardSignal(*(lift(each) if each != 0 else 0 for each in target.factors))
+        self._tail = self.offset = lift(0)
         if not target.needs_mean_reward:
             return
-        if not criterion_of(process.mdp).has_mean_reward:
-            raise Undefined(
-                f"at discount 1 there is no mean reward J, so {target.quantity} is undefined. Use "
-                "risk aversion 0, quantity='value', or a discount below 1."
-            )
+        formulas.criterion.require_mean_reward("Approximate quantity='value'")
         estimate = target.mean_reward
-        self._centre = space.formulas.mean_reward if estimate is None else numbers.lift(estimate)
-        idle = self._square * self._centre * self._centre
+        self._signal = self._signal._replace(
+            centre=formulas.mean_reward if estimate is None else lift(estimate)
+        )
+        idle = self._signal.after_termination()
         if target.is_factored:
-            self.offset, self._rebate = idle / process.one_minus_discount, idle
+            self.offset = tail_value(idle, space.process.discount)
+            self._signal = self._signal._replace(constant=-idle)
         else:
-            self.tail = idle / process.one_minus_discount
+            self._tail = tail_value(idle, space.process.discount)
 
     @lazy
     def means(self) -> Working:
         """One row: the mean reward of a step, with the discounted tail if it terminates."""
-        space, process, target = self._space, self._space.process, self._target
-        means = self._linear * process.mean_of(REWARD)
-        if target.needs_mean_reward and target.mean_reward is None:
-            means = means + self._square * space.formulas.mean_squared_deviation
-        elif target.factors[1] != 0:
-            means = means + self._square * process.mean_of(squared_deviation(self._centre))
-        if target.is_factored:
-            means = means - self._rebate
-        elif target.needs_mean_reward and process.has_hidden_state:
-            means = means + process.transitions.expect(self._bonus)
+        space, process, signal = self._space, self._space.process, self._signal
+        if self._target.needs_mean_reward and self._target.mean_reward is None:
+            # About the true J, the core's squares survive a large offset in the rewards.
+            squares = signal.square * space.formulas.mean_squared_deviation
+            means = process.mean_of(signal._replace(square=0)) + squares
+        else:
+            means = process.mean_of(signal)
+        if self._target.needs_mean_reward and process.has_hidden_state:
+            means = means + process.transitions.expect(self._discounted_tail)
         return (space.from_pairs(means) * space.numbers.lift(space.live)).reshape(1, -1)
 
     @lazy
-    def _bonus(self) -> Working:
+    def _discounted_tail(self) -> Working:
+        """By next state: 0 unless that is termination."""
         process = self._space.process
-        hidden = np.arange(process.size) == process.mdp.n_states
-        return self._space.numbers.lift(hidden) * (process.discount * self.tail)
+        return self._space.numbers.lift(process.hidden) * (process.discount * self._tail)
 
     def of(self, step: Steps) -> Working:
         """What each outcome pays; `means` averages it."""
-        squares = (step.reward - self._centre) ** 2
-        paid = self._linear * step.reward + self._square * squares - self._rebate
-        return paid + self._bonus[step.next_state]
+        return self._discounted_tail[step.next_state] + self._signal.pays(step.reward)
 
     @lazy
     def values(self) -> Working:
@@ -116,8 +109,3 @@ class Rewards:
         space = self._space
         values = space.accumulate(self.means, space.formulas.resolvent, space.process.discount)
         return values * space.numbers.lift(space.live)
-
-
-def largest_entry(stored: Any, system: System) -> float:
-    """For natural sizes, which only floats use."""
-    return float(np.abs(stored).max()) if system is System.FLOAT else 1.0

@@ -18,11 +18,26 @@ from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.errors import NotUnique, Undefined
 from mvexact.model.features import read_state_weights
+from mvexact.solvers.approximation.docstrings import documented
 
 
+@documented
 def visit_weights(result: Evaluation, state_weights: Any = None) -> Array:
-    """(S,): the weights that `td_fixed_point` gives to the states, which sum to 1.
+    """The weights that `td_fixed_point` gives to the states.
 
+    Parameters
+    ----------
+    $result
+    state_weights : array_like, optional
+        (S,) weights of your own, which are checked and divided by their sum.
+
+    Returns
+    -------
+    ndarray
+        (S,), summing to 1: by default, the long-run visits of a run that restarts when it ends.
+
+    Examples
+    --------
     >>> from mvexact import MDP, evaluate
     >>> steps = [[[(1, 1, 0, False)]], [[("1/2", 1, 1, False), ("1/2", 1, 1, True)]]]
     >>> visit_weights(evaluate(MDP.from_outcomes(steps, discount=1, start=0)))
@@ -39,31 +54,65 @@ def visit_weights(result: Evaluation, state_weights: Any = None) -> Array:
         return formulas.process.visible(default_weights(formulas))
 
     def compute(member: Evaluation) -> tuple[Array]:
-        certified = member.certify("state_weights", formula, lambda *_: 1.0, non_negative=True)
-        weights = certified.result
-        return (np.maximum(weights, 0) if weights.dtype != object else weights,)
+        weights, *_ = member.certify(
+            "state_weights", formula, lambda *_: 1.0, from_start=True, non_negative=True
+        )
+        return (weights,)
 
     return np.asarray(over_policies(result, compute)[0])
 
 
+@documented
 def visited_states(result: Evaluation) -> Mask:
-    """(S,): the states whose default weight is above 0, however little."""
+    """The states whose default weight is above 0, however little.
+
+    Parameters
+    ----------
+    $result
+
+    Returns
+    -------
+    ndarray
+        (S,) booleans.
+    """
     return _visible_mask(result, visited)
 
 
+@documented
 def ended_states(result: Evaluation) -> Mask:
-    """(S,): the states where a run has ended, whose features count as 0; none below discount 1."""
-    return _visible_mask(result, lambda formulas: formulas.ended)
+    """The states where a run has ended, whose features count as 0.
+
+    Parameters
+    ----------
+    $result
+
+    Returns
+    -------
+    ndarray
+        (S,) booleans: at discount 1 the closed classes that pay nothing, and below it none.
+    """
+    return _visible_mask(result, ended)
 
 
 def _visible_mask(result: Evaluation, mask_of: Callable[[Formulas], Mask]) -> Mask:
     def compute(member: Evaluation) -> tuple[Mask]:
-        return (mask_of(member.certify.formulas)[: member.mdp.n_states].copy(),)
+        return (mask_of(member.certify.formulas.from_start)[: member.mdp.n_states].copy(),)
 
     return np.asarray(over_policies(read_evaluation(result), compute)[0])
 
 
+def ended(formulas: Formulas) -> Mask:
+    """`formulas.ended`, less the loops that keep paying out of the start's reach."""
+    chain = formulas.chain
+    if chain.scope is None:
+        return formulas.ended
+    classes, steps = chain.structure.classes, chain.steps
+    paying = classes[steps.state[steps.stored_reward != 0]]
+    return formulas.ended & ~np.isin(classes, paying)
+
+
 def visited(formulas: Formulas) -> Mask:
+    """The states whose default weight is above 0."""
     structure = formulas.chain.structure
     live = structure.reachable & ~formulas.ended
     continuing = np.unique(structure.classes[live & (structure.classes >= 0)])

@@ -6,6 +6,7 @@ With g(s) = Σ_a π A ψ, Y = (I − γP)⁻¹g and Y'(s, a) = γ E[Y(s')]:
 """
 
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array
 from mvexact.core.batches import over_members
 from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.masking import mask_unavailable
 from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.mdp import MDP
+from mvexact.solvers.derivatives.docstrings import documented
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy
 
 
+@documented
 def gradient(
     mdp: MDP,
     policy: Any,
@@ -30,11 +34,24 @@ def gradient(
     scores: Any = None,
     tolerance: float = DEFAULT_TOLERANCE,
 ) -> Array:
-    """(K,): the gradient of η, or of `mean_reward`, `expected_return` or `volatility`.
+    """The gradient of η, or of another quantity, with respect to a policy's parameters.
 
-    `policy` is a `SoftmaxPolicy`, or any policy with its (S, A, K) `scores` ∇ log π(a|s). Their
-    mean in each state is taken off, so the Jacobian of a network's logits serves as well.
+    Parameters
+    ----------
+    $mdp
+    $scored_policy
+    $risk_aversion
+    $quantity
+    $scores
+    $tolerance
 
+    Returns
+    -------
+    ndarray
+        (K,), in the order of the policy's flat `parameters`.
+
+    Examples
+    --------
     >>> from mvexact import SoftmaxPolicy
     >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
     >>> gradient(bandit, SoftmaxPolicy.tabular([[0, 0]]))
@@ -43,15 +60,14 @@ def gradient(
     result, features = read_scored_policy(mdp, policy, risk_aversion, scores, tolerance)
 
     def compute(member: Evaluation) -> tuple[Array]:
-        return (Derivative(member, quantity, features).certify("gradient", _gradient, 1),)
+        return (
+            Derivative(member, quantity, features).certify("gradient", attrgetter("gradient"), 1),
+        )
 
     return np.asarray(over_members(result, compute)[0])
 
 
-def _gradient(at: Sensitivity) -> Working:
-    return at.gradient
-
-
+@documented
 def probability_gradient(
     mdp: MDP,
     policy: Any = None,
@@ -60,9 +76,22 @@ def probability_gradient(
     quantity: str = "objective",
     tolerance: float = DEFAULT_TOLERANCE,
 ) -> Array:
-    """(S, A): ∂η/∂π(a|s) = d(s) A^λ(s, a), for any policy, with each row divided by its sum.
+    """∂η/∂π(a|s) = d(s) A^λ(s, a), for any policy, with each row divided by its sum.
 
     Back-propagate it through your own probabilities to get the gradient of their parameters.
+
+    Parameters
+    ----------
+    $mdp
+    $policy
+    $risk_aversion
+    $quantity
+    $tolerance
+
+    Returns
+    -------
+    ndarray
+        (S, A), masked at unavailable actions.
     """
 
     def formula(at: Sensitivity) -> Working:
@@ -72,9 +101,10 @@ def probability_gradient(
         return (Derivative(member, quantity).certify("gradient", formula, 1),)
 
     result = evaluate(mdp, policy, risk_aversion, tolerance=tolerance)
-    return np.asarray(over_members(result, compute)[0])
+    return mask_unavailable(mdp, over_members(result, compute)[0])
 
 
+@documented
 def hessian(
     mdp: MDP,
     policy: Any,
@@ -85,9 +115,23 @@ def hessian(
     score_gradients: Any = None,
     tolerance: float = DEFAULT_TOLERANCE,
 ) -> Array:
-    """(K, K): the Hessian, with the arguments of `gradient`. It takes K solves.
+    """The second derivatives of η, or of another quantity. They take K solves.
 
-    `scores` need their (S, A, K, K) `score_gradients` ∇² log π(a|s), or 0 if logits are linear.
+    Parameters
+    ----------
+    $mdp
+    $scored_policy
+    $risk_aversion
+    $quantity
+    $scores
+    score_gradients : array_like, optional
+        Needed with `scores`: (S, A, K, K), ∇² log π(a|s); or 0 if the logits are linear.
+    $tolerance
+
+    Returns
+    -------
+    ndarray
+        (K, K), symmetric.
     """
     if (scores is None) != (score_gradients is None):
         raise InvalidArgument(
@@ -97,30 +141,30 @@ def hessian(
     result, features = read_scored_policy(
         mdp, policy, risk_aversion, scores, tolerance, score_gradients
     )
-    bends = None if features is None else _read_bends(result, features, score_gradients)
+    curvatures = None if features is None else _read_curvatures(result, features, score_gradients)
 
     def compute(member: Evaluation) -> tuple[Array]:
         derivative = Derivative(member, quantity, features)
         require_entries((derivative.count,) * 2, "the Hessian", MAX_MATRIX_ENTRIES)
-        return (derivative.certify("Hessian", partial(_hessian, derivative.count, bends), 2),)
+        return (derivative.certify("Hessian", partial(_hessian, derivative.count, curvatures), 2),)
 
     return np.asarray(over_members(result, compute)[0])
 
 
-def _read_bends(result: Evaluation, scores: Array, score_gradients: Any) -> Array | None:
+def _read_curvatures(result: Evaluation, scores: Array, score_gradients: Any) -> Array | None:
     if score_gradients is None:
         return None
-    bends, shape = result.system.convert(score_gradients, "score_gradients"), scores.shape
-    if bends.shape == () and bends == 0:
+    curvatures, shape = result.system.convert(score_gradients, "score_gradients"), scores.shape
+    if curvatures.shape == () and curvatures == 0:
         return None
-    if bends.shape != shape + shape[-1:]:
+    if curvatures.shape != shape + shape[-1:]:
         raise InvalidArgument(
-            f"score_gradients has shape {bends.shape}; it must be {shape + shape[-1:]}, or 0."
+            f"score_gradients has shape {curvatures.shape}; it must be {shape + shape[-1:]}, or 0."
         )
-    return bends
+    return curvatures
 
 
-def _hessian(count: int, bends: Array | None, at: Sensitivity) -> Working:
+def _hessian(count: int, curvatures: Array | None, at: Sensitivity) -> Working:
     formulas, process, numbers = at.formulas, at.process, at.numbers
 
     def half(scores: Working) -> Working:
@@ -132,8 +176,8 @@ def _hessian(count: int, bends: Array | None, at: Sensitivity) -> Working:
     if at.half_curvature != 0:
         slope = at.mean_times_scores(formulas.advantage)
         halves = halves + numbers.with_axes(slope, 1) * slope * numbers.lift(at.half_curvature)
-    if bends is not None:
-        pulls = process.visible(at.occupancy * at.advantages, -2).reshape(-1)
-        bent = pulls @ numbers.lift(bends.reshape(-1, count * count))
-        halves = halves + bent.reshape(count, count) / 2
+    if curvatures is not None:
+        weights = process.visible(at.occupancy * at.advantages, -2).reshape(-1)
+        curved = weights @ numbers.lift(curvatures.reshape(-1, count * count))
+        halves = halves + curved.reshape(count, count) / 2
     return halves + halves.T

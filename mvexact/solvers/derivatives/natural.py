@@ -9,17 +9,19 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, System, show
 from mvexact.core.batches import over_members
-from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.masking import mask_unavailable
 from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.core.structure import Structure
 from mvexact.errors import Inaccurate, InvalidArgument
 from mvexact.linalg import rank
 from mvexact.linalg.dense import orthogonal_part, solve
+from mvexact.linalg.dependence import rounding_of
 from mvexact.model.features import MAX_MATRIX_ENTRIES, in_blocks, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import holds
+from mvexact.solvers.derivatives.docstrings import documented
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy
 
 
@@ -30,10 +32,24 @@ class CompatibleCritic(NamedTuple):
     values: Array
 
 
+@documented
 def fisher(
     mdp: MDP, policy: Any, *, scores: Any = None, tolerance: float = DEFAULT_TOLERANCE
 ) -> Array:
-    """(K, K): E[ψψᵀ] under the discounted distribution; at discount 1, the sum over an episode."""
+    """E[ψψᵀ] under the discounted distribution; at discount 1, the sum over an episode.
+
+    Parameters
+    ----------
+    $mdp
+    $scored_policy
+    $scores
+    $tolerance
+
+    Returns
+    -------
+    ndarray
+        (K, K), symmetric.
+    """
     result, features = read_scored_policy(mdp, policy, 0, scores, tolerance)
 
     def compute(member: Evaluation) -> tuple[Array]:
@@ -45,6 +61,7 @@ def fisher(
             lambda formulas: _fisher(count, derivative.at(formulas)),
             lambda *_: size * size,
             entrywise=False,
+            from_start=True,
         )
         return (matrix,)
 
@@ -56,6 +73,7 @@ def _fisher(count: int, at: Sensitivity) -> Working:
     return halves + halves.T
 
 
+@documented
 def natural_gradient(
     mdp: MDP,
     policy: Any,
@@ -66,10 +84,28 @@ def natural_gradient(
     damping: Any = 0,
     tolerance: float = DEFAULT_TOLERANCE,
 ) -> Array:
-    """(K,): F⁺∇η, or (F + damping·I)⁻¹∇η, with the other arguments of `gradient`.
+    """F⁺∇η, or (F + damping·I)⁻¹∇η, for the Fisher matrix F.
 
-    The rank of F is found exactly, so a nearly certain action is never cut off as rounding noise.
+    The rank of F comes from the features, so a nearly certain action is never cut off as noise.
+    Features that are dependent up to rounding count as dependent.
 
+    Parameters
+    ----------
+    $mdp
+    $scored_policy
+    $risk_aversion
+    $quantity
+    $scores
+    $damping
+    $tolerance
+
+    Returns
+    -------
+    ndarray
+        (K,), in the order of the policy's flat `parameters`.
+
+    Examples
+    --------
     >>> from mvexact import SoftmaxPolicy
     >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount=0.5)
     >>> natural_gradient(bandit, SoftmaxPolicy([[[0], [1]]], [500]))
@@ -79,6 +115,7 @@ def natural_gradient(
     return np.asarray(_critic(*given, with_values=False)[0])
 
 
+@documented
 def compatible_critic(
     mdp: MDP,
     policy: Any,
@@ -92,9 +129,25 @@ def compatible_critic(
     """The least-norm ω that minimises Σ w π (A^λ − ψ·ω)² + damping·‖ω‖².
 
     With no damping, its values in place of the advantages leave the gradient as it is.
+
+    Parameters
+    ----------
+    $mdp
+    $scored_policy
+    $risk_aversion
+    $quantity
+    $scores
+    $damping
+    $tolerance
+
+    Returns
+    -------
+    CompatibleCritic
+        The (K,) `coefficients` ω, and the (S, A) `values` ψ·ω, masked at unavailable actions.
     """
     given = mdp, policy, risk_aversion, quantity, scores, damping, tolerance
-    return CompatibleCritic(*_critic(*given, with_values=True))
+    coefficients, values = _critic(*given, with_values=True)
+    return CompatibleCritic(coefficients, mask_unavailable(mdp, values))
 
 
 def _critic(
@@ -111,10 +164,11 @@ def _critic(
     damping = result.system.scalar(damping, "damping")
     if holds(lambda value: value < 0, damping):
         raise InvalidArgument(f"damping is {show(damping)}; it must be 0 or more.")
+    rounding = rounding_of(policy.compact_features if scores is None else scores)
 
     def compute(member: Evaluation) -> tuple[Array, ...]:
         derivative = Derivative(member, quantity, features)
-        coefficients = cache(_natural_formula(derivative, damping, is_softmax=scores is None))
+        coefficients = cache(_natural_formula(derivative, damping, scores is None, rounding))
 
         def values(at: Sensitivity) -> Working:
             return at.process.visible(at.scores_along(coefficients(at).reshape(1, -1))[0], -2)
@@ -132,40 +186,38 @@ def _critic(
 
 
 def _natural_formula(
-    derivative: Derivative, damping: Scalar, is_softmax: bool
+    derivative: Derivative, damping: Scalar, is_softmax: bool, rounding: float
 ) -> Callable[[Sensitivity], Working]:
     count, features = derivative.count, derivative.features
     if features is not None:
         require_entries((count, count), "the Fisher matrix", MAX_MATRIX_ENTRIES)
     if damping != 0:
         return partial(_damped_tabular if features is None else partial(_damped, count), damping)
-    weighted = _weighted_pairs(derivative.result.certify.formulas, is_softmax)
+    weighted = _weighted_pairs(derivative.result.certify.formulas.from_start, is_softmax)
     if features is None:
         return partial(_tabular, weighted)
-    return partial(_least_norm, *_score_space(derivative.result.system, features, weighted))
+    space = _score_space(derivative.result.system, features, weighted, rounding)
+    return partial(_least_norm, *space)
 
 
 def _weighted_pairs(formulas: Formulas, is_softmax: bool) -> Array:
     """(S, A), from the graph. A softmax takes every available action, even if that rounds to 0."""
     process = formulas.process
-    taken = process.available if is_softmax else formulas.chain.stored_policy != 0
-    if process.mdp.discount == 0:
-        states = process.padded(process.mdp.initial_weights) != 0
-    else:
-        states = Structure(process, taken).reachable
-    if not criterion_of(process.mdp).has_mean_reward:
-        states = states & ~formulas.ended
-    return np.asarray(process.visible(taken & states[:, None], -2))
+    taken = process.available if is_softmax else formulas.chain.played
+    states = Structure(process, taken).reachable if process.mdp.discount != 0 else formulas.visited
+    return np.asarray(taken & (states & ~formulas.ended)[:, None])[: process.mdp.n_states]
 
 
-def _score_space(system: System, features: Array, weighted: Array) -> tuple[Array, Array]:
+def _score_space(
+    system: System, features: Array, weighted: Array, rounding: float
+) -> tuple[Array, Array]:
     """The range of F, spanned by the differences between a state's actions: pivots and a basis."""
     if features.ndim == 2:
         features = in_blocks(features, weighted.shape[1])
     firsts = weighted.argmax(axis=1)
     state, action = np.nonzero(weighted & (firsts[:, None] != np.arange(weighted.shape[1])))
     differences = features[state, action], features[state, firsts[state]]
-    found = rank.pivots(system, *differences)
+    found = rank.pivots(system, *differences, rounding=rounding)
     return found.columns, rank.row_space(system, found, *differences)
 
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Scalar, System, show
-from mvexact.core.batches import read_evaluation
-from mvexact.core.criteria import criterion_of
+from mvexact.arithmetic.systems import Array, Scalar, has_symbols, show
+from mvexact.core.batches import largest_entry, read_evaluation
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import QUANTITIES
@@ -23,7 +22,6 @@ from mvexact.model.logits import LogitMap, logit_map
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
-from mvexact.solvers.approximation.targets import largest_entry
 
 DIFFERENTIABLE = "objective", "mean_reward", "expected_return", "volatility"
 
@@ -60,8 +58,13 @@ class Derivative:
     def __init__(self, result: Evaluation, quantity: Any, features: Array | None = None) -> None:
         self.result, self.features = result, features
         self.quantity = read_choice(quantity, "quantity", DIFFERENTIABLE)
-        self.feature_size = 1.0 if features is None else largest_entry(features, result.system)
-        self._tries: dict[Formulas, Sensitivity] = {}
+        self.feature_size = 1.0 if features is None else largest_entry(features)
+        formulas = result.certify.formulas
+        # Without features an action that is never taken counts too, and may lead anywhere.
+        self.from_start = features is not None or np.array_equal(
+            formulas.chain.played, formulas.process.available
+        )
+        self._levels: dict[Formulas, Sensitivity] = {}
 
     @property
     def count(self) -> int:
@@ -72,11 +75,11 @@ class Derivative:
         return int(self.features.shape[-1]) * (actions if self.features.ndim == 2 else 1)
 
     def at(self, formulas: Formulas) -> "Sensitivity":
-        if formulas not in self._tries:
-            self._tries[formulas] = Sensitivity(
+        if formulas not in self._levels:
+            self._levels[formulas] = Sensitivity(
                 formulas, self.quantity, self.result.risk_aversion, self.features
             )
-        return self._tries[formulas]
+        return self._levels[formulas]
 
     def certify(self, name: str, formula: Callable[["Sensitivity"], Working], order: int) -> Array:
         """A formula whose size goes as this power of the features. A matrix is judged whole."""
@@ -89,13 +92,17 @@ class Derivative:
                 return float(size * np.float64(self.feature_size or 1) ** order)
 
         certified = self.result.certify(
-            name, lambda formulas: formula(self.at(formulas)), natural_size, entrywise=order < 2
+            name,
+            lambda formulas: formula(self.at(formulas)),
+            natural_size,
+            entrywise=order < 2,
+            from_start=self.from_start,
         )
         return np.asarray(certified.result)
 
 
 class Sensitivity:
-    """A `Derivative` in one try's working numbers. (S, A) arrays include the hidden state."""
+    """A `Derivative` at one precision level. (S, A) arrays include the hidden state."""
 
     def __init__(
         self, formulas: Formulas, quantity: str, risk_aversion: Scalar, features: Array | None
@@ -103,24 +110,19 @@ class Sensitivity:
         self.formulas, self.process, self.numbers = formulas, formulas.process, formulas.numbers
         self._quantity, self._features = quantity, features
         self._risk_aversion = risk_aversion if quantity == "objective" else 0
-        if not criterion_of(self.process.mdp).has_mean_reward:
-            if quantity != "expected_return":
-                raise Undefined(
-                    f"at discount 1 there is no {quantity}. Pass quantity='expected_return', or "
-                    "use a discount below 1."
-                )
+        if quantity != "expected_return":
+            formulas.criterion.require_mean_reward("Pass quantity='expected_return'")
+        elif not formulas.criterion.has_mean_reward:
             self._require_lasting_end()
 
     @lazy
     def weights(self) -> Working:
         """d; or at discount 1, the visits of one episode."""
-        return (
-            self.formulas.state_weights * self.numbers.lift(self.formulas.visited)
-            if self.formulas.chain.is_refined
-            else self.formulas.state_weights
-        )
+        weights, scope = self.formulas.state_weights, self.formulas.from_start.chain.scope
+        return weights if scope is None else weights * self.numbers.lift(scope)
 
     def _require_lasting_end(self) -> None:
+        """Where the policy rests for ever, no other action may pay or lead back into the run."""
         process, structure = self.process, self.formulas.chain.structure
         resting = self.formulas.ended & structure.reachable
         pairs = process.table.pairs
@@ -144,7 +146,7 @@ class Sensitivity:
         formulas = self.formulas
         if self._quantity == "volatility":
             return formulas.volatility_advantage
-        if self._quantity == "expected_return" and criterion_of(self.process.mdp).has_mean_reward:
+        if self._quantity == "expected_return" and formulas.criterion.has_mean_reward:
             return formulas.advantage / self.process.one_minus_discount
         return formulas.transformed_advantage(self._risk_aversion)
 
@@ -156,7 +158,7 @@ class Sensitivity:
     @lazy
     def logit_map(self) -> LogitMap:
         policy = self.process.visible(self.formulas.chain.stored_policy, -2)
-        ranks = policy != 0 if self.numbers.system is System.SYMBOLIC else policy
+        ranks = policy != 0 if has_symbols(policy) else policy
         return logit_map(self.numbers, self._features, ranks.argmax(axis=1), policy.shape[1])
 
     def scores_along(self, directions: Working) -> Working:

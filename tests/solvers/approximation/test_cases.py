@@ -1,6 +1,7 @@
 """Published examples, hard numbers, every kind of input, and bad arguments."""
 
 import pickle
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 
 import mvexact as mv
 from mvexact import examples, features
-from mvexact.errors import InvalidArgument, NotUnique, Undefined
+from mvexact.errors import InvalidArgument, LimitExceeded, NotUnique, Undefined
 from mvexact.linalg.floating import transitions
 from mvexact.solvers.approximation import objectives
 from tests.solvers.approximation.textbook import matrix
@@ -218,3 +219,134 @@ def test_large_sparse_model_against_plain_formulas():
 def test_bad_arguments(arguments, message):
     with pytest.raises(InvalidArgument, match=message):
         mv.td_fixed_point(**{"result": mv.evaluate(swap()), "features": [1, 2], **arguments})
+
+
+def normalised_gaussians_with_a_bias(mdp, count=4):
+    bumps = features.gaussian(mdp, count)
+    return np.c_[np.ones(mdp.n_states), bumps / bumps.sum(axis=1, keepdims=True)]
+
+
+@pytest.mark.parametrize(
+    ("exact", "dtype", "error"), [(False, float, 1e-12), (True, float, 1e-12), (False, "f4", 1e-5)]
+)
+def test_features_that_are_dependent_up_to_rounding_are_dependent(exact, dtype, error):
+    mdp = examples.chain_walk(exact=exact)
+    result, basis = mv.evaluate(mdp), normalised_gaussians_with_a_bias(mdp).astype(dtype)
+    for fit in mv.td_fixed_point, mv.best_fit:
+        with pytest.raises(NotUnique, match=r"rank 4. Drop columns \{4\}"):
+            fit(result, basis)
+        shortest, truth = fit(result, basis, least_norm=True), fit(result, basis[:, 1:])
+        assert relative_error(shortest.values, truth.values) < error
+        bias = truth.coefficients.sum() / 5
+        assert relative_error(shortest.coefficients, [bias, *(truth.coefficients - bias)]) < error
+    assert relative_error(mv.project(result, basis, result.value), truth.values) < error
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_least_norm_of_rounded_features_is_that_of_the_fractions_at_any_scale(seed):
+    random, mdp = np.random.default_rng(seed), walk(9, 0.625, discount=0.875)
+    free = random.integers(-9, 10, (9, 3))
+    scales = [Fraction(3, 7) ** power for power in random.integers(-60, 60, 5).tolist()]
+    meant = np.c_[free, free @ random.integers(-1, 2, (3, 2))] * np.array(scales)
+    truth = mv.td_fixed_point(mv.evaluate(mdp.exact(literal=True)), meant, least_norm=True)
+    fit = mv.td_fixed_point(mv.evaluate(mdp), meant.astype(float), least_norm=True)
+    assert relative_error(fit.values, truth.values) < 1e-12
+    assert relative_error(fit.coefficients, truth.coefficients) < 1e-12
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_fit_says_whether_td_is_stable(exact):
+    mdp, (behaviour, target) = examples.baird(exact=exact), examples.baird_policies()
+    options = {"state_weights": mv.visit_weights(mv.evaluate(mdp, behaviour)), "least_norm": True}
+    for policy, stable in (target, False), (behaviour, True):
+        fit = mv.td_fixed_point(mv.evaluate(mdp, policy), examples.baird_features(), **options)
+        assert fit.stable is stable
+        assert f"stable={stable}" in repr(fit)
+    assert "stable=unknown" in repr(
+        mv.td_fixed_point(mv.evaluate(swap()), [1, sympy.Symbol("x")], state_weights=[1, 2])
+    )
+
+
+def test_stability_agrees_with_the_eigenvalues_of_the_textbook_matrix():
+    random, verdicts = np.random.default_rng(0), []
+    for _ in range(40):
+        P = np.eye(5)[random.integers(0, 5, 5)]
+        basis = random.integers(1, 9, (5, 3)) * random.choice([1, 3.0]) ** np.arange(5)[:, None]
+        basis[:, 2] = basis[:, 0] + basis[:, 1] if len(verdicts) % 2 else basis[:, 2]
+        weights, decay = random.choice([1, 16.0]) ** -np.arange(5), random.choice([0, 0.25])
+        traces = np.linalg.inv(np.eye(5) - 0.875 * decay * P)
+        eigenvalues = np.linalg.eigvals(-basis.T * weights @ traces @ (basis - 0.875 * P @ basis))
+        largest = eigenvalues[np.argsort(-abs(eigenvalues))[: np.linalg.matrix_rank(basis)]]
+        verdicts.append(bool(largest.real.max() < 0))
+        for exact in False, True:
+            result = mv.evaluate(mv.MDP(P[:, None], np.ones(5), 0.875, exact=exact))
+            options = {"state_weights": weights, "trace_decay": decay, "least_norm": True}
+            assert mv.td_fixed_point(result, basis, **options).stable is verdicts[-1]
+    assert 5 < sum(verdicts) < 35
+
+
+def test_weights_in_a_deep_well():
+    up = np.repeat([0.001, 0.9], [150, 350])
+    steps = np.diag(up[:-1], 1) + np.diag(1 - up[1:], -1)
+    steps[0, 0], steps[-1, -1] = 1 - up[0], up[-1]
+    masses = np.cumprod([Fraction(1), *(literally(up[:-1]) / literally(1 - up[1:]))])
+    weights = mv.visit_weights(mv.evaluate(mv.MDP(steps[:, None], np.zeros(500), 0.9)))
+    assert weights[0] == pytest.approx(0.998999, abs=1e-6)
+    assert relative_error(weights, masses / masses.sum()) < 1e-12
+
+
+@pytest.mark.campaign
+def test_groups_whose_weights_underflow():
+    mdp = examples.forest(1000)
+    groups = features.aggregation(mdp, 10)
+    truth = mv.td_fixed_point(mv.evaluate(mdp.exact()), groups).coefficients
+    assert relative_error(mv.td_fixed_point(mv.evaluate(mdp), groups).coefficients, truth) < 1e-12
+
+
+def test_too_many_features_are_refused_before_they_are_copied():
+    result, table = mv.evaluate(walk(11_500, 0.5)), np.broadcast_to(1.0, (11_500, 11_500))
+    tracemalloc.start()
+    with pytest.raises(LimitExceeded, match="the matrix A"):
+        mv.td_fixed_point(result, table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_paying_loop_out_of_reach_does_no_harm(exact):
+    steps = [[[(1, 0, -1, False)], [(1, 0, -2, True)]], [[(1, 1, 5, False)], [(1, 1, 5, False)]]]
+    mdp = mv.MDP.from_outcomes(steps, 1, start=0, exact=exact)
+    result, policy = mv.evaluate(mdp), mv.SoftmaxPolicy.tabular([[0, 0], [0, 0]])
+    assert mv.visit_weights(result).tolist() == [1, 0]
+    assert not mv.ended_states(result).any()
+    assert mv.td_fixed_point(result, [1, 2], trace_decay=0.5).values.tolist() == [-3, -6]
+    assert mv.gradient(mdp, policy, quantity="expected_return").tolist() == [-1, 1, 0, 0]
+    assert mv.natural_gradient(mdp, policy, quantity="expected_return").tolist() == [-1, 1, 0, 0]
+    assert mv.fisher(mdp, policy)[0, 0] == 0.5
+
+
+def test_an_unavailable_action_is_never_the_best():
+    mdp = mv.MDP.from_outcomes([[[], [(1, 0, -1, False)]]], 0.5)
+    result, pairs = mv.evaluate(mdp), [[[1], [1]]]
+    for values in (
+        mv.td_fixed_point(result, pairs).values,
+        mv.project(result, pairs, result.action_value),
+        mv.probability_gradient(mdp),
+        mv.compatible_critic(mdp, mv.SoftmaxPolicy(pairs, [0])).values,
+    ):
+        assert values.argmax(axis=1).tolist() == [1]
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_natural_gradient_of_features_that_are_dependent_up_to_rounding(exact):
+    mdp = examples.chain_walk(exact=exact)
+    basis = normalised_gaussians_with_a_bias(mdp)
+    critic, truth = (
+        mv.compatible_critic(mdp, mv.SoftmaxPolicy.per_action(x, np.zeros((2, x.shape[1]))), 0.1)
+        for x in (basis, basis[:, 1:])
+    )
+    assert relative_error(critic.values, truth.values) < 1e-12
+    blocks = truth.coefficients.reshape(2, 4)
+    bias = blocks.sum(axis=1, keepdims=True) / 5
+    assert relative_error(critic.coefficients, np.c_[bias, blocks - bias].ravel()) < 1e-12
