@@ -4,16 +4,22 @@ import math
 import pickle
 from collections import defaultdict
 from fractions import Fraction as F
+from itertools import accumulate
+from unittest import mock
 
 import numpy as np
 import pytest
+from flint import arb, arb_mat, ctx
 from hypothesis import given
 from hypothesis import strategies as st
 
 import mvexact as mv
 from mvexact import MDP, evaluate
+from mvexact.core import certification
 from mvexact.errors import Inaccurate, InvalidArgument, LimitExceeded, Undefined
+from mvexact.linalg.interface import Precision
 from mvexact.solvers import risk
+from mvexact.solvers.risk import moments
 from tests.solvers.brute_force import random_model, return_law, solve
 
 seeds = st.integers(0, 10**6)
@@ -244,3 +250,101 @@ def test_spread_criteria():
 def test_refusals_say_why(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def lottery(chances, rewards, ends, states=1):
+    rows = [
+        [[(p, (s + 1) % states, r, ends) for p, r in zip(chances, rewards, strict=True)]]
+        for s in range(states)
+    ]
+    return evaluate(MDP.from_outcomes(rows, 0.9, start=0))
+
+
+@pytest.mark.parametrize("states", [1, 100, pytest.param(3000, marks=pytest.mark.campaign)])
+@pytest.mark.parametrize(
+    ("chances", "rewards", "level", "truth", "next_up"),
+    [
+        ([0.1, 0.9], [-100, 1], 0.1, -100, 1),
+        ([0.05] * 20, range(1, 21), 0.05, 1, 2),
+        ([0.05] * 20, range(1, 21), 1 - 0.95, 1, 2),
+        ([0.05] * 20, range(1, 21), 0.9, 18, 19),
+        ([0.5, 0.5], [0, 1], 0.5, 0, 1),
+    ],
+)
+def test_a_mass_that_equals_the_level_reaches_it(states, chances, rewards, level, truth, next_up):
+    steps, episode = (lottery(chances, rewards, ends, states) for ends in (False, True))
+    for at, expected in (level, truth), (level + 1e-12, next_up):
+        assert risk.reward_quantile(steps, at) == expected
+        assert expected in risk.return_quantile(episode, at, width=0.1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_quantiles_at_every_jump_are_those_of_the_decimals_that_were_meant(seed):
+    random = np.random.default_rng(seed)
+
+    def row():
+        tenths = random.multinomial(7, [1 / 3] * 3) + 1
+        return [(F(int(n), 10), *random.integers(0, [3, 5]).tolist(), False) for n in tenths]
+
+    discount = [F(9, 10), F(999_999, 10**6)][seed % 2]
+    exact = evaluate(MDP.from_outcomes([[row()] for _ in range(3)], discount, start=0))
+    floats = evaluate(exact.mdp.floating().replace(discount=float(discount)))
+    for y, level in zip(law := step_law(exact), accumulate(law.values()), strict=True):
+        assert risk.reward_quantile(floats, float(level)) == y
+    law = return_law(exact.mdp, exact.policy, 2)
+    for y, level in zip(law, accumulate(law.values()), strict=True):
+        assert y in risk.return_quantile(floats, float(level), width=0.01, horizon=2)
+
+
+def test_high_orders_share_one_climb_of_the_ladder():
+    with mock.patch.object(moments, "raw_moments", wraps=moments.raw_moments) as spy:
+        found = risk.return_moments(coin(0.5, -1, 1, exact=False), 200)  # uniform on [−2, 2]
+    sizes = np.array([2.0**k / (k + 1) for k in range(201)])
+    assert (abs(found - sizes * (np.arange(201) % 2 == 0)) <= 1e-12 * sizes).all()
+    assert sum(call.args[1] == 200 for call in spy.call_args_list) <= len(Precision)
+
+
+def test_high_moments_of_the_chain_walk_are_answered_or_refused_at_once():
+    walk = mv.examples.chain_walk()
+    with ctx.workprec(300):  # each state's reward is sure, and the policy is uniform
+        rows = [[arb(p) for p in row] for row in walk.transitions.sum(axis=1).tolist()]
+        P = arb_mat([[p / sum(row) for p in row] for row in rows])
+        rewards, truth = [arb(row[0][0].reward) for row in walk.outcomes], [1.0]
+        later = [arb_mat([[1]] * 15)]
+        for k in range(1, 51):
+            known = [
+                [sum(math.comb(k, j) * r ** (k - j) * later[j][s, 0] for j in range(k))]
+                for s, r in enumerate(rewards)
+            ]
+            step = P * arb(0.9) ** k
+            moment = (P**0 - step).solve(arb_mat(known))
+            later.append(step * moment)
+            truth.append(float(sum(moment.entries()) / 15))
+    assert close(risk.return_moments(evaluate(walk), 45), truth[:46])
+    assert close(risk.return_moments(evaluate(walk, tolerance=1e-11), 50), truth)
+    with pytest.raises(Inaccurate, match="moment 200"):
+        risk.return_moments(evaluate(walk), 200)
+    with pytest.raises(LimitExceeded, match="float model"):
+        risk.return_moments(evaluate(walk.exact()), 200)
+
+
+def test_a_reward_beyond_the_horizon_does_not_raise_the_floor():
+    rows = [
+        [[(0.1, 1, 2, False), (0.2, 1, -1, False), (0.7, 1, 0, False)]],
+        [[(1, 1, 1e30, False)]],
+    ]
+    result = evaluate(MDP.from_outcomes(rows, 0.5, start=0))
+    with mock.patch.object(certification, "scale_floor", wraps=certification.scale_floor) as spy:
+        risk.return_moments(result, 1, 1)
+    floors = [certification.scale_floor(*call.args) for call in spy.call_args_list]
+    assert floors and max(floors) < 1e-11
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_paying_loop_out_of_reach_does_no_harm(exact):
+    rows = [[[(0.5, 0, 1, True), (0.5, 0, 5, True)]], [[(1, 1, 1, False)]]]
+    result = evaluate(MDP.from_outcomes(rows, 1, start=0, exact=exact))
+    assert risk.return_moments(result, 2).tolist() == [1, 3, 13]
+    assert risk.sharpe_ratio(result) == 1.5
+    with pytest.raises(Undefined, match="never ends"):
+        risk.return_moments(result, 2, per_state=True)

@@ -6,7 +6,7 @@ from mvexact.arithmetic.systems import Scalar, System, show
 from mvexact.core.batches import read_evaluation
 from mvexact.core.evaluation import BatchEvaluation, Evaluation
 from mvexact.errors import InvalidArgument, Undefined
-from mvexact.model.validation import read_count
+from mvexact.linalg.dependence import DOUBLE_ROUNDING, ROUNDINGS
 
 
 def read_single(result: Any, *arguments: Any) -> Evaluation:
@@ -24,8 +24,9 @@ def require_numbers(result: Evaluation, name: str) -> None:
         )
 
 
-def read_horizon(horizon: Any) -> int | None:
-    return None if horizon is None else read_count(horizon, "horizon", 0)
+def input_rounding(result: Evaluation) -> float:
+    """How far each number of the model may be from the one that was meant, as a share of it."""
+    return ROUNDINGS * DOUBLE_ROUNDING if result.system is System.FLOAT else 0.0
 
 
 def read_level(level: Any, system: System) -> Scalar:

@@ -157,6 +157,7 @@ class Lattice:
 
 def _on_a_jump() -> Inaccurate:
     return Inaccurate(
-        "the return's distribution has a gap at this level, and floats cannot tell on which side "
-        "of it the quantile lies. Move the level slightly, or use return_cvar, which has no jumps."
+        "the return's distribution has a gap at this level, and there are too many paths to tell "
+        "exactly on which side of it the quantile lies. Evaluate mdp.floating(), or use "
+        "return_cvar, which has no jumps."
     )

@@ -4,31 +4,39 @@ With U_k(s) = E[Gᵏ | s], one more step gives U_k ← E[(R + γG')ᵏ | s], in 
 stay inside one expectation. The infinite horizon is that map's fixed point, one solve an order.
 """
 
+from collections.abc import Callable
 from functools import cache
-from math import comb, log2, prod
-from typing import Any
+from math import comb
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from mvexact.arithmetic.costs import operation_seconds
 from mvexact.arithmetic.numbers import Numbers, Working
-from mvexact.arithmetic.ordering import widened
+from mvexact.arithmetic.ordering import limits, widened
 from mvexact.arithmetic.systems import Array, System, frozen
-from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.precision import Undecided
 from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
-from mvexact.model.validation import read_count
-from mvexact.solvers.risk.arguments import read_horizon, read_single
+from mvexact.linalg.dense import product
+from mvexact.linalg.interface import Precision
+from mvexact.model.validation import read_count, read_flag, read_horizon
+from mvexact.solvers.risk.arguments import read_single
+from mvexact.solvers.risk.docstrings import documented
 
 MAX_ORDER = 200
-MAX_OPERATIONS = 2e10
-"""In double-double operations; an exact one counts for more as its numbers grow."""
-_RESCUE_OPERATIONS = 5e8
-_OPERATIONS_PER_CALL = 3000
+MAX_SECONDS = 30.0
+"""Estimated from the count and the length of the numbers, never from a clock."""
+_CALL_SECONDS = 1e-5
 _NEGLIGIBLE_TAIL = 2.0**-200
 
+Signal: TypeAlias = Callable[[Working], Working]
+"""What is summed, as a function of the rewards."""
 
+
+@documented
 def return_moments(
     result: Evaluation,
     order: int,
@@ -37,45 +45,99 @@ def return_moments(
     central: bool = False,
     per_state: bool = False,
 ) -> Array:
-    """E[Gᵏ] for k = 0 to `order`, or if `central` E[(G − E G)ᵏ]; G sums `horizon` steps, or all.
+    """The moments E[Gᵏ] of the return, for k = 0 to `order`.
 
-    The shape is (order + 1,) from the model's start, or with `per_state` (order + 1, S).
+    Parameters
+    ----------
+    $result
+    order : int
+        The highest k, up to 200.
+    $horizon
+    central : bool
+        Whether to give E[(G − E G)ᵏ].
+    per_state : bool
+        Whether to start from each state in turn, and not from the model's start.
 
+    Returns
+    -------
+    ndarray
+        (order + 1,), or with `per_state` (order + 1, S).
+
+    Examples
+    --------
     >>> from mvexact import MDP, evaluate
     >>> coin = MDP.from_outcomes([[[("1/2", 0, 0, False), ("1/2", 0, 1, False)]]], "1/2")
     >>> return_moments(evaluate(coin), 2).tolist()
     [Fraction(1, 1), Fraction(1, 1), Fraction(4, 3)]
     """
     result = read_single(result)
-    order, horizon = read_count(order, "order", 0), read_horizon(horizon)
-    if order > MAX_ORDER:
-        raise LimitExceeded(f"order is {order:,}; moments are limited to order {MAX_ORDER}.")
+    order, horizon = read_count(order, "order", 0, MAX_ORDER), read_horizon(horizon, least=0)
+    central, from_start = read_flag(central, "central"), not read_flag(per_state, "per_state")
+    levels: dict[Formulas, Working | None] = {}
+
+    def moments_of(formulas: Formulas, order: int, signal: Signal) -> Working:
+        raw = raw_moments(formulas, order, horizon, signal)
+        return raw @ formulas.process.initial if from_start else formulas.process.visible(raw)
+
+    def moments(formulas: Formulas) -> Working:
+        """All orders share one try at each precision level, even if it runs out of budget."""
+        if formulas not in levels:
+            levels[formulas] = None
+            raw = moments_of(formulas, order, _less(formulas.reward_offset if central else 0))
+            levels[formulas] = _central(formulas.numbers, raw) if central else raw
+        if (found := levels[formulas]) is None:
+            raise Undecided
+        return found
+
+    def extended() -> Formulas:
+        formulas = result.certify.at(Precision.EXTENDED)
+        return formulas.from_start if from_start else formulas
 
     @cache
-    def moments(formulas: Formulas) -> Working:
-        centre = formulas.reward_offset if central else 0
-        raw = raw_moments(formulas, order, horizon, centre)
-        raw = formulas.process.visible(raw) if per_state else raw @ formulas.process.initial
-        return _central(formulas.numbers, raw) if central else raw
+    def collected() -> float:
+        """The mean of Σ γᵗ|R_t| within the horizon."""
+        numbers = (formulas := extended()).numbers
+        totals = moments_of(formulas, 1, lambda reward: numbers.lift(abs(numbers.export(reward))))
+        return _largest(totals[1])
+
+    def natural_size(k: int) -> float:
+        """By Lyapunov's inequality, the even moment below k bounds the absolute k-th from below."""
+        even = (k - 1) // 2 * 2
+        spread = _largest(moments(extended())[even]) ** (1 / even) if even else 0.0
+        with np.errstate(over="ignore"):
+            return float(
+                np.float64(spread if central and spread else max(spread, collected())) ** k
+            )
 
     def certified(k: int) -> Any:
         if k == 0 or (k == 1 and central):
-            known = np.full(result.mdp.n_states if per_state else (), 1 - k)
+            known = np.full(() if from_start else result.mdp.n_states, 1 - k)
             return result.system.convert(known, "")[()]
         return result.certify(
             f"moment {k} of the return",
             lambda formulas: moments(formulas)[k],
-            lambda reward, steps: prod([reward * min(steps, horizon or steps)] * k),
+            lambda *_: natural_size(k),
+            from_start=from_start,
         ).result
 
-    return frozen(np.array([certified(k) for k in range(order + 1)]))
+    # The highest order is the hardest, so a refusal comes first and names a tolerance for all.
+    return frozen(np.array([certified(k) for k in range(order, -1, -1)][::-1]))
+
+
+def _largest(balls: Working) -> float:
+    """What the largest entry is proved to reach, or 0."""
+    return max(float(limits(balls)[0].max()), 0.0)
+
+
+def _less(centre: Working | int) -> Signal:
+    return lambda reward: reward - centre
 
 
 def start_moments(formulas: Formulas, order: int, horizon: int | None) -> tuple[Working, Working]:
     """The mean and the (order + 1,) central moments of the return from the start."""
-    centre, initial = formulas.reward_offset, formulas.process.initial
-    raw = raw_moments(formulas, max(order, 1), horizon, centre) @ initial
-    mean = raw_moments(formulas, 1, horizon)[1] @ initial if formulas.chain.is_refined else raw[1]
+    formulas, initial = formulas.from_start, formulas.process.initial
+    raw = raw_moments(formulas, max(order, 1), horizon, _less(formulas.reward_offset)) @ initial
+    mean = raw_moments(formulas, 1, horizon, _less(0))[1] @ initial
     return mean, _central(formulas.numbers, raw)[: order + 1]
 
 
@@ -94,114 +156,132 @@ def _shifted(numbers: Numbers, moments: Working, shift: Working) -> Working:
 
 
 def _powers(numbers: Numbers, base: Working, order: int) -> Working:
-    """A column of base⁰ to base^order."""
-    one = numbers.lift(np.ones(1, dtype=np.int64))
-    rows = [one]
-    for _ in range(order):
-        rows.append(rows[-1] * base)
-    return numbers.stack(rows)
+    """base⁰ to base^order of a vector, as rows."""
+    rows = numbers.stack([base * 0 + 1, base])
+    while len(rows) <= order:
+        rows = numbers.concatenate([rows, rows[1 : order + 2 - len(rows)] * rows[-1]])
+    return rows[: order + 1]
 
 
-def raw_moments(
-    formulas: Formulas, order: int, horizon: int | None = None, centre: Working = 0
-) -> Working:
-    """E[(Σ_{t<horizon} γᵗ (R_t − centre))ᵏ | s] in working numbers; (order + 1, size)."""
+def _binomials(numbers: Numbers, k: int) -> Working:
+    """A column of C(k, 0) to C(k, k)."""
+    return numbers.lift(np.array([[comb(k, j)] for j in range(k + 1)], dtype=object))
+
+
+def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Signal) -> Working:
+    """E[(Σ_{t<horizon} γᵗ signal(R_t))ᵏ | s] in working numbers; (order + 1, size)."""
     process, numbers = formulas.process, formulas.numbers
     if horizon is None:
-        return _for_ever(formulas, order, centre)
-    is_float = numbers.system is System.FLOAT
-    terms = (order + 1) ** 2
-    stepping = horizon * terms * (len(process.table.reward) + _OPERATIONS_PER_CALL * is_float)
-    doubling = horizon.bit_length() * terms * process.size**3 // 2
-    if is_float and criterion_of(process.mdp).has_mean_reward:
-        tail = max(process.mdp.discount ** min(horizon, 2**1000), 2.0**-1000)
+        return _for_ever(formulas, order, signal)
+    if numbers.system is System.FLOAT and formulas.criterion.has_mean_reward:
+        discount = float(limits(process.discount)[1])
+        tail = max(min(discount, 1.0) ** min(horizon, 2**1000), 2.0**-1000)
         if tail < _NEGLIGIBLE_TAIL:
-            reach = np.float64(2 * np.abs(process.table.reward).max() / (1 - process.mdp.discount))
+            reach = np.float64(2 * np.abs(process.table.reward).max() / (1 - discount))
             orders = np.arange(order + 1)[:, None]
             with np.errstate(over="ignore"):
-                return widened(
-                    _for_ever(formulas, order, centre), 2 * tail * orders * reach**orders
-                )
-    _require_work(formulas, order, horizon, min(stepping, doubling))
+                error = 2 * tail * orders * reach**orders
+                return widened(_for_ever(formulas, order, signal), error)
     moments = numbers.lift((np.arange(order + 1) == 0)[:, None].repeat(process.size, axis=1))
+    doubling = horizon.bit_length() * _leap_seconds(formulas, order, moments)
+    stepping = min(horizon, 2**100) * _step_seconds(formulas, order, moments)
+    _require_time(min(doubling, stepping))
     if doubling < stepping:
-        return _by_doubling(formulas, moments, horizon, centre)
-    discounts = _powers(numbers, process.discount, order)
-    for _ in range(horizon):
-        moments = _one_more_step(formulas, discounts * moments, centre)
+        return _by_doubling(formulas, moments, horizon, signal)
+    discounts = _powers(numbers, process.discount * moments[0][:1], order)
+    for done in range(horizon):
+        growth = horizon / (done + 1)
+        _require_time((horizon - done) * _step_seconds(formulas, order, moments[-1], growth) / 2)
+        moments = _one_more_step(formulas, discounts * moments, signal)
     return moments
 
 
-def _one_more_step(formulas: Formulas, later: Working, centre: Working) -> Working:
-    """The moments of R − centre + Y(s'), given those of Y."""
+def _one_more_step(formulas: Formulas, later: Working, signal: Signal) -> Working:
+    """The moments of signal(R) + Y(s'), given those of Y."""
 
     def moments(step: Steps) -> Working:
-        return _shifted(formulas.numbers, later[:, step.next_state], step.reward - centre)
+        return _shifted(formulas.numbers, later[:, step.next_state], signal(step.reward))
 
     return formulas.chain.average(formulas.process.expect(moments))
 
 
-def _for_ever(formulas: Formulas, order: int, centre: Working) -> Working:
+def _known_terms(formulas: Formulas, later: Working, signal: Signal) -> Working:
+    """E[(signal(R) + Y(s'))ᵏ − Y(s')ᵏ | s], given the moments of Y below k."""
+    numbers, k = formulas.numbers, len(later)
+    binomials = _binomials(numbers, k)[:k]
+
+    def terms(step: Steps) -> Working:
+        powers = _powers(numbers, signal(step.reward), k)[:0:-1]
+        return (binomials * powers * later[:, step.next_state]).sum(axis=0)
+
+    known, scope = formulas.chain.average(formulas.process.expect(terms)), formulas.chain.scope
+    return known if scope is None else known * numbers.lift(scope)
+
+
+def _for_ever(formulas: Formulas, order: int, signal: Signal) -> Working:
     process, numbers = formulas.process, formulas.numbers
-    zeros = numbers.lift(np.zeros(process.size, dtype=np.int64))
-    moments, discounted = [zeros + 1], [zeros + 1]
+    moments = discounted = numbers.lift(np.ones((1, process.size), dtype=np.int64))
     for k in range(1, order + 1):
-        known = _one_more_step(formulas, numbers.stack([*discounted, zeros]), centre)[k]
+        left = 1 - ((k - 1) / order) ** 2
+        _require_time(left * _step_seconds(formulas, order, moments[-1], (order / k) ** 2))
         discount = process.discount**k
-        is_first = k == 1 or not criterion_of(process.mdp).has_mean_reward
+        is_first = k == 1 or not formulas.criterion.has_mean_reward
         resolvent = formulas.resolvent if is_first else formulas.resolvent_at(discount)
-        moments.append(resolvent.solve(known))
-        discounted.append(discount * moments[-1])
-    return numbers.stack(moments)
+        moment = resolvent.solve(_known_terms(formulas, discounted, signal)).reshape(1, -1)
+        moments = numbers.concatenate([moments, moment])
+        discounted = numbers.concatenate([discounted, discount * moment])
+    return moments
 
 
-def _by_doubling(formulas: Formulas, moments: Working, horizon: int, centre: Working) -> Working:
+def _by_doubling(formulas: Formulas, moments: Working, horizon: int, signal: Signal) -> Working:
     """A leap of n steps is the matrices E[G_nᵏ; s_n = s' | s]; two of them make one of 2n."""
-    process, numbers = formulas.process, formulas.numbers
-    size, order = process.size, len(moments) - 1
-    moves = formulas.chain.steps
-    cells, rewards = moves.state * size + moves.next_state, moves.reward - centre
-    weighted, leap = moves.probability, []
-    for _ in range(order + 1):
-        leap.append(numbers.scatter(weighted, cells, size * size).reshape(size, size))
-        weighted = weighted * rewards
-    discount = process.discount
+    numbers, steps, discount = formulas.numbers, formulas.chain.steps, formulas.process.discount
+    order, size = len(moments) - 1, formulas.process.size
+    cells, powers = (
+        steps.state * size + steps.next_state,
+        _powers(numbers, signal(steps.reward), order),
+    )
+    leap = numbers.stack(
+        [numbers.scatter(steps.probability * powers[k], cells, size**2) for k in range(order + 1)]
+    )
+    binomials = [_binomials(numbers, k) for k in range(order + 1)]
 
-    def before(later: list[Working]) -> list[Working]:
-        later = [later[0], *(discount**k * later[k] for k in range(1, order + 1))]
-        return [
-            sum(comb(k, j) * (leap[k - j] @ later[j]) for j in range(k + 1))
-            for k in range(order + 1)
-        ]
+    def before(later: Working) -> Working:
+        """Σ_j C(k, j) leap[k − j] @ γʲ later[j] for each k, with each matrix as a flat row."""
+        later = later * _powers(numbers, discount * binomials[0][0], order)
+        sums = []
+        for k in range(order + 1):
+            left = (binomials[k] * leap[k::-1]).reshape(k + 1, size, size).transpose(1, 0, 2)
+            right = later[: k + 1].reshape((k + 1) * size, -1)
+            sums.append(product(numbers, left.reshape(size, -1), right).reshape(-1))
+        return numbers.stack(sums)
 
-    rows = [moments[k] for k in range(order + 1)]
     while horizon:
+        _require_time(_leap_seconds(formulas, order, leap[-1], min(horizon, 2**100) / 2))
         horizon, is_odd = divmod(horizon, 2)
         if is_odd:
-            rows = before(rows)
+            moments = before(moments)
         if horizon:
             leap, discount = before(leap), discount * discount
-    return numbers.stack(rows)
+    return moments
 
 
-def _require_work(formulas: Formulas, order: int, horizon: int, operations: int) -> None:
-    process, limit = formulas.process, MAX_OPERATIONS
-    if formulas.numbers.system is not System.FLOAT:
-        if process.mdp.system is System.FLOAT:
-            limit = _RESCUE_OPERATIONS
-        chances = {*process.table.probability.tolist(), *formulas.chain.stored_policy.flat}
-        growth = order * _bits(process.mdp.discount) + max(map(_bits, chances))
-        words = min(horizon, 2**100) * growth / 64
-        operations = min(operations, 2**100) * int(20 + words**1.5 / 2)
-    if operations > limit:
+def _step_seconds(formulas: Formulas, order: int, latest: Working, growth: float = 1) -> float:
+    """`growth` is how many times as long as the `latest` exact numbers the last ones will be."""
+    products = (order + 1) * len(formulas.process.table.reward)
+    each = operation_seconds(formulas.numbers, latest, growth)
+    return (order + 1) * (products * each + 5 * _CALL_SECONDS)
+
+
+def _leap_seconds(formulas: Formulas, order: int, latest: Working, growth: float = 1) -> float:
+    products = (order + 1) * formulas.process.size**3 / 2
+    each = operation_seconds(formulas.numbers, latest, growth)
+    return (order + 1) * (products * each + 20 * _CALL_SECONDS)
+
+
+def _require_time(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
         raise LimitExceeded(
-            f"moments to order {order} over {horizon:,} steps would take more than {limit:.0e} "
-            "operations. Shorten the horizon, leave it out, or use a float model."
+            f"these moments would take more than about {MAX_SECONDS:.0f} seconds. Lower the order, "
+            "shorten the horizon or leave it out, or use a float model."
         )
-
-
-def _bits(number: Any) -> float:
-    """Roughly how much longer a product grows with this factor."""
-    if not hasattr(number, "as_integer_ratio"):
-        return 16
-    return log2(number.as_integer_ratio()[1])

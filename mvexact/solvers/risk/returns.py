@@ -5,6 +5,8 @@ return lies between Y + a and Y + b on every path, each lies between its value f
 """
 
 from bisect import bisect_left
+from fractions import Fraction
+from math import fsum
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,9 @@ import numpy as np
 from mvexact.arithmetic.systems import Floats, System
 from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Inaccurate
-from mvexact.model.validation import read_positive
-from mvexact.solvers.risk.arguments import read_horizon, read_level, read_power, require_numbers
+from mvexact.model.validation import read_horizon, read_positive
+from mvexact.solvers.risk.arguments import input_rounding, read_level, read_power, require_numbers
+from mvexact.solvers.risk.docstrings import documented
 from mvexact.solvers.risk.lattice import Lattice
 from mvexact.solvers.risk.truncation import Interval, Truncation, U, checked
 
@@ -24,46 +27,79 @@ _UNDERFLOW = 1e-280
 
 
 def _law(result: Evaluation, width: float, horizon: Any) -> tuple[Truncation, Lattice]:
-    truncation = Truncation(result, read_horizon(horizon), _TAIL_SHARE * width)
+    truncation = Truncation(result, read_horizon(horizon, least=0), _TAIL_SHARE * width)
     return truncation, Lattice(truncation, _LATTICE_SHARE * width)
 
 
+@documented
 def return_quantile(
     result: Evaluation, level: Any, *, width: float, horizon: int | None = None
 ) -> Interval:
-    """The least y with Pr(G ≤ y) ≥ level: the value at risk. G sums `horizon` steps, or all."""
+    """The least y with Pr(G ≤ y) ≥ level: the return's value at risk.
+
+    In a float model, a mass that equals the level up to the rounding of the inputs reaches it.
+
+    Parameters
+    ----------
+    $result
+    $level
+    $width
+    $horizon
+
+    Returns
+    -------
+    $interval
+    """
     require_numbers(result, "return_quantile")
     level, width = read_level(level, result.system), read_positive(width, "width")
     truncation, lattice = _law(result, width, horizon)
-    masses, slop = lattice.masses, 1 + lattice.accuracy
+    masses, rounding = lattice.masses, input_rounding(result)
+    top = len(masses) - 1
     if level == 1:
-        first = final = len(masses) - 1
-    else:
-        # Summed from the nearer end, so that a level near 1 is as sharp as one near 0.
-        share = float(min(level, 1 - level))
-        doubt = np.array([share / slop - _UNDERFLOW, share * slop + _UNDERFLOW])
-        if 2 * level <= 1:
-            first, final = np.searchsorted(np.cumsum(masses[:-1]), doubt).tolist()
-        else:
-            final, first = (
-                len(masses) - 1 - np.searchsorted(np.cumsum(masses[:0:-1]), doubt)
-            ).tolist()
-    if (final - first) * lattice.spacing > width / 50:
-        from flint import fmpq
+        return truncation.enclosing(*lattice.returns(top, top), width)
+    # Masses are summed from the nearer end, so that a level near 1 is as sharp as one near 0.
+    is_low, share = 2 * level <= 1, float(min(level, 1 - level))
+    doubt = 4 * lattice.accuracy * share + rounding * float(level) + _UNDERFLOW
+    sums = np.cumsum(masses[:-1] if is_low else masses[:0:-1])
+    ends = np.searchsorted(sums, [share - doubt, share + doubt])
+    first, final = (ends if is_low else top - ends[::-1]).tolist()
 
-        first = final = first + bisect_left(
-            range(first, final),
-            True,
-            key=lambda cell: lattice.exact_mass_up_to(cell) >= fmpq(*level.as_integer_ratio()),
-        )
+    if (final - first) * lattice.spacing > width / 50:  # the level falls on a gap in the law
+        slack = 4 * U * truncation.roundings_on_a_path() * share + rounding * float(level)
+
+        def reaches(cell: int) -> bool:
+            if not rounding:
+                mass = lattice.exact_mass_up_to(cell)
+                return bool(Fraction(int(mass.numerator), int(mass.denominator)) >= level)
+            tail = masses[: cell + 1] if is_low else masses[cell + 1 :]
+            mass = fsum(tail[tail > 0])
+            return mass >= share - slack if is_low else mass <= share + slack
+
+        if rounding and share < _UNDERFLOW / U:
+            raise Inaccurate(f"level is {level}, where masses underflow. Pass a larger level.")
+        first = final = first + bisect_left(range(first, final), True, key=reaches)
     return truncation.enclosing(*lattice.returns(first, final), width)
 
 
+@documented
 def return_cvar(
     result: Evaluation, level: Any, *, width: float, horizon: int | None = None
 ) -> Interval:
-    """The mean of the worst `level` of the return's mass. G sums `horizon` steps, or all.
+    """The mean of the worst `level` of the return's mass.
 
+    Parameters
+    ----------
+    $result
+    $level
+    $width
+    $horizon
+
+    Returns
+    -------
+    $interval
+
+    Examples
+    --------
     >>> from mvexact import MDP, evaluate
     >>> coin = MDP.from_outcomes([[[(0.5, 0, 0, False), (0.5, 0, 1, False)]]], discount=0.5)
     >>> 0.25 in return_cvar(evaluate(coin), 0.25, width=1e-4)  # G is uniform on [0, 2]
@@ -80,10 +116,23 @@ def return_cvar(
     return truncation.enclosing(*lattice.returns(max(lower, 0), upper), width)
 
 
+@documented
 def return_semi_deviation(
     result: Evaluation, order: Any = 2, *, width: float, horizon: int | None = None
 ) -> Interval:
-    """(E max(E G − G, 0)^order)^(1/order). G sums `horizon` steps, or all."""
+    """The return's shortfall below its mean, (E max(E G − G, 0)^q)^(1/q).
+
+    Parameters
+    ----------
+    $result
+    $power
+    $width
+    $horizon
+
+    Returns
+    -------
+    $interval
+    """
     require_numbers(result, "return_semi_deviation")
     power, width = read_power(order, System.FLOAT), read_positive(width, "width")
     truncation, lattice = _law(result, width / 2, horizon)
@@ -101,13 +150,26 @@ def return_semi_deviation(
     return checked(max(lower - reach, 0), upper + reach, width)
 
 
+@documented
 def return_exponential_utility(
     result: Evaluation, sensitivity: Any, *, width: float, horizon: int | None = None
 ) -> Interval:
-    """ln(E exp(βG))/β, for β = `sensitivity`; below 0 is risk-averse. It needs no lattice."""
+    """The return's certainty equivalent, ln(E exp(βG))/β.
+
+    Parameters
+    ----------
+    $result
+    $sensitivity
+    $width
+    $horizon
+
+    Returns
+    -------
+    $interval
+    """
     require_numbers(result, "return_exponential_utility")
     beta, width = System.FLOAT.scalar(sensitivity, "sensitivity"), read_positive(width, "width")
-    truncation = Truncation(result, read_horizon(horizon), width / 2)
+    truncation = Truncation(result, read_horizon(horizon, least=0), width / 2)
     if min(truncation.chance.min(), truncation.initial.min()) < _UNDERFLOW:
         raise Inaccurate(
             f"a step has a probability below {_UNDERFLOW}, which the exponential could magnify "

@@ -9,11 +9,24 @@ from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.errors import Undefined
 from mvexact.solvers.risk.arguments import read_single
+from mvexact.solvers.risk.docstrings import documented
 
 
+@documented
 def sharpe_ratio(result: Evaluation) -> Scalar:
-    """E G / σ: a float, or with symbols an expression.
+    """The mean of the return over its standard deviation, E G / σ.
 
+    Parameters
+    ----------
+    $result
+
+    Returns
+    -------
+    float
+        Or an expression, if the model has symbols.
+
+    Examples
+    --------
     >>> from mvexact import MDP, evaluate
     >>> coin = MDP.from_outcomes([[[(0.5, 0, 1, True), (0.5, 0, 5, True)]]], discount=1)
     >>> sharpe_ratio(evaluate(coin)), mean_minus_deviations(evaluate(coin), 1)
@@ -30,8 +43,21 @@ def sharpe_ratio(result: Evaluation) -> Scalar:
     )
 
 
+@documented
 def mean_minus_deviations(result: Evaluation, deviations: Any) -> Scalar:
-    """E G − deviations · σ: a float, or with symbols an expression."""
+    """The mean of the return less some standard deviations, E G − cσ.
+
+    Parameters
+    ----------
+    $result
+    deviations : number
+        c, the number of standard deviations.
+
+    Returns
+    -------
+    float
+        Or an expression, if the model or c has symbols.
+    """
     result = read_single(result, deviations)
     count = result.system.scalar(deviations, "deviations")
     return _combined(
@@ -63,4 +89,5 @@ def _combined(
         moments = formulas.expected_return, formulas.total_return_variance
         return elementary(formulas.numbers, on_balls, *moments, formulas.numbers.lift(constant))
 
-    return System.FLOAT.scalar(result.certify(name, formula, natural_size).result, name)
+    certified = result.certify(name, formula, natural_size, from_start=True)
+    return System.FLOAT.scalar(certified.result, name)

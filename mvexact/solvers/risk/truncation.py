@@ -33,25 +33,25 @@ class Interval:
 
 
 class Truncation:
-    """One policy's moves among the states that it can reach, which are numbered afresh."""
+    """One policy's outcomes among the states that it can reach, which are numbered afresh."""
 
     def __init__(self, result: Evaluation, horizon: int | None, allowance: float) -> None:
         """`allowance` is how wide a range the dropped tail may span."""
         formulas = result.certify.formulas
-        process, moves = formulas.process, formulas.chain.steps
+        process, outcomes = formulas.process, formulas.chain.steps
         self.result, self.discount = result, float(process.mdp.discount)
         reachable = formulas.chain.structure.reachable
         positions = np.cumsum(reachable) - 1
-        self._kept = kept = reachable[moves.state]
-        self._starting = process.padded(process.mdp.initial_weights) != 0
-        self.state, self.next_state = (
-            positions[moves.state[kept]],
-            positions[moves.next_state[kept]],
-        )
+        self._kept = kept = reachable[outcomes.state]
+        self._starting = process.initial_weights != 0
+        self.state = positions[outcomes.state[kept]]
+        self.next_state = positions[outcomes.next_state[kept]]
         self.starts = np.searchsorted(self.state, np.arange(positions[-1] + 2))
         self.first_states: Array = positions[self._starting]
-        self.reward: Floats = System.FLOAT.convert(moves.stored_reward[kept], "a reward")
-        chances = System.FLOAT.convert(formulas.numbers.export(moves.probability[kept]), "a chance")
+        self.reward: Floats = System.FLOAT.convert(outcomes.stored_reward[kept], "a reward")
+        chances = System.FLOAT.convert(
+            formulas.numbers.export(outcomes.probability[kept]), "a chance"
+        )
         initial = formulas.numbers.export(process.initial[self._starting])
         self.chance, self.initial = chances, System.FLOAT.convert(initial, "initial")
         self.steps, self.tail = self._cut(horizon, allowance)
@@ -67,15 +67,21 @@ class Truncation:
     def exact_chances(self) -> tuple[Array, Array]:
         """`chance` and `initial` as rationals."""
         formulas = self.result.certify.at(Precision.EXACT)
-        return formulas.chain.steps.probability[self._kept], formulas.process.initial[
-            self._starting
-        ]
+        chances, initial = formulas.chain.steps.probability, formulas.process.initial
+        return np.asarray(chances[self._kept]), np.asarray(initial[self._starting])
+
+    def roundings_on_a_path(self) -> int:
+        """The most roundings in the mass of any path. A step with one outcome has none."""
+        counts = np.diff(self.starts)
+        own, later = np.where(counts > 1, counts + 4, 0), np.zeros(len(counts), dtype=np.int64)
+        for _ in range(self.steps):
+            later = own + np.maximum.reduceat(later[self.next_state], self.starts[:-1])
+        return int(later[self.first_states].max()) + len(self.initial) + 8
 
     def _cut(self, horizon: int | None, allowance: float) -> tuple[int, tuple[float, float]]:
         """The steps to keep, and the least and the most that the later ones can add."""
-        discount = self.result.mdp.discount
-        slack = float(1 - discount)
-        if horizon is None and slack == 0:
+        shrinkage = float(1 - self.result.mdp.unrounded_discount)
+        if horizon is None and shrinkage == 0:
             raise Undefined(
                 "at discount 1 the return has no bounded tail to cut off. Pass horizon=, or use a "
                 "discount below 1; return_moments needs neither."
@@ -84,14 +90,13 @@ class Truncation:
         if horizon is not None:
             low, high = min(low, 0), max(high, 0)
         needed = math.inf
-        if slack > 0 and (high - low) / slack <= allowance:
+        if shrinkage > 0 and (high - low) / shrinkage <= allowance:
             needed = 0
-        elif slack == 1:
+        elif shrinkage == 1:
             needed = 1
-        elif slack > 0:
-            needed = (math.log(allowance) + math.log(slack) - math.log(high - low)) / math.log1p(
-                -slack
-            )
+        elif shrinkage > 0:
+            share = math.log(allowance) + math.log(shrinkage) - math.log(high - low)
+            needed = share / math.log1p(-shrinkage)
         is_whole = horizon is not None and horizon <= needed + 1
         steps = horizon if is_whole and horizon is not None else needed
         if steps > MAX_STEPS or steps * len(self.reward) > MAX_MOVES:
@@ -103,7 +108,7 @@ class Truncation:
         steps = math.ceil(steps)
         if is_whole:
             return steps, (0.0, 0.0)
-        weight, error = self.discount**steps / slack, (steps + 8) * U
+        weight, error = self.discount**steps / shrinkage, (steps + 8) * U
         reach = weight * error * max(high, -low) + 2.0**-1000
         return steps, (weight * low - reach, weight * high + reach)
 
