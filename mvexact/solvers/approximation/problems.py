@@ -40,10 +40,9 @@ def read_problem(
 ) -> tuple[Evaluation, Inputs]:
     """The evaluation, features and weights, checked and in one number system."""
     is_sparse = is_scipy_sparse(features)
-    features = features if is_sparse else as_array(features, "features")
-    if features.ndim > 1:
-        require_entries(features.shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
-    entries = np.empty(0, features.dtype) if is_sparse else features
+    entries = np.empty(0, features.dtype) if is_sparse else as_array(features, "features")
+    if len(shape := features.shape if is_sparse else entries.shape) > 1:
+        require_entries(shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
     result = read_evaluation(result, entries, state_weights, *others)
     mdp, system = result.mdp, result.system
     features = read_features(mdp, features, system, pairs=True)

@@ -41,6 +41,11 @@ def settings(draw, pairs=None):
     return mdp, policy, features, weights
 
 
+def literal_policy(result):
+    weights = np.frompyfunc(Fraction, 1, 1)(result.policy)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 def exactly(mdp, policy, features, weights, risk_aversion):
     result = evaluate(mdp.exact(), policy, risk_aversion)
     book = Textbook(result.mdp, result.policy, pairs=features.ndim == 3)
@@ -152,7 +157,7 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(setting, on_pol
         lambda at: approximation_errors(at, features, [1] * features.shape[-1], **options),
     ]
     rounded = evaluate(mdp, policy, 0.25)
-    exact = evaluate(mdp.exact(literal=True), np.frompyfunc(Fraction, 1, 1)(rounded.policy), 0.25)
+    exact = evaluate(mdp.exact(literal=True), literal_policy(rounded), 0.25)
     for call in calls:
         try:
             truth = np.array(call(exact), dtype=float)
@@ -167,7 +172,7 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(setting, on_pol
 def test_hostile_floats_are_right_in_every_coefficient(data):
     mdp = data.draw(mdps(structure="hostile", max_states=8))
     rounded = evaluate(mdp, data.draw(policies(mdp, kind="hostile")))
-    exact = evaluate(mdp.exact(literal=True), np.frompyfunc(Fraction, 1, 1)(rounded.policy))
+    exact = evaluate(mdp.exact(literal=True), literal_policy(rounded))
     basis = data.draw(feature_matrices(mdp))
     try:
         truth = td_fixed_point(exact, basis).coefficients.astype(float)

@@ -135,7 +135,7 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(data, quantity)
     mdp = data.draw(mdps(discount=0.875))
     policy = data.draw(softmax_policies(mdp))
     literal = np.frompyfunc(Fraction, 1, 1)(policy.action_probabilities(mdp))
-    exact = mdp.exact(literal=True), literal, 0.25
+    exact = mdp.exact(literal=True), literal / literal.sum(axis=1, keepdims=True), 0.25
     options = {"quantity": quantity, "scores": policy.features}
     truths = {
         gradient: gradient(*exact, **options),
