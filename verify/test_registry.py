@@ -31,8 +31,10 @@ def test_names_are_distinct():
 
 
 def test_every_claim_is_tested_or_cited(marked):
-    assert marked["claim"] == named(lambda claim: claim.verdict is not Verdict.CITED)
-    assert marked["claim"] == named(lambda claim: claim.methods)
+    unmatched = marked["claim"] ^ named(lambda claim: claim.verdict is not Verdict.CITED)
+    assert not unmatched, "each needs a row, and a test marked `claim` unless it is only cited"
+    unmatched = marked["claim"] ^ named(lambda claim: claim.methods)
+    assert not unmatched, "a claim lists its `methods` exactly if it is tested"
 
 
 def test_every_false_claim_has_a_counterexample(marked):
@@ -46,7 +48,7 @@ def test_every_attained_bound_has_a_tightening_test(marked):
 
 def test_whatever_does_not_simply_hold_has_a_note():
     doubtful = named(lambda c: c.verdict is not Verdict.HOLDS or c.tightness is Tightness.LOOSE)
-    assert doubtful <= named(lambda claim: claim.note)
+    assert not doubtful - named(lambda claim: claim.note), "these need a `note`"
 
 
 def test_the_recorded_ratios_fit_each_claims_tightness():
@@ -58,4 +60,5 @@ def test_the_recorded_ratios_fit_each_claims_tightness():
 
 
 def test_the_table_in_the_docs_is_current():
-    assert table.PAGE.read_text(encoding="utf-8") == table.current_page(), "python -m verify.table"
+    is_current = table.PAGE.read_text(encoding="utf-8") == table.current_page()
+    assert is_current, "run python -m verify.table"

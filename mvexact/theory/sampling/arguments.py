@@ -4,7 +4,7 @@ from typing import Any
 
 from mvexact.arithmetic.systems import System, has_symbols, show
 from mvexact.core.evaluation import Evaluation, evaluate
-from mvexact.errors import InvalidPolicy, LimitExceeded
+from mvexact.errors import InvalidPolicy
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count, read_risk_aversion
@@ -32,7 +32,4 @@ def evaluate_softmax(mdp: MDP, policy: Any, risk_aversion: Any) -> Evaluation:
 
 def read_size(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:
     """A number of samples, which the formulas must be able to square and divide by in floats."""
-    count = read_count(value, name, least)
-    if count > most:
-        raise LimitExceeded(f"{name} is {show(value)}, past the limit of {most:.0e}. Lower it.")
-    return count
+    return read_count(value, name, least, most)

@@ -301,8 +301,9 @@ class _Path:
     @lazy
     def rewards(self) -> Working:
         """With the true J, and with the tail if the step terminates."""
-        paid: Working = self._signal.pays(self.steps.reward)
-        return paid + self._tails * self._signal.after_termination()
+        tails = self._tails * self._signal.after_termination()
+        paid: Working = self._signal.pays(self.steps.reward) + tails
+        return paid
 
     @lazy
     def flows(self) -> Working:
