@@ -9,6 +9,7 @@ import dis
 import hashlib
 import io
 import pkgutil
+import random
 import sys
 import sysconfig
 import threading
@@ -19,9 +20,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from pickle import PicklingError
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
+import numpy as np
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
@@ -30,6 +32,7 @@ from mvexact.lazy import lazy
 _ATOMS = {type(None), bool, int, float, str, bytes}
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 _CACHING_WRAPPERS = "functools._lru_cache_wrapper", "numba.core.registry.CPUDispatcher"
+_GLOBAL_GENERATORS = vars(random)["_inst"], vars(np.random.mtrand)["_rand"]
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 
 
@@ -85,8 +88,8 @@ class _Digests:
             return sorted(map(self.of, value))
         if f"{type(value).__module__}.{type(value).__name__}" in _CACHING_WRAPPERS:
             return value.__wrapped__, getattr(value, "targetoptions", None)
-        if isinstance(value, _LOCKS) or (isinstance(value, io.IOBase) and not value.readable()):
-            return None  # no setting can be read from a lock or a log
+        if _holds_no_setting(value):
+            return None
         return _without_caches(value)
 
     def _variables(self, module: ModuleType) -> dict[str, str]:
@@ -112,6 +115,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, part: Any) -> str | None:
         is_whole, self._has_begun = not self._has_begun, True
         return None if is_whole or type(part) in _ATOMS else self._digests.of(part)
+
+
+def _holds_no_setting(value: Any) -> bool:
+    """A lock, a log, a type variable, or a global generator, which each process seeds by chance."""
+    return (
+        isinstance(value, (*_LOCKS, TypeVar))
+        or (isinstance(value, io.IOBase) and not value.readable())
+        or any(value is generator for generator in _GLOBAL_GENERATORS)
+    )
 
 
 def _without_caches(value: Any) -> Any:

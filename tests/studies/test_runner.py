@@ -97,7 +97,8 @@ def test_many_calls_go_to_threads_in_bundles():
 
 
 SCRIPT = """
-import dataclasses, enum, functools, os, signal, sys
+import dataclasses, enum, functools, os, signal, sys, typing
+from random import gauss
 import numpy as np
 import mvexact as mv
 
@@ -105,6 +106,8 @@ import mvexact as mv
 class Settings:
     scale: float = 2
     names: frozenset = dataclasses.field(default_factory=lambda: frozenset("abcd"))
+
+T, normal = typing.TypeVar("T"), np.random.normal
 
 class Kind(enum.Enum):
     PLAIN = 1
@@ -114,7 +117,7 @@ def one():
     return Kind.PLAIN.value
 
 def trial(size, seed, mdp, tags, settings=Settings(), ufunc=functools.partial(np.add, 1)):
-    assert "a" in {"a", "b", "c"} and one()
+    assert "a" in {"a", "b", "c"} and one() and T and gauss and normal
     print(".", end="", flush=True)
     if size == 5 and os.environ.get("KILL"):
         os.kill(os.getpid(), signal.SIGKILL)
