@@ -3,13 +3,12 @@
 import io
 import logging
 import os
-import signal
 import sys
 import traceback
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 
-FAILED, BAD_INPUT, UNDECIDED, UNFINISHED = 1, 2, 3, 4
+FAILED, BAD_INPUT, UNDECIDED, UNFINISHED, CLOSED_PIPE = 1, 2, 3, 4, 141
 
 
 def main() -> None:
@@ -19,23 +18,25 @@ def main() -> None:
     sys.set_int_max_str_digits(0)  # exact results are long; inputs have their own limit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if sys.platform != "win32":
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # a closed pipe ends us quietly, like cat
     notices = logging.getLogger("mvexact")
     notices.setLevel(logging.INFO)
     notices.addHandler(logging.StreamHandler())
     try:
         app(prog_name="mvexact")
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer and Rich make that status 1
+            _give_up("", CLOSED_PIPE)
+        raise
     except (OSError, MemoryError, BrokenExecutor) as error:
         _give_up(f"Error: the command could not finish: {str(error) or 'out of memory'}\n")
     except Exception:
         _give_up(traceback.format_exc())
 
 
-def _give_up(message: str) -> None:
+def _give_up(message: str, status: int = UNFINISHED) -> None:
     with suppress(OSError):
         print(message, end="", file=sys.stderr, flush=True)
     # At exit Python would retry the output that failed, and replace the status with its own.
     for descriptor in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    sys.exit(UNFINISHED)
+    sys.exit(status)

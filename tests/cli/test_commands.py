@@ -302,12 +302,13 @@ def test_a_missing_argument_is_asked_for(command):
 
 
 @posix_only
-def test_a_closed_pipe_ends_the_program_quietly():
+@pytest.mark.parametrize("word", ["--help", "claims"])
+def test_a_closed_pipe_ends_the_program_quietly(word):
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([*PROGRAM, "--help"], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run([*PROGRAM, word], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 @posix_only
