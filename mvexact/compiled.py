@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -46,9 +47,27 @@ def _cached(function: Function, **options: bool) -> Function:
         return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
+class _Interruptible(CPUDispatcher):  # type: ignore[misc]
+    """Numba calls Python to return an array, and reports a Ctrl-C there as a `SystemError`."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return CPUDispatcher.__call__(self, *arguments, **keywords)
+        except SystemError as error:
+            cause = error.__cause__
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt | SystemExit):
+                raise cause from None
+            raise
+
+
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and cache on disk."""
-    return _cached(function)
+    compiled = _cached(function)
+    if isinstance(compiled, CPUDispatcher):  # it is not with NUMBA_DISABLE_JIT
+        compiled.__class__ = _Interruptible
+    return compiled
 
 
 def loop(function: Function) -> Function:
