@@ -8,7 +8,7 @@ from flint import fmpq, fmpq_mat
 
 import mvexact as mv
 from mvexact import theory
-from mvexact.errors import HypothesisFails
+from mvexact.errors import HypothesisFails, NotUnique
 from mvexact.linalg import jump_systems
 from mvexact.theory import Certainty
 from mvexact.theory.prediction.reals import above, below, precisely
@@ -69,3 +69,17 @@ def test_a_plan_says_when_its_errors_are_not_proved(monkeypatch):
     assert plan().is_proved
     monkeypatch.setattr(jump_systems, "MAX_BALL_UNKNOWNS", 0)
     assert "is_proved=False" in repr(plan())
+
+
+@pytest.mark.parametrize(("dtype", "digits"), [(np.float64, 1e-9), (np.float32, 1e-6)])
+def test_features_that_are_dependent_up_to_rounding_count_as_dependent(dtype, digits):
+    mdp, shares = mv.MDP(np.full((3, 1, 3), 1 / 3), [0, 1, 2], 0.5), np.array([0.1, 0.3, 0.7])
+    features = np.column_stack([np.ones(3), shares, 1 - shares]).astype(dtype)
+    sizes = {"episodes": 10, "horizon": 5, "failure_probability": 0.1}
+    bound = theory.pathwise_lstd_bound(mdp, None, features, states=[0, 1, 2], **sizes)
+    second = np.linalg.eigvalsh(features.T @ features.astype(float) / 3)[1]
+    assert bound.constants["v_N"].value == pytest.approx(second, rel=digits)
+    plain = theory.pathwise_lstd_bound(mdp, None, features[:, :2], states=[0, 1, 2], **sizes)
+    assert bound.terms["approximation"] == plain.terms["approximation"] > 0.1
+    with pytest.raises(NotUnique, match="rank 2"):
+        theory.td_moments(mdp, None, features, step_size=0.1, updates=1)

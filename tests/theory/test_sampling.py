@@ -353,6 +353,13 @@ def test_a_reward_that_is_never_collected_does_not_widen_the_tolerance(monkeypat
         theory.td_moments(mdp, [0], step_size=1e-10, updates=10**12, tolerance=1e-12)
 
 
+def test_a_paying_loop_that_the_start_never_reaches_is_harmless():
+    ending = [[(0.5, 0, 0, True), (0.5, 0, 2, True)]]
+    mdp = mv.MDP.from_outcomes([ending, [[(1, 1, 1, False)]]], 1.0, start=0)
+    assert theory.td_moments(mdp, None, [1, 1], step_size=0.5, updates=2).mean_square_error == 3 / 8
+    assert theory.lstd_covariance(mdp, None, [1, 1]).item() == pytest.approx(1, rel=1e-12)
+
+
 TWO_ENDS = mv.MDP([[[1.0, 0]], [[0, 1.0]]], [0, 1], 0.5, initial=[0.5, 0.5])
 
 
@@ -372,6 +379,12 @@ def test_errors_advise_only_arguments_that_the_function_takes(mdp, features, adv
         with pytest.raises(NotUnique, match=advice) as raised:
             call()
         assert not re.search("least_norm|state_weights", str(raised.value))
+
+
+def test_dependent_features_on_baird_get_advice_that_can_be_followed():
+    mdp, features = mv.examples.baird(), mv.examples.baird_features()
+    with pytest.raises(NotUnique, match=r"rank 7\. Keep only features that are independent"):
+        theory.td_moments(mdp, None, features, step_size=0.1, updates=5)
 
 
 def test_sarsa_claims_no_bound_and_no_stability_at_a_bifurcation():

@@ -10,7 +10,11 @@ from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
 from mvexact.theory.interface import public
 from mvexact.theory.prediction.factored import mean_reward_terms, split, weighed
-from mvexact.theory.prediction.projection import distance_to_span, smallest_positive_eigenvalue
+from mvexact.theory.prediction.projection import (
+    distance_to_span,
+    independent_columns,
+    smallest_positive_eigenvalue,
+)
 from mvexact.theory.prediction.reals import Real, below, log, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
@@ -62,12 +66,13 @@ def pathwise_lstd_bound(
     columns, counts = read_features(mdp, features), _count_visits(mdp, states)
     chance = setting.read_failure_probability(failure_probability)
     share = real(split(chance, sharper))
-    noise = _estimation_error(setting, columns, counts, share, sharper)
+    basis = independent_columns(mdp, features, counts)
+    noise = _estimation_error(setting, columns, basis.shape[1], counts, share, sharper)
     amplification = 1 / root(setting.slack * (1 + setting.discount))
     distances = (
         setting.note(
             f"‖{symbol} − Π̂{symbol}‖",
-            distance_to_span(setting.truth(name), columns, counts),
+            distance_to_span(setting.truth(name), basis, counts),
             Certainty.SOUND,
         )
         for symbol, name in (("V", "value"), ("M", "second_moment_value"))
@@ -83,7 +88,7 @@ def pathwise_lstd_bound(
 
 
 def _estimation_error(
-    setting: Setting, features: Array, counts: Array, share: Real, sharper: bool
+    setting: Setting, features: Array, rank: int, counts: Array, share: Real, sharper: bool
 ) -> Real:
     """The part of ξ_v(share) that sampling causes, for rewards of size 1."""
     gamma, K, N = setting.discount, features.shape[1], int(counts.sum())
@@ -97,7 +102,7 @@ def _estimation_error(
     if not (features[counts != 0] != 0).any():
         return real(0)  # the estimate is 0, and so is the projection of its noise
     size = setting.note("B", real(abs(features).max()))
-    eigenvalue = smallest_positive_eigenvalue(setting.mdp.system, features, counts)
+    eigenvalue = smallest_positive_eigenvalue(features, rank, counts)
     setting.note("v_N", eigenvalue, Certainty.SOUND, rounded=below)
     span = 2 * gamma if not sharper else gamma if varying is None else 1
     deviation = span * root(2 * log(2 * K / share) / N) + gamma / N

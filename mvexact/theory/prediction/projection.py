@@ -1,17 +1,28 @@
 """What bounds need to know of a span of features, erring on the safe side."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import Inaccurate
+from mvexact.linalg.dependence import rounding_of
 from mvexact.linalg.rank import pivots
+from mvexact.model.features import read_features
+from mvexact.model.mdp import MDP
 from mvexact.theory.prediction.reals import Real, below, interval, norm, real, reals
 from mvexact.theory.prediction.setting import normalised
 from mvexact.theory.prediction.spectra import singular_value
 
 _EPSILON = sys.float_info.epsilon
+
+
+def independent_columns(mdp: MDP, features: Any, weights: Array) -> Array:
+    """Stored features with the span, where there is weight, that the user's were meant to have."""
+    stored = read_features(mdp, features)
+    found = pivots(mdp.system, stored[weights != 0], rounding=rounding_of(features))
+    return stored[:, found.columns]
 
 
 def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
@@ -35,12 +46,12 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
     return norm(values - reals(columns @ fit, rounding), shares)
 
 
-def smallest_positive_eigenvalue(system: System, features: Array, counts: Array) -> Real:
+def smallest_positive_eigenvalue(features: Array, rank: int, counts: Array) -> Real:
     """At most that of the Gram matrix Σ counts(s) φ(s)φ(s)ᵀ / Σ counts, which must not be 0."""
     kept = counts != 0
     rows = features[kept][:, (features[kept] != 0).any(axis=0)]
     scaled = _floats(rows) * np.sqrt(counts[kept] / counts.sum())[:, None]
-    least = singular_value(scaled, len(pivots(system, rows).columns) - 1)
+    least = singular_value(scaled, rank - 1)
     if not least > 0:
         raise Inaccurate(
             "on this path the features are independent only in their last digits, so v_N is too "

@@ -10,11 +10,10 @@ from mvexact.core.certification import Formula
 from mvexact.core.formulas import Formulas
 from mvexact.core.signals import REWARD
 from mvexact.errors import HypothesisFails
-from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_unit_interval
 from mvexact.theory.interface import public
-from mvexact.theory.prediction.projection import distance_to_span
+from mvexact.theory.prediction.projection import distance_to_span, independent_columns
 from mvexact.theory.prediction.reals import Real, above, power, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty, brief
@@ -109,7 +108,8 @@ def td_error_bound(
     $bound
     """
     setting = Setting(mdp, policy, risk_aversion)
-    columns, weights = read_features(mdp, features), setting.read_weights(state_weights)
+    weights = setting.read_weights(state_weights)
+    columns = independent_columns(mdp, features, weights)
     decay = real(read_unit_interval(trace_decay, "trace_decay", mdp.system))
     g = setting.discount
     if state_weights is not None and mdp.discount != 0:

@@ -143,9 +143,9 @@ class _Actor:
         evaluation = evaluate_softmax(mdp, policy, risk_aversion)
         system = evaluation.system
         criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
-        features = read_features(mdp, features, system)
         if coefficients is None:
             coefficients = td_fixed_point(evaluation, features).coefficients
+        features = read_features(mdp, features, system)
         return _Actor(
             evaluation,
             system.convert(policy.features, "features"),

@@ -111,8 +111,7 @@ class CriticRecursion:
             features is None,
             is_search,
         )
-        features = read_features(mdp, tabular(mdp) if features is None else features, system)
-        self._features = features
+        self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
         self._target = (
             evaluation.transformed_value
             if self._is_tabular
@@ -122,7 +121,7 @@ class CriticRecursion:
             initial_coefficients, self._target.shape, "initial_coefficients", system
         )
         self._path = cache(
-            partial(_Path, features=features, risk_aversion=evaluation.risk_aversion)
+            partial(_Path, features=self._features, risk_aversion=evaluation.risk_aversion)
         )
         self._law, self._true_target = cache(EstimateLaw), cache(self._unrounded_target)
         self._powers = lru_cache(1)(lambda *_: {} if is_search else None)
@@ -239,8 +238,8 @@ def lstd_covariance(
             mdp, policy, tabular(mdp, seen), risk_aversion
         )
         return frozen(covariance)
-    features = read_features(mdp, features, evaluation.system)
     td_fixed_point(evaluation, features)  # refuses dependent features
+    features = read_features(mdp, features, evaluation.system)
 
     def formula(formulas: Formulas) -> Working:
         numbers, path = formulas.numbers, _Path(formulas, features, evaluation.risk_aversion)

@@ -129,11 +129,12 @@ def sarsa_fixed_points(
 
     require_model(mdp)
     mdp = mdp.floating()
-    features, radius = read_pair_features(mdp, features), read_positive(radius, "radius")
+    given, features = features, read_pair_features(mdp, features)
+    radius = read_positive(radius, "radius")
     temperature = read_positive(temperature, "temperature")
     starts = read_size(starts, "starts", most=MAX_TRIALS)
     read_unit_interval(exploration, "exploration", mdp.system)
-    td_fixed_point(evaluate(mdp), features)  # dependent features would make a line of zeros
+    td_fixed_point(evaluate(mdp), given)  # dependent features would make a line of zeros
 
     def system(coefficients: Floats) -> SarsaSystem:
         return sarsa_system(
