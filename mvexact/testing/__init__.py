@@ -7,8 +7,8 @@ _find, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 def __getattr__(name: str) -> object:
     if name in ("mdps", "policies", "softmax_policies", "features"):
-        # Importing the name is the last moment that is surely off Hypothesis's clock:
-        # `mdps()` itself is often called inside a composite strategy or a test.
+        # Compile on import: `mdps()` itself is often called inside a test, where the
+        # delay would count against Hypothesis's deadline.
         from mvexact.testing.warm_up import warm_up
 
         warm_up()

@@ -2,28 +2,30 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
-from mvexact.arithmetic.systems import Array, Floats, Mask, show
+from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar, show
 from mvexact.errors import InvalidArgument
-from mvexact.model.validation import read_choice
+from mvexact.model.validation import read_choice, read_flag
 from mvexact.testing import rollout as recorded
-from mvexact.testing.calls import call, read_answer, require_function
-from mvexact.testing.rollout import Rollout
-from mvexact.testing.search import Cases, run_check
-from mvexact.testing.slips import TERMINATION_IGNORED
-from mvexact.testing.trials import (
-    COMMON_SLIPS,
-    DEFAULT_TOLERANCE,
-    Arguments,
-    Slip,
-    Trial,
-    read_tolerance,
-    slip,
+from mvexact.testing.calls import call, read_answer
+from mvexact.testing.diagnosis import (
+    COMMON_BUGS,
+    TERMINATION_IGNORED,
+    KnownBug,
+    known_bug,
 )
+from mvexact.testing.options import (
+    DEFAULT_TOLERANCE,
+    documented_check,
+    read_tolerance,
+    require_function,
+)
+from mvexact.testing.rollout import Rollout, without_ends
+from mvexact.testing.search import run_check
+from mvexact.testing.trials import Arguments, Trial
 
 Change = Callable[[Rollout], Rollout]
 
@@ -31,58 +33,89 @@ _QUANTITIES = ("advantage", "lambda_return", "n_step_return")
 _STEPS = (1, 2, 3, 5, 20)
 
 
+@documented_check
 def check_advantages(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     quantity: str = "advantage",
     *,
-    rollouts: Any = None,
+    rollouts: Rollout | Iterable[Rollout] | st.SearchStrategy[Rollout] | None = None,
     termination: bool = True,
     truncation: bool = True,
     tolerance: float = DEFAULT_TOLERANCE,
     examples: int = 100,
     seed: int = 0,
 ) -> None:
-    """Raise `Mismatch` unless `fn` gives the (T,) generalised advantage estimates of a rollout.
+    """Check that a function computes GAE, λ-returns or n-step returns across the ends of episodes.
 
-    It is called as `fn(rewards, values, next_values, terminated, truncated, discount,
-    trace_decay)`; see `Rollout`. With `quantity` "lambda_return" it gives λ-returns. With
-    "n_step_return" it gives those, and its last argument is n. `rollouts` is a strategy or a list;
-    without it, `termination` and `truncation` say which ends the code handles.
+    Parameters
+    ----------
+    fn : callable
+        `fn(rewards, values, next_values, terminated, truncated, discount, trace_decay)` gives (T,)
+        numbers; see `Rollout`. For n-step returns its last argument is n.
+    quantity : {"advantage", "lambda_return", "n_step_return"}
+        What it gives.
+    rollouts : Rollout, list of Rollout or strategy, optional
+        The cases to try, in place of the default ones.
+    termination, truncation : bool
+        Whether the code handles such ends of episodes. If not, they are taken out of drawn
+        rollouts, and a listed rollout that has one is refused.
+    $tolerance
+    $search
+
+    $raises
     """
     __tracebackhide__ = True
     require_function(fn)
     quantity, tolerance = read_choice(quantity, "quantity", _QUANTITIES), read_tolerance(tolerance)
 
-    def judge(arguments: Arguments) -> Trial:
+    def compare(arguments: Arguments) -> Trial:
         expected = _answer(quantity, arguments)
         found = read_answer(call(fn, arguments), expected.shape)
         terms = [arguments[name] for name in ("rewards", "values", "next_values")]
         scale = float(np.abs([expected, *terms]).max()) or 1.0
         return Trial(quantity, arguments, expected, found, tolerance * scale)
 
-    def cases(source: st.SearchStrategy[Any]) -> Cases:
-        named = source.map(lambda rollout: _read(rollout)._asdict())
-        if quantity != "n_step_return":
-            return named
-        return st.tuples(named, st.sampled_from(_STEPS)).map(
-            lambda drawn: (
-                {name: drawn[0][name] for name in Rollout._fields[:-1]} | {"steps": drawn[1]}
-            )
-        )
-
-    if rollouts is None:
-        rollouts = recorded.rollouts(termination=termination, truncation=truncation)
-    if isinstance(rollouts, st.SearchStrategy):
-        sources = [rollouts]
+    sources = _sources(
+        rollouts, read_flag(termination, "termination"), read_flag(truncation, "truncation")
+    )
+    if quantity == "n_step_return":
+        cases = [st.builds(_with_steps, source, st.sampled_from(_STEPS)) for source in sources]
     else:
-        alone = isinstance(rollouts, Rollout) or not isinstance(rollouts, Iterable)
-        sources = [st.just(_read(each)) for each in ([rollouts] if alone else rollouts)]
-    if not sources:
+        cases = [source.map(Rollout._asdict) for source in sources]
+    run_check(cases, compare, _bugs(quantity), examples, seed)
+
+
+def _sources(
+    given: object, termination: bool, truncation: bool
+) -> list[st.SearchStrategy[Rollout]]:
+    """One strategy, or one for each listed rollout, with only the ends that the code handles."""
+    if given is None:
+        return [recorded.rollouts(termination=termination, truncation=truncation)]
+    if isinstance(given, st.SearchStrategy):
+        return [given.map(lambda each: without_ends(_read(each), not termination, not truncation))]
+    several = given if isinstance(given, Iterable) and not isinstance(given, Rollout) else [given]
+    listed = [_read(each) for each in several]
+    if not listed:
         raise InvalidArgument("rollouts is empty; give at least one, or leave it out.")
-    run_check([cases(source) for source in sources], judge, _slips(quantity), examples, seed)
+    for index, rollout in enumerate(listed):
+        for option, is_handled, flags in (
+            ("termination", termination, rollout.terminated),
+            ("truncation", truncation, rollout.truncated),
+        ):
+            if flags.any() and not is_handled:
+                raise InvalidArgument(
+                    f"{option} is False, but rollouts[{index}] has a {option} at step "
+                    f"{flags.argmax()}. Leave out the option or that rollout."
+                )
+    return [st.just(rollout) for rollout in listed]
 
 
-def _read(rollout: Any) -> Rollout:
+def _with_steps(rollout: Rollout, steps: int) -> Arguments:
+    """The arguments of an n-step return: n takes the place of the trace decay."""
+    return dict(zip(Rollout._fields[:-1], rollout, strict=False), steps=steps)
+
+
+def _read(rollout: object) -> Rollout:
     if not isinstance(rollout, Rollout):
         raise InvalidArgument(f"rollouts holds {show(rollout)}; give a strategy or Rollouts.")
     return rollout.checked()
@@ -94,9 +127,8 @@ def _answer(quantity: str, arguments: Arguments, change: Change = lambda same: s
     rollout = change(Rollout(**given))
     if quantity == "n_step_return":
         return rollout.n_step_returns(steps).astype(float)
-    return (rollout.advantages() if quantity == "advantage" else rollout.lambda_returns()).astype(
-        float
-    )
+    answer = rollout.advantages() if quantity == "advantage" else rollout.lambda_returns()
+    return answer.astype(float)
 
 
 def _ending(rollout: Rollout, bootstrap_cut: Mask | bool, sum_cut: Mask | bool) -> Rollout:
@@ -128,7 +160,7 @@ def _shifts(by: int, edge: str) -> list[Change]:
     ]
 
 
-def _last_next_value(rollout: Rollout, last: Any, earlier: Array | None = None) -> Rollout:
+def _last_next_value(rollout: Rollout, last: Scalar, earlier: Array | None = None) -> Rollout:
     earlier = rollout.next_values[:-1] if earlier is None else earlier
     return rollout._replace(next_values=np.append(earlier, last))
 
@@ -183,20 +215,20 @@ _MISTAKES: dict[str, list[Change]] = {
 }
 
 
-def _slips(quantity: str) -> list[Slip]:
+def _bugs(quantity: str) -> list[KnownBug]:
     def making(change: Change, trial: Trial) -> Floats:
         return _answer(quantity, trial.arguments, change)
 
     def miscounting(by: int, trial: Trial) -> Floats:
         return _answer(quantity, trial.arguments | {"steps": trial.arguments["steps"] + by})
 
-    slips = list(COMMON_SLIPS)
+    bugs = list(COMMON_BUGS)
     for cause, changes in _MISTAKES.items():
-        slips += slip(cause, *(partial(making, change) for change in changes))
+        bugs += known_bug(cause, *(partial(making, change) for change in changes))
     if quantity == "advantage":
         cause = 'these are λ-returns; subtract the values, or pass quantity="lambda_return"'
-        return slips + slip(cause, lambda trial: trial.expected + trial.arguments["values"])
+        return bugs + known_bug(cause, lambda trial: trial.expected + trial.arguments["values"])
     if quantity == "n_step_return":
-        slips += slip("n is off by one", partial(miscounting, 1), partial(miscounting, -1))
+        bugs += known_bug("n is off by one", partial(miscounting, 1), partial(miscounting, -1))
     cause = "these are advantages; add the values"
-    return slips + slip(cause, lambda trial: trial.expected - trial.arguments["values"])
+    return bugs + known_bug(cause, lambda trial: trial.expected - trial.arguments["values"])

@@ -7,21 +7,15 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, Mask, describe, first_index, show
-from mvexact.errors import InvalidArgument
 from mvexact.model.softmax import SoftmaxPolicy
 
 
-class Misbehaved(Exception):
+class UnusableAnswer(Exception):
     """The function gave nothing to compare. `kind` stays the same while a case shrinks."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
         self.kind = kind
-
-
-def require_function(fn: Any) -> None:
-    if not callable(fn):
-        raise InvalidArgument(f"fn is {show(fn)}; pass the function itself, not its result.")
 
 
 def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -33,11 +27,11 @@ def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         message = f"The function raised {type(error).__name__}: {error}"
         if isinstance(error, ValueError) and "read-only" in str(error):
             message += "\nIt changes its inputs, or needs to be able to. Work on a copy."
-        raise Misbehaved(type(error).__name__, message) from error
+        raise UnusableAnswer(type(error).__name__, message) from error
     for (name, original), used in zip(arguments.items(), given, strict=True):
         before, after = _numbers(original), _numbers(used)
         if used is not original and not np.array_equal(before, after):
-            raise Misbehaved(
+            raise UnusableAnswer(
                 "changed",
                 f"The function changed its input `{name}` from {show(_plain(before))} to "
                 f"{show(_plain(after))}. Work on a copy, and return the result.",
@@ -64,19 +58,21 @@ def read_answer(result: Any, *shapes: tuple[int, ...], compared: Mask | None = N
     wanted = " or ".join(f"shape {shape}" if shape else "one number" for shape in shapes)
     try:
         entries = np.array(result, dtype=object)
+        if compared is not None and entries.shape == compared.shape:
+            entries[~compared] = 0  # may have been masked, NaN or infinite
         found = np.array([float(entry) for entry in entries.flat]).reshape(entries.shape)
     except (TypeError, ValueError, OverflowError):
-        raise Misbehaved(
+        raise UnusableAnswer(
             "type", f"The function returned {show(result)}; expected {wanted}, of real numbers."
         ) from None
     if found.shape not in shapes:
-        raise Misbehaved("shape", f"The function returned shape {found.shape}; expected {wanted}.")
-    if compared is not None:
-        found = np.where(compared, found, 0)
+        raise UnusableAnswer(
+            "shape", f"The function returned shape {found.shape}; expected {wanted}."
+        )
     if not np.isfinite(found).all():
         index = first_index(~np.isfinite(found))
         value = "NaN" if np.isnan(found[index]) else found[index]
-        raise Misbehaved(
+        raise UnusableAnswer(
             "not finite", f"The function returned {value}, at {describe('result', index)}."
         )
     return found

@@ -1,7 +1,9 @@
 """`check_estimator`: is a random estimate centred on the truth?
 
-Each model is sampled in up to three stages, each on fresh seeds. The first two only clear models
-cheaply. An alarm needs the last, so its threshold alone bounds the false-alarm rate.
+Each model is sampled in up to four stages, each on fresh seeds. Any stage can clear a model whose
+mean is within a few standard errors of the truth. But a standard error knows nothing of rewards too
+rare to have been seen, so it never raises an alarm. That takes a concentration bound, at one of the
+last two stages, on the range that the model allows. What lies between is inconclusive.
 """
 
 import math
@@ -9,43 +11,55 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import count, islice
 from random import Random
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, System, show
-from mvexact.core.evaluation import evaluate
-from mvexact.core.quantities import PER_ACTION, QUANTITIES
+from mvexact.arithmetic.systems import Array, Floats, Scalar, System, show
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, NotUnique, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
-from mvexact.model.validation import read_choice, read_count, read_positive, read_risk_aversion
-from mvexact.testing.blueprints import REWARD_KINDS, Kind, normalised
-from mvexact.testing.calls import Misbehaved, call, read_answer, require_function
-from mvexact.testing.search import draw_round
-from mvexact.testing.slips import evaluation_slips
-from mvexact.testing.sources import Scope, scale_of, truth_of
-from mvexact.testing.strategies import policy_from
-from mvexact.testing.trials import (
-    DEFAULT_TOLERANCE,
-    Trial,
+from mvexact.model.validation import read_choice, read_count, read_positive
+from mvexact.testing.calls import UnusableAnswer, call, read_answer
+from mvexact.testing.diagnosis import (
     diagnose,
-    no_answer,
-    read_tolerance,
-    wrong_answer,
 )
+from mvexact.testing.evaluation_bugs import (
+    evaluation_bugs,
+)
+from mvexact.testing.options import (
+    DEFAULT_TOLERANCE,
+    Models,
+    SupportedModels,
+    documented_check,
+    read_tolerance,
+    require_function,
+    risk_aversion_for,
+)
+from mvexact.testing.search import draw_round
+from mvexact.testing.specifications import ModelOptions, normalised
+from mvexact.testing.strategies import policy_from
+from mvexact.testing.trials import Arguments, Trial, no_answer, wrong_answer
+from mvexact.testing.truth import compared_entries, scale_of, size_of_terms, truth_of
 
-_SCREENS = ((1, 1.5), (3, 2.0))
+Bounds: TypeAlias = tuple[float, float]
+
+_SCREENS = {1: 1.5, 3: 2.0}
 """An early stage's size in `runs`, and the standard errors within which it clears a model."""
-_LAST_STAGE = 20
+_DECIDING_STAGES = (20, 100)
+_RANGE_FACTOR = 5
+"""Without `bounds`, estimates may span this many times the quantity's terms, or the span seen."""
 _POWER = 2.6
-"""Standard errors past every threshold at which all three stages notice, 98 times in 100."""
-_WITNESS = 4.5
+"""Standard errors past every threshold at which all the stages notice, 98 times in 100."""
+_DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 4, 4, 4.5
 
 # Discount, initial weights, and for each state and action (weight, next state, reward, terminated).
-# Each model makes some slips large beside the noise, and none needs a horizon past 50 steps.
+# Each model makes some bugs large beside the noise, and none needs a horizon past 50 steps.
 _MODELS: list[tuple[str, list[int], Any]] = [
     ("4/5", [1], [[[(1, 0, 2, 0), (1, 0, 5, 0)]]]),
     ("3/4", [1], [[[(2, 0, 4, 0), (1, 0, 3, 1)]]]),
@@ -71,11 +85,22 @@ _MODELS: list[tuple[str, list[int], Any]] = [
 
 @dataclass(frozen=True)
 class EstimatorReport:
-    """What a passed `check_estimator` could have seen.
+    """What `check_estimator` showed, when it did not show a bias.
 
-    On each of the `models`, an error of the mean above its entry of `detectable_errors` would have
-    been caught about 98 times in 100. `guaranteed` says whether the false-alarm rate is a theorem,
-    as it is with `bounds`, or rests on a normal approximation.
+    Attributes
+    ----------
+    models : tuple of MDP
+        The models that were sampled.
+    detectable_errors : ndarray
+        For each, the error of the mean that would have been caught about 98 times in 100.
+    false_alarm_rate : float
+        As given.
+    guaranteed : bool
+        Whether that rate rests on `bounds`, and not on an assumed range of the estimates.
+    calls : int
+        How often the function was called.
+    inconclusive : tuple of MDP
+        The models on which the mean was off, but by no more than rare estimates could make up.
     """
 
     models: tuple[MDP, ...]
@@ -83,6 +108,12 @@ class EstimatorReport:
     false_alarm_rate: float
     guaranteed: bool
     calls: int
+    inconclusive: tuple[MDP, ...] = ()
+
+    @property
+    def verdict(self) -> Literal["passed", "inconclusive"]:
+        """Whether the mean agreed with the truth on every model."""
+        return "inconclusive" if self.inconclusive else "passed"
 
     @property
     def detectable_error(self) -> float:
@@ -90,98 +121,121 @@ class EstimatorReport:
         return float(self.detectable_errors.min())
 
     def __repr__(self) -> str:
+        count = f"{len(self.inconclusive)} of " if self.inconclusive else ""
+        advice = ". Raise runs=, or give narrow bounds=" if self.inconclusive else ""
         return (
-            f"<passed on {len(self.models)} models in {self.calls:,} calls; could have seen errors "
-            f"from {self.detectable_error:.2g} to {self.detectable_errors.max():.2g}, by model; "
-            f"{_rate(self.false_alarm_rate, self.guaranteed)}>"
+            f"<{self.verdict} on {count}{len(self.models)} models in {self.calls:,} calls; could "
+            f"have seen errors from {self.detectable_error:.2g} to "
+            f"{self.detectable_errors.max():.2g}, by model; "
+            f"{_rate(self.false_alarm_rate, self.guaranteed)}{advice}>"
         )
 
 
+@documented_check
 def check_estimator(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     quantity: str = "mean_reward",
     *,
-    risk_aversion: Any = 0,
-    models: Any = None,
+    risk_aversion: Scalar = 0,
+    models: Models = None,
     rewards: str = "random",
     termination: bool = True,
     unavailable_actions: bool = True,
-    bias: Any = 0,
-    bounds: Any = None,
+    bias: float | Callable[[MDP], float] = 0,
+    bounds: Bounds | Callable[[MDP], Bounds] | None = None,
     false_alarm_rate: float = 1e-6,
     tolerance: float = DEFAULT_TOLERANCE,
     runs: int = 100,
     seed: int = 0,
 ) -> EstimatorReport:
-    """Raise `Mismatch` if the mean of `fn(mdp, policy, seed)` over seeds is not the quantity.
+    """Check that the mean of a random estimate, over seeds, is an attribute of `evaluate`.
 
-    `bias` is the largest absolute bias that is meant, as from truncation. `bounds` is (lowest,
-    highest) of a single estimate, and makes the false-alarm rate guaranteed. Either may be a
-    function of the model. A model gets `runs` calls, and up to 23 times more if it looks wrong.
-    The other options are `check_evaluation`'s.
+    Parameters
+    ----------
+    fn : callable
+        `fn(mdp, policy, seed)` gives one estimate. `policy` is (S, A) probabilities.
+    quantity : str
+        The attribute, such as "mean_reward" or "value".
+    $risk_aversion
+    $models
+    $unavailable_actions
+    bias : float or callable
+        The largest absolute bias that is meant, as from truncation; or a function of the model.
+    bounds : (float, float) or callable, optional
+        The lowest and highest single estimate; or a function of the model. Without it, estimates
+        may span five times what the model's rewards allow, or five times the span seen.
+    false_alarm_rate : float
+        The largest chance that an unbiased estimator within that range fails the check.
+    $tolerance
+    runs : int
+        The calls that each model gets at first. One that looks wrong gets up to 124 times as many.
+    seed : int
+        It fixes the seeds that `fn` is given.
+
+    Returns
+    -------
+    EstimatorReport
+        Its `verdict` is "passed", or "inconclusive" if there was too little evidence either way.
+
+    $raises
     """
     __tracebackhide__ = True
     require_function(fn)
     quantity = read_choice(quantity, "quantity", list(QUANTITIES))
-    penalty, tolerance = read_risk_aversion(risk_aversion, System.FLOAT), read_tolerance(tolerance)
+    penalty, tolerance = risk_aversion_for(quantity, risk_aversion), read_tolerance(tolerance)
     runs, rate = read_count(runs, "runs", 20), read_positive(false_alarm_rate, "false_alarm_rate")
     if rate >= 1:
         raise InvalidArgument(f"false_alarm_rate is {show(rate)}; it must be below 1.")
     random = Random(read_count(seed, "seed", 0))
-    scope = Scope(rewards, termination, unavailable_actions)
-    given = _usual_models(scope, quantity) if models is None else scope.read(models)
+    supported = SupportedModels(rewards, termination, unavailable_actions)
+    given = _usual_models(supported, quantity) if models is None else supported.read(models)
     listed = given if isinstance(given, list) else list(dict.fromkeys(draw_round(given, random)))
-    seeds, subjects = count(random.randrange(2**30)), []
-    obstacle = "the strategy gave no example."
+    estimator = _Estimator(fn, quantity, tolerance, bias, bounds, count(random.randrange(2**30)))
+
+    tests, obstacle = [], "the strategy gave no example."
     for mdp in sorted(listed, key=lambda mdp: len(mdp.table.reward)):
         try:
-            subjects.append(_Subject(fn, mdp, quantity, risk_aversion, tolerance, bias, bounds))
+            tests.append(_MeanTest(estimator, evaluate(mdp, _policy(mdp), risk_aversion)))
         except (Undefined, NotUnique) as error:
             if given is listed:
                 raise
             obstacle = str(error)
-    if not subjects:
+    if not tests:
         raise InvalidArgument(f"nothing could be compared, as the truth does not exist: {obstacle}")
 
-    detectable = []
-    for subject in subjects:
+    for test in tests:
         try:
-            trial, smallest = subject.test(seeds, runs, rate / len(subjects))
-        except Misbehaved as fault:
-            raise no_answer(subject.arguments | {"seed": subject.seed}, fault) from fault.__cause__
-        if not trial.passed:
-            witnesses = [subject.witness(subject.estimates)]
-            for other in islice((each for each in subjects if each is not subject), 4):
-                with suppress(Misbehaved):
-                    witnesses.append(other.witness(other.sample(seeds, 3 * runs)))
-            cause = diagnose(witnesses[0], witnesses[1:], evaluation_slips(quantity, penalty))
-            note = (
-                f"That is the mean of {len(subject.estimates):,} estimates; "
-                f"{_rate(rate, bounds is not None)}. If a bias is meant, declare it with bias=."
-            )
-            if not np.ptp(subject.estimates, axis=0).any():
-                note += " All the estimates are equal: does the function use its seed?"
-            raise wrong_answer(trial, cause, note)
-        detectable.append(smallest)
-    tested = tuple(subject.arguments["mdp"] for subject in subjects)
-    calls = sum(subject.calls for subject in subjects)
-    return EstimatorReport(tested, np.array(detectable), rate, bounds is not None, calls)
+            failure = test.run(runs, rate / len(tests))
+        except UnusableAnswer as fault:
+            raise no_answer(test.arguments, fault) from fault.__cause__
+        if failure is not None:
+            more_trials = partial(_diagnosis_trials, test, tests, runs)
+            cause = diagnose(test.for_diagnosis(), more_trials, evaluation_bugs(quantity, penalty))
+            raise wrong_answer(failure, cause, test.explanation(rate))
+    return EstimatorReport(
+        tuple(test.result.mdp for test in tests),
+        np.array([test.detectable_error for test in tests]),
+        rate,
+        bounds is not None,
+        sum(test.calls for test in tests),
+        tuple(test.result.mdp for test in tests if not test.is_cleared),
+    )
 
 
 def _rate(rate: float, guaranteed: bool) -> str:
     return f"false-alarm rate {rate:g} ({'guaranteed' if guaranteed else 'approximate'})"
 
 
-def _usual_models(scope: Scope, quantity: str) -> list[MDP]:
-    kind = Kind(read_choice(scope.rewards, "rewards", REWARD_KINDS))
-    terminates = scope.termination and quantity != "stationary_distribution"
+def _usual_models(supported: SupportedModels, quantity: str) -> list[MDP]:
+    options = ModelOptions(supported.rewards)
+    terminates = supported.termination and quantity != "stationary_distribution"
 
     def outcomes(row: Any, other: Any) -> list[Outcome]:
-        listed = row if row or scope.unavailable_actions else other
+        listed = row if row or supported.unavailable_actions else other
         return [Outcome(p, s, reward, bool(ends) and terminates) for p, s, reward, ends in listed]
 
     return [
-        kind.model(
+        options.model(
             normalised([[outcomes(row, choices[0]) for row in choices] for choices in rows]),
             Fraction(discount),
             starts,
@@ -190,95 +244,160 @@ def _usual_models(scope: Scope, quantity: str) -> list[MDP]:
     ]
 
 
-class _Subject:
-    """The estimator on one model, under a fixed policy that favours the later actions."""
+def _policy(mdp: MDP, reverse: bool = False) -> Array:
+    """A fixed policy that favours the later actions, or if reversed the earlier ones."""
+    weights = 1 + 2 * np.arange(mdp.n_actions)
+    return policy_from(mdp, np.broadcast_to(weights[::-1] if reverse else weights, mdp.table.shape))
 
-    def __init__(
-        self,
-        fn: Callable[..., Any],
-        mdp: MDP,
-        quantity: str,
-        risk_aversion: Any,
-        tolerance: float,
-        bias: Any,
-        bounds: Any,
-    ) -> None:
-        weights = np.broadcast_to(1 + 2 * np.arange(mdp.n_actions), mdp.table.shape)
-        result = evaluate(mdp, policy_from(mdp, weights), risk_aversion)
-        self._fn, self._quantity, self._expected = fn, quantity, truth_of(result, quantity)
-        self._compared = mdp.available if QUANTITIES[quantity].axes == PER_ACTION else None
-        self._slack = tolerance * scale_of(result, quantity)
-        self._slack += abs(System.FLOAT.scalar(bias(mdp) if callable(bias) else bias, "bias"))
-        self._bounds = _read_bounds(bounds(mdp) if callable(bounds) else bounds, bounds is not None)
-        self.arguments: dict[str, Any] = {"mdp": mdp, "policy": result.policy}
-        self.calls = self.seed = 0
 
-    def sample(self, seeds: Iterator[int], runs: int) -> Floats:
-        estimates = np.empty((runs, *self._expected.shape))
-        for run, self.seed in enumerate(islice(seeds, runs)):
-            answer = call(self._fn, self.arguments | {"seed": self.seed})
-            estimates[run] = read_answer(answer, self._expected.shape, compared=self._compared)
-            self._require_within_bounds(estimates[run])
-        self.calls += runs
-        return estimates
+@dataclass(frozen=True)
+class _Estimator:
+    """The user's function, what they say of it, and the seeds that it has not had yet."""
 
-    def _require_within_bounds(self, estimate: Array) -> None:
-        if self._bounds is None:
-            return
-        low, high = self._bounds
-        rounding = 1e-6 * max(abs(low), abs(high))
-        entries = np.ravel(estimate if self._compared is None else estimate[self._compared])
-        outside = entries[(entries < low - rounding) | (entries > high + rounding)]
-        if len(outside):
-            raise Misbehaved(
-                "bounds",
-                f"The function returned {outside[0]:g}, outside bounds=({low:g}, {high:g}).",
+    fn: Callable[..., object]
+    quantity: str
+    tolerance: float
+    bias: float | Callable[[MDP], float]
+    bounds: Bounds | Callable[[MDP], Bounds] | None
+    seeds: Iterator[int]
+
+    def bias_on(self, mdp: MDP) -> float:
+        bias = self.bias(mdp) if callable(self.bias) else self.bias
+        return float(abs(System.FLOAT.scalar(bias, "bias")))
+
+    def bounds_on(self, mdp: MDP) -> Bounds | None:
+        if self.bounds is None:
+            return None
+        bounds = self.bounds(mdp) if callable(self.bounds) else self.bounds
+        pair = System.FLOAT.convert(bounds, "bounds")
+        if pair.shape != (2,) or pair[0] > pair[1]:
+            raise InvalidArgument(
+                f"bounds is {show(bounds)}; give (lowest, highest) of one estimate."
             )
+        return float(pair[0]), float(pair[1])
 
-    def test(self, seeds: Iterator[int], runs: int, rate: float) -> tuple[Trial, float]:
-        """The last stage that was needed, and the smallest error that would have been seen."""
-        screens = {runs * multiple: errors for multiple, errors in _SCREENS}
-        sizes = [*screens, runs * _LAST_STAGE]
 
-        def threshold(size: int, spread: Floats) -> Floats:
-            if size in screens:
-                return screens[size] * spread / math.sqrt(size)
-            return self._alarm_threshold(spread, size, rate / self._expected.size)
+class _MeanTest:
+    """The test of an estimator on one model and policy."""
 
-        for size in sizes:
-            self.estimates = self.sample(seeds, size)
-            spread = self.estimates.std(axis=0, ddof=1)
-            trial = self._trial(self.estimates, threshold(size, spread))
-            if trial.passed:
+    def __init__(self, estimator: _Estimator, result: Evaluation) -> None:
+        self.estimator, self.result = estimator, result
+        mdp, quantity = result.mdp, estimator.quantity
+        self.arguments: Arguments = {"mdp": mdp, "policy": result.policy}
+        self.calls, self.is_cleared, self.detectable_error = 0, False, math.inf
+        self._expected, self._compared = truth_of(result, quantity), compared_entries(mdp, quantity)
+        self._slack = estimator.tolerance * scale_of(result, quantity) + estimator.bias_on(mdp)
+        self._bounds = estimator.bounds_on(mdp)
+        self._estimates = np.empty(0)
+
+    def sample(self, runs: int) -> None:
+        """Replace the estimates by fresh ones."""
+        self._estimates = np.empty((runs, *self._expected.shape))
+        for run, seed in enumerate(islice(self.estimator.seeds, runs)):
+            try:
+                self._estimates[run] = self._estimate(seed)
+            except UnusableAnswer:
+                self.arguments["seed"] = seed
+                raise
+        self.calls += runs
+
+    def _estimate(self, seed: int) -> Floats:
+        answer = call(self.estimator.fn, self.arguments | {"seed": seed})
+        estimate = read_answer(answer, self._expected.shape, compared=self._compared)
+        if self._bounds is not None:
+            low, high = self._bounds
+            rounding = 1e-6 * max(abs(low), abs(high))
+            entries = np.ravel(estimate if self._compared is None else estimate[self._compared])
+            outside = entries[(entries < low - rounding) | (entries > high + rounding)]
+            if len(outside):
+                raise UnusableAnswer(
+                    "bounds",
+                    f"The function returned {outside[0]:g}, outside bounds=({low:g}, {high:g}).",
+                )
+        return estimate
+
+    def run(self, runs: int, rate: float) -> Trial | None:
+        """The trial that shows a bias, if one does; a false one has at most the chance `rate`."""
+        from scipy.special import stdtrit
+
+        rate /= self._expected.size * len(_DECIDING_STAGES)
+        deciding = [runs * multiple for multiple in _DECIDING_STAGES]
+        clearing = {runs * multiple: errors for multiple, errors in _SCREENS.items()}
+        clearing |= {size: -stdtrit(size - 1, rate / 2) for size in deciding}
+        for size, errors in clearing.items():
+            self.sample(size)
+            self.is_cleared = self._trial(errors * self._standard_error(size)).passed
+            if self.is_cleared:
                 break
-        seen = max(np.max(threshold(n, spread) + _POWER * spread / math.sqrt(n)) for n in sizes)
-        return trial, float(self._slack + seen)
-
-    def _alarm_threshold(self, spread: Floats, size: int, rate: float) -> Floats:
-        if self._bounds is None:
-            from scipy.special import stdtrit
-
-            return np.asarray(-stdtrit(size - 1, rate / 2) * spread / math.sqrt(size))
-        # Hoeffding's and Maurer and Pontil's empirical Bernstein bound, at half the rate each.
-        width = self._bounds[1] - self._bounds[0]
-        hoeffding = width * math.sqrt(math.log(4 / rate) / (2 * size))
-        level = math.log(8 / rate)
-        bernstein = spread * math.sqrt(2 * level / size) + 7 * width * level / (3 * (size - 1))
-        return np.asarray(np.minimum(hoeffding, bernstein))
-
-    def _trial(self, estimates: Floats, noise: Floats) -> Trial:
-        mean = np.asarray(estimates.mean(axis=0))
-        return Trial(self._quantity, self.arguments, self._expected, mean, self._slack + noise)
-
-    def witness(self, estimates: Floats) -> Trial:
-        """The estimates, with room enough for the slip that made them to match."""
-        return self._trial(estimates, _WITNESS * estimates.std(axis=0) / math.sqrt(len(estimates)))
-
-
-def _read_bounds(bounds: Any, is_given: bool) -> tuple[float, float] | None:
-    if not is_given:
+            if size in deciding:
+                if not (trial := self._trial(self._alarm_threshold(size, rate))).passed:
+                    return trial
+                if self._trial(self._alarm_threshold(deciding[-1], rate)).passed:
+                    break  # even the largest sample could not show so small a bias
+        thresholds = [(errors + _POWER) * self._standard_error(n) for n, errors in clearing.items()]
+        alarm = self._alarm_threshold(deciding[-1], rate)
+        thresholds.append(alarm + _POWER * self._standard_error(deciding[0]))
+        self.detectable_error = float(np.max(self._slack + np.max(thresholds, axis=0)))
         return None
-    pair = System.FLOAT.convert(bounds, "bounds")
-    if pair.shape != (2,) or pair[0] > pair[1]:
-        raise InvalidArgument(f"bounds is {show(bounds)}; give (lowest, highest) of one estimate.")
-    return float(pair[0]), float(pair[1])
+
+    def _standard_error(self, size: int) -> Floats:
+        return np.asarray(self._estimates.std(axis=0, ddof=1) / math.sqrt(size))
+
+    def _span(self) -> float:
+        """How far apart two estimates can lie. Letting the sample widen it only removes alarms."""
+        if self._bounds is not None:
+            return self._bounds[1] - self._bounds[0]
+        reward = float(np.abs(self.result.mdp.table.reward).max())
+        terms = size_of_terms(self.result, self.estimator.quantity, reward, _horizon(self.result))
+        return _RANGE_FACTOR * max(float(np.ptp(self._estimates, axis=0).max()), terms)
+
+    def _alarm_threshold(self, size: int, rate: float) -> Floats:
+        """Hoeffding's and Maurer and Pontil's empirical Bernstein bound, at half the rate each."""
+        span, level = self._span(), math.log(8 / rate)
+        hoeffding = span * math.sqrt(math.log(4 / rate) / (2 * size))
+        noise = self._standard_error(size) * math.sqrt(2 * level)
+        return np.asarray(np.minimum(hoeffding, noise + 7 * span * level / (3 * (size - 1))))
+
+    def _trial(self, noise: Floats) -> Trial:
+        name, mean = self.estimator.quantity, np.asarray(self._estimates.mean(axis=0))
+        return Trial(name, self.arguments, self._expected, mean, self._slack + noise)
+
+    def for_diagnosis(self) -> Trial:
+        """The estimates, with room enough for the bug that made them to match their mean."""
+        return self._trial(_DIAGNOSIS_ERRORS * self._standard_error(len(self._estimates)))
+
+    def explanation(self, rate: float) -> str:
+        note = (
+            f"That is the mean of {len(self._estimates):,} estimates; "
+            f"{_rate(rate, self._bounds is not None)}. If a bias is meant, declare it with bias=."
+        )
+        if self._bounds is None:
+            note += f" If rare estimates lie more than {self._span():.3g} apart, give bounds=."
+        if not np.ptp(self._estimates, axis=0).any():
+            note += " All the estimates are equal: does the function use its seed?"
+        return note
+
+
+def _horizon(result: Evaluation) -> float:
+    """1/(1 − γ), or at discount 1 the longest mean episode; infinite if that has no bound."""
+    formulas = result.certify.formulas.from_start
+    with suppress(Undefined):
+        if (horizon := formulas.criterion.horizon(formulas.chain)) >= 1:
+            return horizon
+    return math.inf
+
+
+def _diagnosis_trials(failed: _MeanTest, tests: list[_MeanTest], runs: int) -> list[Trial]:
+    """Samples on a few models under two policies, without the pair that has already failed."""
+    trials = []
+    for test in list(dict.fromkeys([failed, *tests]))[:_DIAGNOSIS_MODELS]:
+        mdp, others = test.result.mdp, [] if test is failed else [test]
+        if not np.array_equal(policy := _policy(mdp, reverse=True), test.result.policy):
+            with suppress(Undefined, NotUnique):
+                result = evaluate(mdp, policy, test.result.risk_aversion)
+                others.append(_MeanTest(test.estimator, result))
+        for other in others:
+            with suppress(UnusableAnswer):
+                other.sample(_DIAGNOSIS_STAGE * runs)
+                trials.append(other.for_diagnosis())
+    return trials

@@ -1,26 +1,38 @@
 """`check_evaluation`: does a function compute an attribute of `evaluate`?"""
 
 from collections.abc import Callable
-from typing import Any
 
-from mvexact.arithmetic.systems import System
+from mvexact.arithmetic.systems import Scalar
 from mvexact.core.evaluation import evaluate
-from mvexact.core.quantities import PER_ACTION, QUANTITIES
-from mvexact.model.validation import read_choice, read_risk_aversion
-from mvexact.testing.calls import call, read_answer, require_function
+from mvexact.core.quantities import QUANTITIES
+from mvexact.model.validation import read_choice
+from mvexact.testing.calls import call, read_answer
+from mvexact.testing.evaluation_bugs import (
+    evaluation_bugs,
+)
+from mvexact.testing.options import (
+    DEFAULT_TOLERANCE,
+    Models,
+    SupportedModels,
+    documented_check,
+    read_tolerance,
+    require_function,
+    risk_aversion_for,
+    with_policies,
+)
 from mvexact.testing.search import run_check
-from mvexact.testing.slips import evaluation_slips
-from mvexact.testing.sources import Scope, scale_of, truth_of, with_policies
 from mvexact.testing.strategies import policies
-from mvexact.testing.trials import DEFAULT_TOLERANCE, Arguments, Trial, read_tolerance
+from mvexact.testing.trials import Arguments, Trial
+from mvexact.testing.truth import compared_entries, scale_of, truth_of
 
 
+@documented_check
 def check_evaluation(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     quantity: str = "value",
     *,
-    risk_aversion: Any = 0,
-    models: Any = None,
+    risk_aversion: Scalar = 0,
+    models: Models = None,
     rewards: str = "random",
     termination: bool = True,
     unavailable_actions: bool = True,
@@ -28,12 +40,25 @@ def check_evaluation(
     examples: int = 100,
     seed: int = 0,
 ) -> None:
-    """Raise `Mismatch` unless `fn(mdp, policy)` gives that attribute of `evaluate`.
+    """Check that a function computes an attribute of `evaluate`.
 
-    `policy` is (S, A) probabilities. Entries at unavailable actions are not compared. `models` is a
-    strategy or a list; without it, `rewards`, `termination` and `unavailable_actions` narrow the
-    default models as in `mdps`. `tolerance` is relative to the size of the quantity.
+    Parameters
+    ----------
+    fn : callable
+        `fn(mdp, policy)`, where `policy` is (S, A) probabilities. Entries at unavailable actions
+        are not compared.
+    quantity : str
+        The attribute, such as "value" or "volatility".
+    $risk_aversion
+    $models
+    $unavailable_actions
+    $tolerance
+    $search
 
+    $raises
+
+    Examples
+    --------
     >>> import numpy as np
     >>> def value(mdp, policy):
     ...     P = np.einsum("sa,sat->st", policy, mdp.transitions)
@@ -44,20 +69,24 @@ def check_evaluation(
     __tracebackhide__ = True
     require_function(fn)
     quantity = read_choice(quantity, "quantity", list(QUANTITIES))
-    penalty, tolerance = read_risk_aversion(risk_aversion, System.FLOAT), read_tolerance(tolerance)
+    penalty, tolerance = risk_aversion_for(quantity, risk_aversion), read_tolerance(tolerance)
 
-    def judge(arguments: Arguments) -> Trial:
+    def compare(arguments: Arguments) -> Trial:
         mdp = arguments["mdp"]
         result = evaluate(mdp, arguments["policy"], risk_aversion)
         expected = truth_of(result, quantity)
-        compared = mdp.available if QUANTITIES[quantity].axes == PER_ACTION else None
-        found = read_answer(call(fn, arguments), expected.shape, compared=compared)
+        found = read_answer(
+            call(fn, arguments), expected.shape, compared=compared_entries(mdp, quantity)
+        )
         return Trial(quantity, arguments, expected, found, tolerance * scale_of(result, quantity))
 
-    scope = Scope(rewards, termination, unavailable_actions)
+    supported = SupportedModels(rewards, termination, unavailable_actions)
     if quantity == "stationary_distribution" and models is None:
-        sources = [*scope.sources(structure="ergodic"), scope.models(structure="periodic")]
+        sources = [
+            *supported.sources(structure="ergodic"),
+            supported.strategy(structure="periodic"),
+        ]
     else:
-        sources = scope.sources(models)
+        sources = supported.sources(models)
     cases = [with_policies(source, policies) for source in sources]
-    run_check(cases, judge, evaluation_slips(quantity, penalty), examples, seed)
+    run_check(cases, compare, evaluation_bugs(quantity, penalty), examples, seed)

@@ -12,7 +12,7 @@ from mvexact.arithmetic.systems import Scalar
 from mvexact.core.evaluation import evaluate
 from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
-from mvexact.testing.blueprints import Blueprint, Kind, Rows, normalised
+from mvexact.testing.specifications import ModelOptions, ModelSpecification, Rows, normalised
 
 DISCOUNTS = (0.9, 0.0, 0.99, *(1 - 10.0**-k for k in (5, 6, 8, 9, 10, 12, 14)), 1 - 2.0**-53)
 OFFSETS = (0, 0, 10**8, -(10**8))
@@ -21,38 +21,41 @@ LONGEST_CHAIN = 81
 
 
 @dataclass(frozen=True)
-class Draft:
+class FamilyInputs:
     """What a family works from. The families that are long chains have `length` states."""
 
-    kind: Kind
-    blueprint: Blueprint
+    options: ModelOptions
+    specification: ModelSpecification
     discount: float
     length: int
 
     def rows(self, structure: str, *, termination: bool = False) -> Rows:
-        termination &= self.kind.termination
-        kind = replace(self.kind, structure=structure, termination=termination)
-        return normalised(kind.rows(self.blueprint))
+        termination &= self.options.termination
+        options = replace(self.options, structure=structure, termination=termination)
+        return normalised(options.rows(self.specification))
 
     def chain(self, row: Callable[[int], list[Outcome]], length: int) -> Rows:
-        """All actions alike."""
-        return normalised([[row(s)] * self.blueprint.n_actions for s in range(length)])
+        """A model in which every action of state s has the outcomes `row(s)`."""
+        return normalised([[row(s)] * self.specification.n_actions for s in range(length)])
 
 
 @dataclass(frozen=True)
 class Family:
-    rows: Callable[[Draft], Rows]
+    rows: Callable[[FamilyInputs], Rows]
     min_states: int = 1
     takes_offset: bool = True
+    """Whether a large constant may be added to every reward."""
     max_discount: float = 1.0
 
 
-def hostile_model(draft: Draft, family: Family, offset: int) -> MDP:
-    rows = family.rows(draft)
+def hostile_model(inputs: FamilyInputs, family: Family, offset: int) -> MDP:
+    rows = family.rows(inputs)
     if family.takes_offset:
         rows = _paying(rows, lambda s, row, outcome: outcome.reward + offset)
-    mdp = replace(draft.kind, exact=False).model(rows, draft.discount, draft.blueprint.starts)
-    return mdp.exact(literal=True) if draft.kind.exact else mdp
+    mdp = replace(inputs.options, exact=False).model(
+        rows, inputs.discount, inputs.specification.starts
+    )
+    return mdp.exact(literal=True) if inputs.options.exact else mdp
 
 
 def _each_row(rows: Rows, change: Callable[[int, list[Outcome]], list[Outcome]]) -> Rows:
@@ -70,22 +73,22 @@ def _weighted(rows: Rows, weights: Callable[[list[Outcome]], list[Scalar]]) -> R
     )
 
 
-def _scaled(draft: Draft, factor: float) -> Rows:
-    return _paying(draft.rows("ergodic"), lambda s, row, outcome: outcome.reward * factor)
+def _scaled(inputs: FamilyInputs, factor: float) -> Rows:
+    return _paying(inputs.rows("ergodic"), lambda s, row, outcome: outcome.reward * factor)
 
 
-def _coupled(draft: Draft, digits: int) -> Rows:
+def _coupled(inputs: FamilyInputs, digits: int) -> Rows:
     """Two classes that a rare step joins."""
 
     def leaking(s: int, row: list[Outcome]) -> list[Outcome]:
         return [*row, Outcome(Fraction(1, 10**digits), int(s % 3 == 0), row[0].reward, False)]
 
-    return normalised(_each_row(draft.rows("reducible"), leaking))
+    return normalised(_each_row(inputs.rows("reducible"), leaking))
 
 
-def _birth_death(draft: Draft, rare_reward: bool) -> Rows:
+def _birth_death(inputs: FamilyInputs, rare_reward: bool) -> Rows:
     """The last state has a stationary mass of about 1e-297, and alone pays or alone does not."""
-    last = draft.length - 1
+    last = inputs.length - 1
     up = Fraction(10.0 ** (-297 / last))
 
     def row(s: int) -> list[Outcome]:
@@ -95,12 +98,12 @@ def _birth_death(draft: Draft, rare_reward: bool) -> Rows:
             Outcome(up, min(s + 1, last), reward, False),
         ]
 
-    return draft.chain(row, draft.length)
+    return inputs.chain(row, inputs.length)
 
 
-def _haddad_monmege(draft: Draft) -> Rows:
+def _haddad_monmege(inputs: FamilyInputs) -> Rows:
     """Two arms that fall back to the centre at each step with chance 1/2. One tip pays."""
-    arm = (draft.length - 1) // 2
+    arm = (inputs.length - 1) // 2
 
     def row(s: int) -> list[Outcome]:
         if s == 0:
@@ -109,65 +112,65 @@ def _haddad_monmege(draft: Draft) -> Rows:
             return [Outcome(1, s, int(s == arm), False)]
         return [Outcome(1, s + 1, 0, False), Outcome(1, 0, 0, False)]
 
-    return draft.chain(row, draft.length)
+    return inputs.chain(row, inputs.length)
 
 
-def _ring(draft: Draft) -> Rows:
-    rows = draft.rows("deterministic")
+def _ring(inputs: FamilyInputs) -> Rows:
+    rows = inputs.rows("deterministic")
     return _each_row(rows, lambda s, row: [row[0]._replace(next_state=(s + 1) % len(rows))])
 
 
-def _alternating(draft: Draft) -> Rows:
-    return _paying(draft.rows("periodic"), lambda s, row, outcome: (-1) ** s)
+def _alternating(inputs: FamilyInputs) -> Rows:
+    return _paying(inputs.rows("periodic"), lambda s, row, outcome: (-1) ** s)
 
 
-def _offset_class(draft: Draft) -> Rows:
-    return _paying(draft.rows("reducible"), lambda s, row, o: o.reward + 10**8 * (s % 3 == 1))
+def _offset_class(inputs: FamilyInputs) -> Rows:
+    return _paying(inputs.rows("reducible"), lambda s, row, o: o.reward + 10**8 * (s % 3 == 1))
 
 
-def _zero_gain(draft: Draft) -> Rows:
+def _zero_gain(inputs: FamilyInputs) -> Rows:
     """Mean changes of a potential, which cancel in the long run under every policy."""
     return _paying(
-        draft.rows("ergodic"), lambda s, row, _: sum(o.probability * o.next_state for o in row) - s
+        inputs.rows("ergodic"), lambda s, row, _: sum(o.probability * o.next_state for o in row) - s
     )
 
 
-def _shaped(draft: Draft) -> Rows:
+def _shaped(inputs: FamilyInputs) -> Rows:
     """Random rewards whose discounted sum is certain."""
-    discount = Fraction(draft.discount)
-    return _paying(draft.rows("ergodic"), lambda s, row, o: 1 + s - discount * o.next_state)
+    discount = Fraction(inputs.discount)
+    return _paying(inputs.rows("ergodic"), lambda s, row, o: 1 + s - discount * o.next_state)
 
 
-def _cancelling_objective(draft: Draft) -> Rows:
+def _cancelling_objective(inputs: FamilyInputs) -> Rows:
     """Under the uniform policy at λ = 1, η is only the rounding of the rewards."""
-    rows = draft.rows("ergodic")
-    mdp = replace(draft.kind, exact=True).model(
-        rows, Fraction(draft.discount), draft.blueprint.starts
+    rows = inputs.rows("ergodic")
+    mdp = replace(inputs.options, exact=True).model(
+        rows, Fraction(inputs.discount), inputs.specification.starts
     )
     objective = evaluate(mdp, risk_aversion=1).objective
     return _paying(rows, lambda s, row, outcome: outcome.reward - objective)
 
 
-def _thirds(draft: Draft, third: float) -> Rows:
-    rows = _each_row(draft.rows("any"), lambda s, row: (row * 3)[:3])
+def _thirds(inputs: FamilyInputs, third: float) -> Rows:
+    rows = _each_row(inputs.rows("any"), lambda s, row: (row * 3)[:3])
     return _weighted(rows, lambda row: [third] * 3)
 
 
-def _float32_softmax(draft: Draft) -> Rows:
+def _float32_softmax(inputs: FamilyInputs) -> Rows:
     def softmax(row: list[Outcome]) -> list[float]:
         weights = np.exp(np.array([3 * o.probability for o in row], dtype=np.float32))
         return list(map(float, weights / weights.sum()))
 
-    return _weighted(draft.rows("ergodic"), softmax)
+    return _weighted(inputs.rows("ergodic"), softmax)
 
 
-def _nearly_certain(draft: Draft, structure: str, gap: int) -> Rows:
+def _nearly_certain(inputs: FamilyInputs, structure: str, gap: int) -> Rows:
     rare = math.exp(-gap)
-    return _weighted(draft.rows(structure), lambda row: [1.0] + [rare] * (len(row) - 1))
+    return _weighted(inputs.rows(structure), lambda row: [1.0] + [rare] * (len(row) - 1))
 
 
 FAMILIES = {
-    "plain": Family(lambda draft: draft.rows("any", termination=True)),
+    "plain": Family(lambda inputs: inputs.rows("any", termination=True)),
     "tiny rewards": Family(partial(_scaled, factor=1e-150), takes_offset=False),
     # Any nearer to 1, and second moments leave the range of floats.
     "huge rewards": Family(
@@ -178,7 +181,7 @@ FAMILIES = {
     "rare loss": Family(partial(_birth_death, rare_reward=False), 2),
     "ring": Family(_ring),
     "alternating": Family(_alternating, 2),
-    "reducible": Family(lambda draft: draft.rows("reducible", termination=True), 2),
+    "reducible": Family(lambda inputs: inputs.rows("reducible", termination=True), 2),
     "offset class": Family(_offset_class, 2),
     "zero gain": Family(_zero_gain, takes_offset=False),
     "cancelling objective": Family(_cancelling_objective, takes_offset=False),

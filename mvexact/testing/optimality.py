@@ -1,38 +1,56 @@
 """`check_optimal`: does a solver find an optimal policy, or the optimal values?"""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System
+from mvexact.arithmetic.systems import Array, Floats, Scalar, System
 from mvexact.core.evaluation import evaluate
 from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_choice, read_risk_aversion
 from mvexact.solvers.control import optimize
-from mvexact.testing.calls import Misbehaved, call, read_answer, require_function
-from mvexact.testing.search import run_check
-from mvexact.testing.slips import TERMINATION_IGNORED, scaled_slips, stopped_early
-from mvexact.testing.sources import Scope, scale_of, truth_of
-from mvexact.testing.trials import (
-    COMMON_SLIPS,
-    DEFAULT_TOLERANCE,
-    Arguments,
-    Slip,
-    Trial,
-    read_tolerance,
+from mvexact.testing.buggy_evaluator import BuggyEvaluator
+from mvexact.testing.calls import UnusableAnswer, call, read_answer
+from mvexact.testing.diagnosis import (
+    COMMON_BUGS,
+    DISCOUNTED_TWICE,
+    TERMINATION_IGNORED,
+    KnownBug,
+    known_bug,
 )
+from mvexact.testing.evaluation_bugs import (
+    iteration_bugs,
+    wrong_factors,
+)
+from mvexact.testing.options import (
+    DEFAULT_TOLERANCE,
+    Models,
+    SupportedModels,
+    documented_check,
+    read_tolerance,
+    require_function,
+)
+from mvexact.testing.search import run_check
+from mvexact.testing.trials import Arguments, Trial
+from mvexact.testing.truth import scale_of, truth_of
+
+# A policy fits a bug perfectly or not at all, and small models have few. So a fit is weak evidence.
+_POLICY_FIT = 1 / 25
 
 
+@documented_check
 def check_optimal(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     quantity: str = "policy",
     *,
-    risk_aversion: Any = 0,
-    models: Any = None,
+    risk_aversion: Scalar = 0,
+    models: Models = None,
     rewards: str = "random",
     termination: bool = True,
     unavailable_actions: bool = True,
@@ -40,11 +58,22 @@ def check_optimal(
     examples: int = 100,
     seed: int = 0,
 ) -> None:
-    """Raise `Mismatch` unless `fn(mdp)` gives an optimal policy; any tie is accepted.
+    """Check that a function finds an optimal policy, or the optimal values. Any tie is accepted.
 
-    The policy is (S,) action positions or (S, A) probabilities. It must attain the optimal value in
-    every state, or with a risk aversion above 0, the optimal objective. With `quantity` "value" or
-    "action_value", `fn` gives V* or Q* instead. The other options are `check_evaluation`'s.
+    Parameters
+    ----------
+    fn : callable
+        `fn(mdp)` gives the quantity. A policy is (S,) action positions or (S, A) probabilities. It
+        must attain the optimal value in every state, or with a risk aversion the optimal objective.
+    quantity : {"policy", "value", "action_value"}
+        An optimal policy, V* or Q*.
+    $risk_aversion
+    $models
+    $unavailable_actions
+    $tolerance
+    $search
+
+    $raises
     """
     __tracebackhide__ = True
     require_function(fn)
@@ -56,7 +85,7 @@ def check_optimal(
             'Use quantity="policy".'
         )
 
-    def compare(mdp: MDP, answer: Array, risk_aversion: Any) -> Trial:
+    def grade(mdp: MDP, risk_aversion: Scalar, answer: Array) -> Trial:
         best = optimize(mdp, risk_aversion)
         name = quantity if quantity != "policy" else "objective" if risk_aversion else "value"
         expected, allowed = truth_of(best, name), tolerance * scale_of(best, name)
@@ -65,43 +94,40 @@ def check_optimal(
         try:
             found = truth_of(evaluate(mdp, answer, risk_aversion), name)
         except Undefined as error:
-            raise Misbehaved("endless", f"The function's policy has no value: {error}") from None
+            message = f"The function's policy has no value: {error}"
+            raise UnusableAnswer("endless", message) from None
         return Trial(f"the policy's {name}", {"mdp": mdp}, expected, found, allowed, answer)
 
-    def judge(arguments: Arguments) -> Trial:
+    def compare(arguments: Arguments) -> Trial:
         mdp = arguments["mdp"]
-        return compare(mdp, _read(call(fn, arguments), mdp, quantity), risk_aversion)
+        return grade(mdp, risk_aversion, _read(call(fn, arguments), mdp, quantity))
 
-    def solves(cause: str, other: Callable[[MDP], MDP], risk_aversion: Any = risk_aversion) -> Slip:
-        """The answer is right for another problem."""
+    def policy_fit(change: Callable[[MDP], MDP], risk_aversion: Scalar, trial: Trial) -> float:
+        """`KnownBug.unexplained`, for a policy that may be optimal in another problem."""
+        assert trial.answer is not None
+        try:
+            fits = grade(change(trial.arguments["mdp"]), risk_aversion, trial.answer).passed
+        except MvexactError:
+            return 1
+        except UnusableAnswer:
+            fits = False
+        return math.inf if not fits else 1 if trial.passed else _POLICY_FIT
 
-        def explains(trial: Trial) -> bool | None:
-            answer = trial.found if trial.answer is None else trial.answer
-            try:
-                return compare(other(trial.arguments["mdp"]), answer, risk_aversion).passed
-            except (MvexactError, Misbehaved):
-                return None
-
-        return Slip(cause, explains)
-
-    slips = [
-        solves(TERMINATION_IGNORED, lambda mdp: _with(mdp, terminated=mdp.table.terminated * 0)),
-        solves("only the first reward counts", lambda mdp: mdp.replace(discount=0)),
-        solves("the rewards are minimised", lambda mdp: _with(mdp, reward=-mdp.table.reward)),
-        solves("the discount is applied twice", lambda mdp: mdp.replace(discount=mdp.discount**2)),
-        solves("the risk aversion is ignored", lambda mdp: mdp, 0),
-    ]
-    if quantity != "policy":
-        slips = COMMON_SLIPS + scaled_slips(lambda trial: trial.expected) + slips
-    if quantity == "value":
-        slips += stopped_early(lambda book, q: np.where(book.mdp.available, q, -np.inf).max(axis=1))
-    scope = Scope(rewards, termination, unavailable_actions)
-    sources = scope.sources(models, min_actions=2)
+    if quantity == "policy":
+        bugs = [
+            KnownBug(cause, partial(policy_fit, change, risk_aversion))
+            for cause, change in _OTHER_PROBLEMS.items()
+        ]
+        bugs += [KnownBug("the risk aversion is ignored", partial(policy_fit, lambda mdp: mdp, 0))]
+    else:
+        bugs = _value_bugs(quantity)
+    supported = SupportedModels(rewards, termination, unavailable_actions)
+    sources = supported.sources(models, min_actions=2)
     cases = [source.map(lambda mdp: {"mdp": mdp}) for source in sources]
-    run_check(cases, judge, slips, examples, seed)
+    run_check(cases, compare, bugs, examples, seed)
 
 
-def _read(result: Any, mdp: MDP, quantity: str) -> Array:
+def _read(result: object, mdp: MDP, quantity: str) -> Array:
     shape = mdp.table.shape
     if quantity == "value":
         return read_answer(result, shape[:1])
@@ -111,9 +137,30 @@ def _read(result: Any, mdp: MDP, quantity: str) -> Array:
     try:
         read_policy(mdp, policy)
     except InvalidPolicy as error:
-        raise Misbehaved("policy", f"The function returned no valid policy: {error}") from None
+        raise UnusableAnswer("policy", f"The function returned no valid policy: {error}") from None
     return policy.astype(int) if policy.ndim == 1 else policy
 
 
 def _with(mdp: MDP, **columns: Any) -> MDP:
     return MDP.from_outcomes(replace(mdp.table, **columns), mdp.discount, mdp.initial)
+
+
+_OTHER_PROBLEMS: dict[str, Callable[[MDP], MDP]] = {
+    TERMINATION_IGNORED: lambda mdp: _with(mdp, terminated=np.zeros_like(mdp.table.terminated)),
+    "only the first reward counts": lambda mdp: mdp.replace(discount=0),
+    "the rewards are minimised": lambda mdp: _with(mdp, reward=-mdp.table.reward),
+    DISCOUNTED_TWICE: lambda mdp: mdp.replace(discount=mdp.discount**2),
+}
+
+
+def _value_bugs(quantity: str) -> list[KnownBug]:
+    def optimum(change: Callable[[MDP], MDP], trial: Trial) -> Floats:
+        return truth_of(optimize(change(trial.arguments["mdp"])), quantity)
+
+    def greedy(evaluator: BuggyEvaluator, action_values: Floats) -> Floats:
+        return np.asarray(np.where(evaluator.mdp.available, action_values, -np.inf).max(axis=1))
+
+    bugs = COMMON_BUGS + wrong_factors(lambda trial: trial.expected)
+    for cause, change in _OTHER_PROBLEMS.items():
+        bugs += known_bug(cause, partial(optimum, change))
+    return bugs + iteration_bugs(greedy) if quantity == "value" else bugs

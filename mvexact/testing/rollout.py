@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, systems_in
 from mvexact.errors import InvalidArgument
-from mvexact.model.validation import read_count, read_unit_interval
-from mvexact.testing.blueprints import DISCOUNTS, REWARDS
+from mvexact.model.validation import read_count, read_flag, read_unit_interval
+from mvexact.testing.specifications import DISCOUNTS, REWARDS
 from mvexact.testing.strategies import read_sizes
 
 TRACE_DECAYS = tuple(map(Fraction, ("1/2", "1", "19/20", "1/4", "9/10", "0")))
@@ -36,7 +36,13 @@ class Rollout(NamedTuple):
     trace_decay: Scalar
 
     def checked(self) -> "Rollout":
-        """With arrays in place of lists: floats, unless the rewards are fractions."""
+        """Validate the fields, and turn lists into arrays.
+
+        Returns
+        -------
+        Rollout
+            Of floats, unless the rewards are fractions.
+        """
         system = System.EXACT if systems_in(self.rewards) == {System.EXACT} else System.FLOAT
         columns = [system.convert(self[k], self._fields[k]) for k in range(5)]
         shapes = [column.shape for column in columns]
@@ -49,7 +55,13 @@ class Rollout(NamedTuple):
         return Rollout(rewards, values, next_values, terminated != 0, truncated != 0, *rates)
 
     def advantages(self) -> Array:
-        """GAE: Σ_k (γℓ)ᵏ δ_{t+k} up to the end of the episode or of the rollout."""
+        """GAE: Σ_k (γℓ)ᵏ δ_{t+k} up to the end of the episode or of the rollout.
+
+        Returns
+        -------
+        ndarray
+            (T,).
+        """
         rollout = self.checked()
         sums = rollout._targets() - rollout.values
         for t in rollout._continuing()[::-1]:
@@ -57,11 +69,28 @@ class Rollout(NamedTuple):
         return np.asarray(sums)
 
     def lambda_returns(self) -> Array:
-        """The advantages plus the values."""
+        """The advantages plus the values.
+
+        Returns
+        -------
+        ndarray
+            (T,).
+        """
         return np.asarray(self.advantages() + self.checked().values)
 
     def n_step_returns(self, steps: int) -> Array:
-        """Up to `steps` discounted rewards, and then the next value unless that step terminated."""
+        """Up to n discounted rewards, and then the next value unless that step terminated.
+
+        Parameters
+        ----------
+        steps : int
+            n. The sum is shorter where the episode or the rollout ends first.
+
+        Returns
+        -------
+        ndarray
+            (T,).
+        """
         rollout = self.checked()
         returns, within = rollout._targets(), rollout._continuing()
         for _ in range(min(read_count(steps, "steps"), len(returns)) - 1):
@@ -76,22 +105,50 @@ class Rollout(NamedTuple):
         return np.flatnonzero(~(self.terminated | self.truncated)[:-1])
 
 
+def without_ends(rollout: Rollout, terminations: bool, truncations: bool) -> Rollout:
+    """A checked rollout in which the episodes run on through those kinds of end."""
+    terminated = rollout.terminated & (not terminations)
+    truncated = rollout.truncated & (not truncations)
+    joined = np.flatnonzero(
+        (rollout.terminated | rollout.truncated)[:-1] & ~(terminated | truncated)[:-1]
+    )
+    next_values = rollout.next_values.copy()
+    next_values[joined] = rollout.values[joined + 1]
+    return rollout._replace(next_values=next_values, terminated=terminated, truncated=truncated)
+
+
 def rollouts(
     *,
     min_steps: int = 1,
     max_steps: int | None = None,
-    discount: Any = None,
-    trace_decay: Any = None,
+    discount: Scalar | st.SearchStrategy[Scalar] | None = None,
+    trace_decay: Scalar | st.SearchStrategy[Scalar] | None = None,
     termination: bool = True,
     truncation: bool = True,
     exact: bool = False,
 ) -> st.SearchStrategy[Rollout]:
-    """Up to 12 steps by default. `discount` and `trace_decay` are numbers or strategies.
+    """A strategy for consecutive steps that may span several episodes.
 
-    Within an episode, `next_values[t]` is `values[t + 1]`. Examples shrink towards one step of
-    zeros that ends nothing, at discount and trace decay 1/2.
+    Parameters
+    ----------
+    min_steps, max_steps : int
+        The length; by default up to 12.
+    discount, trace_decay : number or strategy, optional
+        By default, simple fractions from 0 to 1.
+    termination, truncation : bool
+        Whether episodes may end in that way.
+    exact : bool
+        Whether the numbers are fractions, and not floats.
+
+    Returns
+    -------
+    strategy of Rollout
+        Within an episode, `next_values[t]` is `values[t + 1]`. Examples shrink towards one step of
+        zeros that ends nothing, at discount and trace decay 1/2.
     """
-    system = System.EXACT if exact else System.FLOAT
+    system = System.EXACT if read_flag(exact, "exact") else System.FLOAT
+    termination = read_flag(termination, "termination")
+    truncation = read_flag(truncation, "truncation")
     lengths = read_sizes(min_steps, max_steps, "steps", 12)
     ends = [(end and termination, cut and truncation) for end, cut in ENDS]
     number = st.sampled_from(REWARDS)

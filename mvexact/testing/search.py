@@ -3,10 +3,11 @@
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import cycle, islice
 from random import Random
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings
 from hypothesis import strategies as st
@@ -14,17 +15,19 @@ from hypothesis.errors import Flaky, NoSuchExample
 
 from mvexact.errors import InvalidArgument, NotUnique, Undefined
 from mvexact.model.validation import read_count
-from mvexact.testing.calls import Misbehaved
-from mvexact.testing.trials import Arguments, Slip, Trial, diagnose, no_answer, wrong_answer
+from mvexact.testing.calls import UnusableAnswer
+from mvexact.testing.diagnosis import KnownBug, diagnose
+from mvexact.testing.trials import Arguments, Trial, no_answer, wrong_answer
 
+Example = TypeVar("Example")
 Cases: TypeAlias = st.SearchStrategy[Arguments]
-Judge: TypeAlias = Callable[[Arguments], Trial]
-"""Raises `Misbehaved`, or `Undefined` or `NotUnique` if the case has no true answer."""
+Compare: TypeAlias = Callable[[Arguments], Trial]
+"""Raises `UnusableAnswer`, or `Undefined` or `NotUnique` if the case has no true answer."""
 
 # After ten examples Hypothesis mostly varies earlier ones. Fresh rounds cover far more ground.
 ROUND = 10
 _SHRINK_STEPS = 1200
-_WITNESS_ROUNDS = 3
+_DIAGNOSIS_ROUNDS = 3
 
 _SETTINGS = settings(
     settings.get_profile("default"),
@@ -41,58 +44,58 @@ class _SmallEnough(BaseException):
     """Ends shrinking after a count of steps, which unlike a time limit is repeatable."""
 
 
-def draw_round(strategy: st.SearchStrategy[Any], random: Random) -> list[Any]:
+def draw_round(strategy: st.SearchStrategy[Example], random: Random) -> list[Example]:
     """Up to a round of examples, the simplest first."""
-    drawn: list[Any] = []
+    drawn: list[Example] = []
     with suppress(NoSuchExample):
-        find(strategy, lambda each: bool(drawn.append(each)), settings=_SETTINGS, random=random)  # type: ignore[func-returns-value]
+        find(strategy.map(drawn.append), bool, settings=_SETTINGS, random=random)
     return drawn
 
 
 def run_check(
-    sources: Sequence[Cases], judge: Judge, slips: Iterable[Slip], examples: int, seed: int
+    sources: Sequence[Cases], compare: Compare, bugs: Iterable[KnownBug], examples: int, seed: int
 ) -> None:
     """Take rounds from the sources in turn, at least one from each, and raise at a failure."""
     __tracebackhide__ = True
     random = Random(read_count(seed, "seed", 0))
     rounds = max(-(-read_count(examples, "examples") // ROUND), len(sources))
-    searches = [_Search(source, judge) for source in sources]
+    searches = [_Search(source, compare) for source in sources]
+
+    def more_trials(failing: Cases) -> list[Trial]:
+        """Fresh cases, which tell bugs apart soonest, and then all that were tried before."""
+        fresh = []
+        for source in islice(cycle([failing, *reversed(sources)]), _DIAGNOSIS_ROUNDS):
+            for arguments in draw_round(source, random):
+                with suppress(UnusableAnswer, Undefined, NotUnique):
+                    fresh.append(compare(arguments))
+        earlier = (each for search in searches for each in search.outcomes.values())
+        return fresh + [each for each in earlier if isinstance(each, Trial)]
+
     for search in islice(cycle(searches), rounds):
         search.run_round(random)
-        if isinstance(search.failure, Misbehaved):
+        if isinstance(search.failure, UnusableAnswer):
             raise no_answer(search.arguments, search.failure)
         if search.failure is not None:
-            witnesses = _witnesses([search.source, *reversed(sources)], judge, random)
-            others = [search.first_failure, *witnesses]
-            raise wrong_answer(search.failure, diagnose(search.failure, others, slips))
+            cause = diagnose(search.failure, partial(more_trials, search.source), bugs)
+            raise wrong_answer(search.failure, cause)
     for search in searches:
-        if not search.compared:
+        if not search.outcomes:
             raise InvalidArgument(
                 f"nothing could be compared, as the truth does not exist: {search.obstacle}"
             )
 
 
-def _witnesses(sources: Sequence[Cases], judge: Judge, random: Random) -> list[Trial]:
-    trials = []
-    for source in islice(cycle(sources), _WITNESS_ROUNDS):
-        for arguments in draw_round(source, random):
-            with suppress(Misbehaved, Undefined, NotUnique):
-                trials.append(judge(arguments))
-    return trials
-
-
 class _Search:
     """The state of the search in one source. `failure` is the smallest one so far."""
 
-    def __init__(self, source: Cases, judge: Judge) -> None:
-        self.source, self._judge = source, judge
-        self.failure: Trial | Misbehaved | None = None
-        self.first_failure: Any = None
+    def __init__(self, source: Cases, compare: Compare) -> None:
+        self.source, self._compare = source, compare
+        self.failure: Trial | UnusableAnswer | None = None
         self.arguments: Arguments = {}
-        self.compared = self._tried = 0
+        self._tried = 0
         self.obstacle = "the strategy gave no example."
         self._steps_left = _SHRINK_STEPS
-        self._outcomes: dict[bytes, Trial | Misbehaved] = {}
+        self.outcomes: dict[bytes, Trial | UnusableAnswer] = {}
 
     def run_round(self, random: Random) -> None:
         # A function with hidden state may not fail twice on one case. Once is enough.
@@ -107,21 +110,19 @@ class _Search:
                 raise _SmallEnough
         # Many draws give the same case, and the user's function may be slow.
         key = sha256(pickle.dumps(arguments)).digest()
-        if key not in self._outcomes:
+        if key not in self.outcomes:
             try:
-                self._outcomes[key] = self._judge(arguments)
+                self.outcomes[key] = self._compare(arguments)
             except (Undefined, NotUnique) as error:
                 self.obstacle = str(error)
                 return False
-            except Misbehaved as fault:
-                self._outcomes[key] = fault
-        outcome = self._outcomes[key]
-        self.compared += 1
+            except UnusableAnswer as fault:
+                self.outcomes[key] = fault
+        outcome = self.outcomes[key]
         if isinstance(outcome, Trial) and outcome.passed:
             return False
-        if self.failure is None:
-            self.first_failure = outcome
-        elif getattr(outcome, "kind", None) != getattr(self.failure, "kind", None):
+        kind = getattr(outcome, "kind", None)
+        if self.failure is not None and kind != getattr(self.failure, "kind", None):
             return False
         self.failure, self.arguments = outcome, arguments
         if self._tried == 1:  # Hypothesis begins with the simplest case of all

@@ -10,13 +10,21 @@ import numpy as np
 from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Array, Scalar, System
+from mvexact.docstrings import documented
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.table import Outcome
-from mvexact.model.validation import read_choice, read_count, read_discount
-from mvexact.testing import blueprints, hostile
-from mvexact.testing.blueprints import Blueprint, Choice, Kind, State, random_blueprint, shares
+from mvexact.model.validation import read_choice, read_count, read_discount, read_flag
+from mvexact.testing import hostile, specifications
+from mvexact.testing.specifications import (
+    ActionSpecification,
+    ModelOptions,
+    ModelSpecification,
+    StateSpecification,
+    proportions,
+    random_specification,
+)
 
 MAX_PAIRS = 100_000
 POLICY_KINDS = ("any", "positive", "deterministic", "hostile")
@@ -29,36 +37,51 @@ _ENTRIES = (0, 1, -1, 2, -2, 3)
 _PARAMETERS = (0, 1, -1, 0.5, -0.5, 0.25)
 
 
+@documented
 def mdps(
     *,
     min_states: int = 1,
     max_states: int | None = None,
     min_actions: int = 1,
     max_actions: int | None = None,
-    discount: Any = None,
+    discount: Scalar | st.SearchStrategy[Scalar] | None = None,
     rewards: str = "random",
     termination: bool = True,
     unavailable_actions: bool = True,
     structure: str = "any",
     exact: bool = False,
 ) -> st.SearchStrategy[MDP]:
-    """Small models, of up to 4 states and 3 actions unless told otherwise.
+    """A strategy for small models.
 
-    `discount` is a number or a strategy; by default it is one of eight fractions from 0 to 99/100.
-    `rewards` says what a reward may depend on: "state", "action", "transition", or "random" for
-    each outcome on its own. `termination` and `unavailable_actions` allow those, in some models.
-    `structure` is "any", "ergodic", "periodic", "reducible" or "deterministic", and then holds
-    under every policy, or "hostile" for models that defeat float64. At discount 1, every policy
-    of an "any" or "deterministic" model surely ends.
+    Parameters
+    ----------
+    min_states, max_states : int
+        By default up to 4 states, or 81 for hostile models.
+    min_actions, max_actions : int
+        By default up to 3 actions.
+    discount : number or strategy, optional
+        By default one of eight fractions from 0 to 99/100. At discount 1, every policy of an "any"
+        or "deterministic" model surely ends.
+    rewards : {"random", "transition", "action", "state"}
+        What a reward may depend on; "random" gives each outcome its own.
+    termination, unavailable_actions : bool
+        Whether some models have those.
+    structure : {"any", "ergodic", "periodic", "reducible", "deterministic", "hostile"}
+        It holds under every policy. Hostile models are those on which float64 loses its digits.
+    exact : bool
+        Whether the numbers are fractions, and not floats.
 
-    Examples shrink towards one state with one action that stays and pays 0, at discount 1/2.
+    Returns
+    -------
+    strategy of MDP
+        Examples shrink towards one state with one action that stays and pays 0, at discount 1/2.
     """
-    kind = Kind(
-        read_choice(rewards, "rewards", blueprints.REWARD_KINDS),
-        bool(termination),
-        bool(unavailable_actions),
-        read_choice(structure, "structure", blueprints.STRUCTURES),
-        bool(exact),
+    options = ModelOptions(
+        read_choice(rewards, "rewards", specifications.REWARD_KINDS),
+        read_flag(termination, "termination"),
+        read_flag(unavailable_actions, "unavailable_actions"),
+        read_choice(structure, "structure", specifications.STRUCTURES),
+        read_flag(exact, "exact"),
     )
     least = 2 if structure in ("periodic", "reducible") else 1
     usual = hostile.LONGEST_CHAIN if structure == "hostile" else 4
@@ -70,17 +93,29 @@ def mdps(
             f"{MAX_PAIRS:,}. Lower them: small models find the same bugs."
         )
     if structure == "hostile":
-        return _hostile_mdps(kind, states, actions, _discounts(discount, hostile.DISCOUNTS))
-    drawn = st.tuples(_discounts(discount, blueprints.DISCOUNTS), _blueprints(states, actions))
-    return drawn.map(lambda parts: kind.build(parts[1], parts[0]))
+        return _hostile_mdps(options, states, actions, _discounts(discount, hostile.DISCOUNTS))
+    drawn = st.tuples(
+        _discounts(discount, specifications.DISCOUNTS), _specifications(states, actions)
+    )
+    return drawn.map(lambda parts: options.build(parts[1], parts[0]))
 
 
+@documented
 def policies(mdp: MDP, *, kind: str = "any") -> st.SearchStrategy[Array]:
-    """(S, A) probabilities in the model's number system, 0 where an action is unavailable.
+    """A strategy for the policies of a model.
 
-    `kind` is "any", "positive" (every available action is taken), "deterministic", or "hostile"
-    (probabilities down to exp(−600)). Examples shrink towards always taking the first available
-    action, or if positive, towards the uniform policy.
+    Parameters
+    ----------
+    $mdp
+    kind : {"any", "positive", "deterministic", "hostile"}
+        A positive policy takes every available action. A hostile one has probabilities down to
+        exp(−600).
+
+    Returns
+    -------
+    strategy of ndarray
+        (S, A) probabilities in the model's number system. Examples shrink towards always taking
+        the first available action, or if positive, towards the uniform policy.
     """
     require_model(mdp)
     weights: tuple[Scalar, ...] = {
@@ -99,10 +134,20 @@ def policies(mdp: MDP, *, kind: str = "any") -> st.SearchStrategy[Array]:
     return arrays(weights, shape).map(policy)
 
 
+@documented
 def softmax_policies(mdp: MDP, *, max_features: int = 4) -> st.SearchStrategy[SoftmaxPolicy]:
-    """Softmax policies over (S, A, K) small integer features, with parameters in [−1, 1].
+    """A strategy for softmax policies over small integer features, with parameters in [−1, 1].
 
-    Examples shrink towards the uniform policy, with one feature that is 0.
+    Parameters
+    ----------
+    $mdp
+    max_features : int
+        The largest K of the (S, A, K) features.
+
+    Returns
+    -------
+    strategy of SoftmaxPolicy
+        Examples shrink towards the uniform policy, with one feature that is 0.
     """
     require_model(mdp)
 
@@ -119,21 +164,33 @@ def policy_from(mdp: MDP, weights: Array) -> Array:
     """Probabilities in proportion to the (S, A) rational weights of the available actions."""
     policy = np.zeros(mdp.table.shape, dtype=object)
     for s, offered in enumerate(mdp.available):
-        policy[s, offered] = shares(weights[s, offered].tolist())
+        policy[s, offered] = proportions(weights[s, offered].tolist())
     return mdp.system.convert(policy, "policy")
 
 
+@documented
 def features(
     mdp: MDP, *, min_features: int = 1, max_features: int | None = None, independent: bool = True
 ) -> st.SearchStrategy[Array]:
-    """(S, K) small integers in the model's number system, with up to 3 columns by default.
+    """A strategy for the features of a model's states.
 
-    The columns are linearly independent, so K ≤ S, unless `independent` is False. Examples shrink
-    towards one feature that marks the first state.
+    Parameters
+    ----------
+    $mdp
+    min_features, max_features : int
+        K; by default up to 3.
+    independent : bool
+        Whether the columns are linearly independent, so that K ≤ S.
+
+    Returns
+    -------
+    strategy of ndarray
+        (S, K) small integers in the model's number system. Examples shrink towards one feature
+        that marks the first state.
     """
     require_model(mdp)
     size, counts = mdp.n_states, read_sizes(min_features, max_features, "features", 3)
-    if independent:
+    if read_flag(independent, "independent"):
         if counts[0] > size:
             raise InvalidArgument(
                 f"min_features is {counts[0]}, but {size} states have at most {size} independent "
@@ -168,7 +225,7 @@ def arrays(entries: tuple[Scalar, ...], shape: tuple[int, ...]) -> st.SearchStra
     return flat.map(lambda drawn: np.array(drawn, dtype=object).reshape(shape))
 
 
-def read_sizes(low: Any, high: Any, name: str, usual: int, least: int = 1) -> range:
+def read_sizes(low: int, high: int | None, name: str, usual: int, least: int = 1) -> range:
     """From `min_<name>` to `max_<name>`, which if omitted leaves room above the minimum."""
     low = max(read_count(low, f"min_{name}"), least)
     high = max(usual, low + 1) if high is None else read_count(high, f"max_{name}", low)
@@ -184,9 +241,9 @@ def _discounts(given: Any, usual: tuple[Scalar, ...]) -> st.SearchStrategy[Scala
 
 
 @cache
-def _blueprints(states: range, actions: range) -> st.SearchStrategy[Blueprint]:
-    def seeded(drawn: tuple[int, int, bytes]) -> Blueprint:
-        return random_blueprint(Random(drawn[2]), drawn[0], drawn[1])
+def _specifications(states: range, actions: range) -> st.SearchStrategy[ModelSpecification]:
+    def seeded(drawn: tuple[int, int, bytes]) -> ModelSpecification:
+        return random_specification(Random(drawn[2]), drawn[0], drawn[1])
 
     large = st.tuples(st.sampled_from(states), st.sampled_from(actions), _SEEDS).map(seeded)
     few_states = range(states[0], min(states[-1], _DRAWN_STATES) + 1)
@@ -194,27 +251,32 @@ def _blueprints(states: range, actions: range) -> st.SearchStrategy[Blueprint]:
     if not few_states or not few_actions:
         return large
     if (few_states, few_actions) != (states, actions):
-        return _blueprints(few_states, few_actions) | large
+        return _specifications(few_states, few_actions) | large
     switch = st.sampled_from((False, True, True))
     outcome = st.tuples(
-        st.sampled_from(blueprints.WEIGHTS),
+        st.sampled_from(specifications.WEIGHTS),
         st.integers(0, states[-1] - 1),
-        st.sampled_from(blueprints.REWARDS),
-        st.sampled_from(blueprints.ENDINGS),
+        st.sampled_from(specifications.REWARDS),
+        st.sampled_from(specifications.ENDINGS),
     ).map(Outcome._make)
-    outcomes = st.lists(outcome, min_size=1, max_size=blueprints.MAX_OUTCOMES)
-    choice = st.tuples(st.sampled_from(blueprints.OFFERS), outcomes).map(Choice._make)
+    outcomes = st.lists(outcome, min_size=1, max_size=specifications.MAX_OUTCOMES)
+    choice = st.tuples(st.sampled_from(specifications.OFFERS), outcomes).map(
+        ActionSpecification._make
+    )
     # Spare choices are drawn too, so that dropping an action disturbs nothing else.
-    state = st.tuples(st.sampled_from(blueprints.STARTS), st.tuples(*[choice] * actions[-1]))
-    # Left alone, lists are mostly of the least length. A drawn floor shrinks away harmlessly.
-    lists = {n: st.lists(state.map(State._make), min_size=n, max_size=states[-1]) for n in states}
+    state = st.tuples(st.sampled_from(specifications.STARTS), st.tuples(*[choice] * actions[-1]))
+    # Hypothesis favours short lists, so the least length is drawn too; it shrinks like the rest.
+    lists = {
+        n: st.lists(state.map(StateSpecification._make), min_size=n, max_size=states[-1])
+        for n in states
+    }
     listed = st.sampled_from([*states, *states[1:]]).flatmap(lists.__getitem__)
     parts = st.tuples(st.sampled_from([*actions, *actions[1:]]), switch, switch, listed)
-    return parts.map(Blueprint._make)
+    return parts.map(ModelSpecification._make)
 
 
 def _hostile_mdps(
-    kind: Kind, states: range, actions: range, discounts: st.SearchStrategy[Scalar]
+    options: ModelOptions, states: range, actions: range, discounts: st.SearchStrategy[Scalar]
 ) -> st.SearchStrategy[MDP]:
     families = [each for each in hostile.FAMILIES.values() if each.min_states <= states[-1]]
 
@@ -226,8 +288,8 @@ def _hostile_mdps(
         if isinstance(discount, float):  # one of ours; the caller's come as fractions
             discount = min(discount, family.max_discount)
         offset, length = draw(st.sampled_from(hostile.OFFSETS)), draw(st.sampled_from(sizes))
-        blueprint = draw(_blueprints(sizes[:5], actions))
-        draft = hostile.Draft(kind, blueprint, float(discount), length)
-        return hostile.hostile_model(draft, family, offset)
+        specification = draw(_specifications(sizes[:5], actions))
+        inputs = hostile.FamilyInputs(options, specification, float(discount), length)
+        return hostile.hostile_model(inputs, family, offset)
 
     return models()

@@ -11,30 +11,55 @@ from mvexact.arithmetic.systems import Floats
 from mvexact.estimators.enumeration import enumerate_td_update
 from mvexact.model.mdp import MDP
 from mvexact.testing import strategies
-from mvexact.testing.calls import call, read_answer, require_function
+from mvexact.testing.calls import call, read_answer
+from mvexact.testing.diagnosis import (
+    DISCOUNTED_TWICE,
+    LAST_REWARD_DROPPED,
+    TERMINATION_IGNORED,
+    known_bug,
+)
+from mvexact.testing.options import (
+    DEFAULT_TOLERANCE,
+    documented_check,
+    read_tolerance,
+    require_function,
+)
 from mvexact.testing.search import run_check
-from mvexact.testing.slips import TERMINATION_IGNORED
-from mvexact.testing.trials import DEFAULT_TOLERANCE, Arguments, Trial, read_tolerance, slip
+from mvexact.testing.trials import Arguments, Trial
 
 _COEFFICIENTS = (0, 1, -1, 2, -0.5, 3)
 _STEP_SIZES = (0.5, 0.25, 0.1)
 
 
+@documented_check
 def check_td_update(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     *,
     termination: bool = True,
     tolerance: float = DEFAULT_TOLERANCE,
     examples: int = 100,
     seed: int = 0,
 ) -> None:
-    """Raise `Mismatch` unless `fn` is the linear TD(0) update.
+    """Check that a function is the linear TD(0) update.
 
-    `fn(coefficients, features, reward, next_features, terminated, discount, step_size)` takes one
-    step, with (K,) arrays and plain numbers, and returns the new coefficients. It is called on
-    every outcome of a model, so its mean is compared with the exact one free of sampling noise.
-    A terminated step's `next_features` are not zero: heeding the flag is the function's job.
+    It is called on every outcome of a model, so its mean is compared with the exact one free of
+    sampling noise.
 
+    Parameters
+    ----------
+    fn : callable
+        `fn(coefficients, features, reward, next_features, terminated, discount, step_size)` takes
+        one step, with (K,) arrays and plain numbers, and returns the new coefficients. A terminated
+        step's `next_features` are not zero: heeding the flag is the function's job.
+    termination : bool
+        Whether steps may terminate.
+    $tolerance
+    $search
+
+    $raises
+
+    Examples
+    --------
     >>> def update(w, x, reward, next_x, terminated, discount, step_size):
     ...     target = reward if terminated else reward + discount * next_x @ w
     ...     return w + step_size * (target - x @ w) * x
@@ -47,7 +72,7 @@ def check_td_update(
     def checked(**step: Any) -> Floats:
         return read_answer(call(fn, step), step["coefficients"].shape)
 
-    def judge(arguments: Arguments) -> Trial:
+    def compare(arguments: Arguments) -> Trial:
         found, expected = _mean_update(arguments, checked)
         scale = max(1, np.abs(expected).max(), np.abs(arguments["coefficients"]).max())
         return Trial("the mean of new coefficients", arguments, expected, found, tolerance * scale)
@@ -55,13 +80,16 @@ def check_td_update(
     def making(mistake: dict[str, Any], trial: Trial) -> Floats:
         return _mean_update(trial.arguments, partial(_update, **mistake))[0]
 
-    slips = [each for cause, mistake in _MISTAKES for each in slip(cause, partial(making, mistake))]
-    small, usual = (
-        strategies.mdps(max_states=states, max_actions=actions, termination=termination)
-        for states, actions in ((2, 1), (3, 2))
-    )
-    sources = [models.flatmap(_cases) for models in (small, small, usual)]
-    run_check(sources, judge, slips, examples, seed)
+    bugs = [
+        each for cause, mistake in _MISTAKES for each in known_bug(cause, partial(making, mistake))
+    ]
+    sources = [
+        strategies.mdps(max_states=states, max_actions=actions, termination=termination).flatmap(
+            _cases
+        )
+        for states, actions in ((1, 1), (2, 1), (3, 2))
+    ]
+    run_check(sources, compare, bugs, examples, seed)
 
 
 @st.composite
@@ -125,13 +153,10 @@ _MISTAKES: list[tuple[str, dict[str, Any]]] = [
     ("the coefficients never change", {"finish": lambda old, step, size: old}),
     (TERMINATION_IGNORED, {"bootstrap": lambda discount, ends: discount}),
     ("the terminated flag is inverted", {"bootstrap": lambda discount, ends: discount * ends}),
-    (
-        "the discount is applied twice: γ² stands where γ should",
-        {"bootstrap": lambda discount, ends: discount**2 * (not ends)},
-    ),
+    (DISCOUNTED_TWICE, {"bootstrap": lambda discount, ends: discount**2 * (not ends)}),
     ("the discount is missing", {"bootstrap": lambda discount, ends: not ends}),
     ("the next state's value is never added", {"bootstrap": lambda discount, ends: 0}),
-    ("the reward of a terminated step is dropped", {"paid": lambda ends: not ends}),
+    (LAST_REWARD_DROPPED, {"paid": lambda ends: not ends}),
     (
         "the gradient flows through the target: this is the residual gradient, not TD",
         {"direction": lambda here, later, there: here - later},

@@ -1,29 +1,25 @@
-"""One comparison, the known slips that could explain it, and the report of a failure."""
+"""One comparison of a user's answer with the truth, and the report of a failure."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import indent
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats, System, describe, show
-from mvexact.errors import InvalidArgument, MvexactError
-from mvexact.testing.calls import Misbehaved
+from mvexact.arithmetic.systems import Array, Floats, describe
+from mvexact.testing.calls import UnusableAnswer
 
 Arguments: TypeAlias = dict[str, Any]
 
-DEFAULT_TOLERANCE = 1e-4
 _ENTRIES_SHOWN = 200
-_HITS_PER_MISS = 5
 
 
 class Mismatch(AssertionError):
     """A function disagrees with the truth.
 
     `arguments` holds the smallest failing case by name. `expected` and `found` are None if the
-    function gave nothing to compare, and `cause` is None unless a known slip explains the answers.
+    function gave nothing to compare, and `cause` is None unless a known bug reproduces the answers.
     """
 
     arguments: Arguments
@@ -41,74 +37,19 @@ class Trial:
     expected: Floats
     found: Floats
     allowed: Floats | float
-    answer: Any = None
+    answer: Array | None = None
     """What the function returned, where `found` was computed from that."""
 
-    def matches(self, candidate: Any, rounding: float = 0) -> bool:
+    def distance(self, candidate: Floats) -> float:
+        return float(np.abs(candidate - self.found).max())
+
+    def matches(self, candidate: Floats, rounding: float = 0) -> bool:
         gaps = np.abs(candidate - self.found)
         return bool(np.all(gaps <= self.allowed + rounding * np.abs(self.found).max()))
 
     @property
     def passed(self) -> bool:
         return self.matches(self.expected)
-
-
-class Slip(NamedTuple):
-    """A known mistake. `explains` gives None for a case on which the mistake has no answer."""
-
-    cause: str
-    explains: Callable[[Trial], bool | None]
-
-
-def slip(cause: str, *variants: Callable[[Trial], Any]) -> list[Slip]:
-    """One slip for each way of computing the wrong answer."""
-
-    def reproducing(wrong_answer: Callable[[Trial], Any]) -> Slip:
-        def explains(trial: Trial) -> bool | None:
-            with np.errstate(all="ignore"):
-                try:
-                    candidate = np.asarray(wrong_answer(trial), dtype=float)
-                except (MvexactError, np.linalg.LinAlgError):
-                    return None
-            if candidate.shape != trial.found.shape or not np.isfinite(candidate).all():
-                return None
-            # A wrong answer can be far larger than the truth, and so can its rounding.
-            return trial.matches(candidate, DEFAULT_TOLERANCE)
-
-        return Slip(cause, explains)
-
-    return [reproducing(variant) for variant in variants]
-
-
-COMMON_SLIPS = [
-    *slip("the answer is always 0", lambda trial: 0 * trial.expected),
-    *slip("the sign is flipped", lambda trial: -trial.expected),
-]
-
-
-def diagnose(smallest: Trial, others: Sequence[Trial], slips: Iterable[Slip]) -> str | None:
-    """The slip that best predicts the answers to the other cases, as tiny ones fit many slips.
-
-    A few misses are forgiven, since the user's rounding or truncation is not ours.
-    """
-    cause, fewest = None, len(others) + 1
-    for each in slips:
-        if not each.explains(smallest):
-            continue
-        verdicts = [(each.explains(other), other.passed) for other in others]
-        misses = sum(verdict is False for verdict, _ in verdicts)
-        if not misses:
-            return each.cause
-        if misses < fewest and _HITS_PER_MISS * misses <= verdicts.count((True, False)):
-            cause, fewest = each.cause, misses
-    return cause
-
-
-def read_tolerance(tolerance: Any) -> float:
-    number: float = System.FLOAT.scalar(tolerance, "tolerance")
-    if number < 0:
-        raise InvalidArgument(f"tolerance is {show(tolerance)}; it must be 0 or more.")
-    return number
 
 
 def wrong_answer(trial: Trial, cause: str | None, note: str = "") -> Mismatch:
@@ -118,7 +59,7 @@ def wrong_answer(trial: Trial, cause: str | None, note: str = "") -> Mismatch:
     lines = [
         f"{describe(trial.name, worst)} is wrong: expected {trial.expected[worst]:.12g}, "
         f"found {trial.found[worst]:.12g} (allowed error {allowed[worst]:.2g}).",
-        f"Likely cause: {cause}." if cause else "No known slip reproduces the wrong answers.",
+        f"Likely cause: {cause}." if cause else "No known bug was shown to be the cause.",
         *([note] if note else []),
         _case(trial.arguments),
     ]
@@ -132,7 +73,7 @@ def wrong_answer(trial: Trial, cause: str | None, note: str = "") -> Mismatch:
     return mismatch
 
 
-def no_answer(arguments: Arguments, fault: Misbehaved) -> Mismatch:
+def no_answer(arguments: Arguments, fault: UnusableAnswer) -> Mismatch:
     mismatch = Mismatch(f"{fault}\n{_case(arguments)}")
     mismatch.arguments, mismatch.__cause__ = arguments, fault.__cause__
     return mismatch
@@ -143,7 +84,7 @@ def _case(arguments: Arguments) -> str:
     return f"Smallest failing case:\n{indent(code, '    ')}"
 
 
-def _code(value: Any) -> str:
+def _code(value: object) -> str:
     """Python that rebuilds the value, unless it is large; then `Mismatch.arguments` has it."""
     if not isinstance(value, np.ndarray):
         return repr(value)

@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import System
+from mvexact.arithmetic.systems import Array, System
 from mvexact.core.evaluation import evaluate
 from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import LimitExceeded, NotUnique, Undefined
 from mvexact.io import model_to_plain, to_plain
 from mvexact.io.atomic import PathLike, write_text
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_count
+from mvexact.model.validation import read_count, read_flag
 from mvexact.solvers.control import optimize
-from mvexact.testing.blueprints import DISCOUNTS, REWARD_KINDS, REWARDS, Kind, random_blueprint
 from mvexact.testing.rollout import ENDS, TRACE_DECAYS, rollout_from
+from mvexact.testing.specifications import (
+    DISCOUNTS,
+    REWARD_KINDS,
+    REWARDS,
+    ModelOptions,
+    random_specification,
+)
 from mvexact.testing.strategies import policy_from
 
 FORMAT_VERSION = 1
@@ -31,10 +37,20 @@ _RISK_AVERSIONS = (0, Fraction(1, 10), Fraction(1, 2), 2)
 def write_vectors(path: PathLike, *, count: int = 100, seed: int = 0, exact: bool = False) -> None:
     """Write `count` models and `count` rollouts with their answers; docs/testing.md has the format.
 
-    Answers are computed in fractions. They are written as such strings if `exact`, and otherwise
-    rounded, like the questions, to the nearest floats. A larger count extends a smaller one.
+    Parameters
+    ----------
+    path : str or path
+        The JSON file to write.
+    count : int
+        A larger count extends a smaller one.
+    seed : int
+        It fixes the whole file.
+    exact : bool
+        Answers are computed in fractions. If True they are written as such strings; otherwise
+        they are rounded, like the questions, to the nearest floats.
     """
     count, seed = read_count(count, "count"), read_count(seed, "seed", 0)
+    exact = read_flag(exact, "exact")
     if count > MAX_COUNT:
         raise LimitExceeded(f"count is {count:,}; the limit is {MAX_COUNT:,}. Write several seeds.")
     document = {
@@ -49,9 +65,9 @@ def write_vectors(path: PathLike, *, count: int = 100, seed: int = 0, exact: boo
 
 def _model_case(random: Random, index: int, exact: bool) -> dict[str, Any]:
     structure, rewards = _STRUCTURES[index % len(_STRUCTURES)], random.choice(REWARD_KINDS)
-    blueprint = random_blueprint(random, random.randint(2, 6), random.randint(1, 3))
+    specification = random_specification(random, random.randint(2, 6), random.randint(1, 3))
     discount = random.choice((*DISCOUNTS, 1) if structure == "any" else DISCOUNTS)
-    mdp = Kind(rewards, structure=structure, exact=True).build(blueprint, discount)
+    mdp = ModelOptions(rewards, structure=structure, exact=True).build(specification, discount)
     weights = random.choices(range(4), k=mdp.available.size)
     policy = policy_from(mdp, np.reshape(weights, mdp.table.shape))
     risk_aversion = Fraction(0 if discount == 1 else random.choice(_RISK_AVERSIONS))
@@ -68,7 +84,7 @@ def _model_case(random: Random, index: int, exact: bool) -> dict[str, Any]:
     }
 
 
-def _answers(mdp: MDP, policy: Any, risk_aversion: Fraction) -> dict[str, Any]:
+def _answers(mdp: MDP, policy: Array, risk_aversion: Fraction) -> dict[str, Any]:
     result, best = evaluate(mdp, policy, risk_aversion), optimize(mdp)
     answers = {"optimal_value": best.value, "optimal_action_value": best.action_value}
     if mdp.discount != 1:
@@ -97,5 +113,5 @@ def _rollout_case(random: Random, exact: bool) -> dict[str, Any]:
 
 
 def _written(value: Any, exact: bool) -> Any:
-    array = np.asarray(value)
+    array = np.asarray(value)  # drops any mask: the format has 0 at unavailable actions
     return to_plain(array if exact or array.dtype == bool else array.astype(float))

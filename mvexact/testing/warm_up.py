@@ -11,7 +11,7 @@ from mvexact.model.mdp import MDP
 
 @cache
 def warm_up() -> None:
-    """Take every route that evaluating a small model can take: quick, careful and exact."""
+    """Take a small model through every precision level, up to exact arithmetic."""
     # A periodic class has a variance of exactly 0, which only the exact route can show.
     table = [
         [[(1 / 3, 1, 1, False), (1 / 3, 0, 2, False), (1 / 3, 0, 0, True)], []],

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from mvexact import MDP, SoftmaxPolicy, evaluate, examples
+from mvexact import MDP, SoftmaxPolicy, evaluate, examples, optimize
 from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument
 from mvexact.testing import (
@@ -22,8 +22,9 @@ from mvexact.testing import (
     check_optimal,
     check_td_update,
     mdps,
+    rollouts,
 )
-from mvexact.testing.slips import FORMULAS, Textbook
+from mvexact.testing.buggy_evaluator import BuggyEvaluator
 from tests.testing import implementations as user
 
 CHAIN = MDP([[[0.5, 0.5]], [[0.25, 0.75]]], [0, 2], 0.9)
@@ -156,13 +157,56 @@ def test_options_narrow_the_models():
     check_td_update(partial(user.td_update, bug="termination"), termination=False, examples=20)
 
 
+@pytest.mark.parametrize("end", ["truncation", "termination"])
+def test_an_end_that_is_ruled_out_is_taken_from_given_rollouts(end):
+    def without_that_end(rewards, values, next_values, terminated, truncated, *rates):
+        within = ~(terminated | truncated)[:-1]
+        assert np.array_equal(next_values[:-1][within], values[1:][within])
+        return user.gae(rewards, values, next_values, terminated, truncated, *rates, bug=end)
+
+    check_advantages(without_that_end, rollouts=rollouts(max_steps=64), **{end: False})
+    failure(check_advantages, without_that_end, rollouts=rollouts(max_steps=64))
+
+
+@pytest.mark.parametrize(
+    "check", [check_evaluation, check_gradient, check_optimal, check_estimator]
+)
+def test_unavailable_actions_that_are_ruled_out_are_refused_in_given_models(check):
+    with pytest.raises(InvalidArgument, match="a state lacks an action"):
+        check(user.value, models=examples.puterman(), unavailable_actions=False)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_masked_answers_are_compared_where_actions_are_available(exact):
+    mdp = examples.puterman().exact() if exact else examples.puterman().floating()
+
+    def action_value(mdp, policy):
+        return evaluate(mdp, policy).action_value
+
+    assert np.ma.is_masked(action_value(mdp, None))
+    check_evaluation(action_value, "action_value", models=mdp, examples=10)
+    check_optimal(lambda mdp: optimize(mdp).action_value, "action_value", models=mdp, examples=10)
+    mismatch = failure(check_evaluation, action_value, "advantage", models=mdp)
+    assert mismatch.cause == "this is action_value, not advantage"
+    assert type(mismatch.expected) is np.ndarray and not mismatch.expected[~mdp.available].any()
+    hiding = failure(check_evaluation, lambda *_: np.ma.masked_all((2, 2)), "advantage", models=mdp)
+    assert "of real numbers" in str(hiding)
+
+
+@pytest.mark.parametrize(("quantity", "wrong"), [("value", [3]), ("action_value", [[3, 1 - 1e9]])])
+def test_a_penalty_that_is_never_paid_hides_no_error(quantity, wrong):
+    mdp = MDP.from_outcomes([[[(1, 0, 1, NO)], [(1, 0, -1e9, NO)]]], 0.5)
+    mismatch = failure(check_optimal, lambda mdp: wrong, quantity, models=mdp)
+    assert mismatch.expected.flat[0] == 2
+
+
 def test_the_tolerance_can_be_changed():
     check_evaluation(partial(user.value, bug="slightly off"), models=CHAIN, tolerance=2e-3)
     failure(check_evaluation, user.float32_value, models=CHAIN, tolerance=1e-10)
     check_evaluation(user.fraction_value, models=mdps(exact=True), tolerance=0, examples=10)
 
 
-def test_lost_digits_are_not_blamed_on_a_slip():
+def test_lost_digits_are_not_blamed_on_a_bug():
     nearly_undiscounted = MDP([[[1 / 3] * 3]] * 3, [0, 1, 2], 1 - 1e-15)
     assert "rounding" in failure(check_evaluation, user.value, models=nearly_undiscounted).cause
 
@@ -187,6 +231,17 @@ def test_every_listed_model_is_tried():
         (lambda: check_evaluation(user.value, examples=0), "examples is 0"),
         (lambda: check_evaluation(user.value, models=CHAIN.replace(discount=1)), "nothing could"),
         (lambda: check_evaluation(user.value, models=CHAIN, termination=False), "mdps\\(\\)"),
+        (lambda: check_evaluation(user.value, risk_aversion=1), "does not depend on it"),
+        (lambda: check_gradient(user.policy_gradient, risk_aversion=1), "does not depend on it"),
+        (lambda: check_estimator(user.monte_carlo, risk_aversion=1), "does not depend on it"),
+        (lambda: check_evaluation(user.value, termination="no"), "True or False"),
+        (lambda: check_td_update(user.td_update, termination="no"), "True or False"),
+        (
+            lambda: check_advantages(
+                user.gae, truncation=False, rollouts=Rollout([1], [2], [6], [NO], [YES], 1, 1)
+            ),
+            "has a truncation at step 0",
+        ),
         (lambda: check_optimal(user.all_ties, "value", risk_aversion=1), "may differ"),
         (
             lambda: check_advantages(user.gae, rollouts=[Rollout([1], [], *[[0]] * 3, 1, 1)]),
@@ -202,7 +257,7 @@ def test_bad_arguments_are_refused(run, message):
 
 
 @pytest.mark.parametrize("quantity", QUANTITIES)
-def test_the_slips_start_from_right_formulas(quantity):
+def test_the_known_bugs_start_from_right_formulas(quantity):
     ends = quantity != "stationary_distribution"
     table = [
         [[(0.5, 0, 1, NO), (0.5, 1, -2, ends)], [(0.25, 1, 3, NO), (0.75, 1, 0, NO)]],
@@ -210,7 +265,9 @@ def test_the_slips_start_from_right_formulas(quantity):
     ]
     mdp, policy = MDP.from_outcomes(table, 0.75, [0.25, 0.75]), [[0.25, 0.75], [1, 0]]
     truth = getattr(evaluate(mdp, policy, 0.5), quantity)
-    assert FORMULAS[quantity](Textbook(mdp, policy, 0.5)) == pytest.approx(truth, abs=1e-7)
+    assert BuggyEvaluator(mdp, policy, 0.5).quantity(quantity) == pytest.approx(
+        np.asarray(truth), abs=1e-7
+    )
 
 
 def flip(mdp, policy, seed, chance=0.5):
@@ -236,7 +293,8 @@ def test_bounds_protect_an_estimator_with_rare_large_values():
     def rare(mdp, policy, seed):
         return 1e5 * flip(mdp, policy, seed, 0.5e-5)
 
-    assert check_estimator(rare, models=COIN, bounds=(0, 1e5)).detectable_error > 0.5
+    report = check_estimator(rare, models=COIN, bounds=(0, 1e5))
+    assert report.verdict == "inconclusive" and report.detectable_error > 0.5
     assert "outside bounds" in str(failure(check_estimator, flip, models=COIN, bounds=(0, 0.5)))
 
 

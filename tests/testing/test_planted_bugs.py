@@ -83,19 +83,6 @@ BUGS = [
     (ESTIMATOR, lambda *a: user.monte_carlo(*a, horizon=10), None, UNKNOWN),
 ]
 
-# Shrinking a model takes about a second, so the quick suite has a sample of those bugs.
-QUICK_BUGS = [
-    (user.value, "transposed"),
-    (user.value, "termination"),
-    (user.mean_reward, "unnormalised"),
-    (user.volatility, "averaged"),
-    (user.volatility, "tail"),
-    (user.volatility_from_arrays, None),
-    (user.policy_gradient, "no discount, solved"),
-    (user.td_update, "squared discount"),
-    (user.values_once_policy_settles, None),
-]
-
 CORRECT = {
     "linear solve": (VALUE, user.value),
     "iteration to 1e-6": (VALUE, user.iterated_value),
@@ -136,15 +123,7 @@ def caught(row, **options):
     return raised.value
 
 
-def quick_if(is_quick, value):
-    return pytest.param(value, marks=() if is_quick else pytest.mark.campaign)
-
-
-@pytest.mark.parametrize(
-    "row",
-    [quick_if(row[0] in (GAE, ESTIMATOR) or row[1:3] in QUICK_BUGS, row) for row in BUGS],
-    ids=name_of,
-)
+@pytest.mark.parametrize("row", BUGS, ids=name_of)
 def test_a_planted_bug_is_caught_and_named(row):
     mismatch, cause = caught(row), row[3]
     if cause is UNKNOWN:
@@ -156,14 +135,18 @@ def test_a_planted_bug_is_caught_and_named(row):
 @pytest.mark.parametrize("name", CORRECT)
 def test_a_correct_function_passes(name):
     run, fn = CORRECT[name]
-    run(fn, **({} if run is ESTIMATOR else {"examples": 40}))
+    if run is ESTIMATOR:
+        assert run(fn).verdict == "passed"
+    else:
+        run(fn, examples=40)
 
 
 @pytest.mark.campaign
 @pytest.mark.parametrize("row", BUGS, ids=name_of)
-def test_a_planted_bug_is_caught_on_other_seeds(row):
+def test_on_other_seeds_a_planted_bug_is_caught_and_never_misnamed(row):
     for seed in range(1, 6):
-        caught(row, seed=seed)
+        cause = caught(row, seed=seed).cause
+        assert cause is None or (row[3] is not UNKNOWN and row[3] in cause)
 
 
 @pytest.mark.campaign

@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from mvexact import MDP, evaluate, examples
 from mvexact.errors import InvalidArgument, LimitExceeded, NotUnique
 from mvexact.testing import Rollout, features, hostile, mdps, policies, rollouts, softmax_policies
-from mvexact.testing.blueprints import Kind, random_blueprint
 from mvexact.testing.search import draw_round
+from mvexact.testing.specifications import ModelOptions, random_specification
 from tests.testing.implementations import steps_of
 
 
@@ -167,9 +167,11 @@ HOSTILITY = {
 
 @pytest.mark.parametrize("name", hostile.FAMILIES)
 def test_a_hostile_family_has_its_trait(name):
-    blueprint = random_blueprint(Random(1), 4, 2)._replace(terminates=True)
-    draft = hostile.Draft(Kind(), blueprint, 1 - 1e-5, 81 if name == "Haddad-Monmege" else 6)
-    assert HOSTILITY[name](hostile.hostile_model(draft, hostile.FAMILIES[name], offset=0))
+    specification = random_specification(Random(1), 4, 2)._replace(terminates=True)
+    inputs = hostile.FamilyInputs(
+        ModelOptions(), specification, 1 - 1e-5, 81 if name == "Haddad-Monmege" else 6
+    )
+    assert HOSTILITY[name](hostile.hostile_model(inputs, hostile.FAMILIES[name], offset=0))
 
 
 @pytest.mark.campaign

@@ -53,6 +53,18 @@ def test_the_seed_fixes_the_file_and_a_larger_count_extends_it(tmp_path):
     assert written(tmp_path, count=3, seed=1)["models"] != three
 
 
+@pytest.mark.parametrize("exact", [False, True])
+def test_an_unavailable_action_is_written_as_zero(tmp_path, exact):
+    document = written(tmp_path, count=6, exact=exact)
+    entries = [
+        case["answers"][name][s][a]
+        for case in document["models"]
+        for s, a in np.argwhere(~model_of(case).available)
+        for name in ("action_value", "advantage", "optimal_action_value", "transformed_advantage")
+    ]
+    assert document["format_version"] == 1 and set(map(Fraction, entries)) == {0}
+
+
 def test_bad_counts_are_refused(tmp_path):
     with pytest.raises(InvalidArgument):
         written(tmp_path, count=0)

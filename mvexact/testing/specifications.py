@@ -1,7 +1,7 @@
 """From a few small integers to a valid model.
 
-A blueprint is raw material with no constraint between its parts, so that Hypothesis can delete or
-lower any of them. Every blueprint gives a model of the kind that was asked for.
+A specification has no constraint between its parts, so that Hypothesis can delete or lower any of
+them. Every specification gives a model of the kind that was asked for.
 """
 
 from collections.abc import Sequence
@@ -30,50 +30,52 @@ STARTS = (0, 1, 2, 3)
 MAX_OUTCOMES = 3
 
 
-class Choice(NamedTuple):
+class ActionSpecification(NamedTuple):
     """One action of one state. An outcome's next state may lie past the last state."""
 
     offered: bool
     outcomes: Sequence[Outcome]
 
 
-class State(NamedTuple):
+class StateSpecification(NamedTuple):
     start: int
-    choices: Sequence[Choice]
+    choices: Sequence[ActionSpecification]
 
 
-class Blueprint(NamedTuple):
-    """Only the first `n_actions` choices of a state count, and the two switches rule them all."""
+class ModelSpecification(NamedTuple):
+    """Only the first `n_actions` choices of a state count. Outcomes can end an episode only if
+    `terminates`, and actions can be unavailable only if `restricts`."""
 
     n_actions: int
     terminates: bool
     restricts: bool
-    states: Sequence[State]
+    states: Sequence[StateSpecification]
 
     @property
     def starts(self) -> list[int]:
         return [state.start for state in self.states]
 
 
-def random_blueprint(random: Random, n_states: int, n_actions: int) -> Blueprint:
-    """A blueprint that comes from a seed instead of from Hypothesis."""
+def random_specification(random: Random, n_states: int, n_actions: int) -> ModelSpecification:
+    """A specification that comes from a seed instead of from Hypothesis."""
 
     def outcome() -> Outcome:
         weight, successor = random.choice(WEIGHTS), random.randrange(n_states)
         return Outcome(weight, successor, random.choice(REWARDS), random.choice(ENDINGS))
 
-    def choice() -> Choice:
+    def choice() -> ActionSpecification:
         count = random.randint(1, MAX_OUTCOMES)
-        return Choice(random.choice(OFFERS), [outcome() for _ in range(count)])
+        return ActionSpecification(random.choice(OFFERS), [outcome() for _ in range(count)])
 
     states = [
-        State(random.choice(STARTS), [choice() for _ in range(n_actions)]) for _ in range(n_states)
+        StateSpecification(random.choice(STARTS), [choice() for _ in range(n_actions)])
+        for _ in range(n_states)
     ]
-    return Blueprint(n_actions, random.random() < 0.5, random.random() < 0.5, states)
+    return ModelSpecification(n_actions, random.random() < 0.5, random.random() < 0.5, states)
 
 
 @dataclass(frozen=True)
-class Kind:
+class ModelOptions:
     """The options of `mdps` that shape a model."""
 
     rewards: str = "random"
@@ -82,36 +84,36 @@ class Kind:
     structure: str = "any"
     exact: bool = False
 
-    def build(self, blueprint: Blueprint, discount: Scalar) -> MDP:
-        rows = self.rows(blueprint)
+    def build(self, specification: ModelSpecification, discount: Scalar) -> MDP:
+        rows = self.rows(specification)
         if discount == 1 and self.structure in ("any", "deterministic"):
             rows = self._surely_ending(rows)
-        return self.model(normalised(rows), discount, blueprint.starts)
+        return self.model(normalised(rows), discount, specification.starts)
 
     def model(self, rows: Rows, discount: Scalar, starts: list[int]) -> MDP:
         """From rows of probabilities, with rewards that depend on no more than they may."""
         depth = REWARD_KINDS.index(self.rewards) + 1
         paid: dict[tuple[int, ...], Scalar] = {}
 
-        def settled(outcome: Outcome, *key: int) -> Outcome:
+        def with_shared_reward(outcome: Outcome, *key: int) -> Outcome:
             return outcome._replace(reward=paid.setdefault(key[:depth], outcome.reward))
 
         table = [
             [
-                [settled(each, s, a, each.next_state, k) for k, each in enumerate(row)]
+                [with_shared_reward(each, s, a, each.next_state, k) for k, each in enumerate(row)]
                 for a, row in enumerate(choices)
             ]
             for s, choices in enumerate(rows)
         ]
-        initial = shares((starts + [0] * len(rows))[: len(rows)])
+        initial = proportions((starts + [0] * len(rows))[: len(rows)])
         return MDP.from_outcomes(table, discount, initial, exact=self.exact)
 
-    def rows(self, blueprint: Blueprint) -> Rows:
-        size, rows = len(blueprint.states), []
-        restricts = self.unavailable_actions and blueprint.restricts
-        terminates = self.termination and blueprint.terminates
-        for s, state in enumerate(blueprint.states):
-            choices = state.choices[: blueprint.n_actions]
+    def rows(self, specification: ModelSpecification) -> Rows:
+        size, rows = len(specification.states), []
+        restricts = self.unavailable_actions and specification.restricts
+        terminates = self.termination and specification.terminates
+        for s, state in enumerate(specification.states):
+            choices = state.choices[: specification.n_actions]
             offered = [choice.offered or not restricts for choice in choices]
             offered[0] |= not any(offered)
             rows.append(
@@ -157,7 +159,7 @@ class Kind:
         return [[leaving(s, row) for row in choices] for s, choices in enumerate(rows)]
 
 
-def shares(weights: Sequence[Scalar]) -> list[Fraction]:
+def proportions(weights: Sequence[Scalar]) -> list[Fraction]:
     """Weights divided by their sum; if all are 0, the first takes everything."""
     if not any(weights):
         weights = [1, *weights[1:]]

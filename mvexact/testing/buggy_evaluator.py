@@ -1,33 +1,29 @@
-"""The usual mistakes of policy evaluation, made on purpose, to see which one a user has made.
+"""Policy evaluation as users write it, in plain float64, with a switch for each usual mistake.
 
-Nothing here is ever used as the truth. `Textbook` is the plain float64 computation, and each of its
-fields switches on one mistake.
+Nothing here is ever used as the truth. It builds its own matrices because several of the mistakes,
+such as a transposed P, give something that is no model.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
 from mvexact.core.evaluation import evaluate
-from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import LimitExceeded, Undefined
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
-from mvexact.testing.trials import COMMON_SLIPS, Slip, Trial, slip
+from mvexact.testing.truth import truth_of
 
 MAX_STATES = 600
-_MAX_SWEEPS = 5000
-_LEAK = 1e-9
+_TINY_END_CHANCE = 1e-9
 
 
 @dataclass
-class Textbook:
+class BuggyEvaluator:
     mdp: MDP
     given_policy: Any
     risk_aversion: float
@@ -49,7 +45,7 @@ class Textbook:
     def __post_init__(self) -> None:
         mdp = self.mdp = self.mdp.floating()
         if mdp.n_states > MAX_STATES:
-            raise LimitExceeded(f"slips are tried on up to {MAX_STATES} states.")
+            raise LimitExceeded(f"known bugs are tried on up to {MAX_STATES} states.")
         self.policy = read_policy(mdp, None if self.ignores_policy else self.given_policy)
         self.discount = np.float64(mdp.discount) ** (2 if self.discounts_twice else 1)
         self.initial = mdp.initial
@@ -58,6 +54,15 @@ class Textbook:
         if self.starts_first:
             self.initial = np.eye(mdp.n_states)[0]
         self.ends = mdp.table.terminated & (not self.ignores_termination)
+
+    def quantity(self, name: str) -> Floats:
+        """An attribute of `evaluate`. One with no formula here gets the mistakes that only
+        change the model or the policy, and is otherwise computed rightly."""
+        if name in _FORMULAS:
+            return np.asarray(_FORMULAS[name](self))
+        table = replace(self.mdp.table, reward=self.rewards, terminated=self.ends)
+        mdp = MDP.from_outcomes(table, self.discount, self.initial)
+        return truth_of(evaluate(mdp, self.policy, self.risk_aversion), name)
 
     @lazy
     def transitions(self) -> Floats:
@@ -76,7 +81,7 @@ class Textbook:
         chain: Floats = np.einsum("sa,sat->st", self.policy, self.transitions)
         return chain.T if self.transposed else chain
 
-    def mean(self, per_outcome: Any) -> Floats:
+    def mean(self, per_outcome: Floats) -> Floats:
         table = self.mdp.table
         weighted = self.mdp.probabilities * per_outcome
         sums = np.bincount(table.pairs, weighted, len(table.counts))
@@ -148,14 +153,14 @@ class Textbook:
         return np.asarray(vector / vector.sum())
 
     def visits(self) -> Floats:
-        """All but undiscounted."""
-        return self.solve((1 - _LEAK) * self.chain.T, self.initial)
+        """Mean visits to each state, kept finite by a tiny chance of ending at each step."""
+        return self.solve((1 - _TINY_END_CHANCE) * self.chain.T, self.initial)
 
     def long_run(self) -> Floats:
-        return _LEAK * self.visits()
+        return _TINY_END_CHANCE * self.visits()
 
 
-FORMULAS: dict[str, Callable[[Textbook], Any]] = {
+_FORMULAS: dict[str, Callable[[BuggyEvaluator], Any]] = {
     "value": lambda t: t.values(t.rewards),
     "action_value": lambda t: t.action_values(t.rewards),
     "advantage": lambda t: t.advantages(t.rewards),
@@ -169,108 +174,10 @@ FORMULAS: dict[str, Callable[[Textbook], Any]] = {
     "expected_return": lambda t: t.initial @ t.values(t.rewards),
     "volatility": lambda t: t.normalised(t.deviations),
     "objective": lambda t: t.normalised(t.transformed),
-    "return_variance": Textbook.return_variance,
-    "total_return_variance": Textbook.total_return_variance,
-    "discounted_distribution": Textbook.distribution,
+    "return_variance": BuggyEvaluator.return_variance,
+    "total_return_variance": BuggyEvaluator.total_return_variance,
+    "discounted_distribution": BuggyEvaluator.distribution,
     "occupancy": lambda t: t.distribution()[:, None] * t.policy,
-    "stationary_distribution": Textbook.stationary,
-    "long_run_distribution": Textbook.long_run,
+    "stationary_distribution": BuggyEvaluator.stationary,
+    "long_run_distribution": BuggyEvaluator.long_run,
 }
-
-TERMINATION_IGNORED = (
-    "termination ignored: the value of the next state is added after a terminated step"
-)
-_AND = ". Also, "
-_FACTORS: dict[str, Callable[[Any], Any]] = {
-    "a missing factor 1−γ: the answer is too large": lambda discount: 1 / (1 - discount),
-    "an extra factor 1−γ: the answer is too small": lambda discount: 1 - discount,
-    "an extra factor γ: the first reward is discounted too": lambda discount: discount,
-}
-_MISTAKES = {
-    "transposed": "a transposed P: rows and columns of the transition matrix are swapped",
-    "swaps_state_axes": "a transposed P: transitions is indexed [state, action, next state]",
-    "ignores_termination": TERMINATION_IGNORED,
-    "averages_outcomes": (
-        "rewards averaged before squaring: square each outcome's reward, then average. "
-        'If the code handles only R(s, a), pass rewards="action"'
-    ),
-    "averages_actions": "rewards averaged before squaring, over the policy's actions too",
-    "cuts_tail": (
-        "the volatility tail is cut at termination: time runs on after an episode ends, "
-        "with reward 0, and each such step adds J²"
-    ),
-    "drops_last_reward": "the reward of a terminated step is dropped",
-    "overwrites_repeats": "outcomes with the same next state overwrite each other; add them up",
-    "ignores_policy": "the policy is ignored: actions are taken uniformly",
-    "starts_uniformly": "the initial distribution is ignored: the start is uniform",
-    "starts_first": "the initial distribution is ignored: the start is the first state",
-    "discounts_twice": "the discount is applied twice: γ² stands where γ should",
-    "centres_on_return": "a missing factor 1−γ in J: rewards are centred on the expected return",
-}
-
-
-def textbook(trial: Trial, risk_aversion: float, **mistakes: bool) -> Textbook:
-    return Textbook(trial.arguments["mdp"], trial.arguments["policy"], risk_aversion, **mistakes)
-
-
-def scaled_slips(answer: Callable[[Trial], Any], other_cause: str = "") -> list[Slip]:
-    """A slip for each wrong factor on what `answer` computes."""
-
-    def scaled(factor: Callable[[Any], Any], trial: Trial) -> Any:
-        return answer(trial) * factor(np.float64(trial.arguments["mdp"].discount))
-
-    return [
-        each
-        for cause, factor in _FACTORS.items()
-        for each in slip(_AND.join(filter(None, (other_cause, cause))), partial(scaled, factor))
-    ]
-
-
-def model_slips(answer: Callable[[Trial, Textbook], Any], risk_aversion: float) -> list[Slip]:
-    """A slip for each mistake in what `answer` computes, and then for each two of them."""
-
-    def making(*mistakes: str, risk_aversion: float = risk_aversion) -> Callable[[Trial], Any]:
-        switches = dict.fromkeys(mistakes, True)
-        return lambda trial: answer(trial, textbook(trial, risk_aversion, **switches))
-
-    slips = COMMON_SLIPS + scaled_slips(lambda trial: trial.expected)
-    # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
-    slips += slip("rounding: the plain formulas lose the same digits in float64", making())
-    for name, cause in _MISTAKES.items():
-        slips += slip(cause, making(name))
-    slips += slip("the risk aversion is ignored", making(risk_aversion=0))
-    slips += slip("the risk is added, not subtracted", making(risk_aversion=-risk_aversion))
-    for first, second in combinations(_MISTAKES, 2):
-        slips += slip(_MISTAKES[first] + _AND + _MISTAKES[second], making(first, second))
-    for name, cause in _MISTAKES.items():
-        slips += scaled_slips(making(name), cause)
-    return slips
-
-
-def evaluation_slips(quantity: str, risk_aversion: float) -> list[Slip]:
-    def another(name: str, trial: Trial) -> Any:
-        mdp, policy = trial.arguments["mdp"], trial.arguments["policy"]
-        return getattr(evaluate(mdp, policy, risk_aversion), name)
-
-    slips = model_slips(lambda _, book: FORMULAS[quantity](book), risk_aversion)
-    for name, other in QUANTITIES.items():
-        if name != quantity and other.axes == QUANTITIES[quantity].axes:
-            slips += slip(f"this is {name}, not {quantity}", partial(another, name))
-    if quantity == "value":
-        slips += stopped_early(lambda book, action_values: book.average(action_values))
-    return slips
-
-
-def stopped_early(choose: Callable[[Textbook, Floats], Floats]) -> list[Slip]:
-    """The answer is an early sweep of the iteration from 0 that `choose` defines."""
-
-    def nearest_sweep(trial: Trial) -> Floats:
-        book = Textbook(trial.arguments["mdp"], trial.arguments.get("policy"), 0)
-        rewards, values = book.mean(book.rewards), np.zeros(book.mdp.n_states)
-        for _ in range(_MAX_SWEEPS):
-            values = choose(book, rewards + book.discount * book.transitions @ values)
-            if trial.matches(values) or np.all(abs(values - trial.expected) <= trial.allowed):
-                break
-        return values
-
-    return slip("the iteration stopped before the values converged", nearest_sweep)

@@ -1,0 +1,124 @@
+"""The known bugs of code that computes values, distributions and their gradients."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Floats
+from mvexact.core.evaluation import evaluate
+from mvexact.core.quantities import QUANTITIES
+from mvexact.testing.buggy_evaluator import BuggyEvaluator
+from mvexact.testing.diagnosis import (
+    COMMON_BUGS,
+    DISCOUNTED_TWICE,
+    LAST_REWARD_DROPPED,
+    TERMINATION_IGNORED,
+    KnownBug,
+    known_bug,
+)
+from mvexact.testing.trials import Trial
+from mvexact.testing.truth import truth_of
+
+_MAX_SWEEPS = 5000
+_AND = ". Also, "
+_FACTORS: dict[str, Callable[[float], float]] = {
+    "a missing factor 1−γ: the answer is too large": lambda discount: 1 / (1 - discount),
+    "an extra factor 1−γ: the answer is too small": lambda discount: 1 - discount,
+    "an extra factor γ: the first reward is discounted too": lambda discount: discount,
+}
+_MISTAKES = {
+    "transposed": "a transposed P: rows and columns of the transition matrix are swapped",
+    "swaps_state_axes": "a transposed P: transitions is indexed [state, action, next state]",
+    "ignores_termination": TERMINATION_IGNORED,
+    "averages_outcomes": (
+        "rewards averaged before squaring: square each outcome's reward, then average. "
+        'If the code handles only R(s, a), pass rewards="action"'
+    ),
+    "averages_actions": "rewards averaged before squaring, over the policy's actions too",
+    "cuts_tail": (
+        "the volatility tail is cut at termination: time runs on after an episode ends, "
+        "with reward 0, and each such step adds J²"
+    ),
+    "drops_last_reward": LAST_REWARD_DROPPED,
+    "overwrites_repeats": "outcomes with the same next state overwrite each other; add them up",
+    "ignores_policy": "the policy is ignored: actions are taken uniformly",
+    "starts_uniformly": "the initial distribution is ignored: the start is uniform",
+    "starts_first": "the initial distribution is ignored: the start is the first state",
+    "discounts_twice": DISCOUNTED_TWICE,
+    "centres_on_return": "a missing factor 1−γ in J: rewards are centred on the expected return",
+}
+
+
+def evaluator_for(trial: Trial, risk_aversion: float, **mistakes: bool) -> BuggyEvaluator:
+    mdp, policy = trial.arguments["mdp"], trial.arguments.get("policy")
+    return BuggyEvaluator(mdp, policy, risk_aversion, **mistakes)
+
+
+def wrong_factors(answer: Callable[[Trial], Floats], prefix: str = "") -> list[KnownBug]:
+    """A bug for each wrong factor on what `answer` computes."""
+
+    def scaled(factor: Callable[[float], float], trial: Trial) -> Floats:
+        return answer(trial) * factor(np.float64(trial.arguments["mdp"].discount))
+
+    return [
+        bug
+        for cause, factor in _FACTORS.items()
+        for bug in known_bug(prefix + cause, partial(scaled, factor))
+    ]
+
+
+def evaluator_bugs(
+    answer: Callable[[Trial, BuggyEvaluator], Floats], risk_aversion: float
+) -> list[KnownBug]:
+    """A bug for each mistake in what `answer` computes, and then for each two of them."""
+
+    def making(*mistakes: str, risk_aversion: float = risk_aversion) -> Callable[[Trial], Floats]:
+        switches = dict.fromkeys(mistakes, True)
+        return lambda trial: answer(trial, evaluator_for(trial, risk_aversion, **switches))
+
+    bugs = COMMON_BUGS + wrong_factors(lambda trial: trial.expected)
+    # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
+    bugs += known_bug("rounding: the plain formulas lose the same digits in float64", making())
+    for name, cause in _MISTAKES.items():
+        bugs += known_bug(cause, making(name))
+    bugs += known_bug("the risk aversion is ignored", making(risk_aversion=0))
+    bugs += known_bug("the risk is added, not subtracted", making(risk_aversion=-risk_aversion))
+    for first, second in combinations(_MISTAKES, 2):
+        bugs += known_bug(_MISTAKES[first] + _AND + _MISTAKES[second], making(first, second))
+    for name, cause in _MISTAKES.items():
+        bugs += wrong_factors(making(name), cause + _AND)
+    return bugs
+
+
+def evaluation_bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
+    def another(name: str, trial: Trial) -> Floats:
+        mdp, policy = trial.arguments["mdp"], trial.arguments["policy"]
+        return truth_of(evaluate(mdp, policy, risk_aversion), name)
+
+    bugs = evaluator_bugs(lambda _, evaluator: evaluator.quantity(quantity), risk_aversion)
+    for name, other in QUANTITIES.items():
+        if name != quantity and other.axes == QUANTITIES[quantity].axes:
+            bugs += known_bug(f"this is {name}, not {quantity}", partial(another, name))
+    return bugs + iteration_bugs(BuggyEvaluator.average) if quantity == "value" else bugs
+
+
+def iteration_bugs(to_values: Callable[[BuggyEvaluator, Floats], Floats]) -> list[KnownBug]:
+    """Of the value iteration from 0 in which `to_values` turns action values into values."""
+
+    def nearest_sweep(trial: Trial) -> Floats:
+        evaluator = evaluator_for(trial, 0)
+        rewards = evaluator.mean(evaluator.rewards)
+        onward = evaluator.discount * evaluator.transitions
+        sweeps = [to_values(evaluator, rewards)]
+        converged = np.min(trial.allowed) / 10
+        while len(sweeps) < _MAX_SWEEPS and abs(sweeps[-1] - trial.expected).max() > converged:
+            sweeps.append(to_values(evaluator, rewards + onward @ sweeps[-1]))
+        return sweeps[int(abs(np.array(sweeps) - trial.found).max(axis=1).argmin())]
+
+    relative = "these are relative values: the first state's value is subtracted from all"
+    return [
+        *known_bug(relative, lambda trial: trial.expected - trial.expected[0]),
+        *known_bug("the iteration stopped before the values converged", nearest_sweep),
+    ]
