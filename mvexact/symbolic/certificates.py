@@ -25,10 +25,10 @@ from mvexact.symbolic.terms import gamma
 MAX_CANDIDATES = 3000
 MAX_FACTORS = 4
 _MOST_TERMS = 200
-_LONGEST_PROGRAM = 500
+_MOST_SIMPLEX_STEPS = 500
 
 
-class Known(NamedTuple):
+class NormalisedFact(NamedTuple):
     """A fact, with its normal form."""
 
     fact: Fact
@@ -36,7 +36,7 @@ class Known(NamedTuple):
 
 
 Signs: TypeAlias = dict[int, list[str]]
-"""The steps, for each of 1 and −1 whose product with a form is at least 0 (if strict, above)."""
+"""Each sign s, 1 or −1, for which s·form ≥ 0 (if strict, > 0) was proved, with the steps."""
 
 
 class _Product(NamedTuple):
@@ -44,7 +44,7 @@ class _Product(NamedTuple):
     denominator: Any
     facts: tuple[Fact, ...]
     powers: tuple[int, int, int] = (0, 0, 0)
-    """Of γ, 1 − γ and λ."""
+    """The powers of γ, 1 − γ and λ that multiply the facts."""
 
     def written(self, weight: fmpq) -> str:
         names = zip(("gamma", "(1 - gamma)", "lam"), self.powers, strict=True)
@@ -54,8 +54,8 @@ class _Product(NamedTuple):
         return "*".join(factors if factors and weight == 1 else [str(weight), *factors])
 
 
-def signs_of(form: Any, known: Sequence[Known], strict: bool) -> Signs:
-    """Of a form that is defined, so that its denominator is not 0."""
+def signs_of(form: Any, known: Sequence[NormalisedFact], strict: bool) -> Signs:
+    """The signs that can be proved for a form whose denominator is known not to be 0."""
     if not isinstance(form, RationalFunction):
         return {sign: [] for sign in (1, -1) if (sign * form > 0 if strict else sign * form >= 0)}
     (top, above), (bottom, below) = factorise(form.numerator), factorise(form.denominator)
@@ -64,7 +64,7 @@ def signs_of(form: Any, known: Sequence[Known], strict: bool) -> Signs:
         for factor, power in factors:
             if signs and (power % 2 or never_zero):
                 element = quotient(form.field, factor, form.field.ring.constant(1))
-                found = _Search(element, known).signs(never_zero)
+                found = _SignSearch(element, known).signs(never_zero)
                 signs = {
                     so_far * sign**power: before + steps
                     for so_far, before in signs.items()
@@ -73,17 +73,19 @@ def signs_of(form: Any, known: Sequence[Known], strict: bool) -> Signs:
     return signs
 
 
-class _Search:
-    """For one polynomial."""
+class _SignSearch:
+    """The search for a sum of products of facts that equals one polynomial, or its negative."""
 
-    def __init__(self, element: RationalFunction, known: Sequence[Known]) -> None:
+    def __init__(self, element: RationalFunction, known: Sequence[NormalisedFact]) -> None:
         self._element = element
         degrees = zip(element.field.generators, element.numerator.degrees(), strict=True)
         used = [each for each, degree in degrees if degree > 0]
         general = facts({each.family for each in used}, max(each.order for each in used))
-        usable = [*(Known(fact, normal_form(fact.term, {})) for fact in general), *known]
-        slack = 1 - variable("gamma")
-        field = common_field([element, slack, variable("lam"), *(each.form for each in usable)])
+        usable = [*(NormalisedFact(fact, normal_form(fact.term, {})) for fact in general), *known]
+        one_minus_gamma = 1 - variable("gamma")
+        field = common_field(
+            [element, one_minus_gamma, variable("lam"), *(each.form for each in usable)]
+        )
         assert field is not None
         self._field, self._target = field, parts(element, field)[0]
         self._gamma, self._lam = (parts(variable(name), field)[0] for name in ("gamma", "lam"))
@@ -101,14 +103,14 @@ class _Search:
                 scale = bottom.leading_coefficient()
                 self._facts.append(_Product(top if scale > 0 else -top, abs(scale), (fact,)))
 
-    def _grades(self, polynomial: fmpz_mpoly) -> tuple[set[tuple[int, int]], int]:
+    def _degrees(self, polynomial: fmpz_mpoly) -> tuple[set[tuple[int, int]], int]:
         """Each term's order in the rewards and degree in λ; and the degree in γ."""
         grades = np.array(polynomial.monoms(), dtype=int) @ self._scaling
         return {(order, lam) for order, lam, _ in grades.tolist()}, int(grades[:, 2].max())
 
     def _products(self, highest_order: int) -> Iterator[_Product]:
-        """The shortest first."""
-        orders = [max(self._grades(each.polynomial)[0])[0] for each in self._facts]
+        """Products of facts up to this order in the rewards, the shortest first."""
+        orders = [max(self._degrees(each.polynomial)[0])[0] for each in self._facts]
         level = [(_Product(self._field.ring.constant(1), 1, ()), 0, 0)]
         yield level[0][0]
         for _ in range(MAX_FACTORS):
@@ -127,9 +129,9 @@ class _Search:
 
     def _candidates(self, extra_degree: int) -> Iterator[_Product]:
         """Products times γ^i (1 − γ)^j λ^k, whose terms scale as some of the target's do."""
-        wanted, degree = self._grades(self._target)
+        wanted, degree = self._degrees(self._target)
         for product in islice(self._products(max(wanted)[0]), MAX_CANDIDATES):
-            grades, own_degree = self._grades(product.polynomial)
+            grades, own_degree = self._degrees(product.polynomial)
             spare = degree + extra_degree - own_degree
             for k in range(max(lam for _, lam in wanted) + 1):
                 if {(order, lam + k) for order, lam in grades} <= wanted:
@@ -140,10 +142,10 @@ class _Search:
                         )
 
     def signs(self, strict: bool) -> Signs:
-        """Both, where a supposition about abs() leaves only 0, or nothing."""
+        """Both signs are found if the case taken for an abs() forces the polynomial to be 0."""
         signs: Signs = {}
         # Multiplying by (γ + (1 − γ))⁴ finds more polynomials that stay above 0 on [0, 1].
-        for extra_degree in (0, 4) if self._grades(self._target)[1] > 1 else (0,):
+        for extra_degree in (0, 4) if self._degrees(self._target)[1] > 1 else (0,):
             if signs or len(self._target) > _MOST_TERMS:
                 break
             candidates = list(islice(self._candidates(extra_degree), MAX_CANDIDATES))
@@ -190,6 +192,7 @@ def _combination(
 
 
 def _suggested(target: fmpz_mpoly, candidates: list[_Product], strict: bool) -> list[_Product]:
+    """The candidates to which a linear program in floats gives a weight above 0."""
     from scipy.optimize import linprog
     from scipy.sparse import csc_array
 
@@ -210,6 +213,6 @@ def _suggested(target: fmpz_mpoly, candidates: list[_Product], strict: bool) -> 
         A_eq=matrix[:, :-1],
         b_eq=matrix[:, [-1]].toarray().ravel(),
         method="highs-ds",
-        options={"maxiter": _LONGEST_PROGRAM},
+        options={"maxiter": _MOST_SIMPLEX_STEPS},
     )
     return [candidates[i] for i in np.flatnonzero(program.x > 0)] if program.success else []

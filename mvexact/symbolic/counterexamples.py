@@ -68,7 +68,7 @@ class Counterexample:
         )
 
 
-def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tuple[Any, Any]:
+def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tuple[Array, Array]:
     """Both sides in each state of an exact model. Raises ZeroDivisionError if one is undefined."""
     process = Process.of(mdp)
     formulas, numbers = Formulas(PolicyChain(process, policy)), process.numbers
@@ -100,7 +100,7 @@ def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tup
     return left, right
 
 
-class _Outcome(NamedTuple):
+class _WeightedOutcome(NamedTuple):
     state: int
     weight: int
     next_state: int
@@ -108,12 +108,14 @@ class _Outcome(NamedTuple):
 
 
 class _Case(NamedTuple):
+    """A model and a risk aversion, in parts that can be simplified one at a time."""
+
     discount: Fraction
     risk_aversion: Fraction
     scale: Fraction
     starts: tuple[int, ...]
     """Each state's weight in the initial distribution."""
-    outcomes: tuple[_Outcome, ...]
+    outcomes: tuple[_WeightedOutcome, ...]
 
     def model(self) -> MDP:
         table = []
@@ -131,7 +133,7 @@ class _Case(NamedTuple):
         starts, outcomes = self.starts, self.outcomes
         for gone in range(len(starts)):
             kept = tuple(
-                _Outcome(state - (state > gone), weight, max(to - (to >= gone), 0), reward)
+                _WeightedOutcome(state - (state > gone), weight, max(to - (to >= gone), 0), reward)
                 for state, weight, to, reward in outcomes
                 if state != gone
             )
@@ -160,7 +162,9 @@ def _random_case(random: Random, states: int) -> _Case:
         return random.choice(options[:3] if random.random() < 0.5 else options)
 
     outcomes = tuple(
-        _Outcome(state, pick(_WEIGHTS), random.choice([state, *range(states)]), pick(_REWARDS))
+        _WeightedOutcome(
+            state, pick(_WEIGHTS), random.choice([state, *range(states)]), pick(_REWARDS)
+        )
         for state in range(states)
         for _ in range(random.choice([1, 1, 2, 3]))
     )

@@ -14,7 +14,7 @@ class Fact(NamedTuple):
 
 
 def facts(families: set[str], order: int) -> Iterator[Fact]:
-    """About these families of variables, and moments up to this order."""
+    """The facts about these families of variables, and about moments up to this order."""
     if "Rmax" in families:
         yield Fact(Rmax, "it is an absolute value")
     if "sigma2" in families:

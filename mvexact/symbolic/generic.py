@@ -1,11 +1,10 @@
 """Models and policies with a symbol for every entry."""
 
-from typing import Any
-
 import numpy as np
 import sympy
 
-from mvexact.arithmetic.systems import Array
+from mvexact.arithmetic.systems import Array, Mask
+from mvexact.docstrings import documented
 from mvexact.errors import LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import read_choice, read_count
@@ -17,10 +16,21 @@ _REWARD_AXES = {"state": 1, "action": 2, "transition": 3}
 def generic_mdp(states: int, actions: int, *, rewards: str = "action") -> MDP:
     """The most general MDP of one size. What holds for it holds at that size, and only there.
 
-    Its symbols are `gamma`, `p_s_a_t` for going from s to t, `mu_s` for the start, and `r_s_a`; or
-    `r_s` or `r_s_a_t` if `rewards` is "state" or "transition". The last entry of each distribution
-    is 1 minus the others.
+    Parameters
+    ----------
+    states, actions : int
+        How many there are.
+    rewards : {"action", "state", "transition"}
+        Whether the rewards are the symbols `r_s_a`, `r_s` or `r_s_a_t`.
 
+    Returns
+    -------
+    MDP
+        Its other symbols are `gamma`, `p_s_a_t` for going from s to t, and `mu_s` for the start.
+        The last entry of each distribution is 1 minus the others.
+
+    Examples
+    --------
     >>> mdp = generic_mdp(2, 1)
     >>> mdp.transitions[0, 0], mdp.initial
     (array([p_0_0_0, 1 - p_0_0_0], dtype=object), array([mu_0, 1 - mu_0], dtype=object))
@@ -41,9 +51,21 @@ def generic_mdp(states: int, actions: int, *, rewards: str = "action") -> MDP:
     )
 
 
+@documented
 def generic_policy(mdp: MDP) -> Array:
-    """(S, A): `pi_s_a`, but a state's last available action gets 1 minus the others.
+    """The most general policy of a model.
 
+    Parameters
+    ----------
+    $mdp
+
+    Returns
+    -------
+    ndarray
+        (S, A) symbols `pi_s_a`, but a state's last available action gets 1 minus the others.
+
+    Examples
+    --------
     >>> generic_policy(generic_mdp(1, 2))
     array([[pi_0_0, 1 - pi_0_0]], dtype=object)
     """
@@ -51,7 +73,7 @@ def generic_policy(mdp: MDP) -> Array:
     return _distributions("pi", mdp.table.shape, mdp.available)
 
 
-def _distributions(name: str, shape: tuple[int, ...], allowed: Any = True) -> Array:
+def _distributions(name: str, shape: tuple[int, ...], allowed: Mask | bool = True) -> Array:
     entries: Array = np.where(allowed, sympy.symarray(name, shape), sympy.S.Zero)
     for row in entries.reshape(-1, shape[-1]):
         *free, last = np.flatnonzero(row != 0)

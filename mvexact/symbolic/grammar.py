@@ -27,7 +27,19 @@ _FUNCTIONS: dict[str, Callable[[Term], Term]] = {"value": value, "mean": mean, "
 
 
 def parse_claim(text: str) -> Claim:
-    """
+    """Read a claim from text, without evaluating it.
+
+    Parameters
+    ----------
+    text : str
+        Two expressions in the names of `prove`, joined by ==, <=, >=, < or >.
+
+    Returns
+    -------
+    Claim
+
+    Examples
+    --------
     >>> parse_claim("abs(J)^2 <= mean(R^2)")
     abs(J)**2 <= mean(R**2)
     """
@@ -40,8 +52,22 @@ def parse_claim(text: str) -> Claim:
 
 
 def parse_expression(text: str, name: str = "the expression") -> Any:
-    """Numbers, any names, + - * / and whole powers, as SymPy. `name` is for error messages.
+    """Read an expression from text, without evaluating it.
 
+    Parameters
+    ----------
+    text : str
+        Numbers, any names, brackets, + - * / and whole powers.
+    name : str
+        What error messages call it.
+
+    Returns
+    -------
+    sympy.Expr
+        In lowest terms. A decimal is the exact fraction.
+
+    Examples
+    --------
     >>> parse_expression("1 - eps/2"), parse_expression("0.9")
     (1 - eps/2, 9/10)
     """

@@ -58,13 +58,13 @@ def variable(name: str) -> Any:
     return from_expression(Variable(name))
 
 
-_SLACK = 1 - variable("gamma")
+_ONE_MINUS_GAMMA = 1 - variable("gamma")
 _LEAVES = {
     "gamma": variable("gamma"),
     "lam": variable("lam"),
     "R": variable("R"),
     "Rmax": variable("Rmax:1"),
-    "sigma2": variable("sigma2:2") / _SLACK**2,
+    "sigma2": variable("sigma2:2") / _ONE_MINUS_GAMMA**2,
 }
 
 
@@ -81,16 +81,16 @@ def normal_form(term: Term, signs: Mapping[str, int]) -> Any:
     if term.kind == "mean":
         return _average(operands[0], "mean")
     if term.kind == "value":
-        return _average(operands[0], "value") / _SLACK
+        return _average(operands[0], "value") / _ONE_MINUS_GAMMA
     if term.kind != "**":
-        return _short(ARITHMETIC[term.kind](*operands))
+        return _within_limit(ARITHMETIC[term.kind](*operands))
     power = fmpq(1)
     for _ in range(term.content):
-        power = _short(power * operands[0])
+        power = _within_limit(power * operands[0])
     return power
 
 
-def _short(form: Any) -> Any:
+def _within_limit(form: Any) -> Any:
     if count_terms(form) > MAX_TERMS:
         raise LimitExceeded(f"its normal form has more than {MAX_TERMS:,} terms, the limit")
     return form
@@ -123,12 +123,12 @@ def _average(polynomial: Any, family: str) -> Any:
 
 def written(form: Any) -> str:
     """A normal form in the words of the grammar, each product of moments with its coefficient."""
-    expression, slack, words = to_expression(form), to_expression(_SLACK), {}
+    expression, words = to_expression(form), {}
     for each in expression.free_symbols:
         if each.order:
             is_moment = each.family in ("value", "mean")
             name = f"{each.family}(R**{each.order})" if is_moment else each.family
-            scale = slack ** {"value": 1, "sigma2": 2}.get(each.family, 0)
+            scale = to_expression(_ONE_MINUS_GAMMA) ** {"value": 1, "sigma2": 2}.get(each.family, 0)
             words[each] = scale * sympy.Symbol(_SHORT_NAMES.get(name, name))
     plain = from_expression(expression.xreplace(words))
     terms = _collected(plain, lambda each: not isinstance(each, Variable))
@@ -136,7 +136,7 @@ def written(form: Any) -> str:
 
 
 def _factored(form: Any) -> Any:
-    """Only denominators are written in factors, so invert it twice."""
+    """In SymPy, factored. `to_expression` factors only denominators, so each part becomes one."""
     if not isinstance(form, RationalFunction):
         return to_expression(form)
     one = form.field.ring.constant(1)

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from mvexact.errors import LimitExceeded
-from mvexact.symbolic.certificates import Known, signs_of
+from mvexact.symbolic.certificates import NormalisedFact, signs_of
 from mvexact.symbolic.facts import facts_of
 from mvexact.symbolic.normal_form import DEFINITIONS, normal_form, written
 from mvexact.symbolic.terms import Claim, Term
@@ -50,7 +50,7 @@ def _defined_names(terms: list[Term]) -> Iterator[str]:
 
 def _case(claim: Claim, terms: list[Term], signs: dict[str, int]) -> Iterator[str]:
     # Parts come before wholes, so a fact is used only once its own divisors are known not to be 0.
-    known: list[Known] = []
+    known: list[NormalisedFact] = []
     unsure, nonzero = [], set()
     for term in terms:
         if term.kind == "/" and str(divisor := term.operands[1]) not in nonzero:
@@ -61,7 +61,7 @@ def _case(claim: Claim, terms: list[Term], signs: dict[str, int]) -> Iterator[st
             elif any(part.kind == "name" for part in divisor.walk()):
                 yield from found[max(found)]
                 yield f"The divisor {divisor} is never 0."
-        known += (Known(fact, normal_form(fact.term, signs)) for fact in facts_of(term))
+        known += (NormalisedFact(fact, normal_form(fact.term, signs)) for fact in facts_of(term))
     left, right = normal_form(claim.left, signs), normal_form(claim.right, signs)
     yield f"Values and means are linear in the reward, so the left side is {written(left)}."
     yield f"The right side is {'the same' if left == right else written(right)}."
@@ -74,7 +74,7 @@ def _case(claim: Claim, terms: list[Term], signs: dict[str, int]) -> Iterator[st
 
 
 def _comparison(
-    difference: Any, relation: str, known: list[Known], has_cases: bool
+    difference: Any, relation: str, known: list[NormalisedFact], has_cases: bool
 ) -> Iterator[str]:
     strict = relation in ("<", ">")
     if not difference and not strict:

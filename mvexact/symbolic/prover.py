@@ -40,9 +40,23 @@ class Verdict:
 
 
 def prove(claim: str | Claim, *, seed: int = 0) -> Verdict:
-    """Decide an identity or inequality in V, M, W, Vlam, J, nu2, eta, sigma2, gamma, lam, Rmax,
-    and value(), mean() and abs(). A claim about vectors is about each of their entries.
+    """Decide an identity or inequality for every finite MDP and policy.
 
+    Parameters
+    ----------
+    claim : str or Claim
+        In V, M, W, Vlam, J, nu2, eta, sigma2, gamma, lam, Rmax, and value(), mean() and abs(). A
+        claim about vectors is about each of their entries.
+    seed : int
+        It fixes the models that are searched for a counterexample.
+
+    Returns
+    -------
+    Verdict
+        "proved", "refuted" or "undecided". It is true only if the claim is proved.
+
+    Examples
+    --------
     >>> prove("nu2 == mean(R**2) - J**2").verdict
     'proved'
     >>> prove("M == V**2").counterexample.mdp.n_states

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NoReturn
 
-from mvexact.arithmetic.systems import System
+from mvexact.arithmetic.systems import Scalar, System
 from mvexact.errors import InvalidArgument, LimitExceeded
 
 MAX_NODES = 250
@@ -26,7 +26,7 @@ RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "negative": 3, "**": 4}
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "negative": 3, "**": 4}
 
 
 def _binary(kind: str, reflected: bool = False) -> Callable[["Term", Any], "Term"]:
@@ -117,16 +117,16 @@ class Term:
         yield self
 
     @property
-    def _binding(self) -> int:
+    def _precedence(self) -> int:
         is_fraction = self.kind == "number" and self.content.denominator > 1
-        return _BINDING.get("/" if is_fraction else self.kind, 5)
+        return _PRECEDENCE.get("/" if is_fraction else self.kind, 5)
 
-    def bracketed(self, binding: int) -> str:
-        """As text, in brackets unless it binds at least so tightly; 2 suits a factor."""
-        return f"{self}" if self._binding >= binding else f"({self})"
+    def bracketed(self, precedence: int) -> str:
+        """As text, in brackets if its precedence is lower; that of a product is 2."""
+        return f"{self}" if self._precedence >= precedence else f"({self})"
 
     def __repr__(self) -> str:
-        kind, binding = self.kind, self._binding
+        kind, precedence = self.kind, self._precedence
         if not self.operands:
             return str(self.content)
         first = self.operands[0]
@@ -136,8 +136,8 @@ class Term:
             return f"-{first.bracketed(4)}"
         if kind not in ARITHMETIC:
             return f"{kind}({first})"
-        sign = f" {kind} " if binding == 1 else kind
-        return f"{first.bracketed(binding)}{sign}{self.operands[1].bracketed(binding + 1)}"
+        sign = f" {kind} " if precedence == 1 else kind
+        return f"{first.bracketed(precedence)}{sign}{self.operands[1].bracketed(precedence + 1)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,13 +171,33 @@ def as_term(given: Any) -> Term:
     return -term if number < 0 else term
 
 
-def value(reward: Any) -> Term:
-    """The expected discounted sum of a polynomial in `R`, from each state: V is value(R)."""
+def value(reward: Term | Scalar) -> Term:
+    """The expected discounted sum of a polynomial in `R`, from each state: V is value(R).
+
+    Parameters
+    ----------
+    reward : Term or number
+        A polynomial in `R`, whose coefficients may be numbers such as J or lam.
+
+    Returns
+    -------
+    Term
+    """
     return Term("value", (as_term(reward),))
 
 
-def mean(reward: Any) -> Term:
-    """The mean of a polynomial in `R` under the discounted distribution: J is mean(R)."""
+def mean(reward: Term | Scalar) -> Term:
+    """The mean of a polynomial in `R` under the discounted distribution: J is mean(R).
+
+    Parameters
+    ----------
+    reward : Term or number
+        A polynomial in `R`, whose coefficients may be numbers such as J or lam.
+
+    Returns
+    -------
+    Term
+    """
     return Term("mean", (as_term(reward),))
 
 

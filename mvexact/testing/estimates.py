@@ -1,9 +1,9 @@
 """`check_estimator`: is a random estimate centred on the truth?
 
-Each model is sampled in up to four stages, each on fresh seeds. Any stage can clear a model whose
+Each model is sampled in up to five stages, each on fresh seeds. Any stage can clear a model whose
 mean is within a few standard errors of the truth. But a standard error knows nothing of rewards too
 rare to have been seen, so it never raises an alarm. That takes a concentration bound, at one of the
-last two stages, on the range that the model allows. What lies between is inconclusive.
+last three stages, on the range that the model allows. What lies between is inconclusive.
 """
 
 import math
@@ -51,7 +51,7 @@ Bounds: TypeAlias = tuple[float, float]
 
 _SCREENS = {1: 1.5, 3: 2.0}
 """An early stage's size in `runs`, and the standard errors within which it clears a model."""
-_DECIDING_STAGES = (20, 100)
+_DECIDING_STAGES = (20, 100, 500)
 _RANGE_FACTOR = 5
 """Without `bounds`, estimates may span this many times the quantity's terms, or the span seen."""
 _POWER = 2.6
@@ -168,7 +168,7 @@ def check_estimator(
         The largest chance that an unbiased estimator within that range fails the check.
     $tolerance
     runs : int
-        The calls that each model gets at first. One that looks wrong gets up to 124 times as many.
+        The calls that each model gets at first. One that looks wrong gets up to 624 times as many.
     seed : int
         It fixes the seeds that `fn` is given.
 

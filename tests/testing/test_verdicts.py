@@ -62,7 +62,8 @@ def test_a_rare_long_episode_does_not_fail_an_unbiased_estimator():
     def total(mdp, policy, seed):
         return flip(mdp, policy, seed, 1e-5) and np.random.default_rng(seed).geometric(1e-6)
 
-    assert check_estimator(total, "expected_return", models=mdp).verdict == "inconclusive"
+    report = check_estimator(total, "expected_return", models=mdp, tolerance=1e-9)
+    assert report.verdict == "inconclusive"
 
 
 def test_missing_a_common_reward_fails_and_states_the_range_assumed():
