@@ -94,7 +94,7 @@ def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tup
         return abs(operands[0]) if kind == "abs" else ARITHMETIC[kind](*operands)
 
     left, right = (
-        process.visible(np.broadcast_to(numbers.export(compute(side)), process.size))
+        np.broadcast_to(numbers.export(compute(side)), process.size)[: mdp.n_states]
         for side in (claim.left, claim.right)
     )
     return left, right

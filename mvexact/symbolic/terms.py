@@ -102,7 +102,7 @@ class Term:
         return Term("abs", (self,))
 
     def __pow__(self, exponent: Any) -> "Term":
-        number = System.EXACT.scalar(exponent, "an exponent")
+        number = Fraction(System.EXACT.scalar(exponent, "an exponent"))
         if number.denominator != 1:
             raise InvalidArgument(
                 f"an exponent is {number}; it must be a whole number. Square both sides of a root."
@@ -166,7 +166,7 @@ class Claim:
 def as_term(given: Any) -> Term:
     if isinstance(given, Term):
         return given
-    number: Fraction = System.EXACT.scalar(given, "a number in a claim")
+    number = Fraction(System.EXACT.scalar(given, "a number in a claim"))
     term = Term("number", content=abs(number))
     return -term if number < 0 else term
 

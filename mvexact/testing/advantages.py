@@ -160,7 +160,7 @@ def _shifts(by: int, edge: str) -> list[Change]:
     ]
 
 
-def _last_next_value(rollout: Rollout, last: Scalar, earlier: Array | None = None) -> Rollout:
+def _last_next_value(rollout: Rollout, last: float, earlier: Array | None = None) -> Rollout:
     earlier = rollout.next_values[:-1] if earlier is None else earlier
     return rollout._replace(next_values=np.append(earlier, last))
 

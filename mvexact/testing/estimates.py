@@ -54,6 +54,7 @@ _SCREENS = {1: 1.5, 3: 2.0}
 _DECIDING_STAGES = (20, 100, 500)
 _RANGE_FACTOR = 5
 """Without `bounds`, estimates may span this many times the quantity's terms, or the span seen."""
+_LEAST_SHARE_OF_SCALE = 1e-3
 _POWER = 2.6
 """Standard errors past every threshold at which all the stages notice, 98 times in 100."""
 _DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 4, 4, 4.5
@@ -263,7 +264,7 @@ class _Estimator:
 
     def bias_on(self, mdp: MDP) -> float:
         bias = self.bias(mdp) if callable(self.bias) else self.bias
-        return float(abs(System.FLOAT.scalar(bias, "bias")))
+        return abs(float(System.FLOAT.scalar(bias, "bias")))
 
     def bounds_on(self, mdp: MDP) -> Bounds | None:
         if self.bounds is None:
@@ -286,7 +287,11 @@ class _MeanTest:
         self.arguments: Arguments = {"mdp": mdp, "policy": result.policy}
         self.calls, self.is_cleared, self.detectable_error = 0, False, math.inf
         self._expected, self._compared = truth_of(result, quantity), compared_entries(mdp, quantity)
-        self._slack = estimator.tolerance * scale_of(result, quantity) + estimator.bias_on(mdp)
+        scale, bias = scale_of(result, quantity), estimator.bias_on(mdp)
+        self._slack = estimator.tolerance * scale + bias
+        # The value of a rare prize can be smaller than that slack, and a mean of 0 must not pass.
+        own_size = np.maximum(np.abs(self._expected).max(), _LEAST_SHARE_OF_SCALE * scale)
+        self._passing_slack = estimator.tolerance * np.minimum(scale, own_size) + bias
         self._bounds = estimator.bounds_on(mdp)
         self._estimates = np.empty(0)
 
@@ -326,7 +331,8 @@ class _MeanTest:
         clearing |= {size: -stdtrit(size - 1, rate / 2) for size in deciding}
         for size, errors in clearing.items():
             self.sample(size)
-            self.is_cleared = self._trial(errors * self._standard_error(size)).passed
+            gap = np.abs(self._estimates.mean(axis=0) - self._expected) - self._passing_slack
+            self.is_cleared = bool(np.all(gap <= errors * self._standard_error(size)))
             if self.is_cleared:
                 break
             if size in deciding:

@@ -1,7 +1,7 @@
 """Models on which the textbook formulas lose their digits in float64."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -66,7 +66,7 @@ def _paying(rows: Rows, reward: Callable[[int, list[Outcome], Outcome], Scalar])
     return _each_row(rows, lambda s, row: [o._replace(reward=reward(s, row, o)) for o in row])
 
 
-def _weighted(rows: Rows, weights: Callable[[list[Outcome]], list[Scalar]]) -> Rows:
+def _weighted(rows: Rows, weights: Callable[[list[Outcome]], Sequence[Scalar]]) -> Rows:
     return _each_row(
         rows,
         lambda s, row: [o._replace(probability=p) for o, p in zip(row, weights(row), strict=True)],

@@ -58,7 +58,7 @@ def require_function(fn: object) -> None:
 
 
 def read_tolerance(tolerance: float) -> float:
-    number: float = System.FLOAT.scalar(tolerance, "tolerance")
+    number = float(System.FLOAT.scalar(tolerance, "tolerance"))
     if number < 0:
         raise InvalidArgument(f"tolerance is {show(tolerance)}; it must be 0 or more.")
     return number

@@ -159,7 +159,7 @@ class ModelOptions:
         return [[leaving(s, row) for row in choices] for s, choices in enumerate(rows)]
 
 
-def proportions(weights: Sequence[Scalar]) -> list[Fraction]:
+def proportions(weights: Sequence[int | Fraction]) -> list[Fraction]:
     """Weights divided by their sum; if all are 0, the first takes everything."""
     if not any(weights):
         weights = [1, *weights[1:]]

@@ -86,7 +86,10 @@ def _model_case(random: Random, index: int, exact: bool) -> dict[str, Any]:
 
 def _answers(mdp: MDP, policy: Array, risk_aversion: Fraction) -> dict[str, Any]:
     result, best = evaluate(mdp, policy, risk_aversion), optimize(mdp)
-    answers = {"optimal_value": best.value, "optimal_action_value": best.action_value}
+    answers: dict[str, Any] = {
+        "optimal_value": best.value,
+        "optimal_action_value": best.action_value,
+    }
     if mdp.discount != 1:
         answers["optimal_objective"] = optimize(mdp, risk_aversion).objective
     for name in QUANTITIES:

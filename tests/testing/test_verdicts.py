@@ -62,7 +62,7 @@ def test_a_rare_long_episode_does_not_fail_an_unbiased_estimator():
     def total(mdp, policy, seed):
         return flip(mdp, policy, seed, 1e-5) and np.random.default_rng(seed).geometric(1e-6)
 
-    report = check_estimator(total, "expected_return", models=mdp, tolerance=1e-9)
+    report = check_estimator(total, "expected_return", models=mdp)
     assert report.verdict == "inconclusive"
 
 
