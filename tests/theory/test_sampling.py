@@ -155,6 +155,7 @@ def test_an_endless_batch_follows_the_direction():
     problem = EPISODIC.floating(), TILTED, TWO_FEATURES, 0.5
     batch = theory.actor_moments(*problem, batch_size=10**15)
     assert batch.mean == pytest.approx(theory.actor_direction(*problem), abs=1e-13)
+    assert batch.target == pytest.approx(mv.gradient(*problem[:2], 0.5), rel=1e-12)
     shorter = theory.actor_moments(*problem, batch_size=10**12)
     assert 1000 * batch.covariance == pytest.approx(shorter.covariance, rel=1e-9)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Scalar, frozen
+from mvexact.core.certification import Formula
 from mvexact.core.criteria import criterion_of, tail_value
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
@@ -26,7 +27,6 @@ from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
-from mvexact.solvers.derivatives import gradient
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
 from mvexact.theory.sampling.moments import (
@@ -116,7 +116,7 @@ def actor_moments(
             )
         first = read_distribution(first, evaluation.system, "first_distribution")
     jump_system = partial(actor.jump_system, first, batch_size, restart_in_td_error)
-    target = gradient(mdp, policy, risk_aversion)
+    target = actor.certified("the gradient", actor.gradient)
     estimator = LinearEstimator(evaluation, jump_system, target, actor.gradient, actor.natural_size)
     return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
@@ -189,9 +189,11 @@ class _Actor:
             later = process.discount * values if restart_in_td_error else values
             return self._mean_with_scores(formulas, process.backup(process.mean_of(signal), later))
 
-        found = self.evaluation.certify(
-            "the actor's direction", formula, self.natural_size, entrywise=False, from_start=True
-        )
+        return self.certified("the actor's direction", formula)
+
+    def certified(self, name: str, formula: Formula) -> Array:
+        certify = self.evaluation.certify
+        found = certify(name, formula, self.natural_size, entrywise=False, from_start=True)
         return frozen(found.result)
 
     def jump_system(
