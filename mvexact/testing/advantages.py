@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
-from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar, show
+from mvexact.arithmetic.systems import Array, Floats, Mask, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_choice, read_flag
 from mvexact.testing import rollout as recorded

@@ -74,7 +74,7 @@ def _model_case(random: Random, index: int, exact: bool) -> dict[str, Any]:
     return {
         "structure": structure,
         "rewards": rewards,
-        "model": model_to_plain(mdp if exact else mdp.floating()),
+        "model": model_to_plain(mdp if exact else _rounded(mdp)),
         "policy": _written(policy, exact),
         "risk_aversion": _written(risk_aversion, exact),
         "answers": {
@@ -82,6 +82,11 @@ def _model_case(random: Random, index: int, exact: bool) -> dict[str, Any]:
             for name, answer in _answers(mdp, policy, risk_aversion).items()
         },
     }
+
+
+def _rounded(mdp: MDP) -> MDP:
+    """In floats throughout: a float model would keep its exact discount, and write it as text."""
+    return mdp.floating().replace(discount=float(mdp.discount))
 
 
 def _answers(mdp: MDP, policy: Array, risk_aversion: Fraction) -> dict[str, Any]:

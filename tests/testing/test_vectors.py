@@ -27,6 +27,7 @@ def test_float_answers_agree_with_independent_code(tmp_path):
     assert len(document["models"]) == len(document["rollouts"]) == 15
     for case in document["models"]:
         mdp, policy, answers = model_of(case), np.array(case["policy"]), case["answers"]
+        assert type(case["model"]["discount"]) is float
         if mdp.discount == 1:
             assert "mean_reward" not in answers
             continue
