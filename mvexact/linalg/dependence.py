@@ -8,14 +8,18 @@ that relation. From left to right, each column is measured against the *distinct
     in between              it is merely ill-conditioned: kept, but no measure for later columns
 
 So a relation counts only among columns that are far from noise themselves. Wide Gaussians, whose
-singular values fall smoothly past the last digit, stay independent.
+singular values fall smoothly past the last digit, stay independent. One relation is found however
+ill-conditioned the columns are: a constant beside columns whose sum is constant.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats, Mask, as_array
+from mvexact.arithmetic.numbers import Numbers, Working
+from mvexact.arithmetic.ordering import middle
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 DOUBLE_ROUNDING = 2.0**-53
 ROUNDINGS = 16
@@ -44,9 +48,22 @@ def dependent_columns(matrix: Floats, origins: Floats | None, rounding: float) -
     noise, count = ROUNDINGS * rounding, _SAMPLED_ROWS + _SAMPLED_ROWS_PER_COLUMN * len(peaks)
     # A relation holds in any sample of rows and at any scale, so most matrices are cleared cheaply.
     rows = np.random.default_rng(0).choice(len(matrix), count) if len(matrix) > count else ...
-    if not _dependent(_equilibrated(matrix[rows], sizes[rows], peaks), noise).any():
-        return dependent
-    return _dependent(_balanced(matrix, sizes)[0], noise)
+    if _dependent(_equilibrated(matrix[rows], sizes[rows], peaks), noise).any():
+        dependent = _dependent(_balanced(matrix, sizes)[0], noise)
+    if origins is None and not dependent.any():
+        dependent[-1] = _has_redundant_bias(matrix, noise)
+    return dependent
+
+
+def _has_redundant_bias(matrix: Floats, noise: float) -> bool:
+    for column in (matrix[0] == matrix[-1]).nonzero()[0]:
+        if matrix.shape[1] > 2 and matrix[0, column] and not np.ptp(matrix[:, column]):
+            others = np.delete(matrix, column, axis=1)
+            sums, sizes = others.sum(axis=1), np.abs(others).sum(axis=1)
+            # Each column must be a visible part of the sum, or the largest would hide the rest.
+            is_visible = (np.abs(others) > sizes[:, None] * noise**0.5).any(axis=0).all()
+            return bool(is_visible and np.ptp(sums) <= noise * sizes.min())
+    return False
 
 
 def relations(matrix: Floats, origins: Floats | None, kept: Mask, rounding: float) -> Floats:
@@ -70,7 +87,28 @@ def relations(matrix: Floats, origins: Floats | None, kept: Mask, rounding: floa
     return np.asarray(np.transpose(solutions) * scales[~kept] / scales[kept, None])
 
 
-def _refined_fit(basis: Floats, inverse: Floats, column: Floats) -> Floats:
+def cancels(
+    numbers: Numbers, tests: Working, trials: Working, weights: Callable[[], Floats]
+) -> bool:
+    """Whether some mix of the trials is orthogonal to all the tests, up to rounding.
+
+    The tests must be well conditioned. Exact numbers have no rounding, and need no weights.
+    """
+    if numbers.system is not System.FLOAT:
+        return False
+    with np.errstate(all="ignore"):
+        roots = np.sqrt(weights())
+        left, right = middle(tests) * roots, middle(trials) * roots
+        peaks = np.abs(left).max(axis=1, keepdims=True)
+        left, right = left / peaks, right / peaks
+        try:
+            gains = np.linalg.svd(np.linalg.solve(left @ left.T, left @ right.T), compute_uv=False)
+        except np.linalg.LinAlgError:  # out of range, which the verified solve then reports
+            return False
+    return bool(gains[-1] <= ROUNDINGS * DOUBLE_ROUNDING)
+
+
+def _refined_fit(basis: Floats, inverse: Array, column: Floats) -> Floats:
     terms = column @ inverse
     return np.asarray(terms + (column - terms @ basis) @ inverse)
 
@@ -78,9 +116,11 @@ def _refined_fit(basis: Floats, inverse: Floats, column: Floats) -> Floats:
 def _equilibrated(matrix: Floats, sizes: Floats, scales: Floats) -> Floats:
     """The columns as rows, divided by `scales`, and with each entry measured against its row."""
     scales = np.maximum(scales, _TINY)
-    row_peaks = np.maximum((sizes / scales).max(axis=1, keepdims=True), _TINY)
-    lengths = np.maximum(np.linalg.norm(sizes / scales / row_peaks, axis=0), 1)
-    return np.ascontiguousarray((matrix / scales / row_peaks / lengths).T)
+    sizes = sizes / scales
+    row_peaks = np.maximum(sizes.max(axis=1, keepdims=True), _TINY)
+    sizes /= row_peaks
+    lengths = np.maximum(np.einsum("ij,ij->j", sizes, sizes), 1) ** 0.5
+    return np.ascontiguousarray((matrix / scales / (row_peaks * lengths)).T)
 
 
 def _balanced(matrix: Floats, sizes: Floats) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ left, those of rounded numbers are dropped if `dependence.py` finds them depende
 
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def row_space(system: System, found: Pivots, matrix: Array, origins: Array | Non
     basis = np.zeros((len(found.columns), matrix.shape[1]), dtype=np.int64)
     basis[np.arange(len(basis)), found.columns] = 1
     if found.rounding and len(basis):
-        basis, kept = basis.astype(object), basis.any(axis=0)
+        basis, kept = basis.astype(object), np.asarray(basis.any(axis=0))
         terms = relations(*_as_floats(matrix, origins), kept, found.rounding)
         basis[:, ~kept] = np.frompyfunc(Fraction, 1, 1)(terms)
         return basis
@@ -110,7 +110,7 @@ def row_space(system: System, found: Pivots, matrix: Array, origins: Array | Non
     numbers = numbers_of(_exact_system(system))
     exact = _exactly(system, rows, origins)
     square = found.columns
-    mixtures = _solve_sparse(numbers, exact[:, square], filled[:, square], exact[:, dependent])
+    mixtures: Any = _solve_sparse(numbers, exact[:, square], filled[:, square], exact[:, dependent])
     basis = basis.astype(object)
     basis[:, dependent] = numbers.export(mixtures)
     return basis
@@ -139,7 +139,7 @@ def _exact_system(system: System) -> System:
 def _exactly(system: System, matrix: Array, origins: Array | None) -> Array:
     lift = numbers_of(_exact_system(system)).lift
     filled = matrix != (0 if origins is None else origins)
-    exact: Array = lift(filled)
+    exact = np.asarray(lift(filled))
     exact[filled] = lift(matrix[filled]) - (0 if origins is None else lift(origins[filled]))
     return exact
 
@@ -167,14 +167,16 @@ def _eliminate(matrix: Array, prime: int | None) -> Pivots:
     """In place, on residues or on field elements. Zeros cost nothing."""
     rows, columns = [], []
     for column in range(matrix.shape[1]):
-        live = np.flatnonzero(matrix[:, column])
+        (live,) = matrix[:, column].nonzero()
         if not len(live):
             continue
-        touched = np.flatnonzero(matrix[live[0]])
-        pivot, block = matrix[live[0], touched], (live[:, None], touched)
+        (touched,) = matrix[live[0]].nonzero()
+        entries = live[:, None], touched
+        block = matrix[entries]
+        pivot = block[0]
         scaled = pivot * pow(int(pivot[0]), -1, prime) % prime if prime else pivot / pivot[:1]
-        reduced = matrix[block] - matrix[live, column][:, None] * scaled
-        matrix[block] = reduced % prime if prime else reduced
+        block -= block[:, :1] * scaled
+        matrix[entries] = block % prime if prime else block
         rows.append(live[0])
         columns.append(column)
     return Pivots(np.array(rows, dtype=np.intp), np.array(columns, dtype=np.intp))

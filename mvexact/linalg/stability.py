@@ -60,7 +60,8 @@ def _by_routh(rationals: list[list[Any]]) -> bool:
     bits = size**2 * max(each.height_bits() for row in rationals for each in row)
     spend(size**2 * fraction_seconds(bits, bits))
     coefficients = fmpq_mat(rationals).charpoly().coeffs()[::-1]
-    upper, lower = coefficients[::2], coefficients[1::2]
+    upper: list[Any] = coefficients[::2]
+    lower: list[Any] = coefficients[1::2]
     while lower:
         if lower[0] <= 0:
             return False

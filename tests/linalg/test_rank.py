@@ -81,3 +81,5 @@ def test_nearly_collinear_gaussians_are_independent_until_one_is_repeated(states
     )
     assert len(rank.pivots(System.FLOAT, bumps).columns) == count
     assert len(rank.pivots(System.FLOAT, np.c_[bumps, bumps[:, 1] / 3]).columns) == count
+    with_bias = np.c_[np.ones(states), bumps / bumps.sum(axis=1, keepdims=True)]
+    assert len(rank.pivots(System.FLOAT, with_bias).columns) <= count

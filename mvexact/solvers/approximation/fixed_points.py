@@ -21,6 +21,7 @@ from mvexact.core.precision import Undecided, escalate
 from mvexact.errors import Inaccurate, MvexactError, Undefined
 from mvexact.lazy import lazy
 from mvexact.linalg.dense import condition_number, product, solve
+from mvexact.linalg.dependence import cancels
 from mvexact.linalg.interface import Precision
 from mvexact.linalg.stability import is_stable
 from mvexact.model.validation import read_unit_interval
@@ -28,6 +29,11 @@ from mvexact.solvers.approximation.docstrings import documented
 from mvexact.solvers.approximation.problems import Inputs, Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
+
+_MOST_EXACT_FEATURES = 20
+"""Past this the exact test of stability is beyond any budget, so its matrix is not built."""
+_LONGEST_TELLING_HORIZON = 1e12
+"""A is as small as 1/horizon with no cancellation, so past this a small A says nothing."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,7 +195,15 @@ def fixed_point(span: Span, trace_decay: Scalar, space: Space, rewards: Rewards)
     """Its coordinates in the span's basis."""
     if span.is_square and space.is_closed:
         trace_decay = 1  # every ℓ finds the true values
-    return span.solve(space, *_traced(space, span.basis(space).vectors, rewards, trace_decay))
+    vectors, formulas = span.basis(space).vectors, space.formulas
+    trials, targets = _traced(space, vectors, rewards, trace_decay)
+    if (
+        not (space.has_default_weights or trace_decay == 1)
+        and cancels(space.numbers, vectors, trials, partial(span.rough_weights, space))
+        and formulas.criterion.horizon(formulas.chain) < _LONGEST_TELLING_HORIZON
+    ):
+        raise ZeroDivisionError  # A is singular for the numbers that were meant
+    return span.solve(space, trials, targets)
 
 
 def _traced(
@@ -252,6 +266,8 @@ def _is_stable(trace_decay: Scalar, problem: Problem) -> bool:
     span, certify = problem.span(least_norm=True), problem.result.certify
 
     def attempt(precision: Precision) -> bool:
+        if precision > Precision.EXTENDED and span.rank > _MOST_EXACT_FEATURES:
+            raise Undecided
         space = problem.space_of(certify.at(precision))
         numbers, rewards = space.numbers, Rewards(space, Target("value", 0))
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Scalar
+from mvexact.arithmetic.systems import Array, Scalar, as_array
 from mvexact.core.batches import largest_entry, over_members, over_policies
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.masking import mask_unavailable
@@ -23,6 +23,7 @@ from mvexact.core.process import Steps
 from mvexact.errors import InvalidArgument
 from mvexact.linalg.dense import product, solve, solve_tested
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
+from mvexact.model.labelled import by_label
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.docstrings import documented
 from mvexact.solvers.approximation.fixed_points import LinearFit, fitted, fixed_point, linear_fit
@@ -246,7 +247,10 @@ def project(
         Of the shape of `values`.
     """
     result, inputs = read_problem(result, features, state_weights, values)
-    values, shape = result.system.convert(values, "values"), inputs.features.shape[:-1]
+    mdp, shape = result.mdp, inputs.features.shape[:-1]
+    leading = [None] * (as_array(values, "values").ndim - len(shape))
+    values = by_label(values, "values", *leading, *(mdp.states, mdp.actions)[: len(shape)])
+    values = result.system.convert(values, "values")
     if values.shape[-len(shape) :] != shape or not values.size:
         raise InvalidArgument(f"values has shape {values.shape}; it must end in {shape}.")
     size = largest_entry(values)
@@ -265,7 +269,7 @@ def project(
         return (problem.certify("projection", formula, lambda *_: size, len(rows) == 1),)
 
     nearest: Array = over_policies(result, compute)[0]
-    return mask_unavailable(result.mdp, nearest) if len(shape) == 2 else nearest
+    return mask_unavailable(mdp, nearest) if len(shape) == 2 else nearest
 
 
 @documented

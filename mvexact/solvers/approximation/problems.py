@@ -152,11 +152,12 @@ class Span:
             if self.mixtures is not None:
                 changes = [numbers.lift(self.mixtures)]
                 vectors = product(numbers, changes[0], vectors)
-            vectors, later = well_conditioned(numbers, vectors, lambda: self._rough_weights(space))
+            vectors, later = well_conditioned(numbers, vectors, lambda: self.rough_weights(space))
             self._bases[space] = Basis(vectors, later + changes)
         return self._bases[space]
 
-    def _rough_weights(self, space: Space) -> Array:
+    def rough_weights(self, space: Space) -> Array:
+        """Floats that are above 0 on the entries, to choose and to judge a basis by."""
         if self.is_square:
             return self.entries.astype(float)
         weights = np.maximum(middle(space.weights), np.finfo(float).tiny)

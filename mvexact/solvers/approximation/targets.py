@@ -101,7 +101,8 @@ class Rewards:
 
     def of(self, step: Steps) -> Working:
         """What each outcome pays; `means` averages it."""
-        return self._discounted_tail[step.next_state] + self._signal.pays(step.reward)
+        paid: Working = self._signal.pays(step.reward)
+        return paid + self._discounted_tail[step.next_state]
 
     @lazy
     def values(self) -> Working:

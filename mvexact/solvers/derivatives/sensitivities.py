@@ -157,7 +157,7 @@ class Sensitivity:
 
     @lazy
     def logit_map(self) -> LogitMap:
-        policy = self.process.visible(self.formulas.chain.stored_policy, -2)
+        policy = self.formulas.chain.stored_policy[: self.process.mdp.n_states]
         ranks = policy != 0 if has_symbols(policy) else policy
         return logit_map(self.numbers, self._features, ranks.argmax(axis=1), policy.shape[1])
 

@@ -5,19 +5,21 @@ stay inside one expectation. The infinite horizon is that map's fixed point, one
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from math import comb
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from mvexact.arithmetic.budget import budget, has_budget
 from mvexact.arithmetic.costs import operation_seconds
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import limits, widened
 from mvexact.arithmetic.systems import Array, System, frozen
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.precision import Undecided
+from mvexact.core.precision import BRIEF_SECONDS, Undecided
 from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
 from mvexact.linalg.dense import product
@@ -29,6 +31,8 @@ from mvexact.solvers.risk.docstrings import documented
 MAX_ORDER = 200
 MAX_SECONDS = 30.0
 """Estimated from the count and the length of the numbers, never from a clock."""
+_HIGH_ORDER = 10
+"""Past this, digits are lost to cancellation, which longer solves do not cure."""
 _CALL_SECONDS = 1e-5
 _NEGLIGIBLE_TAIL = 2.0**-200
 
@@ -83,7 +87,8 @@ def return_moments(
         """All orders share one try at each precision level, even if it runs out of budget."""
         if formulas not in levels:
             levels[formulas] = None
-            raw = moments_of(formulas, order, _less(formulas.reward_offset if central else 0))
+            with budget(BRIEF_SECONDS) if has_budget() and order > _HIGH_ORDER else nullcontext():
+                raw = moments_of(formulas, order, _less(formulas.reward_offset if central else 0))
             levels[formulas] = _central(formulas.numbers, raw) if central else raw
         if (found := levels[formulas]) is None:
             raise Undecided

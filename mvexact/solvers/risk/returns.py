@@ -168,7 +168,8 @@ def return_exponential_utility(
     $interval
     """
     require_numbers(result, "return_exponential_utility")
-    beta, width = System.FLOAT.scalar(sensitivity, "sensitivity"), read_positive(width, "width")
+    beta = float(System.FLOAT.scalar(sensitivity, "sensitivity"))
+    width = read_positive(width, "width")
     truncation = Truncation(result, read_horizon(horizon, least=0), width / 2)
     if min(truncation.chance.min(), truncation.initial.min()) < _UNDERFLOW:
         raise Inaccurate(

@@ -65,7 +65,7 @@ def mean_minus_deviations(result: Evaluation, deviations: Any) -> Scalar:
         "the mean minus deviations",
         lambda mean, sigma, count: mean - count * sigma,
         count,
-        lambda reward, horizon: reward * horizon * (1 + abs(count)),
+        lambda reward, horizon: reward * horizon * (1 + abs(float(count))),
     )
 
 

@@ -350,3 +350,23 @@ def test_the_natural_gradient_of_features_that_are_dependent_up_to_rounding(exac
     blocks = truth.coefficients.reshape(2, 4)
     bias = blocks.sum(axis=1, keepdims=True) / 5
     assert relative_error(critic.coefficients, np.c_[bias, blocks - bias].ravel()) < 1e-12
+
+
+def test_pandas_features_and_values_go_by_label():
+    pd = pytest.importorskip("pandas")
+    result = mv.evaluate(mv.MDP([[[0, 1]], [[1, 0]]], [1, 0], 0.5, states=["a", "b"]))
+    backwards = pd.Series({"b": 2, "a": 1})
+    assert mv.project(result, [1, 2], backwards).tolist() == [1, 2]
+    assert mv.project(result, backwards, [1, 2]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("discount", "weights"), [(5 / 6, [1, 1]), (0.9, [0.1, 0.2])])
+def test_weights_that_are_singular_up_to_rounding_are_singular(discount, weights):
+    mdp = mv.MDP([[[0, 1]], [[0, 1]]], [1, 0], discount)
+    with pytest.raises(NotUnique, match="singular"):
+        mv.td_fixed_point(mv.evaluate(mdp), [1, 2], state_weights=weights)
+    for nearby in discount - 1e-13, 1 - 2.0**-52:
+        result = mv.evaluate(mdp.replace(discount=nearby))
+        fit = mv.td_fixed_point(result, [1, 2], state_weights=weights)
+        assert fit.stable is (nearby < discount)
+    assert mv.td_fixed_point(result, [1, 1], state_weights=weights).stable
