@@ -1,12 +1,13 @@
 """Softmax policies: π(a|s) ∝ exp(θ·x(s, a)) over the available actions."""
 
 from copy import copy, deepcopy
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Numbers, Working
+from mvexact.arithmetic.ordering import middle, radius
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen, has_symbols, systems_in
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
@@ -17,9 +18,6 @@ from mvexact.model.logits import logit_map
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import ParametricPolicy, read_policy
 from mvexact.model.validation import reported_as
-
-if TYPE_CHECKING:
-    from mvexact.arithmetic.floating.ball_arrays import BallArray
 
 _VANISHING_GAP = -800
 _LARGEST_LOGIT_ERROR = 2.0**-50
@@ -249,7 +247,7 @@ def _softmax(numbers: Numbers, logits: Working, available: Mask) -> Floats:
     rounded = numbers.export(gaps)
     vanishing = ~available | (rounded < _VANISHING_GAP)
     if numbers.system is System.FLOAT:
-        _require_known(cast("BallArray", gaps), available)
+        _require_known(gaps, available)
     high = np.where(vanishing, 0, rounded).astype(float)
     rest = np.where(vanishing, 0, numbers.export(gaps - numbers.lift(high))).astype(float)
     weights = np.where(vanishing, 0, np.exp(high))
@@ -257,10 +255,10 @@ def _softmax(numbers: Numbers, logits: Working, available: Mask) -> Floats:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-def _require_known(gaps: "BallArray", available: Mask) -> None:
+def _require_known(gaps: Working, available: Mask) -> None:
     with np.errstate(invalid="ignore"):
-        vanishes = gaps.high + gaps.radius < _VANISHING_GAP
-    unknown = available & ~vanishes & ~(gaps.radius <= _LARGEST_LOGIT_ERROR)
+        vanishes = middle(gaps) + radius(gaps) < _VANISHING_GAP
+    unknown = available & ~vanishes & ~(radius(gaps) <= _LARGEST_LOGIT_ERROR)
     unknown &= np.count_nonzero(available & ~vanishes, axis=-1, keepdims=True) > 1
     if unknown.any():
         state = int(unknown.any(axis=(0, 2)).argmax())
