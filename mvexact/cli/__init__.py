@@ -8,7 +8,7 @@ import traceback
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 
-FAILED, BAD_INPUT, UNDECIDED, UNFINISHED, CLOSED_PIPE = 1, 2, 3, 4, 141
+UNFINISHED, CLOSED_PIPE = 4, 141  # the commands' own statuses are in app.py
 
 
 def main() -> None:

@@ -9,8 +9,9 @@ from typing import Annotated, ParamSpec
 from typer import Argument, Exit, Option, Typer, echo
 
 import mvexact as mv
-from mvexact.cli import BAD_INPUT, FAILED, UNDECIDED
 from mvexact.cli import options as o
+
+FAILED, BAD_INPUT, UNDECIDED = 1, 2, 3
 
 Parameters = ParamSpec("Parameters")
 
