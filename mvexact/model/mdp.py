@@ -68,14 +68,14 @@ class MDP:
     system: System
     table: OutcomeTable
     discount: Scalar
-    unrounded_discount: Scalar
-    """The discount that results are for: a `Fraction` if a float model was given one, or text."""
     initial_weights: Array
     """The initial distribution as given; floats may miss 1 by up to 1e-4."""
     is_sparse: bool
     """Whether `transitions` is a SciPy sparse matrix."""
     derived: dict[Any, Any]
     """What other layers have computed from this model, kept for as long as it lives."""
+    _given_discount: Scalar
+    """A `Fraction` if it was given as one, or as text, so that `exact` need not guess it."""
     _labels: tuple[Sequence[Hashable], Sequence[Hashable]]
     _narrow_types: tuple[type | None, ...] = (None,) * 4
     """The `narrow_type` of the probabilities, rewards, discount and initial distribution."""
@@ -174,12 +174,12 @@ class MDP:
             narrow_type(given) if system is System.FLOAT else None
             for given in (table.probability, table.reward, discount, initial)
         )
-        discount, unrounded = read_discounts(discount, system, literal)
+        discount, given_discount = read_discounts(discount, system, literal)
         too_large = table.shape[0] ** 2 * table.shape[1] > MAX_DENSE_ENTRIES
         vars(self).update(
             system=system,
             discount=discount,
-            unrounded_discount=unrounded,
+            _given_discount=given_discount,
             table=checked_table(table, system, *labels, available, literal),
             initial_weights=read_initial(initial, start, system, labels[0], literal),
             is_sparse=system is System.FLOAT and (sparse or too_large),
@@ -194,6 +194,11 @@ class MDP:
     @property
     def n_actions(self) -> int:
         return self.table.shape[1]
+
+    @lazy
+    def unrounded_discount(self) -> Scalar:
+        """The discount that results are for: `discount`, or the `Fraction` that it rounds."""
+        return self.discount if self.discount == self._given_discount else self._given_discount
 
     @lazy
     def states(self) -> tuple[Hashable, ...]:
@@ -359,7 +364,7 @@ class MDP:
         start: Hashable | None = None,
         literal: bool = False,
     ) -> "MDP":
-        own = self.table.probability, self.table.reward, self.unrounded_discount
+        own = self.table.probability, self.table.reward, self._given_discount
         probability, reward, own_discount, own_initial = map(
             narrowed, (*own, self.initial_weights), self._narrow_types
         )
@@ -380,14 +385,14 @@ class MDP:
         raise AttributeError(f"a model is immutable; {name} cannot be deleted")
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "system", "table", "discount", "unrounded_discount", "initial_weights", "is_sparse"
+        names = "system", "table", "discount", "_given_discount", "initial_weights", "is_sparse"
         return {name: getattr(self, name) for name in (*names, "_labels", "_narrow_types")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         table, (states, actions) = state["table"].sealed(), state["_labels"]
         labels = states or range(table.shape[0]), actions or range(table.shape[1])
         vars(self).update(state, table=table, derived={}, _labels=labels)
-        vars(self).setdefault("unrounded_discount", self.discount)
+        vars(self).setdefault("_given_discount", self.discount)
         frozen(self.initial_weights)
 
     def _arrays(self) -> tuple[Array, ...]:

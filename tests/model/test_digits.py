@@ -1,5 +1,6 @@
 """A model keeps the digits that it was given."""
 
+import json
 import pickle
 import random
 from decimal import Decimal
@@ -30,6 +31,16 @@ def test_a_float_model_keeps_the_digits_of_its_discount(discount, tmp_path):
     ]:
         assert copy == mdp
         assert mv.evaluate(copy).value.tolist() == [10**6]
+
+
+@pytest.mark.parametrize("discount", ["3/4", Decimal("0.5"), 1 - Fraction(1, 2**30)])
+def test_a_discount_that_a_float_holds_stays_a_number(discount, tmp_path):
+    mdp = mv.MDP([[[1.0]]], [1], discount)
+    assert (type(mdp.unrounded_discount), mdp.unrounded_discount) == (float, Fraction(discount))
+    assert mdp.replace(start=0).exact().discount == Fraction(discount)
+    mv.save(mdp, path := tmp_path / "model.json")
+    assert json.loads(path.read_text())["discount"] == mdp.discount
+    assert mv.load(path) == mdp
 
 
 @pytest.mark.parametrize("seed", range(10))
