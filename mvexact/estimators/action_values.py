@@ -21,6 +21,7 @@ from mvexact.estimators.softmax import apply_softmax, fill_logits
 from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
 from mvexact.estimators.task import divergence_limit
 from mvexact.model.features import read_features
+from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
 from mvexact.simulation.episodes import Episodes
@@ -223,6 +224,7 @@ def _learn_table(
     exploration: float,
 ) -> Estimate:
     mdp, shape = source.mdp, source.mdp.table.shape
+    initial_values = by_label(initial_values, "initial_values", mdp.states, mdp.actions)
     initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
     target = partial(targets.best_action_value, mdp, exploration)
     initial = np.where(_live_pairs(source), initial, 0)

@@ -20,11 +20,11 @@ from mvexact.estimators.mean_reward import add_returns, read_episode_length
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import read_objective
 from mvexact.estimators.softmax import policy_rows
-from mvexact.estimators.task import divergence_limit, read_state_features
+from mvexact.estimators.task import divergence_limit, read_state_features, read_value_coefficients
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_choice, read_coefficients
+from mvexact.model.validation import read_choice
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.runner import (
     Job,
@@ -187,7 +187,7 @@ class PolicySearch:
         self.probabilities = policy.action_probabilities(self.mdp)
         self.objective = read_objective(self.mdp, risk_aversion, source.horizon)
         self.features, self.rows = read_state_features(source, features)
-        self.coefficients = read_coefficients(coefficients, (self.rows.width,), "the critic")
+        self.coefficients = read_value_coefficients(self.mdp, self.features, coefficients)
 
     def learn(self, begin: Begin, spec: RunSpec, *parts: str) -> LearnedPolicy:
         """`parts` names the further arrays."""

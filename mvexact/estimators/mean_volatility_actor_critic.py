@@ -25,11 +25,11 @@ from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import require_mean_reward, td_error, value_after
 from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
-from mvexact.estimators.task import read_centres
+from mvexact.estimators.task import read_centres, read_value_coefficients
 from mvexact.estimators.temporal_difference import TDConfig, learn_values, new_critic
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_coefficients, read_flag
+from mvexact.model.validation import read_flag
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.runner import read_length, read_run_spec, repeated, scratch
 from mvexact.simulation.streams import side_stream, uniform
@@ -159,7 +159,9 @@ def actor_gradient(
     source = Episodes(search.mdp, search.probabilities, None)
     if coefficients is None:
         coefficients = targets.solution(source, search.features, search.objective)
-    search.coefficients = read_coefficients(coefficients, (search.rows.width,), "coefficients")
+    search.coefficients = read_value_coefficients(
+        mdp, search.features, coefficients, "coefficients"
+    )
     (centre,) = read_centres(source, search.objective, mean_reward, 1)
     config = _MVACConfig(
         Schedule(1.0),

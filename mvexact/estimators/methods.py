@@ -24,6 +24,7 @@ from mvexact.estimators.rewards import Objective, read_objective, transformed_re
 from mvexact.estimators.task import PredictionTask, Sampling, read_state_features
 from mvexact.estimators.temporal_difference import residual_gradient, td
 from mvexact.lazy import lazy
+from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_flag
 from mvexact.simulation.episodes import Episodes
@@ -155,7 +156,10 @@ def factored(
         {} if data is None else {"trajectories": replace(data, rewards=_squares(data.rewards))}
     )
     table = replace(model.table, reward=_squares(model.table.reward))
-    second = method.values(MDP.from_outcomes(table, model.discount, model.initial), 0, **squared)
+    squared_model = MDP.from_outcomes(
+        table, model.discount, model.initial, states=model.states, actions=model.actions
+    )
+    second = method.values(squared_model, 0, **squared)
 
     centres, path = mean_reward.estimates[:, None], None
     if value.path is not None and second.path is not None:
@@ -291,6 +295,7 @@ def _run_custom(
 
 
 def _read_values(found: Any, mdp: MDP, run: int) -> Floats:
+    found = by_label(found, "the estimator's values", mdp.states)
     try:
         values = np.asarray(found, dtype=float)
     except (TypeError, ValueError):

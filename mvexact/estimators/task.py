@@ -13,6 +13,7 @@ from mvexact.estimators.linear import SparseRows, rows_of
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, read_objective
 from mvexact.model.features import read_features
+from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients
 from mvexact.simulation.episodes import Episodes
@@ -76,9 +77,7 @@ class PredictionTask:
 
     def start(self, initial_coefficients: Any) -> tuple[Floats, float]:
         """The first coefficients, and the size past which they have diverged."""
-        initial = read_coefficients(
-            initial_coefficients, (self.rows.width,), "initial_coefficients"
-        )
+        initial = read_value_coefficients(self.source.mdp, self.features, initial_coefficients)
         if self.is_tabular:
             initial[self.source.ended] = 0
         self._starts_at_zero = not initial.any()
@@ -111,6 +110,15 @@ def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None,
     if features is not None:
         features = read_features(source.mdp, features) * ~source.ended[:, None]
     return features, rows_of(features, ~source.ended)
+
+
+def read_value_coefficients(
+    mdp: MDP, features: Floats | None, given: Any, name: str = "initial_coefficients"
+) -> Floats:
+    """Those of a table belong to states, and so go by label; those of features go by position."""
+    if features is None:
+        return read_coefficients(by_label(given, name, mdp.states), (mdp.n_states,), name)
+    return read_coefficients(given, features.shape[1:], name)
 
 
 def read_centres(source: Episodes, objective: Objective, mean_reward: Any, runs: int) -> Floats:
