@@ -83,3 +83,24 @@ def test_features_that_are_dependent_up_to_rounding_count_as_dependent(dtype, di
     assert bound.terms["approximation"] == plain.terms["approximation"] > 0.1
     with pytest.raises(NotUnique, match="rank 2"):
         theory.td_moments(mdp, None, features, step_size=0.1, updates=1)
+
+
+@pytest.mark.parametrize("digits", range(1, 16))
+def test_a_float_model_is_bounded_at_the_discount_that_it_was_given(digits):
+    """Both bounds are attained here, so a discount rounded down would make them false."""
+    slack = Fraction(1, 10**digits)
+    exact = mv.MDP([[[1]]], [1], 1 - slack)
+    bound = theory.residual_bound(exact.floating(), value=[0]).value
+    assert 1 / slack <= bound <= (1 + 1e-14) / slack
+    tail = theory.mean_reward_bias_bound(exact.floating(), horizon=20).value
+    assert isinstance(tail, float) and (1 - slack) ** 20 <= tail <= (1 - slack) ** 20 * (1 + 1e-15)
+
+
+def test_a_reward_out_of_reach_does_not_blur_an_ill_conditioned_target():
+    def moments(prize):
+        rarely_leaves = [(1.0, 0, 1.0, False), (2.0**-100, 1, 0.0, False)]
+        outcomes = [[rarely_leaves], [[(1.0, 0, 2.0, False)]], [[(1.0, 0, prize, False)]]]
+        mdp, features = mv.MDP.from_outcomes(outcomes, 0.5, start=0), [[1, 1], [1, 2], [1, 1]]
+        return theory.td_moments(mdp, None, features, step_size=0.125, updates=2000, tolerance=1e-5)
+
+    assert moments(1e40).mean_square_error == pytest.approx(moments(1.0).mean_square_error, 1e-5)

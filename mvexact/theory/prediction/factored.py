@@ -14,6 +14,7 @@ from mvexact.theory.prediction.mean_reward import square_terms
 from mvexact.theory.prediction.reals import Real, above, norm, precisely, real, reals
 from mvexact.theory.prediction.setting import Setting, normalised
 from mvexact.theory.records import Bound, Certainty, Constant
+from mvexact.theory.sampling.arguments import read_vector
 
 ErrorBound: TypeAlias = Callable[[Scalar], Bound | Scalar] | Bound | Scalar
 """ξ(δ), which an error exceeds with probability at most δ; or a number that it never exceeds."""
@@ -52,8 +53,8 @@ def decomposition_bound(
     weights, aversion = normalised(setting.read_weights(state_weights)), setting.risk_aversion
     J, V, M = map(setting.truth, ("mean_reward", "value", "second_moment_value"))
     J_hat = setting.read_number(mean_reward, "mean_reward")
-    V_hat = reals(setting.read_vector(value, "value"))
-    M_hat = reals(setting.read_vector(second_moment_value, "second_moment_value"))
+    V_hat = reals(read_vector(setting.result, value, "value"))
+    M_hat = reals(read_vector(setting.result, second_moment_value, "second_moment_value"))
     terms = {
         "value": norm(V - V_hat, weights),
         "cross term": 2 * aversion * norm(V * J - V_hat * J_hat, weights),
@@ -91,7 +92,7 @@ def cross_term_bound(
             f"the hypothesis |Ĵ| ≤ Rmax fails: mean_reward is {show(mean_reward)} and Rmax is "
             f"{show(above(R))}. Clip it to that range, which can only bring it nearer to J."
         )
-    errors = setting.truth("value") - reals(setting.read_vector(value, "value"))
+    errors = setting.truth("value") - reals(read_vector(setting.result, value, "value"))
     terms = {
         "mean reward": R * abs(setting.truth("mean_reward") - J_hat) / setting.slack,
         "value": R * norm(errors, normalised(setting.read_weights(state_weights))),

@@ -37,7 +37,9 @@ class Setting:
         self.taken: Mask = (result.policy != 0).ravel().repeat(mdp.table.counts)
         """The outcomes of the actions that the policy may take."""
         self.largest_reward = real(abs(mdp.table.reward[self.taken]).max())
-        self.discount = real(mdp.discount)
+        self.discount = real(mdp.unrounded_discount)
+        if isinstance(mdp.discount, float):  # so that a float model's constants are all floats
+            self.discount = interval(self.discount)
         self.slack = 1 - self.discount
         self.risk_aversion = real(result.risk_aversion)
         self.constants: dict[str, Constant] = {}
@@ -81,16 +83,6 @@ class Setting:
 
     def read_number(self, value: Any, name: str) -> Real:
         return real(self.mdp.system.scalar(value, name))
-
-    def read_vector(self, values: Any, name: str) -> Array:
-        """One stored number for each state."""
-        stored = self.mdp.system.convert(values, name)
-        if stored.shape != (self.mdp.n_states,):
-            raise InvalidArgument(
-                f"{name} has shape {stored.shape}; give one number for each of the "
-                f"{self.mdp.n_states} states."
-            )
-        return stored
 
     def read_weights(self, state_weights: Any) -> Array:
         """Stored weights that need not sum to 1; by default those of TD."""

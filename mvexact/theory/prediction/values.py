@@ -17,6 +17,7 @@ from mvexact.theory.prediction.projection import distance_to_span, independent_c
 from mvexact.theory.prediction.reals import Real, above, power, precisely, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty, brief
+from mvexact.theory.sampling.arguments import read_vector
 
 
 @public
@@ -44,7 +45,7 @@ def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0)
     Fraction(3, 2)
     """
     setting = Setting(mdp, policy)
-    estimate = setting.read_vector(value, "value")
+    estimate = read_vector(setting.result, value, "value")
     shrinkage = power(setting.discount, read_count(sweeps, "sweeps", least=0))
 
     def residual(formulas: Formulas) -> Working:

@@ -20,7 +20,6 @@ from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import RewardSignal, transformed_reward
-from mvexact.errors import InvalidArgument
 from mvexact.linalg.jump_systems import JumpSystem, Schedule
 from mvexact.model.features import read_features, require_entries
 from mvexact.model.mdp import MDP
@@ -28,7 +27,7 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
+from mvexact.theory.sampling.arguments import evaluate_softmax, read_size, read_vector
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
@@ -108,12 +107,7 @@ def actor_moments(
     tolerance = read_positive(tolerance, "tolerance")
     evaluation, first = actor.evaluation, mdp.initial_weights
     if first_distribution is not None:
-        first = evaluation.system.convert(first_distribution, "first_distribution")
-        if first.shape != (mdp.n_states,):
-            raise InvalidArgument(
-                f"first_distribution has shape {first.shape}; give a probability for each of the "
-                f"{mdp.n_states} states."
-            )
+        first = read_vector(evaluation, first_distribution, "first_distribution", "a probability")
         first = read_distribution(first, evaluation.system, "first_distribution")
     jump_system = partial(actor.jump_system, first, batch_size, restart_in_td_error)
     target = actor.certified("the gradient", actor.gradient)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from mvexact.arithmetic.systems import System, has_symbols, show
+from mvexact.arithmetic.systems import Array, System, has_symbols, show
 from mvexact.core.evaluation import Evaluation, evaluate
-from mvexact.errors import InvalidPolicy
+from mvexact.errors import InvalidArgument, InvalidPolicy
+from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count, read_risk_aversion
@@ -28,6 +29,17 @@ def evaluate_softmax(mdp: MDP, policy: Any, risk_aversion: Any) -> Evaluation:
     if not isinstance(policy, SoftmaxPolicy):
         raise InvalidPolicy(f"policy is {show(policy)}; this needs a SoftmaxPolicy.")
     return evaluate_one(mdp, policy, risk_aversion)
+
+
+def read_vector(evaluation: Evaluation, values: Any, name: str, entry: str = "one number") -> Array:
+    """One stored number for each state."""
+    states = evaluation.mdp.states
+    stored = evaluation.system.convert(by_label(values, name, states), name)
+    if stored.shape != (len(states),):
+        raise InvalidArgument(
+            f"{name} has shape {stored.shape}; give {entry} for each of the {len(states)} states."
+        )
+    return stored
 
 
 def read_size(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:

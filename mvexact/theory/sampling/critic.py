@@ -14,9 +14,9 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import is_finite, widened
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.core.certification import scale_floor
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.precision import SCALE_FLOOR
 from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import REWARD, transformed_reward
 from mvexact.errors import InvalidArgument
@@ -186,10 +186,7 @@ class CriticRecursion:
         if is_finite(target := self._path(formulas).fixed_point(rounded)):
             return target
         # A is too ill-conditioned in these features, so fall back on td_fixed_point's promise.
-        rewards = abs(formulas.chain.steps.stored_reward).max()
-        floor = SCALE_FLOOR * self._natural_size(
-            rewards, formulas.criterion.horizon(formulas.from_start.chain)
-        )
+        floor = scale_floor(formulas, self._natural_size, from_start=True)
         return widened(rounded, evaluation.tolerance * max(abs(self._target).max(), floor))
 
 
