@@ -9,7 +9,7 @@ from sympy import QQ, Rational
 
 import mvexact as mv
 from mvexact.symbolic import J, R, eta, generic_mdp, generic_policy, lam, mean, prove
-from mvexact.theory.sampling import mean_reward_moments
+from mvexact.theory import mean_reward_moments
 
 RISK_AVERSION = sympy.Symbol("lam")
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mvexact as mv
 from mvexact.testing import softmax_policies
-from mvexact.theory.sampling import monte_carlo_gradient_mean
+from mvexact.theory import monte_carlo_gradient_mean
 from verify.cases import HALF, Case, cases, model, padded, same, vectors
 from verify.jets import Jet
 from verify.referee import Referee, central_moment, fractions, mean, rank

@@ -190,7 +190,7 @@ def best_action_value(mdp: MDP, exploration: float) -> Floats:
 def sarsa_fixed_point(
     mdp: MDP, features: Floats, temperature: float, exploration: float, radius: float
 ) -> Floats:
-    from mvexact.theory.sampling import sarsa_fixed_points
+    from mvexact.theory.sampling.sarsa import sarsa_fixed_points
 
     found = sarsa_fixed_points(
         mdp, features, temperature=temperature, exploration=exploration, radius=radius

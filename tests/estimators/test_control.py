@@ -8,10 +8,9 @@ import pytest
 from scipy.stats import binomtest
 
 import mvexact as mv
-from mvexact import estimators
+from mvexact import estimators, theory
 from mvexact.errors import NotUnique
 from mvexact.estimators import Decay
-from mvexact.theory import sampling
 from tests.estimators.cases import (
     FALSE_ALARM_RATE,
     FEATURES,
@@ -79,7 +78,7 @@ def test_linear_sarsa_splits_between_its_stable_fixed_points():
     mdp, features = mv.MDP(REFERENCE_TRANSITIONS, [1.0, 1.0], 0.5), [[[1], [-1]]] * 2
     rule = {"temperature": 0.5, "radius": 3}
     found = estimators.linear_sarsa(mdp, features, steps=5000, step_size=Decay(2), runs=200, **rule)
-    points = [point.coefficients[0] for point in sampling.sarsa_fixed_points(mdp, features, **rule)]
+    points = [point.coefficients[0] for point in theory.sarsa_fixed_points(mdp, features, **rule)]
     assert points == pytest.approx([-1.9959160, 0, 1.9959160], abs=1e-7)
     nearest = abs(found.estimates - points).argmin(axis=1)
     assert set(nearest) == {0, 2}
@@ -142,7 +141,7 @@ def test_the_monte_carlo_gradient_has_its_exact_mean(shared):
             mdp, SOFTMAX, 2, horizon=5, episodes=2, runs=100_000, **sizes
         )
 
-    mean = partial(sampling.monte_carlo_gradient_mean, MODEL, SOFTMAX, 2, horizon=5)
+    mean = partial(theory.monte_carlo_gradient_mean, MODEL, SOFTMAX, 2, horizon=5)
     exact = mean(shared_episodes=2) if shared else mean(mean_reward_horizon=2)
     assert_tells_apart(lambda mdp: run(mdp).estimates, exact)
     found = run(MODEL)
@@ -158,7 +157,7 @@ def test_the_actors_batch_has_its_exact_mean_and_error():
             mdp, SOFTMAX, FEATURES, RISK_AVERSION, runs=50_000, **given, **variant
         )
 
-    exact = partial(sampling.actor_moments, MODEL, SOFTMAX, FEATURES, RISK_AVERSION, **given)
+    exact = partial(theory.actor_moments, MODEL, SOFTMAX, FEATURES, RISK_AVERSION, **given)
     plain, variant = exact(), exact(restart_in_td_error=True)
     assert_tells_apart(lambda mdp: run(mdp).estimates, plain.mean, plain.covariance.diagonal())
     assert agrees(np.square(run(MODEL).errors).sum(axis=1), plain.mean_square_error)
@@ -172,7 +171,7 @@ def test_the_restart_state_in_the_td_error_reverses_the_gradient(restart_in_td_e
     mdp = mv.MDP([np.eye(2)] * 2, [[3 / 8, 0], [11 / 8, 1]], 0.5, start=0)
     policy, variant = mv.SoftmaxPolicy([[[0], [1]]] * 2, [0]), {}
     variant["restart_in_td_error"] = restart_in_td_error
-    assert sampling.actor_direction(mdp, policy, np.eye(2), **variant) == pytest.approx([slope])
+    assert theory.actor_direction(mdp, policy, np.eye(2), **variant) == pytest.approx([slope])
     found = estimators.actor_gradient(mdp, policy, batch_size=5000, runs=100, **variant)
     assert found.target == pytest.approx([1 / 32])
     assert agrees(found.estimates, slope)
@@ -182,7 +181,7 @@ def test_the_restart_state_in_the_td_error_reverses_the_gradient(restart_in_td_e
 def test_mvacs_critic_has_its_exact_mean():
     sizes = {"mean_reward_episodes": 2, "mean_reward_horizon": 3, "runs": 20_000, **ONE_ITERATION}
     arguments = SOFTMAX, FEATURES, RISK_AVERSION
-    exact = sampling.td_moments(
+    exact = theory.td_moments(
         MODEL, *arguments, step_size=0.4, updates=8, batch_size=3, episodes=2, horizon=3
     )
 

@@ -9,11 +9,10 @@ import pytest
 from scipy.stats import chi2
 
 import mvexact as mv
-from mvexact import estimators
+from mvexact import estimators, theory
 from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators import Decay
 from mvexact.solvers.approximation import best_fit
-from mvexact.theory import sampling
 from tests.estimators.cases import (
     FALSE_ALARM_RATE,
     FEATURES,
@@ -30,7 +29,7 @@ SLOWING = Decay(0.05, delay=1000)
 
 
 def test_mean_reward_has_its_exact_mean_and_error():
-    exact = sampling.mean_reward_moments(MODEL, POLICY, episodes=20, horizon=6)
+    exact = theory.mean_reward_moments(MODEL, POLICY, episodes=20, horizon=6)
     run = partial(estimators.monte_carlo_mean_reward, episodes=20, horizon=6, runs=20_000)
     assert_tells_apart(lambda mdp: run(mdp, POLICY).estimates, exact.mean, exact.variance)
     found, moments = run(MODEL, POLICY), exact.error_moments
@@ -46,7 +45,7 @@ def test_mean_reward_needs_no_horizon_when_episodes_end():
 @pytest.mark.parametrize(("features", "batch_size"), [(None, 1), (FEATURES, 1), (FEATURES, 5)])
 def test_mvtd_has_its_exact_mean_and_error(features, batch_size):
     rule = {"step_size": 0.3, "batch_size": batch_size}
-    exact = sampling.td_moments(
+    exact = theory.td_moments(
         MODEL, POLICY, features, RISK_AVERSION, updates=20, episodes=3, horizon=5, **rule
     )
 
@@ -78,7 +77,7 @@ def test_the_reference_critic(batch_size, updates, horizon, bias, mean_square_er
 @pytest.mark.parametrize("pathwise", [False, True])
 def test_lstd_has_its_asymptotic_covariance(pathwise):
     steps, runs = 5000, 400
-    variances = sampling.lstd_covariance(MODEL, POLICY, FEATURES, RISK_AVERSION).diagonal() / steps
+    variances = theory.lstd_covariance(MODEL, POLICY, FEATURES, RISK_AVERSION).diagonal() / steps
 
     def run(mdp):
         return estimators.lstd(

@@ -21,7 +21,7 @@ from mvexact.estimators.policy_gradient import monte_carlo_gradient
 from mvexact.estimators.temporal_difference import td
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.simulation.trajectories import Trajectories
-from mvexact.theory.sampling import monte_carlo_gradient_mean
+from mvexact.theory.sampling.gradient import monte_carlo_gradient_mean
 
 _IMPOSSIBLE_LOGIT = -1000.0  # a logit whose probability is 0 in floats
 _ACTIONS_AT_FULL_LENGTH = 16

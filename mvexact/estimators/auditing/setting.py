@@ -21,7 +21,7 @@ from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_risk_aversion
 from mvexact.simulation.episodes import Episodes, sampled_model, truncated_distributions
 from mvexact.simulation.streams import independent_seed
-from mvexact.theory.sampling import mean_reward_moments
+from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
 RUNS = 24
 _ENOUGH_VISITS = 50
