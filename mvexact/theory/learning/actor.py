@@ -13,7 +13,6 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count
-from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import (
     Critic,
     UniformCritic,
@@ -22,7 +21,7 @@ from mvexact.theory.learning.constants import (
 )
 from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.learning.smoothness import smoothness_of
-from mvexact.theory.prediction.reals import Real, precisely, real
+from mvexact.theory.prediction.reals import Real, public_bound, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
 from mvexact.theory.sampling.arguments import MAX_TRIALS, evaluate_softmax, read_size
@@ -31,8 +30,7 @@ from mvexact.theory.sampling.mean_reward import mean_reward_moments
 _WIDEST_SAMPLED_LOGITS = 30
 
 
-@public
-@precisely
+@public_bound
 def actor_bias_bound(
     mdp: MDP, policy: SoftmaxPolicy, features: Any, risk_aversion: Any = 0, *, sharper: bool = False
 ) -> Bound:
@@ -56,8 +54,7 @@ def actor_bias_bound(
     return critic.setting.bound("‖g − ∇η‖²", "proof of Proposition 5.4", terms, sharper)
 
 
-@public
-@precisely
+@public_bound
 def actor_noise_bound(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -89,8 +86,7 @@ def actor_noise_bound(
     return critic.setting.bound("E‖v̂ − g‖²", "equation 5.12", {"sampling": noise}, sharper)
 
 
-@public
-@precisely
+@public_bound
 def gradient_error_bound(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -133,8 +129,7 @@ def gradient_error_bound(
     return critic.setting.bound("E‖v̂ − ∇η‖²", "Proposition 5.4", terms, sharper)
 
 
-@public
-@precisely
+@public_bound
 def actor_critic_bound(
     mdp: MDP,
     policy: SoftmaxPolicy,

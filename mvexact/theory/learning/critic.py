@@ -6,7 +6,6 @@ from mvexact.arithmetic.systems import show
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients, read_count, read_positive
-from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import Critic, UniformCritic
 from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.prediction.reals import (
@@ -15,7 +14,7 @@ from mvexact.theory.prediction.reals import (
     exp,
     interval,
     is_at_most,
-    precisely,
+    public_bound,
     real,
     reals,
 )
@@ -23,8 +22,7 @@ from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Constant
 
 
-@public
-@precisely
+@public_bound
 def critic_constants(
     mdp: MDP, policy: Any, features: Any, risk_aversion: Any = 0
 ) -> dict[str, Constant]:
@@ -44,8 +42,7 @@ def critic_constants(
     return _constants(Critic(Setting(mdp, policy, risk_aversion), features))
 
 
-@public
-@precisely
+@public_bound
 def uniform_critic_constants(
     mdp: MDP, features: Any, risk_aversion: Any = 0
 ) -> dict[str, Constant]:
@@ -70,8 +67,7 @@ def _constants(critic: Critic) -> dict[str, Constant]:
     return critic.setting.constants
 
 
-@public
-@precisely
+@public_bound
 def critic_bound(
     mdp: MDP,
     policy: Any,

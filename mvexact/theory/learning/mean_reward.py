@@ -7,15 +7,13 @@ from typing import Any
 
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.theory.interface import public
-from mvexact.theory.prediction.reals import Real, precisely, real
+from mvexact.theory.prediction.reals import Real, public_bound, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
 
-@public
-@precisely
+@public_bound
 def mean_reward_mse_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int, sharper: bool = False
 ) -> Bound:
@@ -43,8 +41,7 @@ def mean_reward_mse_bound(
     return setting.bound("E(Ĵ − J)²", "Proposition 5.1", terms, sharper)
 
 
-@public
-@precisely
+@public_bound
 def square_mse_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int, sharper: bool = False
 ) -> Bound:
@@ -69,8 +66,7 @@ def square_mse_bound(
     return setting.bound("E(Ĵ² − J²)²", "Proposition 5.2", terms, sharper)
 
 
-@public
-@precisely
+@public_bound
 def square_mse_moment_bound(mdp: MDP, policy: Any = None, *, episodes: int, horizon: int) -> Bound:
     """Proposition 5.2 in terms of one episode's central moments ζ:
 

@@ -11,7 +11,6 @@ from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_positive
-from mvexact.theory.interface import public
 from mvexact.theory.learning import actor
 from mvexact.theory.learning.constants import Critic, UniformCritic, transformed_limit
 from mvexact.theory.learning.critic import (
@@ -22,7 +21,7 @@ from mvexact.theory.learning.critic import (
     start_error,
 )
 from mvexact.theory.learning.smoothness import smoothness_of
-from mvexact.theory.prediction.reals import Real, below, ceiling, larger, log, precisely, real
+from mvexact.theory.prediction.reals import Real, below, ceiling, larger, log, public_bound, real
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.actor import actor_direction, actor_moments
@@ -85,8 +84,7 @@ class SamplePlan(Generic[Sizes]):
         return "\n".join(lines)
 
 
-@public
-@precisely
+@public_bound
 def plan_critic(
     mdp: MDP,
     policy: Any,
@@ -125,8 +123,7 @@ def plan_critic(
     )
 
 
-@public
-@precisely
+@public_bound
 def plan_actor_critic(
     mdp: MDP, policy: SoftmaxPolicy, features: Any, risk_aversion: Any = 0, *, accuracy: Any
 ) -> SamplePlan[ActorSizes]:

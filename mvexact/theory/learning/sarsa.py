@@ -19,7 +19,6 @@ from mvexact.model.validation import (
     read_positive,
     read_unit_interval,
 )
-from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import (
     SOUND,
     diameter,
@@ -36,7 +35,7 @@ from mvexact.theory.prediction.reals import (
     is_at_most,
     larger,
     log,
-    precisely,
+    public_bound,
     real,
 )
 from mvexact.theory.prediction.setting import Setting
@@ -54,8 +53,7 @@ _ROUNDING = 2.0**-50
 _AUTHORS = "Zou, Xu and Liang 2019"
 
 
-@public
-@precisely
+@public_bound
 def sarsa_constants(
     mdp: MDP, features: Any, *, temperature: Any, radius: Any, exploration: Any = 0
 ) -> dict[str, Constant]:
@@ -78,8 +76,7 @@ def sarsa_constants(
     return _Sarsa(mdp, features, temperature, radius, exploration).setting.constants
 
 
-@public
-@precisely
+@public_bound
 def sarsa_decaying_step_bound(
     mdp: MDP,
     features: Any,
@@ -133,8 +130,7 @@ def sarsa_decaying_step_bound(
     return sarsa.bound("Theorem 1", terms, sharper)
 
 
-@public
-@precisely
+@public_bound
 def sarsa_constant_step_bound(
     mdp: MDP,
     features: Any,

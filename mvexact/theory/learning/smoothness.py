@@ -10,9 +10,8 @@ from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice, read_coefficients, read_positive
 from mvexact.solvers.derivatives import gradient
-from mvexact.theory.interface import public
 from mvexact.theory.learning.constants import Smoothness
-from mvexact.theory.prediction.reals import precisely, real, reals
+from mvexact.theory.prediction.reals import public_bound, real, reals
 from mvexact.theory.prediction.setting import Setting, promised_error
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.arguments import evaluate_softmax
@@ -32,8 +31,7 @@ def smoothness_of(mdp: MDP, policy: SoftmaxPolicy, risk_aversion: Any, sharper: 
     return Smoothness(setting, mdp.system.convert(policy.features, "features"), sharper)
 
 
-@public
-@precisely
+@public_bound
 def lipschitz_bound(
     mdp: MDP,
     policy: SoftmaxPolicy,
@@ -68,8 +66,7 @@ def lipschitz_bound(
     )
 
 
-@public
-@precisely
+@public_bound
 def ascent_bound(
     mdp: MDP,
     policy: SoftmaxPolicy,

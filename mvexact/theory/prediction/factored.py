@@ -9,9 +9,8 @@ from typing import Any, TypeAlias
 from mvexact.arithmetic.systems import Scalar, show
 from mvexact.errors import HypothesisFails, InvalidArgument
 from mvexact.model.mdp import MDP
-from mvexact.theory.interface import public
 from mvexact.theory.prediction.mean_reward import square_terms
-from mvexact.theory.prediction.reals import Real, above, norm, precisely, real, reals
+from mvexact.theory.prediction.reals import Real, above, norm, public_bound, real, reals
 from mvexact.theory.prediction.setting import Setting, normalised
 from mvexact.theory.records import Bound, Certainty, Constant
 from mvexact.theory.sampling.arguments import read_vector
@@ -20,8 +19,7 @@ ErrorBound: TypeAlias = Callable[[Scalar], Bound | Scalar] | Bound | Scalar
 """ξ(δ), which an error exceeds with probability at most δ; or a number that it never exceeds."""
 
 
-@public
-@precisely
+@public_bound
 def decomposition_bound(
     mdp: MDP,
     policy: Any = None,
@@ -64,8 +62,7 @@ def decomposition_bound(
     return setting.bound("‖V^λ − V̂^λ‖", "(4.3)", terms)
 
 
-@public
-@precisely
+@public_bound
 def cross_term_bound(
     mdp: MDP, policy: Any = None, *, mean_reward: Any, value: Any, state_weights: Any = None
 ) -> Bound:
@@ -100,8 +97,7 @@ def cross_term_bound(
     return setting.bound("‖JV − ĴV̂‖", "Lemma 4.1", terms)
 
 
-@public
-@precisely
+@public_bound
 def factored_error_bound(
     mdp: MDP,
     policy: Any = None,

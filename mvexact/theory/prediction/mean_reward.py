@@ -11,15 +11,13 @@ from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.theory.interface import public
-from mvexact.theory.prediction.reals import Real, above, log, precisely, real, root
+from mvexact.theory.prediction.reals import Real, above, log, public_bound, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
 
-@public
-@precisely
+@public_bound
 def episode_moment_bound(
     mdp: MDP, policy: Any = None, *, order: int, horizon: int, sharper: bool = False
 ) -> Bound:
@@ -50,8 +48,7 @@ def episode_moment_bound(
     return setting.bound(f"|ζ{order}|", "Lemma 4.2", {"range": factor * reach**order}, sharper)
 
 
-@public
-@precisely
+@public_bound
 def mean_reward_bias_bound(mdp: MDP, policy: Any = None, *, horizon: int) -> Bound:
     """Lemma 4.3: |J − EĴ| ≤ u Rmax.
 
@@ -75,8 +72,7 @@ def mean_reward_bias_bound(mdp: MDP, policy: Any = None, *, horizon: int) -> Bou
     return setting.bound("|J − EĴ|", "Lemma 4.3", terms)
 
 
-@public
-@precisely
+@public_bound
 def mean_reward_error_bound(
     mdp: MDP,
     policy: Any = None,
@@ -109,8 +105,7 @@ def mean_reward_error_bound(
     return setting.bound("|J − Ĵ|", "Proposition 4.1", terms, sharper, chance)
 
 
-@public
-@precisely
+@public_bound
 def square_bias_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int, sharper: bool = False
 ) -> Bound:
@@ -142,8 +137,7 @@ def square_bias_bound(
     return setting.bound("|J² − EĴ²|", "Lemma 4.4", terms, sharper)
 
 
-@public
-@precisely
+@public_bound
 def square_variance_expansion(
     mdp: MDP, policy: Any = None, *, episodes: int, horizon: int
 ) -> Bound:
@@ -174,8 +168,7 @@ def square_variance_expansion(
     return setting.bound("Var(Ĵ²)", "Lemma 4.5", terms)
 
 
-@public
-@precisely
+@public_bound
 def square_variance_bound(
     mdp: MDP, policy: Any = None, *, episodes: int, sharper: bool = False
 ) -> Bound:
@@ -197,8 +190,7 @@ def square_variance_bound(
     return setting.bound("Var(Ĵ²)", "proof of Proposition 4.2", {"sampling": spread}, sharper)
 
 
-@public
-@precisely
+@public_bound
 def square_error_bound(
     mdp: MDP,
     policy: Any = None,

@@ -8,20 +8,18 @@ from mvexact.arithmetic.systems import Array, as_array, show
 from mvexact.errors import HypothesisFails, InvalidArgument
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
-from mvexact.theory.interface import public
 from mvexact.theory.prediction.factored import mean_reward_terms, split, weighed
 from mvexact.theory.prediction.projection import (
     distance_to_span,
     independent_columns,
     smallest_positive_eigenvalue,
 )
-from mvexact.theory.prediction.reals import Real, below, log, precisely, real, root
+from mvexact.theory.prediction.reals import Real, below, log, public_bound, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty
 
 
-@public
-@precisely
+@public_bound
 def pathwise_lstd_bound(
     mdp: MDP,
     policy: Any,

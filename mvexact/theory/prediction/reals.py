@@ -8,16 +8,14 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import wraps
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from flint import arb, fmpq
 
 from mvexact.arithmetic.elementary import flint_precision
 from mvexact.arithmetic.systems import Array, Scalar
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from mvexact.theory.interface import P, T, public
 
 _PRECISION = 128
 _NARROW = 1e-6
@@ -54,6 +52,11 @@ def precisely(function: Callable[P, T]) -> Callable[P, T]:
             return function(*arguments, **options)
 
     return wrapped
+
+
+def public_bound(function: Callable[P, T]) -> Callable[P, T]:
+    """A `public` function that computes with reals."""
+    return public(precisely(function))
 
 
 def real(stored: Scalar, error: float = 0) -> Real:

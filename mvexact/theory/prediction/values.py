@@ -12,16 +12,14 @@ from mvexact.core.signals import REWARD
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_unit_interval
-from mvexact.theory.interface import public
 from mvexact.theory.prediction.projection import distance_to_span, independent_columns
-from mvexact.theory.prediction.reals import Real, above, power, precisely, real, root
+from mvexact.theory.prediction.reals import Real, above, power, public_bound, real, root
 from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Certainty, brief
 from mvexact.theory.sampling.arguments import read_vector
 
 
-@public
-@precisely
+@public_bound
 def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0) -> Bound:
     """‖Tⁿf − V‖∞ ≤ γⁿ ‖Tf − f‖∞/(1 − γ), for any estimate f = `value` and n = `sweeps`.
 
@@ -59,8 +57,7 @@ def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0)
     return setting.bound(quantity, "Proposition 1.1 and §2.1.5", terms)
 
 
-@public
-@precisely
+@public_bound
 def return_variance_bound(mdp: MDP, policy: Any = None) -> Bound:
     """σ² ≤ ν²/(1 − γ)², with equality when the reward is constant along each path.
 
@@ -78,8 +75,7 @@ def return_variance_bound(mdp: MDP, policy: Any = None) -> Bound:
     return setting.bound("σ²", "§3.1", {"volatility": volatility / setting.slack**2})
 
 
-@public
-@precisely
+@public_bound
 def td_error_bound(
     mdp: MDP,
     policy: Any,
