@@ -209,17 +209,15 @@ class JumpSystem:
         return kept
 
     def _by_squaring(self) -> Working:
-        start, key = self._start(), (self.perturbation, self.schedule.batches == 1)
-        known = {} if self.powers is None else self.powers
+        start, is_one_batch = self._start(), self.schedule.batches == 1
+        known, key = {} if self.powers is None else self.powers, (self.perturbation, is_one_batch)
         if key not in known:
-            matrix = self._dense_matrix() if self.schedule.batches == 1 else self._dense_batch()
+            matrix = self._dense_matrix() if is_one_batch else self._dense_batch()
             known[key] = Powers(matrix, is_reused=self.powers is not None)
-        if self.schedule.batches != 1:
-            return (
-                known[key].times(start.reshape(1, -1), self.schedule.batches).reshape(start.shape)
-            )
-        moments = start[:, self._packed_copies()].reshape(1, -1)
-        moments = known[key].times(moments, self.schedule.batch_size)
+        moments, exponent = start, self.schedule.batches
+        if is_one_batch:
+            moments, exponent = start[:, self._packed_copies()], self.schedule.batch_size
+        moments = known[key].times(moments.reshape(1, -1), exponent)
         return moments.reshape(self._size, -1)[:, : start.shape[1]]
 
     def _dense_matrix(self) -> Working:

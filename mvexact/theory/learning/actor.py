@@ -256,7 +256,7 @@ def approximation_error(critic: Critic) -> Real:
 
 
 def worst_approximation_error(
-    critic: UniformCritic, policy: SoftmaxPolicy, samples: int = 0, seed: int = 0
+    critic: UniformCritic, policy: SoftmaxPolicy, samples: int, seed: int
 ) -> Real:
     """ξ_appr = sup ξ(θ)."""
     setting, mdp = critic.setting, critic.mdp

@@ -6,7 +6,6 @@ which needs three corrections: the mixing time in Λ is clamped at 0 and has 2κ
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from mvexact.arithmetic.systems import System, show
@@ -285,8 +284,5 @@ class _Sarsa:
         return G * (G + 2 * slope * lag + E * turning * lag * (lag + 1))
 
     def bound(self, theorem: str, terms: dict[str, Real], sharper: bool) -> Bound:
-        bound = self.setting.bound("E‖θ_T − θ*‖²", theorem, terms)
-        source = (
-            f"{'sharper than ' if sharper else ''}{_AUTHORS}, {theorem}; constants derived here"
-        )
-        return replace(bound, source=source)
+        source = f"{theorem}; constants derived here"
+        return self.setting.bound("E‖θ_T − θ*‖²", source, terms, sharper, authors=_AUTHORS)

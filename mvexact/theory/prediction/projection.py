@@ -33,10 +33,8 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
     kept = weights != 0
     values, shares = values[kept], normalised(weights[kept])
     columns, roots = _floats(features[kept]), np.sqrt(shares.astype(float))
-    scaled, targets = (
-        columns * roots[:, None],
-        np.array([float(interval(value)) for value in values]),
-    )
+    scaled = columns * roots[:, None]
+    targets = np.array([float(interval(value)) for value in values])
     if not np.isfinite(targets).all():
         return norm(values, shares)
     sizes = np.abs(scaled).max(axis=0)

@@ -105,8 +105,9 @@ class Setting:
         terms: dict[str, Real],
         sharper: bool = False,
         chance: Scalar = 0,
+        authors: str = "Eldowa 2021",
     ) -> Bound:
-        credit = f"{'sharper than ' if sharper else ''}Eldowa 2021, {source}"
+        credit = f"{'sharper than ' if sharper else ''}{authors}, {source}"
         stored = {name: above(term) for name, term in terms.items()}
         return Bound(quantity, stored, credit, dict(self.constants), chance)
 

@@ -6,17 +6,15 @@ restarts, so that its law tends to d. After termination it waits in the hidden s
 possible restart, as Xu, Wang and Liang (2020) do, which over-weights the immediate reward.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Scalar, frozen
+from mvexact.arithmetic.systems import Array, frozen
 from mvexact.core.certification import Formula
 from mvexact.core.criteria import criterion_of, tail_value
-from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import RewardSignal, transformed_reward
@@ -63,7 +61,7 @@ def actor_direction(
     ndarray
         One entry for each parameter of the policy.
     """
-    actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
+    actor = _Actor(mdp, policy, features, risk_aversion, coefficients, mean_reward)
     return actor.direction(restart_in_td_error)
 
 
@@ -102,7 +100,7 @@ def actor_moments(
     -------
     $moments
     """
-    actor = _Actor.read(mdp, policy, features, risk_aversion, coefficients, mean_reward)
+    actor = _Actor(mdp, policy, features, risk_aversion, coefficients, mean_reward)
     batch_size = read_size(batch_size, "batch_size")
     tolerance = read_positive(tolerance, "tolerance")
     evaluation, first = actor.evaluation, mdp.initial_weights
@@ -115,38 +113,29 @@ def actor_moments(
     return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
 
-@dataclass(frozen=True)
 class _Actor:
     """Checked, stored arguments."""
 
-    evaluation: Evaluation
-    policy_features: Array
-    features: Array
-    coefficients: Array
-    mean_reward: Scalar | None
-
-    @staticmethod
-    def read(
+    def __init__(
+        self,
         mdp: MDP,
         policy: Any,
         features: Any,
         risk_aversion: Any,
         coefficients: Any,
         mean_reward: Any,
-    ) -> "_Actor":
-        evaluation = evaluate_softmax(mdp, policy, risk_aversion)
-        system = evaluation.system
+    ) -> None:
+        self.evaluation = evaluate_softmax(mdp, policy, risk_aversion)
+        system = self.evaluation.system
         criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
         if coefficients is None:
-            coefficients = td_fixed_point(evaluation, features).coefficients
-        features = read_features(mdp, features, system)
-        return _Actor(
-            evaluation,
-            system.convert(policy.features, "features"),
-            features,
-            read_coefficients(coefficients, (features.shape[1],), "coefficients", system),
-            None if mean_reward is None else system.scalar(mean_reward, "mean_reward"),
-        )
+            coefficients = td_fixed_point(self.evaluation, features).coefficients
+        self.features = read_features(mdp, features, system)
+        self.policy_features = system.convert(policy.features, "features")
+        shape = self.features.shape[1:]
+        self.coefficients = read_coefficients(coefficients, shape, "coefficients", system)
+        self.estimate = None if mean_reward is None else system.scalar(mean_reward, "mean_reward")
+        """Ĵ, or None for the true J."""
 
     def natural_size(self, reward: float, horizon: float) -> float:
         """Of δψ."""
@@ -156,7 +145,7 @@ class _Actor:
     def _critic(self, formulas: Formulas) -> tuple[RewardSignal, Working]:
         """The reward transformed with Ĵ, and the critic's values; the hidden state's is known."""
         process, lift = formulas.process, formulas.numbers.lift
-        centre = formulas.mean_reward if self.mean_reward is None else lift(self.mean_reward)
+        centre = formulas.mean_reward if self.estimate is None else lift(self.estimate)
         signal = transformed_reward(lift(self.evaluation.risk_aversion), centre)
         values = lift(process.padded(self.features, 0)) @ lift(self.coefficients)
         tail = tail_value(signal.after_termination(), process.discount)

@@ -106,11 +106,8 @@ class CriticRecursion:
         is_search: bool = False,
     ) -> None:
         mdp, system = evaluation.mdp, evaluation.system
-        self._evaluation, self._is_tabular, self._is_search = (
-            evaluation,
-            features is None,
-            is_search,
-        )
+        self._evaluation, self._is_search = evaluation, is_search
+        self._is_tabular = features is None
         self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
         self._target = (
             evaluation.transformed_value
@@ -139,11 +136,8 @@ class CriticRecursion:
 
         def jump_system(formulas: Formulas, centre: Array) -> JumpSystem:
             """z is (1, Δ, Δ², ω − centre), and in a batch also the ω − centre at its start."""
-            numbers, path, initial = (
-                formulas.numbers,
-                self._path(formulas),
-                formulas.process.initial,
-            )
+            numbers, initial = formulas.numbers, formulas.process.initial
+            path = self._path(formulas)
             lift, steps, count = numbers.lift, path.steps, len(centre)
             pulls, powers = [path.errors(lift(centre))[:, None]], [lift(1)]
             if episodes is not None and self._evaluation.risk_aversion != 0:
