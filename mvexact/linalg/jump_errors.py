@@ -40,7 +40,7 @@ class StepErrors:
 
         A matrix with entries below v_i v_j in size is below m·diag(v²), if it has m rows.
         """
-        return 1.01 * (additions + _ROUNDINGS_BESIDE_SUMS) * ROUNDING * self.push.shape[1]
+        return 1.01 * (additions + _ROUNDINGS_BESIDE_SUMS) * ROUNDING * int(self.push.shape[1])
 
     def of_step(self, squares: Floats, bounds: Floats, additions: int) -> Floats:
         """The (S, m) diagonals to add, given those of the moments and of Y before the step."""
