@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, System, as_array, show
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array, show
 from mvexact.compiled import inlined, loop
 from mvexact.core.masking import mask_unavailable
 from mvexact.errors import InvalidArgument
@@ -68,9 +68,8 @@ def sarsa(
         (runs, S, A) action values, masked where an action is unavailable.
     """
     source, config = Episodes(mdp, None, horizon), _greedy_config(step_size, exploration, False)
-    lasting = 0 if config.exploration.power else config.exploration.initial
     spec = source.run_spec(steps, episodes, runs, seed, path)
-    return _learn_table(source, spec, config, initial_values, lasting)
+    return _learn_table(source, spec, config, initial_values)
 
 
 @documented
@@ -115,7 +114,7 @@ def q_learning(
     """
     source, config = Episodes(mdp, None, horizon), _greedy_config(step_size, exploration, True)
     spec = source.run_spec(steps, episodes, runs, seed, path)
-    return _learn_table(source, spec, config, initial_values, 0)
+    return _learn_table(source, spec, config, initial_values)
 
 
 @documented
@@ -176,7 +175,7 @@ def linear_sarsa(
         read_positive(temperature, "temperature"),
         read_positive(radius, "radius"),
     )
-    rows = _pair_rows(source, features.reshape(-1, shape[-1]))
+    rows = rows_of(features.reshape(-1, shape[-1]), _live_pairs(source).ravel())
     initial = read_coefficients(initial_coefficients, shape[-1:], "initial_coefficients")
     target = partial(
         targets.sarsa_fixed_point,
@@ -208,27 +207,32 @@ def _greedy_config(step_size: Any, exploration: Any, off_policy: bool) -> _Contr
     )
 
 
+class _Agent(NamedTuple):
+    """The action values of some runs, and what each run remembers between steps."""
+
+    rows: SparseRows
+    available: Mask
+    coefficients: Floats
+    chosen: Array
+    pair_visits: Array
+    state_visits: Array
+
+
 def _live_pairs(source: Episodes) -> Array:
     return np.asarray(source.mdp.available & ~source.ended[:, None])
 
 
-def _pair_rows(source: Episodes, features: Floats | None) -> SparseRows:
-    return rows_of(features, _live_pairs(source).ravel())
-
-
 def _learn_table(
-    source: Episodes,
-    spec: RunSpec,
-    config: _ControlConfig,
-    initial_values: Any,
-    exploration: float,
+    source: Episodes, spec: RunSpec, config: _ControlConfig, initial_values: Any
 ) -> Estimate:
     mdp, shape = source.mdp, source.mdp.table.shape
     initial_values = by_label(initial_values, "initial_values", mdp.states, mdp.actions)
     initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
-    target = partial(targets.best_action_value, mdp, exploration)
-    initial = np.where(_live_pairs(source), initial, 0)
-    found = _learn(source, spec, config, _pair_rows(source, None), initial, target)
+    lasting = 0 if config.off_policy or config.exploration.power else config.exploration.initial
+    target = partial(targets.best_action_value, mdp, lasting)
+    live = _live_pairs(source)
+    rows, initial = rows_of(None, live.ravel()), np.where(live, initial, 0)
+    found = _learn(source, spec, config, rows, initial, target)
     path = None if found.path is None else mask_unavailable(mdp, found.path)
     return replace(found, estimates=mask_unavailable(mdp, found.estimates), path=path)
 
@@ -248,16 +252,16 @@ def _learn(
     def begin(walkers: Array, part: slice) -> Learner:
         runs, own = len(walkers), table._replace(choices=scratch(*available.shape))
         coefficients = repeated(initial.ravel(), runs)
-        state = (
+        agent = _Agent(
+            rows,
+            available,
             coefficients,
             scratch(runs, dtype=np.int64),
             scratch(runs, rows.width * config.schedule.per_visit, dtype=np.int64),
             scratch(runs, mdp.n_states * config.exploration.per_visit, dtype=np.int64),
         )
-        return Learner(
-            lambda stop: _improve(own, walkers, stop, rows, available, objective, config, state),
-            lambda: coefficients,
-        )
+        advance = partial(_improve, own, walkers, objective, config, agent)
+        return Learner(advance, lambda: coefficients)
 
     is_projected = config.radius < math.inf
     limit = None if is_projected else divergence_limit(objective, mdp.table.reward, rows, initial)
@@ -267,33 +271,22 @@ def _learn(
 
 
 @loop
-def _improve(
-    table: Any,
-    walkers: Any,
-    stop: Stop,
-    rows: Any,
-    available: Any,
-    objective: Any,
-    config: Any,
-    state: Any,
-) -> None:
-    coefficients, chosen, pair_visits, _ = state
+def _improve(table: Any, walkers: Any, objective: Any, config: Any, agent: Any, stop: Stop) -> None:
+    rows, available, coefficients, chosen, pair_visits, _ = agent
     actions = available.shape[1]
     for run in range(len(walkers)):
         walker = walkers[run]
         while proceeds(walker, stop):
             here = locate(table, walker)
             if config.off_policy or walker.time == 0:
-                chosen[run] = _act(table.choices, walker, here, rows, available, config, state, run)
+                chosen[run] = _act(table.choices, walker, here, config, agent, run)
             pair, updates = here * actions + chosen[run], walker.steps
             entry = follow(table, walker, pair, objective.horizon)
             there, later = entry.next_state, 0.0
             if not entry.ended and config.off_policy:
                 later = fill_logits(table.choices, there, rows, available, coefficients, run)
             elif not entry.ended:
-                chosen[run] = _act(
-                    table.choices, walker, there, rows, available, config, state, run
-                )
+                chosen[run] = _act(table.choices, walker, there, config, agent, run)
                 later = dot(rows, there * actions + chosen[run], coefficients, run)
             error = entry.reward + objective.discount * later - dot(rows, pair, coefficients, run)
             rate = next_rate(config.schedule, updates, pair_visits, run, pair)
@@ -303,17 +296,8 @@ def _improve(
 
 
 @inlined
-def _act(
-    choices: Any,
-    walker: Any,
-    here: int,
-    rows: Any,
-    available: Any,
-    config: Any,
-    state: Any,
-    run: int,
-) -> int:
-    coefficients, _, _, state_visits = state
+def _act(choices: Any, walker: Any, here: int, config: Any, agent: Any, run: int) -> int:
+    rows, available, coefficients, _, _, state_visits = agent
     best = fill_logits(choices, here, rows, available, coefficients, run)
     apply_softmax(choices, here, best, config.temperature)
     exploration = next_rate(config.exploration, walker.steps, state_visits, run, here)

@@ -5,9 +5,10 @@ compatible  w += βγᵗ(δ − ψ·w)ψ,  θ += αγᵗ(ψ·w)ψ
 natural     the same w, which tends to the natural gradient;  θ += αw after each episode
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
 from mvexact.estimators.actors import Actor, LearnedPolicy, PolicySearch
 from mvexact.estimators.linear import add
@@ -15,12 +16,12 @@ from mvexact.estimators.parameters import documented
 from mvexact.estimators.rewards import td_error
 from mvexact.estimators.softmax import add_score, dot_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
+from mvexact.estimators.task import Runs
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_flag
-from mvexact.simulation.runner import RunSpec, scratch
-from mvexact.simulation.tables import AliasTable
-from mvexact.simulation.walking import locate, proceeds, take_step
+from mvexact.simulation.runner import scratch
+from mvexact.simulation.walking import Stop, locate, proceeds, take_step
 
 
 @documented
@@ -65,7 +66,8 @@ def actor_critic(
     rates = _StepSizes(
         _read_rate(step_size, "step_size"), _read_rate(critic_step_size, "critic_step_size")
     )
-    return _learn(search, rates, search.source.run_spec(None, episodes, runs, seed, path))
+    spec = search.source.run_spec(None, episodes, runs, seed, path)
+    return search.learn(partial(_begin, rates), spec)
 
 
 @documented
@@ -118,9 +120,8 @@ def natural_actor_critic(
         read_schedule(compatible_step_size, "compatible_step_size"),
         read_flag(natural, "natural"),
     )
-    return _learn(
-        search, rates, search.source.run_spec(None, episodes, runs, seed, path), "compatible"
-    )
+    spec = search.source.run_spec(None, episodes, runs, seed, path)
+    return search.learn(partial(_begin, rates), spec, "compatible")
 
 
 class _StepSizes(NamedTuple):
@@ -134,32 +135,14 @@ def _read_rate(rate: Any, name: str) -> Schedule:
     return read_schedule(rate, name, may_be_zero=True)
 
 
-def _learn(search: PolicySearch, rates: _StepSizes, spec: RunSpec, *parts: str) -> LearnedPolicy:
-    def begin(table: AliasTable, walkers: Array, actor: Actor, critic: Floats) -> Any:
-        compatible, weights = scratch(*actor.parameters.shape), scratch(len(walkers))
-        state = critic, compatible, weights
-        return (
-            lambda stop: _act_and_criticise(
-                table, walkers, stop, search.objective, rates, actor, search.rows, state
-            ),
-            [compatible],
-        )
-
-    return search.learn(begin, spec, *parts)
+def _begin(rates: _StepSizes, runs: Runs, actor: Actor) -> Callable[[Stop], None]:
+    return partial(_act_and_criticise, runs, actor, rates, scratch(len(runs.walkers)))
 
 
 @loop
-def _act_and_criticise(
-    table: Any,
-    walkers: Any,
-    stop: Any,
-    objective: Any,
-    rates: Any,
-    actor: Any,
-    rows: Any,
-    state: Any,
-) -> None:
-    critic, compatible, weights = state
+def _act_and_criticise(runs: Runs, actor: Actor, rates: Any, weights: Any, stop: Stop) -> None:
+    table, walkers, objective, rows, _ = runs
+    critic, compatible = actor.critic, actor.extra
     choices, parameters = table.choices, actor.parameters
     for run in range(len(walkers)):
         walker = walkers[run]

@@ -20,7 +20,12 @@ from mvexact.estimators.mean_reward import add_returns, read_episode_length
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import read_objective
 from mvexact.estimators.softmax import policy_rows
-from mvexact.estimators.task import divergence_limit, read_state_features, read_value_coefficients
+from mvexact.estimators.task import (
+    Runs,
+    divergence_limit,
+    read_state_features,
+    read_value_coefficients,
+)
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
@@ -37,7 +42,8 @@ from mvexact.simulation.runner import (
     scratch,
 )
 from mvexact.simulation.streams import side_stream
-from mvexact.simulation.tables import AliasTable, action_table
+from mvexact.simulation.tables import action_table
+from mvexact.simulation.walking import Stop
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,6 +134,10 @@ class Actor(NamedTuple):
     available: Mask
     parameters: Floats
     updated: Floats
+    critic: Floats
+    """The coefficients of the values."""
+    extra: Floats
+    """Shaped like the parameters, for an algorithm that keeps a second such vector."""
 
 
 class MeanRewardSizes(NamedTuple):
@@ -159,9 +169,8 @@ def estimate_centre(table: Any, walker: Any, discount: float, sizes: Any, lanes:
     return (1 - discount) * total / sizes.episodes
 
 
-Begin = Callable[[AliasTable, Array, Actor, Floats], tuple[Callable[[Any], None], list[Floats]]]
-"""From a table, walkers, their actor and their critic's coefficients, to the function that moves
-them on and any further (runs, K) arrays to report."""
+Begin = Callable[[Runs, Actor], Callable[[Stop], None]]
+"""From some runs and their actor, to the function that moves them on."""
 
 
 class PolicySearch:
@@ -189,42 +198,42 @@ class PolicySearch:
         self.features, self.rows = read_state_features(source, features)
         self.coefficients = read_value_coefficients(self.mdp, self.features, coefficients)
 
-    def learn(self, begin: Begin, spec: RunSpec, *parts: str) -> LearnedPolicy:
-        """`parts` names the further arrays."""
-        readings, count = self._run(begin, spec, len(parts), learns=True)
-        named = {"critic": readings.final[:, count * (len(parts) + 1) :]}
-        for position, name in enumerate(parts, 1):
-            named[name] = readings.final[:, count * position : count * (position + 1)]
+    def learn(self, begin: Begin, spec: RunSpec, extra: str | None = None) -> LearnedPolicy:
+        """`extra` is the name under which to report `Actor.extra`, if at all."""
+        readings, count = self._run(begin, spec, learns=True, extras=int(extra is not None))
+        parts = {"critic": readings.final[:, -self.rows.width :]}
+        if extra is not None:
+            parts[extra] = readings.final[:, count : 2 * count]
         return LearnedPolicy(
             self.mdp,
             self.policy,
             self.objective.risk_aversion,
             *readings.columns(slice(count), (count,)),
-            named,
+            parts,
         )
 
     def estimate(self, begin: Begin, spec: RunSpec) -> Estimate:
         """The step that would be taken, with the policy held where it is. The target is ∇η."""
-        readings, count = self._run(begin, spec, 0, learns=False)
+        readings, count = self._run(begin, spec, learns=False, extras=0)
         target = partial(
             targets.exact_gradient, self.mdp, self.policy, self.objective.risk_aversion
         )
         return Estimate(*readings.columns(slice(count), (count,)), target)
 
-    def _run(self, begin: Begin, spec: RunSpec, extras: int, learns: bool) -> tuple[Readings, int]:
+    def _run(self, begin: Begin, spec: RunSpec, learns: bool, extras: int) -> tuple[Readings, int]:
         mdp, rows = self.mdp, policy_rows(self.mdp, self.policy)
         table, available = action_table(mdp, self.source.ended), mdp.available.copy()
         initial = System.FLOAT.convert(self.policy.parameters, "parameters")
 
         def begin_part(walkers: Array, part: slice) -> Learner:
-            runs = len(walkers)
-            parameters, critic = repeated(initial, runs), repeated(self.coefficients, runs)
-            updated = parameters if learns else scratch(runs, rows.width)
-            actor = Actor(rows, available, parameters, updated)
+            count = len(walkers)
+            parameters, critic = repeated(initial, count), repeated(self.coefficients, count)
+            updated = parameters if learns else scratch(count, rows.width)
+            actor = Actor(rows, available, parameters, updated, critic, scratch(count, rows.width))
             own = table._replace(choices=scratch(*available.shape))
-            advance, others = begin(own, walkers, actor, critic)
-            reported = [updated, *others[:extras], critic] if learns else [updated]
-            return Learner(advance, lambda: np.hstack(reported))
+            runs = Runs(own, walkers, self.objective, self.rows, scratch(count))
+            reported = [updated, *[actor.extra] * extras, critic] if learns else [updated]
+            return Learner(begin(runs, actor), lambda: np.hstack(reported))
 
         limit = np.full(rows.width * (1 + extras), sys.float_info.max)
         if learns:

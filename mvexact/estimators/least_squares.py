@@ -1,20 +1,21 @@
 """LSTD: ω = (Σ φ(φ − γφ')ᵀ)⁺ Σ φR."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats
+from mvexact.arithmetic.systems import Floats
 from mvexact.compiled import loop
 from mvexact.errors import LimitExceeded
 from mvexact.estimators.linear import add, rows_of, span
 from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import tail, transformed
-from mvexact.estimators.task import PredictionTask, Sampling
+from mvexact.estimators.task import PredictionTask, Runs, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_flag
-from mvexact.simulation.runner import Job, Learner, scratch
+from mvexact.simulation.runner import Learner, scratch
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
@@ -74,7 +75,7 @@ def lstd(
     """
     sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
     task = PredictionTask(mdp, policy, features, risk_aversion, mean_reward, sampling)
-    table, rows, objective, width = task.table, task.rows, task.objective, task.rows.width
+    rows, width = task.rows, task.rows.width
     if width > MAX_FEATURES:
         raise LimitExceeded(
             f"LSTD would solve for {width:,} coefficients, and the limit is {MAX_FEATURES:,}. "
@@ -88,12 +89,9 @@ def lstd(
     tests = rows_of(None, ~task.source.ended) if by_state else rows
     pathwise = read_flag(pathwise, "pathwise")
 
-    def begin(walkers: Array, part: slice) -> Learner:
-        centres, shape = task.place(walkers, part), (len(walkers), tests.width)
+    def begin(runs: Runs) -> Learner:
+        shape = len(runs.walkers), tests.width
         sums = scratch(*shape, width), scratch(*shape), scratch(*shape)
-
-        def advance(stop: Stop) -> None:
-            _accumulate(table, walkers, stop, tests, rows, objective, centres, pathwise, sums)
 
         def read() -> Floats:
             matrices, vectors, squares = sums
@@ -103,24 +101,15 @@ def lstd(
                     vectors, squares = vectors[..., 0], (features.T**2 @ squares[..., None])[..., 0]
             return _least_norm_solutions(matrices, vectors, squares)
 
-        return Learner(advance, read)
+        return Learner(partial(_accumulate, runs, tests, pathwise, sums), read)
 
-    return task.run(Job(begin, width, (tests.width + 5 * width) * width, tests.cost * rows.cost))
+    return task.run(begin, (tests.width + 5 * width) * width, tests.cost * rows.cost)
 
 
 @loop
-def _accumulate(
-    table: Any,
-    walkers: Any,
-    stop: Any,
-    tests: Any,
-    rows: Any,
-    objective: Any,
-    centres: Any,
-    pathwise: bool,
-    sums: Any,
-) -> None:
+def _accumulate(runs: Runs, tests: Any, pathwise: bool, sums: Any, stop: Stop) -> None:
     """Σ ψ(φ − γφ')ᵀ, Σ ψR and Σ ψ², where ψ is a row of `tests`."""
+    table, walkers, objective, rows, centres = runs
     matrices, vectors, squares = sums
     for run in range(len(walkers)):
         walker, matrix = walkers[run], matrices[run]

@@ -85,11 +85,8 @@ def monte_carlo_mean_reward(
     table = source.table
 
     def begin(walkers: Array, part: slice) -> Learner:
-        lanes, totals = new_lanes(), scratch(len(walkers), 1)
-
-        def advance(stop: Stop) -> None:
-            _accumulate(table, walkers, stop, discount, length, lanes, totals)
-
+        totals = scratch(len(walkers), 1)
+        advance = partial(_accumulate, table, walkers, discount, length, new_lanes(), totals)
         return Learner(
             advance, lambda: (1 - discount) * totals / walkers["episodes"].clip(1)[:, None]
         )
@@ -182,7 +179,7 @@ def add_returns(
 
 @loop
 def _accumulate(
-    table: Any, walkers: Any, stop: Any, discount: float, horizon: int, lanes: Any, totals: Any
+    table: Any, walkers: Any, discount: float, horizon: int, lanes: Any, totals: Any, stop: Stop
 ) -> None:
     for run in range(len(walkers)):
         walker = walkers[run]

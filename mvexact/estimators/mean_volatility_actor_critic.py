@@ -4,9 +4,10 @@ Each iteration estimates J on fresh episodes, runs mini-batch TD along one unbro
 on along that path for the actor's batch, which restarts with probability 1 − γ after each step.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, loop
 from mvexact.estimators import targets
 from mvexact.estimators.actors import (
@@ -25,15 +26,14 @@ from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import require_mean_reward, td_error, value_after
 from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
-from mvexact.estimators.task import read_centres, read_value_coefficients
+from mvexact.estimators.task import Runs, read_centres, read_value_coefficients
 from mvexact.estimators.temporal_difference import TDConfig, learn_values, new_critic
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_flag
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.runner import read_length, read_run_spec, repeated, scratch
+from mvexact.simulation.runner import read_length, read_run_spec
 from mvexact.simulation.streams import side_stream, uniform
-from mvexact.simulation.tables import AliasTable
 from mvexact.simulation.walking import (
     ENDLESS,
     Stop,
@@ -185,35 +185,20 @@ class _MVACConfig(NamedTuple):
 
 def _begin(search: PolicySearch, config: _MVACConfig, centre: float) -> Begin:
     require_mean_reward(search.mdp)
-    objective, rows = search.objective, search.rows
 
-    def begin(table: AliasTable, walkers: Array, actor: Actor, coefficients: Floats) -> Any:
-        centres, picked = repeated(centre, len(walkers)), scratch(*actor.parameters.shape)
-        state = new_critic(coefficients, config.critic), search.coefficients, centres, picked
-        lanes = new_lanes()
-        return (
-            lambda stop: _iterate(
-                table, walkers, stop, objective, config, actor, rows, state, lanes
-            ),
-            [picked],
-        )
+    def begin(runs: Runs, actor: Actor) -> Callable[[Stop], None]:
+        runs.centres[:] = centre
+        state = new_critic(actor.critic, config.critic), search.coefficients, new_lanes()
+        return partial(_iterate, runs, actor, config, state)
 
     return begin
 
 
 @loop
-def _iterate(
-    table: Any,
-    walkers: Any,
-    stop: Any,
-    objective: Any,
-    config: Any,
-    actor: Any,
-    rows: Any,
-    state: Any,
-    lanes: Any,
-) -> None:
-    critic, initial_coefficients, centres, picked = state
+def _iterate(runs: Runs, actor: Actor, config: Any, state: Any, stop: Stop) -> None:
+    table, walkers, objective, rows, centres = runs
+    critic, initial_coefficients, lanes = state
+    picked = actor.extra
     for run in range(len(walkers)):
         walker = walkers[run]
         chosen = int(uniform(side_stream(side_stream(walker.key))) * config.iterations)
@@ -231,44 +216,15 @@ def _iterate(
                 for column in range(rows.width):
                     critic.coefficients[run, column] = initial_coefficients[column]
             done = Stop(walker.steps + config.critic_steps, ENDLESS, ENDLESS)
-            learn_values(
-                table,
-                walkers,
-                run,
-                run + 1,
-                done,
-                rows,
-                objective,
-                centres,
-                config.critic,
-                critic,
-            )
-            _move_actor(
-                table,
-                walker,
-                objective,
-                centres[run],
-                config,
-                actor,
-                rows,
-                critic.coefficients,
-                run,
-            )
+            learn_values(runs, config.critic, critic, run, run + 1, done)
+            _move_actor(runs, actor, config, run)
             walker.iterations += 1
 
 
 @inlined
-def _move_actor(
-    table: Any,
-    walker: Any,
-    objective: Any,
-    centre: float,
-    config: Any,
-    actor: Any,
-    rows: Any,
-    coefficients: Any,
-    run: int,
-) -> None:
+def _move_actor(runs: Runs, actor: Actor, config: Any, run: int) -> None:
+    table, walkers, objective, rows, centres = runs
+    walker, centre, coefficients = walkers[run], centres[run], actor.critic
     rate = rate_after(config.schedule, walker.iterations) / config.batch_size
     has_ended = False
     for _ in range(config.batch_size):

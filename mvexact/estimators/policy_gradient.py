@@ -3,9 +3,10 @@
 With G_t the return of R − λ(R − Ĵ)², that is Algorithm 3.2 of Eldowa 2021; at λ = 0, REINFORCE.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
 from mvexact.estimators.actors import (
@@ -25,12 +26,12 @@ from mvexact.estimators.returns import fill_returns, new_buffer, whole_episodes
 from mvexact.estimators.rewards import require_mean_reward, tail
 from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
+from mvexact.estimators.task import Runs
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_flag
 from mvexact.simulation.runner import read_length, read_run_spec
-from mvexact.simulation.tables import AliasTable
-from mvexact.simulation.walking import locate, proceeds, take_step
+from mvexact.simulation.walking import Stop, locate, proceeds, take_step
 
 
 @documented
@@ -205,32 +206,17 @@ def _read_sizes(
 def _begin(search: PolicySearch, config: _GradientConfig) -> Begin:
     objective = whole_episodes(search.objective)
 
-    def begin(table: AliasTable, walkers: Array, actor: Actor, baseline: Floats) -> Any:
+    def begin(runs: Runs, actor: Actor) -> Callable[[Stop], None]:
         room = new_buffer(objective.horizon), new_lanes()
-        return (
-            lambda stop: _ascend(
-                table, walkers, stop, objective, config, actor, search.rows, baseline, *room
-            ),
-            [],
-        )
+        return partial(_ascend, runs._replace(objective=objective), actor, config, *room)
 
     return begin
 
 
 @loop
-def _ascend(
-    table: Any,
-    walkers: Any,
-    stop: Any,
-    objective: Any,
-    config: Any,
-    actor: Any,
-    rows: Any,
-    baseline: Any,
-    episode: Any,
-    lanes: Any,
-) -> None:
-    choices, discount = table.choices, objective.discount
+def _ascend(runs: Runs, actor: Actor, config: Any, episode: Any, lanes: Any, stop: Stop) -> None:
+    table, walkers, objective, rows, _ = runs
+    choices, discount, baseline = table.choices, objective.discount, actor.critic
     # θ moves after each episode's returns, so with several episodes π must be saved beforehand
     # in every state. With one, it is computed only in the states that are visited.
     everywhere = config.episodes > 1 or config.j_sizes.episodes > 0

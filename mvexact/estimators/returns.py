@@ -1,5 +1,6 @@
 """Monte-Carlo prediction: move each visited state's value toward the return that followed."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, transformed, value_after
 from mvexact.estimators.step_sizes import Decay, next_rate, read_schedule
-from mvexact.estimators.task import PredictionTask, Sampling
+from mvexact.estimators.task import PredictionTask, Runs, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_choice
-from mvexact.simulation.runner import Job, Learner, repeated, scratch
+from mvexact.simulation.runner import Learner, repeated, scratch
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import ENDLESS, Stop, proceeds, take_step
 
@@ -169,39 +170,24 @@ def _learn(
         raise InvalidArgument(
             "Monte Carlo learns from whole episodes; give episodes= instead of steps=."
         )
-    table, rows, objective = task.table, task.rows, whole_episodes(task.objective)
+    task.objective = whole_episodes(task.objective)
     schedule = read_schedule(step_size, "step_size", tabular=task.is_tabular)
-    initial, limit = task.start(initial_coefficients)
+    rows, initial = task.rows, task.read_initial(initial_coefficients)
 
-    def begin(walkers: Array, part: slice) -> Learner:
-        centres, episode = task.place(walkers, part), new_buffer(objective.horizon)
-        coefficients = repeated(initial, len(walkers))
-        visits = scratch(len(walkers), rows.width * schedule.per_visit, dtype=np.int64)
-        seen = scratch(rows.width * first_only, dtype=bool)
-        state = coefficients, visits, seen
-
-        def advance(stop: Stop) -> None:
-            _follow_returns(
-                table, walkers, stop, rows, objective, centres, schedule, episode, state
-            )
-
+    def begin(runs: Runs) -> Learner:
+        episode = new_buffer(runs.objective.horizon)
+        coefficients = repeated(initial, len(runs.walkers))
+        visits = scratch(len(runs.walkers), rows.width * schedule.per_visit, dtype=np.int64)
+        state = coefficients, visits, scratch(rows.width * first_only, dtype=bool)
+        advance = partial(_follow_returns, runs, schedule, episode, state)
         return Learner(advance, lambda: coefficients)
 
-    return task.run(Job(begin, rows.width, 2 * rows.width, rows.cost, limit=limit), trace_decay=1)
+    return task.run(begin, 2 * rows.width, rows.cost, initial, trace_decay=1)
 
 
 @loop
-def _follow_returns(
-    table: Any,
-    walkers: Any,
-    stop: Any,
-    rows: Any,
-    objective: Any,
-    centres: Any,
-    schedule: Any,
-    episode: Any,
-    state: Any,
-) -> None:
+def _follow_returns(runs: Runs, schedule: Any, episode: Any, state: Any, stop: Stop) -> None:
+    table, walkers, objective, rows, centres = runs
     coefficients, visits, seen = state
     for run in range(len(walkers)):
         walker = walkers[run]

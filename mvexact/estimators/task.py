@@ -1,6 +1,7 @@
 """The arguments that all prediction estimators share, checked once."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_coefficients
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.recordings import read_trajectories, replay_table
-from mvexact.simulation.runner import Job, RunSpec, read_run_spec, run_job
+from mvexact.simulation.runner import Job, Learner, RunSpec, read_run_spec, run_job
+from mvexact.simulation.tables import AliasTable
 from mvexact.simulation.trajectories import Trajectories
 
 _DIVERGENCE_FACTOR = 1e6
@@ -50,6 +52,18 @@ class Sampling(NamedTuple):
         return read_run_spec("steps", steps, runs, seed, path), data
 
 
+class Runs(NamedTuple):
+    """One thread's runs, as each kernel that learns the values of states sees them."""
+
+    table: AliasTable
+    walkers: Array
+    objective: Objective
+    rows: SparseRows
+    """The features of the states."""
+    centres: Floats
+    """Each run's Ĵ."""
+
+
 class PredictionTask:
     """Estimate V^λ of one policy, from sampled or recorded transitions."""
 
@@ -69,39 +83,48 @@ class PredictionTask:
         self.spec.require_room(self.rows.width)
         self.table = source.table if self.data is None else replay_table(self.data, source.ended)
         self.centres = read_centres(source, self.objective, mean_reward, len(self.spec.runs))
-        self._starts_at_zero = True
+        self.is_tabular = self.features is None
 
-    @property
-    def is_tabular(self) -> bool:
-        return self.features is None
-
-    def start(self, initial_coefficients: Any) -> tuple[Floats, float]:
-        """The first coefficients, and the size past which they have diverged."""
+    def read_initial(self, initial_coefficients: Any) -> Floats:
         initial = read_value_coefficients(self.source.mdp, self.features, initial_coefficients)
         if self.is_tabular:
             initial[self.source.ended] = 0
-        self._starts_at_zero = not initial.any()
-        rewards = self.table.entries["reward"]
-        return initial, divergence_limit(self.objective, rewards, self.rows, initial, self.centres)
+        return initial
 
-    def place(self, walkers: Array, part: slice) -> Floats:
-        """Put walkers at the start of their recordings, if any, and return their Ĵ."""
-        if self.data is not None:
-            walkers["row"] = np.arange(part.start, part.stop) * self.spec.total
-        return self.centres[part]
+    def run(
+        self,
+        begin: Callable[[Runs], Learner],
+        memory: int,
+        step_cost: float,
+        initial: Floats | None = None,
+        error: str | None = None,
+        trace_decay: float = 0,
+    ) -> Prediction:
+        """Carry out a `Job` whose target is `targets.prediction_target`.
 
-    def run(self, job: Job, error: str | None = None, trace_decay: float = 0) -> Prediction:
-        """Carry out the job, whose target is `targets.prediction_target`."""
+        A learner that steps from `initial` coefficients is watched for divergence.
+        """
+        objective, rows, limit = self.objective, self.rows, None
+
+        def begin_part(walkers: Array, part: slice) -> Learner:
+            if self.data is not None:  # each walker starts at its own recording
+                walkers["row"] = np.arange(part.start, part.stop) * self.spec.total
+            return begin(Runs(self.table, walkers, objective, rows, self.centres[part]))
+
+        if initial is not None:
+            rewards = self.table.entries["reward"]
+            limit = divergence_limit(objective, rewards, rows, initial, self.centres)
         find_target = partial(
             targets.prediction_target,
             self.source,
             self.features,
-            self.objective,
+            objective,
             error,
             trace_decay,
             self.data,
-            self._starts_at_zero,
+            starts_at_zero=initial is None or not initial.any(),
         )
+        job = Job(begin_part, rows.width, memory, step_cost, limit)
         return Prediction(*run_job(job, self.spec), find_target, self.features)
 
 

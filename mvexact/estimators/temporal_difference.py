@@ -4,6 +4,7 @@ TD(ℓ)              z ← γℓz + φ,   ω += α · the mean of δz over a bat
 residual gradient  ω += αδ(φ − γφ''), where φ'' is φ' or comes from a second step out of s
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,10 @@ from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import td_error
 from mvexact.estimators.step_sizes import Schedule, next_rate, read_schedule
-from mvexact.estimators.task import PredictionTask, Sampling
+from mvexact.estimators.task import PredictionTask, Runs, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_unit_interval
-from mvexact.simulation.runner import Job, Learner, read_length, repeated, scratch
+from mvexact.simulation.runner import Learner, read_length, repeated, scratch
 from mvexact.simulation.streams import side_stream, uniform
 from mvexact.simulation.tables import draw
 from mvexact.simulation.trajectories import Trajectories
@@ -111,7 +112,7 @@ def td(
             f"batch_size is {batch_size}, more than the {task.spec.total} steps, so nothing would "
             "be learnt. Give batch_size times the number of updates as steps."
         )
-    return task.run(_job(task, config, initial_coefficients), trace_decay=trace_decay)
+    return _learn(task, config, initial_coefficients, trace_decay)
 
 
 @documented
@@ -171,9 +172,7 @@ def residual_gradient(
             "sample the model."
         )
     config = TDConfig(read_schedule(step_size, "step_size"), successors=int(successors))
-    found = task.run(
-        _job(task, config, initial_coefficients), "td" if successors == 1 else "bellman"
-    )
+    found = _learn(task, config, initial_coefficients)
     found.samples[:] *= config.successors
     return found
 
@@ -208,37 +207,26 @@ def new_critic(coefficients: Floats, config: TDConfig) -> Critic:
     )
 
 
-def _job(task: PredictionTask, config: TDConfig, initial_coefficients: Any) -> Job:
-    table, rows, objective = task.table, task.rows, task.objective
-    initial, limit = task.start(initial_coefficients)
+def _learn(
+    task: PredictionTask, config: TDConfig, initial_coefficients: Any, trace_decay: float = 0
+) -> Prediction:
+    rows, initial = task.rows, task.read_initial(initial_coefficients)
 
-    def begin(walkers: Array, part: slice) -> Learner:
-        centres, runs = task.place(walkers, part), len(walkers)
-        critic = new_critic(repeated(initial, runs), config)
-
-        def advance(stop: Stop) -> None:
-            learn_values(table, walkers, 0, runs, stop, rows, objective, centres, config, critic)
-
+    def begin(runs: Runs) -> Learner:
+        count = len(runs.walkers)
+        critic = new_critic(repeated(initial, count), config)
+        advance = partial(learn_values, runs, config, critic, 0, count)
         return Learner(advance, lambda: critic.coefficients)
 
     traced = min(rows.width, 40 / max(1 - config.decay, 1e-9)) if config.decay else 0
-    return Job(begin, rows.width, 6 * rows.width, rows.cost + traced / 4, limit=limit)
+    error = {1: "td", 2: "bellman"}.get(config.successors)
+    return task.run(begin, 6 * rows.width, rows.cost + traced / 4, initial, error, trace_decay)
 
 
 @loop
-def learn_values(
-    table: Any,
-    walkers: Any,
-    first: int,
-    last: int,
-    stop: Any,
-    rows: Any,
-    objective: Any,
-    centres: Any,
-    config: Any,
-    critic: Any,
-) -> None:
+def learn_values(runs: Runs, config: Any, critic: Any, first: int, last: int, stop: Stop) -> None:
     """Move the runs from `first` up to `last` on, until the stop."""
+    table, walkers, objective, rows, centres = runs
     coefficients, cells, counters, visits = critic
     for run in range(first, last):
         walker, counts = walkers[run], counters[run]

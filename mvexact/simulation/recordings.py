@@ -9,7 +9,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Mask, System, as_array, describe, first_index, show
 from mvexact.errors import InvalidArgument
 from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.tables import ENTRY, AliasTable, recorded_table
+from mvexact.simulation.tables import ENTRY, NO_START, AliasTable
 from mvexact.simulation.trajectories import Trajectories
 
 FALSE_ALARM_RATE = 1e-12
@@ -159,4 +159,5 @@ def replay_table(data: Trajectories, ended: Mask) -> AliasTable:
     entries["action"], entries["reward"] = data.actions.ravel(), data.rewards.ravel()
     entries["ended"] = (data.terminated | ended[data.next_states]).ravel()
     entries["last"] = entries["ended"] | data.truncated.ravel()
-    return recorded_table(entries)
+    entries["threshold"], entries["onward"] = 1, np.arange(1, len(entries) + 1)
+    return AliasTable(np.arange(len(entries) + 1), entries, NO_START, np.zeros((0, 0)))

@@ -65,13 +65,6 @@ def _model_table(mdp: MDP, offsets: Array, weights: Floats, ended: Mask) -> Alia
     return AliasTable(offsets, entries, len(offsets) - 2, np.zeros((0, 0)))
 
 
-def recorded_table(entries: Array) -> AliasTable:
-    """A table that replays these transitions in order."""
-    entries["threshold"] = 1
-    entries["onward"] = np.arange(1, len(entries) + 1)
-    return AliasTable(np.arange(len(entries) + 1), entries, NO_START, np.zeros((0, 0)))
-
-
 @loop
 def _build_aliases(offsets: Any, entries: Any) -> None:
     """Turn the weights in `threshold` into alias tables, in one sweep of each row."""
