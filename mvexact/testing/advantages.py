@@ -11,12 +11,7 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_choice, read_flag
 from mvexact.testing import rollout as recorded
 from mvexact.testing.calls import call, read_answer
-from mvexact.testing.diagnosis import (
-    COMMON_BUGS,
-    TERMINATION_IGNORED,
-    KnownBug,
-    known_bug,
-)
+from mvexact.testing.diagnosis import COMMON_BUGS, TERMINATION_IGNORED, KnownBug, known_bug
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
     documented_check,
@@ -224,11 +219,11 @@ def _bugs(quantity: str) -> list[KnownBug]:
 
     bugs = list(COMMON_BUGS)
     for cause, changes in _MISTAKES.items():
-        bugs += known_bug(cause, *(partial(making, change) for change in changes))
+        bugs.append(known_bug(cause, *(partial(making, change) for change in changes)))
     if quantity == "advantage":
         cause = 'these are λ-returns; subtract the values, or pass quantity="lambda_return"'
-        return bugs + known_bug(cause, lambda trial: trial.expected + trial.arguments["values"])
+        return [*bugs, known_bug(cause, lambda trial: trial.expected + trial.arguments["values"])]
     if quantity == "n_step_return":
-        bugs += known_bug("n is off by one", partial(miscounting, 1), partial(miscounting, -1))
+        bugs.append(known_bug("n is off by one", partial(miscounting, 1), partial(miscounting, -1)))
     cause = "these are advantages; add the values"
-    return bugs + known_bug(cause, lambda trial: trial.expected - trial.arguments["values"])
+    return [*bugs, known_bug(cause, lambda trial: trial.expected - trial.arguments["values"])]

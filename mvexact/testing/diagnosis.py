@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,39 +29,36 @@ _COINCIDENCE = 1e-4
 class KnownBug(NamedTuple):
     """A mistake that people make.
 
-    `unexplained` gives the share of a trial's error that remains if the bug is assumed: 0 for a
-    perfect fit, 1 if the trial says nothing about the bug, and infinity if the bug's answer is
-    not the user's.
+    Each of its `variants` gives the share of a trial's error that remains if the bug is assumed:
+    0 for a perfect fit, 1 if the trial says nothing about the bug, and infinity if the bug's
+    answer is not the user's.
     """
 
     cause: str
-    unexplained: Callable[[Trial], float]
+    variants: list[Callable[[Trial], float]]
 
 
-def known_bug(cause: str, *variants: Callable[[Trial], ArrayLike]) -> list[KnownBug]:
-    """One bug for each function that computes its wrong answer to a trial."""
+def known_bug(cause: str, *wrong_answers: Callable[[Trial], ArrayLike]) -> KnownBug:
+    """With a variant for each function that computes its wrong answer to a trial."""
+    return KnownBug(cause, [partial(_unexplained, each) for each in wrong_answers])
 
-    def fitting(wrong_answer: Callable[[Trial], ArrayLike]) -> KnownBug:
-        def unexplained(trial: Trial) -> float:
-            with np.errstate(all="ignore"):
-                try:
-                    answer = np.asarray(wrong_answer(trial), dtype=float)
-                except (MvexactError, np.linalg.LinAlgError):
-                    return 1
-            if not np.isfinite(answer).all():
-                return 1
-            if not trial.matches(answer, _ROUNDING):
-                return math.inf
-            return 1 if trial.passed else trial.distance(answer) / trial.distance(trial.expected)
 
-        return KnownBug(cause, unexplained)
-
-    return [fitting(variant) for variant in variants]
+def _unexplained(wrong_answer: Callable[[Trial], ArrayLike], trial: Trial) -> float:
+    with np.errstate(all="ignore"):
+        try:
+            answer = np.asarray(wrong_answer(trial), dtype=float)
+        except (MvexactError, np.linalg.LinAlgError):
+            return 1
+    if not np.isfinite(answer).all():
+        return 1
+    if not trial.matches(answer, _ROUNDING):
+        return math.inf
+    return 1 if trial.passed else trial.distance(answer) / trial.distance(trial.expected)
 
 
 COMMON_BUGS = [
-    *known_bug("the answer is always 0", lambda trial: 0 * trial.expected),
-    *known_bug("the sign is flipped", lambda trial: -trial.expected),
+    known_bug("the answer is always 0", lambda trial: 0 * trial.expected),
+    known_bug("the sign is flipped", lambda trial: -trial.expected),
 ]
 
 
@@ -73,16 +70,16 @@ def diagnose(
     A tiny case fits many bugs, so `more_trials` is called once some bug fits the failure.
     """
     others = cache(more_trials)
-    for bug in bugs:
-        if bug.unexplained(failure) < 1 and _is_shown(bug, [failure, *others()]):
-            return bug.cause
+    for cause, variants in bugs:
+        if any(each(failure) < 1 and _is_shown(each, [failure, *others()]) for each in variants):
+            return cause
     return None
 
 
-def _is_shown(bug: KnownBug, trials: Sequence[Trial]) -> bool:
+def _is_shown(unexplained: Callable[[Trial], float], trials: Sequence[Trial]) -> bool:
     evidence: dict[bytes, float] = {}
     for trial in trials:
-        share = bug.unexplained(trial)
+        share = unexplained(trial)
         if share == math.inf:
             return False
         if share <= _TELLING_SHARE:  # cases with the same answers count once

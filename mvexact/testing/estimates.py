@@ -26,12 +26,8 @@ from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
 from mvexact.model.validation import read_choice, read_count, read_positive
 from mvexact.testing.calls import UnusableAnswer, call, read_answer
-from mvexact.testing.diagnosis import (
-    diagnose,
-)
-from mvexact.testing.evaluation_bugs import (
-    evaluation_bugs,
-)
+from mvexact.testing.diagnosis import diagnose
+from mvexact.testing.evaluation_bugs import evaluation_bugs
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
     Models,

@@ -62,11 +62,7 @@ def wrong_factors(answer: Callable[[Trial], Floats], prefix: str = "") -> list[K
     def scaled(factor: Callable[[float], float], trial: Trial) -> Floats:
         return answer(trial) * factor(np.float64(trial.arguments["mdp"].discount))
 
-    return [
-        bug
-        for cause, factor in _FACTORS.items()
-        for bug in known_bug(prefix + cause, partial(scaled, factor))
-    ]
+    return [known_bug(prefix + cause, partial(scaled, each)) for cause, each in _FACTORS.items()]
 
 
 def evaluator_bugs(
@@ -78,15 +74,17 @@ def evaluator_bugs(
         switches = dict.fromkeys(mistakes, True)
         return lambda trial: answer(trial, evaluator_for(trial, risk_aversion, **switches))
 
-    bugs = COMMON_BUGS + wrong_factors(lambda trial: trial.expected)
-    # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
-    bugs += known_bug("rounding: the plain formulas lose the same digits in float64", making())
-    for name, cause in _MISTAKES.items():
-        bugs += known_bug(cause, making(name))
-    bugs += known_bug("the risk aversion is ignored", making(risk_aversion=0))
-    bugs += known_bug("the risk is added, not subtracted", making(risk_aversion=-risk_aversion))
+    bugs = [
+        *COMMON_BUGS,
+        *wrong_factors(lambda trial: trial.expected),
+        # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
+        known_bug("rounding: the plain formulas lose the same digits in float64", making()),
+        *(known_bug(cause, making(name)) for name, cause in _MISTAKES.items()),
+        known_bug("the risk aversion is ignored", making(risk_aversion=0)),
+        known_bug("the risk is added, not subtracted", making(risk_aversion=-risk_aversion)),
+    ]
     for first, second in combinations(_MISTAKES, 2):
-        bugs += known_bug(_MISTAKES[first] + _AND + _MISTAKES[second], making(first, second))
+        bugs.append(known_bug(_MISTAKES[first] + _AND + _MISTAKES[second], making(first, second)))
     for name, cause in _MISTAKES.items():
         bugs += wrong_factors(making(name), cause + _AND)
     return bugs
@@ -100,7 +98,7 @@ def evaluation_bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
     bugs = evaluator_bugs(lambda _, evaluator: evaluator.quantity(quantity), risk_aversion)
     for name, other in QUANTITIES.items():
         if name != quantity and other.axes == QUANTITIES[quantity].axes:
-            bugs += known_bug(f"this is {name}, not {quantity}", partial(another, name))
+            bugs.append(known_bug(f"this is {name}, not {quantity}", partial(another, name)))
     return bugs + iteration_bugs(BuggyEvaluator.average) if quantity == "value" else bugs
 
 
@@ -119,6 +117,6 @@ def iteration_bugs(to_values: Callable[[BuggyEvaluator, Floats], Floats]) -> lis
 
     relative = "these are relative values: the first state's value is subtracted from all"
     return [
-        *known_bug(relative, lambda trial: trial.expected - trial.expected[0]),
-        *known_bug("the iteration stopped before the values converged", nearest_sweep),
+        known_bug(relative, lambda trial: trial.expected - trial.expected[0]),
+        known_bug("the iteration stopped before the values converged", nearest_sweep),
     ]

@@ -7,9 +7,7 @@ from mvexact.core.evaluation import evaluate
 from mvexact.core.quantities import QUANTITIES
 from mvexact.model.validation import read_choice
 from mvexact.testing.calls import call, read_answer
-from mvexact.testing.evaluation_bugs import (
-    evaluation_bugs,
-)
+from mvexact.testing.evaluation_bugs import evaluation_bugs
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
     Models,

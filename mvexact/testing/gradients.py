@@ -13,15 +13,8 @@ from mvexact.model.validation import read_choice
 from mvexact.solvers.derivatives import gradient
 from mvexact.testing.buggy_evaluator import BuggyEvaluator
 from mvexact.testing.calls import call, read_answer
-from mvexact.testing.diagnosis import (
-    COMMON_BUGS,
-    KnownBug,
-    known_bug,
-)
-from mvexact.testing.evaluation_bugs import (
-    evaluator_bugs,
-    evaluator_for,
-)
+from mvexact.testing.diagnosis import COMMON_BUGS, KnownBug, known_bug
+from mvexact.testing.evaluation_bugs import evaluator_bugs, evaluator_for
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
     SMALL,
@@ -142,7 +135,7 @@ def _bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
     def other(name: str, trial: Trial) -> Floats:
         return np.asarray(gradient(**trial.arguments, risk_aversion=risk_aversion, quantity=name))
 
-    def dropped(*weightings: Callable[[BuggyEvaluator], Floats]) -> list[KnownBug]:
+    def dropped(*weightings: Callable[[BuggyEvaluator], Floats]) -> KnownBug:
         return known_bug(
             "γᵗ dropped from the gradient: states are weighted by their undiscounted visits",
             *(partial(undiscounted, weigh, power) for weigh in weightings for power in (0, 1, -1)),
@@ -150,18 +143,14 @@ def _bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
 
     return [
         *COMMON_BUGS,
-        *dropped(_visits),
+        dropped(_visits),
         *evaluator_bugs(discounted, risk_aversion),
-        *dropped(
+        dropped(
             lambda evaluator: _visits(evaluator) / _visits(evaluator).sum(), BuggyEvaluator.long_run
         ),
-        *known_bug(
+        known_bug(
             "the score lacks its mean: ∇log π(a|s) is φ(s, a) − Σ_b π(b|s) φ(s, b)",
             lambda trial: discounted(trial, evaluator_for(trial, risk_aversion), centred=False),
         ),
-        *(
-            each
-            for name in _REWARDS
-            for each in known_bug(f"this is the gradient of {name}", partial(other, name))
-        ),
+        *(known_bug(f"this is the gradient of {name}", partial(other, name)) for name in _REWARDS),
     ]

@@ -34,9 +34,13 @@ class FamilyInputs:
         options = replace(self.options, structure=structure, termination=termination)
         return normalised(options.rows(self.specification))
 
-    def chain(self, row: Callable[[int], list[Outcome]], length: int) -> Rows:
+    def model(self, rows: Rows, exact: bool) -> MDP:
+        discount = Fraction(self.discount) if exact else self.discount
+        return replace(self.options, exact=exact).model(rows, discount, self.specification.starts)
+
+    def chain(self, row: Callable[[int], list[Outcome]]) -> Rows:
         """A model in which every action of state s has the outcomes `row(s)`."""
-        return normalised([[row(s)] * self.specification.n_actions for s in range(length)])
+        return normalised([[row(s)] * self.specification.n_actions for s in range(self.length)])
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,7 @@ def hostile_model(inputs: FamilyInputs, family: Family, offset: int) -> MDP:
     rows = family.rows(inputs)
     if family.takes_offset:
         rows = _paying(rows, lambda s, row, outcome: outcome.reward + offset)
-    mdp = replace(inputs.options, exact=False).model(
-        rows, inputs.discount, inputs.specification.starts
-    )
+    mdp = inputs.model(rows, exact=False)
     return mdp.exact(literal=True) if inputs.options.exact else mdp
 
 
@@ -98,7 +100,7 @@ def _birth_death(inputs: FamilyInputs, rare_reward: bool) -> Rows:
             Outcome(up, min(s + 1, last), reward, False),
         ]
 
-    return inputs.chain(row, inputs.length)
+    return inputs.chain(row)
 
 
 def _haddad_monmege(inputs: FamilyInputs) -> Rows:
@@ -112,7 +114,7 @@ def _haddad_monmege(inputs: FamilyInputs) -> Rows:
             return [Outcome(1, s, int(s == arm), False)]
         return [Outcome(1, s + 1, 0, False), Outcome(1, 0, 0, False)]
 
-    return inputs.chain(row, inputs.length)
+    return inputs.chain(row)
 
 
 def _ring(inputs: FamilyInputs) -> Rows:
@@ -144,10 +146,7 @@ def _shaped(inputs: FamilyInputs) -> Rows:
 def _cancelling_objective(inputs: FamilyInputs) -> Rows:
     """Under the uniform policy at λ = 1, η is only the rounding of the rewards."""
     rows = inputs.rows("ergodic")
-    mdp = replace(inputs.options, exact=True).model(
-        rows, Fraction(inputs.discount), inputs.specification.starts
-    )
-    objective = evaluate(mdp, risk_aversion=1).objective
+    objective = evaluate(inputs.model(rows, exact=True), risk_aversion=1).objective
     return _paying(rows, lambda s, row, outcome: outcome.reward - objective)
 
 

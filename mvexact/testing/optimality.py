@@ -24,10 +24,7 @@ from mvexact.testing.diagnosis import (
     KnownBug,
     known_bug,
 )
-from mvexact.testing.evaluation_bugs import (
-    iteration_bugs,
-    wrong_factors,
-)
+from mvexact.testing.evaluation_bugs import iteration_bugs, wrong_factors
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
     Models,
@@ -103,7 +100,7 @@ def check_optimal(
         return grade(mdp, risk_aversion, _read(call(fn, arguments), mdp, quantity))
 
     def policy_fit(change: Callable[[MDP], MDP], risk_aversion: Scalar, trial: Trial) -> float:
-        """`KnownBug.unexplained`, for a policy that may be optimal in another problem."""
+        """A variant of a `KnownBug`, for a policy that may be optimal in another problem."""
         assert trial.answer is not None
         try:
             fits = grade(change(trial.arguments["mdp"]), risk_aversion, trial.answer).passed
@@ -115,10 +112,11 @@ def check_optimal(
 
     if quantity == "policy":
         bugs = [
-            KnownBug(cause, partial(policy_fit, change, risk_aversion))
+            KnownBug(cause, [partial(policy_fit, change, risk_aversion)])
             for cause, change in _OTHER_PROBLEMS.items()
         ]
-        bugs += [KnownBug("the risk aversion is ignored", partial(policy_fit, lambda mdp: mdp, 0))]
+        risk_neutral = partial(policy_fit, lambda mdp: mdp, 0)
+        bugs.append(KnownBug("the risk aversion is ignored", [risk_neutral]))
     else:
         bugs = _value_bugs(quantity)
     supported = SupportedModels(rewards, termination, unavailable_actions)
@@ -162,5 +160,5 @@ def _value_bugs(quantity: str) -> list[KnownBug]:
 
     bugs = COMMON_BUGS + wrong_factors(lambda trial: trial.expected)
     for cause, change in _OTHER_PROBLEMS.items():
-        bugs += known_bug(cause, partial(optimum, change))
+        bugs.append(known_bug(cause, partial(optimum, change)))
     return bugs + iteration_bugs(greedy) if quantity == "value" else bugs

@@ -80,9 +80,7 @@ def check_td_update(
     def making(mistake: dict[str, Any], trial: Trial) -> Floats:
         return _mean_update(trial.arguments, partial(_update, **mistake))[0]
 
-    bugs = [
-        each for cause, mistake in _MISTAKES for each in known_bug(cause, partial(making, mistake))
-    ]
+    bugs = [known_bug(cause, partial(making, mistake)) for cause, mistake in _MISTAKES]
     sources = [
         strategies.mdps(max_states=states, max_actions=actions, termination=termination).flatmap(
             _cases
