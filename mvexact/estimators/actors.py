@@ -14,7 +14,6 @@ from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.quantities import QUANTITIES
 from mvexact.errors import InvalidArgument, InvalidPolicy
-from mvexact.estimators import targets
 from mvexact.estimators.linear import SparseRows
 from mvexact.estimators.mean_reward import add_returns, read_episode_length
 from mvexact.estimators.results import Estimate
@@ -44,6 +43,7 @@ from mvexact.simulation.runner import (
 from mvexact.simulation.streams import side_stream
 from mvexact.simulation.tables import action_table
 from mvexact.simulation.walking import Stop
+from mvexact.solvers.derivatives import gradient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,9 +215,7 @@ class PolicySearch:
     def estimate(self, begin: Begin, spec: RunSpec) -> Estimate:
         """The step that would be taken, with the policy held where it is. The target is ∇η."""
         readings, count = self._run(begin, spec, learns=False, extras=0)
-        target = partial(
-            targets.exact_gradient, self.mdp, self.policy, self.objective.risk_aversion
-        )
+        target = partial(gradient, self.mdp, self.policy, self.objective.risk_aversion)
         return Estimate(*readings.columns(slice(count), (count,)), target)
 
     def _run(self, begin: Begin, spec: RunSpec, learns: bool, extras: int) -> tuple[Readings, int]:

@@ -162,12 +162,6 @@ def _truncated_fixed_point(
     return fitted(problem, span, target, locate)[0]
 
 
-def exact_gradient(mdp: MDP, policy: Any, risk_aversion: float) -> Floats:
-    from mvexact.solvers.derivatives import gradient
-
-    return gradient(mdp, policy, risk_aversion)
-
-
 def best_action_value(mdp: MDP, exploration: float) -> Floats:
     """Q of the best ε-greedy policy, by policy iteration among those."""
     if exploration == 0:

@@ -21,7 +21,7 @@ from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.recordings import read_trajectories, replay_table
 from mvexact.simulation.runner import Job, Learner, RunSpec, read_run_spec, run_job
 from mvexact.simulation.tables import AliasTable
-from mvexact.simulation.trajectories import Trajectories
+from mvexact.simulation.trajectories import Trajectories as Trajectories  # this package exports it
 
 _DIVERGENCE_FACTOR = 1e6
 _LONGEST_HORIZON = 1e9
