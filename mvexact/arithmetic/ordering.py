@@ -15,7 +15,7 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Mask
 
 NEAR_UNDERFLOW = 2.0**-900
-"""An error this far below an array's scale passes in any entry: underflow leaves one in a 0."""
+"""An error this far below 1 and the array's scale passes in any entry, as underflow leaves one."""
 
 
 class Grade(IntEnum):

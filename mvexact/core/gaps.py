@@ -32,11 +32,13 @@ def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Float
     Then the planner's hint becomes the policy that raised the doubt, which is often the better one.
     """
     process, numbers = planner.process, planner.numbers
-    components, resting = planner.resting_components()
+    components, inner, can_rest, tie_width = planner.ties(candidate)
     representatives = np.unique(components, return_index=True)[1][components]
-    point = with_radius(candidate.values, 0.0)[representatives]
+    point = with_radius(candidate.values, 0.0)
+    point = point if tie_width else point[representatives]
     # Resting is one more action, the last, that ends the episode for nothing.
-    allowed = np.column_stack([planner.allowed & ~resting, resting.any(axis=1)])
+    allowed = np.column_stack([planner.allowed & ~inner, can_rest])
+    played = np.column_stack([candidate.played, can_rest]) & allowed
     nothing = numbers.lift(np.zeros((process.size, 1)))
 
     def residuals_of(rewards: Working, values: Working) -> Working:
@@ -44,9 +46,12 @@ def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Float
         return backups - values.reshape(-1, 1)
 
     residuals = residuals_of(candidate.rewards, point)
+    if tie_width:
+        residuals = residuals + numbers.lift(
+            tie_width * ~np.column_stack([candidate.played, can_rest])
+        )
     upper = limits(residuals)[1]
     margins = _MARGIN * np.abs(middle(point))[:, None] + 2 * radius(residuals)
-    played = np.column_stack([candidate.played, resting.any(axis=1)]) & allowed
     choices = _best_in_components(upper, played, representatives)
     for _ in range(_MAX_ROUNDS):
         correction = _value_of_choices(planner, choices, upper + margins, allowed)[representatives]

@@ -8,7 +8,7 @@ is an *optimality gap*: a bound on how much any policy could add to a value.
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -71,6 +71,19 @@ class Candidate:
         return int(np.count_nonzero(self.played)) == len(self.played)
 
 
+class Ties(NamedTuple):
+    """End components within which a run can move about for nothing."""
+
+    components: Array
+    """The number of each state's, which is its own if it is in none."""
+    inner: Mask
+    """(size, A): the actions that move within them."""
+    can_rest: Mask
+    """The states of those among them that pay 0 at every step, where a run may stay for ever."""
+    width: float
+    """0 if they all pay 0 at every step. If not, how far rounding could move an advantage."""
+
+
 class Planner(ABC):
     """Finds policies that are optimal from every state, for (size, A) mean rewards.
 
@@ -108,8 +121,8 @@ class Planner(ABC):
         """Where the textbook's iteration starts, given a stored policy or the uniform default."""
 
     @abstractmethod
-    def resting_components(self) -> tuple[Array, Mask]:
-        """The end components of the actions that pay 0, if moving about in them costs nothing."""
+    def ties(self, candidate: Candidate) -> Ties:
+        """The cycles that neither gain nor lose, for the proof that this candidate is optimal."""
 
     @abstractmethod
     def improved(
@@ -200,8 +213,9 @@ class DiscountedPlanner(Planner):
     def first_candidate(self, policy: Array, is_default: bool) -> Candidate:
         return Candidate(self, policy)
 
-    def resting_components(self) -> tuple[Array, Mask]:
-        return np.arange(self.process.size), np.zeros_like(self.allowed)
+    def ties(self, candidate: Candidate) -> Ties:
+        size = self.process.size
+        return Ties(np.arange(size), np.zeros_like(self.allowed), np.zeros(size, dtype=bool), 0.0)
 
     def improved(
         self, rewards: Working, candidate: Candidate, gap_share: float

@@ -6,18 +6,13 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits, magnitudes, radius
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.endings import Endings, end_components
-from mvexact.core.planning import PROPOSALS, Candidate, Planner, deterministic, last
-from mvexact.core.process import Steps
+from mvexact.core.planning import PROPOSALS, Candidate, Planner, Ties, deterministic, last
+from mvexact.core.precision import Undecided
 from mvexact.core.proposals import SWEEP_STATES, Proposer
 from mvexact.lazy import lazy
 
-_DEDUCTIONS = np.array([[0, 0], [0, 2.0**-52], [2.0**-48, 2.0**-48]])
-"""For each attempt, the share of a reward that is put down to rounding: if it is short, and if not.
-
-The first covers the rounding of rewards; the second also that of their sums and of probabilities.
-"""
-_SHORT_BITS = 32
-"""A float with no more bits than this, such as an integer, was not rounded."""
+_ROUNDING = 2.0**-50
+"""The share of a reward that is put down to the rounding of the inputs."""
 _MILD_LEAK = 0.1
 
 
@@ -25,15 +20,17 @@ class TotalPlanner(Planner):
     """Improving a policy that ends gives one that does not only if some cycle gains.
 
     Rewards such as 0.1, 0.2 and −0.3 gain by rounding alone. So on meeting such a cycle in a float
-    model, it lowers the rewards in that end component by their rounding, and tries again.
+    model, it lowers the rewards in that end component by their rounding, and tries again. The
+    policy that it finds must then be proved optimal for the rewards as they were given.
     """
 
     _deduction: Working | None = None
+    _tie_width = 0.0
+    """Once rewards are lowered: how far their rounding could move an advantage."""
 
     @lazy
-    def _attempts(self) -> Array:
-        """How often each state's end component has had its rewards lowered."""
-        return np.zeros(self.process.size, dtype=int)
+    def _is_lowered(self) -> Mask:
+        return np.zeros(self.process.size, dtype=bool)
 
     @lazy
     def _endings(self) -> Endings:
@@ -53,8 +50,14 @@ class TotalPlanner(Planner):
         is_whole = scope.all() or (played & ~self.allowed)[scope].any()
         return Candidate(self, policy, None if is_whole else scope)
 
-    def resting_components(self) -> tuple[Array, Mask]:
-        return end_components(self.process, self._endings.resting & self.allowed)
+    def ties(self, candidate: Candidate) -> Ties:
+        components, inner = end_components(self.process, self._endings.resting & self.allowed)
+        can_rest = np.asarray(inner.any(axis=1))
+        if self._tie_width:
+            residuals = self.process.bellman_residuals(candidate.rewards, candidate.values)
+            tied = self.allowed & (magnitudes(residuals)[0] <= self._tie_width)
+            components, inner = end_components(self.process, tied)
+        return Ties(components, inner, can_rest, self._tie_width)
 
     def solve(
         self,
@@ -93,8 +96,11 @@ class TotalPlanner(Planner):
         if not formulas.criterion.is_defined(formulas.chain):
             return False
         self._evaluate(self._lowered(rewards), proposed)
-        error = radius(proposed.values).max()
-        return bool(error == 0 or error / self.tolerance < magnitudes(proposed.values)[0].max())
+        return self._has_sharp_values(proposed)
+
+    def _has_sharp_values(self, candidate: Candidate) -> bool:
+        error = radius(candidate.values).max()
+        return bool(error == 0 or error / self.tolerance < magnitudes(candidate.values)[0].max())
 
     def _lowered(self, rewards: Working) -> Working:
         return rewards if self._deduction is None else rewards - self._deduction
@@ -104,12 +110,19 @@ class TotalPlanner(Planner):
     ) -> Candidate | None:
         actions = self._better_actions(self._lowered(rewards), candidate)
         if actions is None:
+            if self._deduction is not None and self._is_lowered[self._endings.scope].any():
+                self._restore_rewards(rewards, candidate, self._deduction)
             return None
         better = self.candidate(actions)
         payment = better.formulas.chain.structure.endless_payment(self._endings.scope)
         if payment is None:
             return better
-        if self.mdp.system is System.FLOAT and self._attempts[payment.state] + 1 < len(_DEDUCTIONS):
+        if not candidate.is_deterministic:
+            # This one step took the first of actions that may tie, so its cycle need not gain.
+            if not self._has_sharp_values(candidate):
+                raise Undecided
+            return self.candidate(self._endings.policy)
+        if self.mdp.system is System.FLOAT and not self._is_lowered[payment.state]:
             self._lower_rewards_around(payment.state)
             return self.improved(rewards, candidate, gap_share)
         # The cycle stays in the policy, so that no value is reported for the states that reach it.
@@ -117,17 +130,27 @@ class TotalPlanner(Planner):
         return self.candidate(np.where(self._endings.scope, candidate.actions, actions))
 
     def _lower_rewards_around(self, state: int) -> None:
-        process, numbers = self.process, self.numbers
+        process, table = self.process, self.process.table
         components, inner = end_components(process, self.allowed)
-        self._attempts[components == components[state]] += 1
+        self._is_lowered[components == components[state]] = True
+        pairs, owners = table.pairs, components[table.pairs // process.n_actions]
+        on_cycles = (inner & self._is_lowered[:, None]).ravel()[pairs]
+        # A rounded probability, unless it is tiny, reweights all the rewards of its component.
+        is_weighty = on_cycles & _looks_rounded(table.probability) & (table.probability > 2.0**-30)
+        is_rounded = _looks_rounded(table.reward) | np.isin(owners, owners[is_weighty])
+        amounts = self.numbers.lift(_ROUNDING * np.abs(table.reward) * (on_cycles & is_rounded))
+        means = process.transitions.average(amounts, slice(0, inner.size))
+        self._deduction = means.reshape(inner.shape)
 
-        def deduction(step: Steps) -> Working:
-            sizes = np.abs(numbers.export(step.reward)).astype(float)
-            is_long = np.frexp(sizes)[0] * 2.0**_SHORT_BITS % 1 != 0
-            shares = _DEDUCTIONS[self._attempts[step.state], is_long.astype(int)]
-            return numbers.lift(sizes * shares * inner[step.state, step.action])
-
-        self._deduction = process.expect(deduction)
+    def _restore_rewards(self, rewards: Working, candidate: Candidate, deduction: Working) -> None:
+        """The lowered rewards may have hidden a better policy that takes very many steps."""
+        if self.process.is_exact:
+            raise Undecided  # only balls can bound the gap
+        lowered_values = candidate.values
+        self._evaluate(rewards, candidate)
+        moved = magnitudes(candidate.values - lowered_values)[1].max()
+        self._tie_width = 2 * float(moved + magnitudes(deduction)[1].max())
+        candidate.gap = np.inf
 
     def _better_actions(self, rewards: Working, candidate: Candidate) -> Array | None:
         if vars(candidate).get("rewards") is not rewards:
@@ -143,3 +166,9 @@ class TotalPlanner(Planner):
         # However small an undecided advantage is, another policy may earn it for far longer.
         candidate.gap = np.inf if most > 0 or (could_rest & (lower < 0)).any() else 0
         return None
+
+
+def _looks_rounded(floats: Floats) -> Mask:
+    """All but whole numbers that floats hold exactly, and those with at most 32 bits."""
+    is_whole = (floats % 1 == 0) & (np.abs(floats) < 2.0**53)
+    return np.asarray(~is_whole & (np.frexp(floats)[0] * 2.0**32 % 1 != 0))

@@ -212,3 +212,42 @@ def test_gaps_cover_the_exact_optimum_among_ties_and_free_cycles(seed):
         found = mv.optimize(mdp)
     attained = mv.evaluate(mdp.exact(literal=True), found.policy).value
     assert max(truth - attained) <= found.optimality_gaps.get("value", 0) < 1e-12
+
+
+def step(next_state, reward, ends=False):
+    return [(1.0, next_state, float(reward), ends)]
+
+
+def test_rounding_on_a_cycle_that_could_decide_the_optimum_is_refused():
+    # Going round until the jackpot earns 1.3 as meant, but each of the 1e20 rounds is rounded.
+    jackpot = [(1.0, 0, -0.3, False), (1e-20, 0, 1.0, True)]
+    table = [[step(0, 0.5, True), step(1, 0.1)], [step(2, 0.2)], [step(0, -0.3), jackpot]]
+    mdp = mv.MDP.from_outcomes(table, 1, start=0)
+    assert float(mv.optimize(mdp.exact()).expected_return) == 1.3
+    with pytest.raises(Inaccurate, match=r"mdp\.exact"):
+        mv.optimize(mdp)
+
+
+@pytest.mark.parametrize(
+    ("out", "back"),
+    [(1, [(1.0, 0, -1.0, False), (1e-18, 0, 5.0, False)]), (-1e15, step(0, 1e15 + 1))],
+)
+def test_a_gain_that_no_rounding_explains_is_unbounded_however_small(out, back):
+    with pytest.raises(Undefined, match="gains on average"):
+        mv.optimize(mv.MDP.from_outcomes([[step(0, 0, True), step(1, out)], [back]], 1))
+
+
+def test_a_stochastic_first_policy_finds_no_gain_where_all_rewards_lose():
+    leave = [(1e-29, 0, -1.0, True), (1.0, 1, -1.0, False)]
+    mdp = mv.MDP.from_outcomes([[step(0, -1), leave], [step(1, -1), step(0, 0)]], 1)
+    assert mv.policy_iteration(mdp, np.full((2, 2), 0.5)).value == pytest.approx(-1e29)
+
+
+@pytest.mark.parametrize(("prize", "discount"), [(1e20, 0.999999), (1e12, 1 - 1e-12)])
+def test_a_frontier_keeps_or_owns_up_to_breakpoints_far_below_its_scale(prize, discount):
+    table = [[step(0, 0, True), step(1, 1)], [step(0, prize), step(0, 0)]]
+    mdp = mv.MDP.from_outcomes(table, discount, start=0)
+    truth = mv.frontier(mdp.exact(literal=True)).breakpoints.astype(float)
+    assert len(truth) == 2 and mv.frontier(mdp).breakpoints == pytest.approx(truth, rel=1e-12)
+    with without_exact_step():
+        assert mv.frontier(mdp).complete_below < truth[1]

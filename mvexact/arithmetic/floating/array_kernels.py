@@ -159,7 +159,7 @@ def round_and_grade(
         excess = max(excess, error - tolerance * abs(high))
     if not (bound <= tolerance * scale and bound < np.inf):
         return bound, _TOO_WIDE
-    return bound, _ENTRYWISE if excess <= NEAR_UNDERFLOW * scale else _NORMWISE
+    return bound, _ENTRYWISE if excess <= NEAR_UNDERFLOW * min(scale, 1.0) else _NORMWISE
 
 
 @loop

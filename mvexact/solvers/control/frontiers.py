@@ -63,7 +63,7 @@ class Frontier:
     segments: tuple[Segment, ...]
     tolerance: float
     complete_below: float = math.inf
-    """From this λ on, floats left out breakpoints that change ν² by next to nothing."""
+    """From this λ on, floats may have missed breakpoints, so `at` calls `optimize`."""
 
     @property
     def breakpoints(self) -> Array:
@@ -147,7 +147,7 @@ class _Envelope:
         self._planner, self._hull = planner, Hull(planner)
         self._vertices: list[Vertex] = []
         self._inverses: list[Working] = []
-        self._complete_below, self._is_complete = math.inf, True
+        self._complete_below, self._dropped_mean = math.inf, 0.0
 
     def frontier(self) -> Frontier:
         for vertex in self._hull.vertices():
@@ -155,8 +155,6 @@ class _Envelope:
                 self._vertices[-1:] = [vertex]
             else:
                 self._add(vertex)
-        for moment, error in enumerate(self._hull.errors_from_ties, start=1):
-            self._require_negligible(error, moment)
         planner, kept = self._planner, self._vertices[:1]
         ends = [planner.mdp.system.scalar(0, "")]
         for before, vertex, inverse in zip(
@@ -169,11 +167,38 @@ class _Envelope:
                 ends.append(self._stored(1 / inverse))
             else:
                 self._leave_out(before, vertex, inverse)
-        segments = map(self._segment, kept, ends, [*ends[1:], math.inf])
-        found = Frontier(planner.mdp, tuple(segments), planner.tolerance, self._complete_below)
-        if not self._is_complete:
+        segments = tuple(map(self._segment, kept, ends, [*ends[1:], math.inf]))
+        for moment, error in enumerate(self._errors, start=1):
+            self._require_negligible(error, moment)
+        doubtful = (each.lowest_risk_aversion for each in segments if self._could_hide_more(each))
+        complete_below = min(self._complete_below, next(doubtful, math.inf))
+        found = Frontier(planner.mdp, segments, planner.tolerance, float(complete_below))
+        if complete_below < math.inf:
             raise Undecided(acceptable=found)
         return found
+
+    @property
+    def _errors(self) -> list[float]:
+        """By how much a policy that floats passed over could have a better J, and a better ν²."""
+        mean_error, square_error = self._hull.errors_from_ties
+        return [max(mean_error, self._dropped_mean), square_error]
+
+    def _could_hide_more(self, segment: Segment) -> bool:
+        """Whether those errors matter beside this segment's own J and ν², however small."""
+        (mean_error, square_error), planner = self._errors, self._planner
+        if not (mean_error or square_error):
+            return False
+        mean_scale = min(max(abs(segment.mean_reward), segment.volatility**0.5), self._reward_range)
+        if not segment.volatility:  # no policy has less, so only a larger J could be hidden
+            mean_error, square_error = mean_error + segment.lowest_risk_aversion * square_error, 0
+        return not (
+            is_negligible(planner, mean_error, mean_scale)
+            and is_negligible(planner, square_error, segment.volatility)
+        )
+
+    @lazy
+    def _reward_range(self) -> float:
+        return float(np.ptp(self._planner.process.table.reward)) or math.inf
 
     def _add(self, vertex: Vertex) -> None:
         vertices, inverses = self._vertices, self._inverses
@@ -211,8 +236,8 @@ class _Envelope:
                 before.centred_mean - doubtful.centred_mean,
                 doubtful.centred_mean - after.centred_mean,
             )
-            self._require_negligible(min(magnitudes(drop)[1] for drop in drops), 1)
-            self._is_complete = False
+            self._require_negligible(least := float(min(magnitudes(drop)[1] for drop in drops)), 1)
+            self._dropped_mean = max(self._dropped_mean, least)
         except Undecided:
             if is_sharp(self._inverses[-1], self._planner.tolerance / 2):
                 raise
@@ -221,7 +246,6 @@ class _Envelope:
     def _leave_out(self, before: Vertex, after: Vertex, inverse: Working) -> None:
         """A breakpoint that floats cannot place. A large enough λ magnifies any change in ν²."""
         self._require_negligible(magnitudes(before.volatility - after.volatility)[1], 2)
-        self._is_complete = False
         if (most := float(limits(inverse)[1])) > 0:
             self._complete_below = min(self._complete_below, 1 / most)
 
