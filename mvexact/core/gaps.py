@@ -13,6 +13,7 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import best_allowed, limits, middle, radius, with_radius
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.core.certification import Certifier
+from mvexact.core.endings import return_ceiling
 from mvexact.core.planning import Candidate, Planner
 from mvexact.core.process import Process
 from mvexact.errors import Undefined
@@ -20,8 +21,9 @@ from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable, offsets_from
 
-_MARGIN = 2.0**-80
+_MARGIN = 2.0**-96
 """Of a state's value. It keeps actions that tie exactly from taking turns at being the best."""
+_SATURATED = 2.0**-56
 _CORRECTION_ROUNDING = 2.0**-45
 _MAX_ROUNDS = 60
 
@@ -36,28 +38,35 @@ def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Float
     representatives = np.unique(components, return_index=True)[1][components]
     point = with_radius(candidate.values, 0.0)
     point = point if tie_width else point[representatives]
-    # Resting is one more action, the last, that ends the episode for nothing.
-    allowed = np.column_stack([planner.allowed & ~inner, can_rest])
-    played = np.column_stack([candidate.played, can_rest]) & allowed
-    nothing = numbers.lift(np.zeros((process.size, 1)))
+    # One more action, the last, ends the episode: by resting, or with the most that a run can earn.
+    # The latter replaces all others where the values are that high already, and so all but tie.
+    ceiling = return_ceiling(process)
+    is_saturated = (
+        middle(ceiling - point) <= _SATURATED * ceiling if ceiling else np.zeros_like(can_rest)
+    )
+    allowed = np.column_stack(
+        [planner.allowed & ~inner & ~is_saturated[:, None], can_rest | is_saturated]
+    )
+    played = np.column_stack([candidate.played, allowed[:, -1]])
 
-    def residuals_of(rewards: Working, values: Working) -> Working:
-        backups = numbers.concatenate([process.backup(rewards, values), nothing], axis=1)
-        return backups - values.reshape(-1, 1)
+    def residuals_of(rewards: Working, last_rewards: Floats, values: Working) -> Working:
+        backups = [process.backup(rewards, values), numbers.lift(last_rewards[:, None])]
+        return numbers.concatenate(backups, axis=1) - values.reshape(-1, 1)
 
-    residuals = residuals_of(candidate.rewards, point)
+    residuals = residuals_of(candidate.rewards, is_saturated * (ceiling or 0.0), point)
     if tie_width:
-        residuals = residuals + numbers.lift(
-            tie_width * ~np.column_stack([candidate.played, can_rest])
-        )
+        residuals = residuals + numbers.lift(tie_width * ~played)
     upper = limits(residuals)[1]
     margins = _MARGIN * np.abs(middle(point))[:, None] + 2 * radius(residuals)
-    choices = _best_in_components(upper, played, representatives)
+    choices = _best_in_components(upper, played & allowed, representatives)
     for _ in range(_MAX_ROUNDS):
         correction = _value_of_choices(planner, choices, upper + margins, allowed)[representatives]
         if not np.abs(correction).max() <= limit:
             break
-        excess = limits(residuals + residuals_of(numbers.lift(0), numbers.lift(correction)))[1]
+        excess = limits(
+            residuals
+            + residuals_of(numbers.lift(0), np.zeros(process.size), numbers.lift(correction))
+        )[1]
         if not (allowed & (excess > 0)).any():
             return np.asarray(
                 limits(point - candidate.values + numbers.lift(correction))[1].clip(0)

@@ -175,7 +175,8 @@ class Process:
                 means = means * square
             if linear != 0:
                 means = means + (mean if linear == 1 else mean * linear)
-        return means if constant == 0 else means + constant
+        total: Working = means if constant == 0 else means + constant
+        return total
 
     @lazy
     def mean_absolute_reward(self) -> Working:

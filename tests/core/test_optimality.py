@@ -251,3 +251,19 @@ def test_a_frontier_keeps_or_owns_up_to_breakpoints_far_below_its_scale(prize, d
     assert len(truth) == 2 and mv.frontier(mdp).breakpoints == pytest.approx(truth, rel=1e-12)
     with without_exact_step():
         assert mv.frontier(mdp).complete_below < truth[1]
+
+
+def test_a_goal_that_is_all_but_sure_is_proved_though_safe_actions_tie_for_ages():
+    # Starting again is safe for about 1e35 steps, and going on is as safe.
+    table = [
+        [
+            [(1.0, s + 1, 0.0, False), (1e-40, s, 0.0, True)],
+            [(1.0, 0, 0.0, False), (1e-35, s, 0.0, True)],
+        ]
+        for s in range(5)
+    ]
+    with without_exact_step():
+        assert (
+            mv.optimize(mv.MDP.from_outcomes([*table, [step(5, 1, True)]], 1)).value.tolist()
+            == [1] * 6
+        )

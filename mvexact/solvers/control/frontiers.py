@@ -170,8 +170,7 @@ class _Envelope:
         segments = tuple(map(self._segment, kept, ends, [*ends[1:], math.inf]))
         for moment, error in enumerate(self._errors, start=1):
             self._require_negligible(error, moment)
-        doubtful = (each.lowest_risk_aversion for each in segments if self._could_hide_more(each))
-        complete_below = min(self._complete_below, next(doubtful, math.inf))
+        complete_below = min(self._complete_below, *map(self._doubtful_from, segments))
         found = Frontier(planner.mdp, segments, planner.tolerance, float(complete_below))
         if complete_below < math.inf:
             raise Undecided(acceptable=found)
@@ -183,18 +182,21 @@ class _Envelope:
         mean_error, square_error = self._hull.errors_from_ties
         return [max(mean_error, self._dropped_mean), square_error]
 
-    def _could_hide_more(self, segment: Segment) -> bool:
-        """Whether those errors matter beside this segment's own J and ν², however small."""
+    def _doubtful_from(self, segment: Segment) -> Any:
+        """The λ from which those errors matter beside a segment's own J and ν²; ∞ if they don't."""
         (mean_error, square_error), planner = self._errors, self._planner
         if not (mean_error or square_error):
-            return False
-        mean_scale = min(max(abs(segment.mean_reward), segment.volatility**0.5), self._reward_range)
-        if not segment.volatility:  # no policy has less, so only a larger J could be hidden
-            mean_error, square_error = mean_error + segment.lowest_risk_aversion * square_error, 0
-        return not (
-            is_negligible(planner, mean_error, mean_scale)
-            and is_negligible(planner, square_error, segment.volatility)
-        )
+            return math.inf
+        lowest, volatility = segment.lowest_risk_aversion, float(segment.volatility)
+        scale = min(max(abs(float(segment.mean_reward)), volatility**0.5), self._reward_range)
+        if not is_negligible(planner, mean_error, scale):
+            return lowest
+        if is_negligible(planner, square_error, volatility):
+            return math.inf
+        # A policy with a hidden, smaller ν² could have a noticeably different J from here on.
+        first = planner.tolerance / 2 * scale / square_error
+        is_harmless = first > (segment.highest_risk_aversion if volatility else lowest)
+        return math.inf if is_harmless else max(lowest, first)
 
     @lazy
     def _reward_range(self) -> float:
