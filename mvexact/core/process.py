@@ -127,6 +127,13 @@ class Process:
         """For floats, at least 1/(1 − γ). `limits` rounds outwards, by enough for one product."""
         return float(limits(1 / self.one_minus_discount)[1])
 
+    def negligible_tail(self, horizon: int) -> float | None:
+        """At least γ to this power, if that is far below what balls resolve; else None."""
+        if self.is_exact:
+            return None
+        tail = min(float(limits(self.discount)[1]), 1.0) ** min(horizon, 2**1000)
+        return max(tail, 2.0**-1000) if tail < 2.0**-200 else None
+
     @lazy
     def available(self) -> Mask:
         return (self.table.counts > 0).reshape(self.table.shape)

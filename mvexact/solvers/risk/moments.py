@@ -16,7 +16,7 @@ from mvexact.arithmetic.budget import budget, has_budget
 from mvexact.arithmetic.costs import operation_seconds
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import limits, widened
-from mvexact.arithmetic.systems import Array, System, frozen
+from mvexact.arithmetic.systems import Array, frozen
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import BRIEF_SECONDS, Undecided
@@ -34,7 +34,6 @@ MAX_SECONDS = 30.0
 _HIGH_ORDER = 10
 """Past this, digits are lost to cancellation, which longer solves do not cure."""
 _CALL_SECONDS = 1e-5
-_NEGLIGIBLE_TAIL = 2.0**-200
 
 Signal: TypeAlias = Callable[[Working], Working]
 """What is summed, as a function of the rewards."""
@@ -178,15 +177,11 @@ def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Sig
     process, numbers = formulas.process, formulas.numbers
     if horizon is None:
         return _for_ever(formulas, order, signal)
-    if numbers.system is System.FLOAT and formulas.criterion.has_mean_reward:
-        discount = float(limits(process.discount)[1])
-        tail = max(min(discount, 1.0) ** min(horizon, 2**1000), 2.0**-1000)
-        if tail < _NEGLIGIBLE_TAIL:
-            reach = np.float64(2 * np.abs(process.table.reward).max() / (1 - discount))
-            orders = np.arange(order + 1)[:, None]
-            with np.errstate(over="ignore"):
-                error = 2 * tail * orders * reach**orders
-                return widened(_for_ever(formulas, order, signal), error)
+    if tail := process.negligible_tail(horizon):
+        reach = np.float64(2 * np.abs(process.table.reward).max() * process.discounted_horizon)
+        orders = np.arange(order + 1)[:, None]
+        with np.errstate(over="ignore"):
+            return widened(_for_ever(formulas, order, signal), 2 * tail * orders * reach**orders)
     moments = numbers.lift((np.arange(order + 1) == 0)[:, None].repeat(process.size, axis=1))
     doubling = horizon.bit_length() * _leap_seconds(formulas, order, moments)
     stepping = min(horizon, 2**100) * _step_seconds(formulas, order, moments)
