@@ -65,7 +65,8 @@ class _Interruptible(CPUDispatcher):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and cache on disk."""
     compiled = _cached(function)
-    if isinstance(compiled, CPUDispatcher):  # it is not with NUMBA_DISABLE_JIT
+    returns_nothing = function.__annotations__.get("return", ...) is None
+    if isinstance(compiled, CPUDispatcher) and not returns_nothing:  # not so with NUMBA_DISABLE_JIT
         compiled.__class__ = _Interruptible
     return compiled
 

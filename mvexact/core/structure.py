@@ -31,7 +31,7 @@ class Structure:
 
         steps, size = self._steps, self._process.size
         starts = steps.offsets[:: steps.shape[1]].astype(np.int32)
-        edges = np.ones(len(steps.next_state), dtype=bool)
+        edges = np.ones(len(steps.next_state))  # SciPy's searches would convert any other type
         graph = csr_array((edges, steps.next_state.copy(), starts), shape=(size, size))
         graph.sum_duplicates()
         return graph
@@ -113,7 +113,7 @@ class Structure:
 def _distances(graph: Any, sources: Mask) -> Array:
     from scipy.sparse.csgraph import dijkstra
 
-    if not sources.any():
-        return np.full(len(sources), np.inf)
+    if sources.all() or not sources.any():
+        return np.where(sources, 0, np.inf)
     indices = np.flatnonzero(sources)
     return np.asarray(dijkstra(graph, indices=indices, unweighted=True, min_only=True))
