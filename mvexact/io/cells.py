@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -13,6 +13,7 @@ from mvexact.io.plain import DECIMAL
 
 LARGEST_WHOLE_FLOAT = 2**53
 MAX_LABEL_LENGTH = 1000
+_MAX_FLAG_SPELLINGS = 20
 
 # Unicode's own normal form would not do: it turns 10² into 102.
 _TO_ASCII = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -28,6 +29,10 @@ _MISSING = {"", "nan", "na", "n/a", "null", "inf", "-inf", "infinity"}
 _SPREADSHEET_ERRORS = {"#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
 _FLAGS: dict[Hashable, bool] = {0: False, "false": False, "no": False, "f": False, "n": False}
 _FLAGS |= {1: True, "true": True, "yes": True, "t": True, "y": True}
+_LIKE_A_FLAG = re.compile(
+    r"([\w.]*\()?\[?([-+]?[01]([.,]0*)?(e\+00)?|[tfynx✓✔]|true|false|yes|no"
+    r"|wahr|falsch|vrai|faux|verdadero|vero|falso)\]?\)?"
+)
 
 
 def respell(cell: str, mark: str = ".") -> str | None:
@@ -72,6 +77,17 @@ def is_zero_padded(name: str) -> bool:
 def flag_in(cell: str) -> bool | None:
     """True or False, in any usual spelling; None if the cell is neither."""
     return _FLAGS.get(fold(read_label(cell)))
+
+
+def may_be_flags(name: str, cells: Collection[str]) -> bool:
+    """Whether a column with these distinct cells may mean true and false, if not readably."""
+    if len(cells) > _MAX_FLAG_SPELLINGS:
+        return False
+    filled = {str(fold(cell)) for cell in cells if not is_missing(cell)}
+    odd = [cell for cell in filled if not _LIKE_A_FLAG.fullmatch(cell)]
+    is_named = 0 < len(filled) <= 2 and re.search("(?i)done|termina", name)
+    is_most = 2 * len(odd) < len(filled) and not any(map(is_number, odd))
+    return bool(is_named or is_most or filled & {"true", "false"})
 
 
 def respell_all(cells: Sequence[str], separator: str, place: Callable[[int], str]) -> list[str]:

@@ -5,13 +5,14 @@ from typing import Any, TypeAlias
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidFile
-from mvexact.io.cells import flag_in, fold
+from mvexact.io.cells import fold, may_be_flags
 from mvexact.io.csv_table import (
     CsvTable,
     Header,
     column_key,
     find_columns,
     find_header,
+    is_index,
     require_single,
 )
 
@@ -77,16 +78,12 @@ class ColumnChoice:
         """The names of the other columns. One of flags may end episodes, so it is refused."""
         names = table.header.names
         dismissed = [_position(name, names) for name in self.ignored]
-        unread = []
-        for column, name in enumerate(_titles(names)):
-            if column in columns.values():
-                continue
-            cells = {cell.strip() for cell in table.distinct([column])[0]} - {""}
-            is_index = column == 0 and names[0] in ("", "Unnamed: 0") and cells <= {"0", "1"}
-            is_flags = cells and all(flag_in(cell) is not None for cell in cells)
-            if is_flags and not is_index and column not in dismissed:
+        titles, unread = _titles(names), []
+        for column, cells in table.other_columns(columns.values()):
+            name, numbers_rows = titles[column], is_index(names, column) and cells <= {"0", "1"}
+            if may_be_flags(name, cells) and not numbers_rows and column not in dismissed:
                 raise InvalidFile(
-                    f"the column {show(name)} holds only true and false, so it may say which rows "
+                    f"the column {show(name)} looks like true and false, so it may say which rows "
                     f"end the episode. Give columns={{'terminated': {show(name)}}} if it does, "
                     f"and columns={{'ignore': {show(name)}}} if not (--columns)."
                 )

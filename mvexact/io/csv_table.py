@@ -61,6 +61,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", str(fold(name)))
 
 
+def is_index(names: Sequence[str], column: int) -> bool:
+    """Whether this is the first column, and named as one that numbers the rows."""
+    return column == 0 and column_key(names[0]) in ("", "unnamed0", "index", "id", "row")
+
+
 def require_single(names: Sequence[str], columns: Iterable[int]) -> None:
     """Refuse a header that repeats the name of a column that is read."""
     folded: list[Hashable] = list(map(fold, names))
@@ -78,7 +83,7 @@ class CsvTable:
 
     def __init__(self, header: Header, labels: Container[str] = ()) -> None:
         self.header, self._lines = header, array("q")
-        self.comments: list[list[str]] = []
+        self.comments: dict[int, list[str]] = {}
         self._blocks: list[list[str]] = [[] for _ in header.names]
         for cells in self._read_blocks(labels):
             for column, blocks in enumerate(self._blocks):
@@ -91,7 +96,7 @@ class CsvTable:
         repeat = None if all(not name or is_number(name) for name in names) else names
         for line, row in rows_of(body, separator, header_line + 1):
             if not row[0].isalnum() and is_comment(row[0]) and row[0] not in labels:
-                self.comments.append(row)
+                self.comments[line] = row
                 continue
             if len(row) != width:
                 row = self._fitted(trimmed(row), line)
@@ -157,6 +162,12 @@ class CsvTable:
 
     def holds(self, text: str, columns: Sequence[int]) -> bool:
         return any(text in block for column in columns for block in self._blocks[column])
+
+    def other_columns(self, read: Container[int]) -> Iterator[tuple[int, set[str]]]:
+        """Each column that is not read, with its distinct cells other than empty ones."""
+        for column in range(len(self.header.names)):
+            if column not in read:
+                yield column, set(map(str.strip, self.cells(column))) - {""}
 
     def _bare_decimals(self, columns: Sequence[int]) -> Array | None:
         """Floats, if every cell is a bare decimal and its mark cannot be one of thousands."""

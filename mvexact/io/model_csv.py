@@ -18,7 +18,7 @@ from mvexact.io.cells import (
     read_label,
 )
 from mvexact.io.columns import STANDARD_HEADER, ColumnChoice, Columns
-from mvexact.io.csv_table import CsvTable, Header, csv_text
+from mvexact.io.csv_table import CsvTable, Header, csv_text, trimmed
 from mvexact.io.plain import require_summable, to_readable
 from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable
@@ -46,6 +46,7 @@ def read_model_csv(
     header, columns = choice.header_in(text)
     numeric = [columns["probability"], columns["reward"]]
     table = _read_rows(header, columns).require_rows()
+    _require_no_remark(table, columns)
     if exact is None:
         exact = table.holds("/", numeric) or table.holds("／", numeric)
     probability, reward = table.numbers(numeric, exact)
@@ -72,15 +73,58 @@ def read_model_csv(
 
 
 def _read_rows(header: Header, columns: dict[str, int]) -> CsvTable:
-    """Where a next state begins with #, a whole row that begins so is no comment."""
-    table, last = CsvTable(header), max(columns.values())
-    rows = [r for r in table.comments if len(r) > last and is_number(r[columns["probability"]])]
-    if rows:
-        column = columns["next_state"]
-        successors = {*table.cells(column), *(row[column] for row in rows)}
-        if any(cell.startswith("#") for cell in successors):
-            return CsvTable(header, {row[0] for row in rows})
-    return table
+    """A complete row that begins with # is data or a comment, as the other rows show."""
+    table = CsvTable(header)
+    complete = {
+        line: row
+        for line, row in table.comments.items()
+        if max(columns.values()) < len(trimmed(row)) <= len(header.names)
+        and is_number(row[columns["probability"]])
+        and is_number(row[columns["reward"]])
+    }
+    if not complete:
+        return table
+    states, quoted = [columns["state"], columns["next_state"]], _quoted_cells(header)
+    alike = states if 0 in states else [0] if 0 in columns.values() else []
+    ids = {read_label(cell) for column in alike for cell in set(table.cells(column))}
+    if columns["state"] == 0:
+        ids |= {read_label(row[columns["next_state"]]) for row in complete.values()}
+    are_numbers = bool(ids) and not any(map(_is_name, ids))
+    has_hashes = any(str(label).startswith("#") for label in ids)
+    data = set()
+    for line, row in complete.items():
+        bare = read_label(row[0].strip('# "'))
+        # Files were once saved with a leading # bare, but never with a bare 1 as a probability.
+        is_saved = tuple(header.names) == STANDARD_HEADER and not row[3].isdigit()
+        if row[0] in quoted or read_label(row[0]) in ids:
+            data.add(row[0])
+        elif bare in ids or (are_numbers and not _is_name(bare)):
+            continue
+        elif has_hashes or is_saved:
+            data.add(row[0])
+        else:
+            raise InvalidFile(
+                f"line {line} begins with {show(row[0])}, and may be data or a comment. Put that "
+                "cell in double quotes to keep the row, or else delete the line."
+            )
+    return CsvTable(header, data) if data else table
+
+
+def _require_no_remark(table: CsvTable, columns: dict[str, int]) -> None:
+    """Refuse an id such as `a # loop` at the end of a row, unless it is quoted or known."""
+    last, ids = len(table.header.names) - 1, [columns[x] for x in ("state", "action", "next_state")]
+    if last in ids and table.holds("#", [last]):
+        known = _quoted_cells(table.header).union(*(table.cells(at) for at in ids if at != last))
+        for row, cell in enumerate(table.cells(last)):
+            if "#" in cell.lstrip("'#") and cell not in known:
+                raise InvalidFile(
+                    f"{table.quote(row, last)}, which may end in a comment. Put the cell in "
+                    "double quotes if it is all one id, or else give the comment its own line."
+                )
+
+
+def _quoted_cells(header: Header) -> set[str]:
+    return {cell.replace('""', '"') for cell in re.findall(r'"((?:[^"\n]|"")*)"', header.body)}
 
 
 def _chosen_rows(table: CsvTable, column: int | None, outcome: Hashable | None) -> Mask | slice:
@@ -133,7 +177,7 @@ def _label_fault(label_of: dict[str, Any]) -> tuple[str, str] | None:
                 return cell, f"the same number as {show(twin)}. Spell them alike, or name them."
         elif is_missing(label):
             return cell, "which marks a missing value. Fill it in, or delete the row."
-        elif (near := label_of[names.setdefault(str(fold(label)).strip(".#"), cell)]) != label:
+        elif (near := label_of[names.setdefault(str(fold(label)).strip("."), cell)]) != label:
             return cell, f"which is nearly {show(near)}. Spell them alike, or clearly apart."
     if names and numbers:
         kinds = list(names.values()), list(numbers.values())
@@ -144,7 +188,7 @@ def _label_fault(label_of: dict[str, Any]) -> tuple[str, str] | None:
 
 def _digits(number: str) -> str:
     """What tells two ids apart. 1.0 is 1, but 1.1 and 1.10, or 1e1 and 10, may well be two."""
-    return re.sub(r"\.0*(e\+00)?$", "", str(fold(number)).replace("−", "-").lstrip("+"))
+    return re.sub(r"\.0*(e\+00)?$", "", str(fold(number)).replace("−", "-"))
 
 
 def _terminated(table: CsvTable, column: int | None) -> Mask:
@@ -167,6 +211,12 @@ def model_csv(mdp: MDP) -> str:
             "transition table cannot say. Save the model as .json."
         )
     states, actions = (label_cells(labels, ".json") for labels in (mdp.states, mdp.actions))
+    for label in mdp.states + mdp.actions:
+        if isinstance(label, str) and is_number(label) and str(read_label(label)) != label:
+            raise InvalidFile(
+                f"the label {show(label)} would come back as {show(read_label(label))}. "
+                "Rename it, or save as .json."
+            )
     for cells in states, actions:
         if fault := _label_fault({cell: read_label(cell) for cell in cells}):
             raise InvalidFile(f"a label is {show(fault[0])}, {fault[1]} Or save as .json.")

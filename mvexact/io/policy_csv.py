@@ -1,7 +1,7 @@
 """Policies as text: a list of rows, a table under the actions' labels, or bare cells."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from mvexact.io.csv_table import (
     csv_text,
     find_columns,
     find_header,
+    is_index,
     require_single,
     rows_of,
     split,
@@ -132,6 +133,7 @@ class _PolicyText:
     def _from_list(self, table: CsvTable) -> Array:
         columns = self._named(table.header.names)
         require_single(table.header.names, columns.values())
+        _require_all_read(table, columns.values())
         state = self._row_states(table)
         action = self.actions.in_column(table, columns["action"])
         if "probability" not in columns:
@@ -141,6 +143,7 @@ class _PolicyText:
         return self._filled(state, action, self._numbers(table, [columns["probability"]])[0])
 
     def _from_matrix(self, table: CsvTable, columns: list[int]) -> Array:
+        _require_all_read(table, [*columns, find_columns(table.header.names, COLUMNS).get("state")])
         state = self._row_states(table)
         _require_once(table, state, 0, "state")
         action, state = np.meshgrid(np.arange(len(columns)), state, indexing="ij")
@@ -244,6 +247,16 @@ class _PolicyText:
             policy.__getitem__,
         )
         return policy
+
+
+def _require_all_read(table: CsvTable, read: Container[int | None]) -> None:
+    names = table.header.names
+    for column, cells in table.other_columns(read):
+        if cells and not is_index(names, column):
+            raise InvalidFile(
+                f"the column {show(names[column] or column + 1)} would not be read. Delete it, or "
+                "use the header state,action,probability."
+            )
 
 
 def _require_once(table: CsvTable, keys: Array, column: int, what: str) -> None:

@@ -35,7 +35,7 @@ documented = documenter(
     columns : dict, optional
         The file's header for any of "state", "action", "next_state", "probability", "reward",
         "terminated" and "outcome", and under "ignore" one header or a list of them. A column of
-        only true and false is refused unless it is read or ignored by name.""",
+        what looks like true and false is refused unless it is read or ignored by name.""",
     positions="""
     positions : array_like, optional
         (S,) or (S, D): each state's position x. By default that is its label, if it is a number

@@ -97,7 +97,11 @@ def test_every_way_of_saving_gives_the_same_model(write, text):
         (TABLE.replace(",7,", ",#REF!,"), "line 5.*'#REF!'.*missing"),
         (TABLE + "#REF!,1,2,1,0\n", "line 6.*'#REF!'.*missing"),
         (HEADER + "10,0,1e1,1,0\n", "'1e1', the same number as '10'"),
-        (HEADER + "a,go,#b,1,0\n#a,go,a,1,0\n", "line 3.*'#a', which is nearly 'a'"),
+        (HEADER + "+1,0,+1,1,0\n1,1,1,1,0\n", "line 3.*'1', the same number as '.1'"),
+        (HEADER + "a,go,a,1,0\n#b,go,a,1,0\n", "line 3.*'#b'.*double quotes.*delete"),
+        (f"note,{HEADER}#12 fix,a,go,a,1,5\nok,a,stay,a,1,1\n", "line 2.*'#12 fix'.*quotes"),
+        ("state,action,prob,reward,to\na,go,1,5,a # loop\n", "line 2.*'a # loop'.*comment"),
+        ("state,to,prob,reward,action\na,a,1,5,go#fast\n", "line 2.*'go#fast'.*comment"),
         (TABLE.replace(",7,", ",7\0,"), "line 5 has the byte 0x00"),
         (TABLE.replace(",7,", ",7?,"), "line 5.*only numbers or only names"),
         (HEADER + "low,go,Low,1,0\n", "line 2.*'Low', which is nearly 'low'"),
@@ -174,11 +178,36 @@ def test_the_usual_names_of_the_flag_are_read(write, name):
 @pytest.mark.parametrize("cell", ["True", "1", "1.0", "yes", "T", "y"])
 def test_a_column_of_flags_is_refused_until_it_is_named(write, cell):
     path = write(with_column("Game over", cell))
-    with pytest.raises(InvalidFile, match=r"'Game over' holds only true and false.*columns="):
+    with pytest.raises(InvalidFile, match=r"'Game over' looks like true and false.*columns="):
         mv.load(path, 0.5)
     for meaning, value, ignored in ("terminated", 1, []), ("ignore", 2, ["Game over"]):
         mdp, unread = load_with_ignored(path, 0.5, columns={meaning: "game over"})
         assert (mv.evaluate(mdp).value.tolist(), unread) == ([value], ignored)
+
+
+def with_cells(name, cells):
+    rows = (f'"{cell}",{state},0,0,1,1\n' for state, cell in enumerate(cells.split("/")))
+    return f"{name},{HEADER}{''.join(rows)}"
+
+
+@pytest.mark.parametrize("name", ["is_done", "over"])
+@pytest.mark.parametrize(
+    "cells",
+    ["TRUE/NA", "True/nan", "x/", "WAHR/FALSCH", "tensor(True)", "-1/0", "1,0/0,0", "1/0/?"],
+)
+def test_odd_flags_are_refused_too(write, name, cells):
+    path = write(with_cells(name, cells))
+    with pytest.raises(InvalidFile, match=f"'{name}' looks like true and false"):
+        mv.load(path, 0.9)
+    assert load_with_ignored(path, 0.9, columns={"ignore": name})[1] == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("note", "ok/"), ("note", "no/see above/new"), ("index", "0/1"), ("n", "0/1/2"), ("a", "NA")],
+)
+def test_notes_and_row_numbers_are_not_flags(write, name, cells):
+    assert load_with_ignored(write(with_cells(name, cells)), 0.9)[1] == [name]
 
 
 def test_columns_may_have_any_names_and_the_others_are_reported(write):
@@ -215,6 +244,28 @@ def test_ids_with_leading_zeros_are_named_as_written(write, ids):
 def test_a_state_may_begin_with_a_hash_if_it_is_reached(write):
     mdp = mv.load(write(HEADER + "# a note\n#1,go,#2,1,5\n#2,go,#2,1,6\n"), 0.9)
     assert (mdp.states, mdp.table.reward.tolist()) == (("#1", "#2"), [5, 6])
+
+
+@pytest.mark.parametrize(
+    ("text", "states", "rewards"),
+    [
+        (HEADER + "#start,0,a,1.0,5.0\na,0,a,1.0,1.0\n", ("#start", "a"), [5, 1]),  # from 0.1.0
+        (HEADER + "#a,0,a,1/1,5\na,0,#a,1/1,1\n", ("#a", "a"), [5, 1]),
+        (HEADER + '"#a",go,a,1,5\n"# by, me",,,,\na,go,a,1,1\n', ("#a", "a"), [5, 1]),
+        (f'note,{HEADER}"#12 fix",a,go,a,1,5\nok,a,stay,a,1,1\n', ("a",), [5, 1]),
+        (HEADER + "good,go,worn,1,5\n#good,sell,worn,1,99\n", ("good", "worn"), [5, 0]),
+        (HEADER + "a,go,#b,1,5\n# a,sell,a,1.0,99\n", ("a", "#b"), [5, 0]),
+        (HEADER + "1,0,1,1,5\n#7,0,1,1.0,99\n", (1,), [5]),
+        (
+            'state,action,prob,reward,to\na #1,0,1,5,"b #2"\nc,0,1,1,a #1\n',
+            ("a #1", "c", "b #2"),
+            [5, 1, 0],
+        ),
+    ],
+)
+def test_the_other_rows_tell_a_hash_in_an_id_from_a_comment(write, text, states, rewards):
+    mdp = mv.load(write(text), 0.9)
+    assert (mdp.states, mdp.table.reward.tolist()) == (states, rewards)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -311,6 +362,7 @@ def test_labels_are_not_formulas_and_come_back(write):
     [
         ([[[(1, 0, 1, True)]]], "state 0, action 0 can end the episode"),
         ({1: [[(1, 1, 0)]], "1": [[(1, 1, 0)]]}, "1 and '1' would be the same"),
+        ({"1e3": [[(1, "1e3", 0)]]}, "'1e3' would come back as 1000"),
         ({"NA": [[(1, "NA", 0)]]}, "missing value"),
         ({"a\rb": [[(1, "a\rb", 0)]]}, "not printable"),
     ],
