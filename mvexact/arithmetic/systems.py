@@ -49,12 +49,15 @@ class System(Enum):
         """A new stored array of finite numbers.
 
         A float enters an exact or symbolic system as `rationalize` reads it, or as its
-        binary value if `literal`.
+        binary value if `literal`. pandas labels are refused: match them with `by_label` first.
 
         >>> System.EXACT.convert([0.1, "1/3"], "rewards").tolist()
         [Fraction(1, 10), Fraction(1, 3)]
         """
-        array = as_array(values, place if isinstance(place, str) else "the input")
+        name = place if isinstance(place, str) else "the input"
+        array = as_array(values, name)
+        if "pandas" in sys.modules:
+            _require_no_labels(values, name, array.ndim)
         if array.dtype == object:
             if self is System.FLOAT and set(map(type, array.flat)) <= {float}:
                 return self.convert(array.astype(float), place)
@@ -118,6 +121,24 @@ def as_array(values: Any, name: str) -> Array:
             "Give every row the same length."
         ) from None
     return array
+
+
+def is_pandas(values: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, pandas.Series | pandas.DataFrame)
+
+
+def _require_no_labels(values: Any, name: str, dimensions: int) -> None:
+    if dimensions > 1 and isinstance(values, list | tuple):
+        for row in values:
+            _require_no_labels(row, name, dimensions - 1)
+    elif is_pandas(values):
+        for labels in map(list, values.axes):
+            if labels != list(range(len(labels))):
+                raise InvalidArgument(
+                    f"{name} has the labels {show(labels)}, which cannot be matched here. "
+                    "Put it in order, and pass .to_numpy() to go by position."
+                )
 
 
 def systems_in(values: Any) -> set[System]:

@@ -23,9 +23,9 @@ from mvexact.estimators.task import (
     Runs,
     divergence_limit,
     read_state_features,
-    read_value_coefficients,
 )
 from mvexact.lazy import lazy
+from mvexact.model.features import read_value_coefficients
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
@@ -196,7 +196,9 @@ class PolicySearch:
         self.probabilities = policy.action_probabilities(self.mdp)
         self.objective = read_objective(self.mdp, risk_aversion, source.horizon)
         self.features, self.rows = read_state_features(source, features)
-        self.coefficients = read_value_coefficients(self.mdp, self.features, coefficients)
+        self.coefficients = read_value_coefficients(
+            self.mdp, self.features, coefficients, "coefficients"
+        )
 
     def learn(self, begin: Begin, spec: RunSpec, extra: str | None = None) -> LearnedPolicy:
         """`extra` is the name under which to report `Actor.extra`, if at all."""

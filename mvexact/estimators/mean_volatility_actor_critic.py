@@ -26,8 +26,9 @@ from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import require_mean_reward, td_error, value_after
 from mvexact.estimators.softmax import add_score, refresh
 from mvexact.estimators.step_sizes import Schedule, rate_after, read_schedule
-from mvexact.estimators.task import Runs, read_centres, read_value_coefficients
+from mvexact.estimators.task import Runs, read_centres
 from mvexact.estimators.temporal_difference import TDConfig, learn_values, new_critic
+from mvexact.model.features import read_value_coefficients
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_flag

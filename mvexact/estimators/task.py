@@ -13,10 +13,8 @@ from mvexact.estimators import targets
 from mvexact.estimators.linear import SparseRows, rows_of
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, read_objective
-from mvexact.model.features import read_features
-from mvexact.model.labelled import by_label
+from mvexact.model.features import read_features, read_value_coefficients
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_coefficients
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.recordings import read_trajectories, replay_table
 from mvexact.simulation.runner import Job, Learner, RunSpec, read_run_spec, run_job
@@ -133,15 +131,6 @@ def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None,
     if features is not None:
         features = read_features(source.mdp, features) * ~source.ended[:, None]
     return features, rows_of(features, ~source.ended)
-
-
-def read_value_coefficients(
-    mdp: MDP, features: Floats | None, given: Any, name: str = "initial_coefficients"
-) -> Floats:
-    """Those of a table belong to states, and so go by label; those of features go by position."""
-    if features is None:
-        return read_coefficients(by_label(given, name, mdp.states), (mdp.n_states,), name)
-    return read_coefficients(given, features.shape[1:], name)
 
 
 def read_centres(source: Episodes, objective: Objective, mean_reward: Any, runs: int) -> Floats:

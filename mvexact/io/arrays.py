@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import as_array, show
+from mvexact.arithmetic.systems import as_array, is_pandas, show
 from mvexact.errors import InvalidModel
 from mvexact.model.docstrings import documented
-from mvexact.model.labelled import by_label, is_pandas
+from mvexact.model.labelled import by_label
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse, repeats_an_entry
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size

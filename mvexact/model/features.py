@@ -14,7 +14,13 @@ from mvexact.model.docstrings import documented
 from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.validation import read_count, read_flag, read_positive, require_non_negative
+from mvexact.model.validation import (
+    read_coefficients,
+    read_count,
+    read_flag,
+    read_positive,
+    require_non_negative,
+)
 
 __all__ = ["aggregation", "gaussian", "per_action", "polynomial", "tabular"]
 
@@ -226,6 +232,30 @@ def read_features(
         )
     require_entries(array.shape, "features")
     return frozen((system or mdp.system).convert(array, "features"))
+
+
+def by_feature(mdp: MDP, features: Array | None, coefficients: Any, name: str) -> Any:
+    """Coefficients go by label if they are a table's: the features are None or the identity."""
+    if not holds_pandas(coefficients):
+        return coefficients
+    if features is not None and not (
+        features.shape == (mdp.n_states,) * 2 and np.array_equal(features, np.eye(mdp.n_states))
+    ):
+        return coefficients
+    leading = [None] * (as_array(coefficients, name).ndim - 1)
+    return by_label(coefficients, name, *leading, mdp.states)
+
+
+def read_value_coefficients(
+    mdp: MDP,
+    features: Array | None,
+    given: Any,
+    name: str = "initial_coefficients",
+    system: System = System.FLOAT,
+) -> Array:
+    """One stored number for each of (S, K) features, or for each state if they are None."""
+    shape = (mdp.n_states,) if features is None else features.shape[1:]
+    return read_coefficients(by_feature(mdp, features, given, name), shape, name, system)
 
 
 def read_state_weights(

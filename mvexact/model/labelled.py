@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, show
+from mvexact.arithmetic.systems import Array, is_pandas, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import list_labels
-
-
-def is_pandas(values: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(values, pandas.Series | pandas.DataFrame)
 
 
 def holds_pandas(values: Any, depth: int = 2) -> bool:

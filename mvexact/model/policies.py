@@ -13,10 +13,11 @@ from mvexact.arithmetic.systems import (
     first_index,
     frozen,
     has_symbols,
+    is_pandas,
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
-from mvexact.model.labelled import by_label, is_pandas, positions_among
+from mvexact.model.labelled import by_label, positions_among
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import list_labels, read_distribution
 

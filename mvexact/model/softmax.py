@@ -8,7 +8,17 @@ import numpy as np
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import middle, radius
-from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen, has_symbols, systems_in
+from mvexact.arithmetic.systems import (
+    Array,
+    Floats,
+    Mask,
+    System,
+    as_array,
+    frozen,
+    has_symbols,
+    is_pandas,
+    systems_in,
+)
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
 from mvexact.model.docstrings import documented
@@ -51,9 +61,10 @@ class SoftmaxPolicy(ParametricPolicy):
     """Each pandas argument: its name, a copy, and the model's labels along its axes."""
 
     def __init__(self, features: Any, parameters: Any) -> None:
-        stored = _read(features, "features", "(S, A, K)", 3)
+        stored = _read(
+            self._noted("features", features, "states", "actions"), "features", "(S, A, K)", 3
+        )
         self._build(stored, stored.shape[:2], stored.shape[2], parameters)
-        self._note_labels("features", features, "states", "actions")
 
     @classmethod
     def tabular(cls, logits: Any) -> "SoftmaxPolicy":
@@ -69,9 +80,9 @@ class SoftmaxPolicy(ParametricPolicy):
         SoftmaxPolicy
             Its parameter s·A + a is the logit of (s, a).
         """
-        stored, policy = _read(logits, "logits", "(S, A)", 2), cls.__new__(cls)
+        policy = cls.__new__(cls)
+        stored = _read(policy._noted("logits", logits, "states", "actions"), "logits", "(S, A)", 2)
         policy._build(None, stored.shape, stored.size, stored.ravel())
-        policy._note_labels("logits", logits, "states", "actions")
         return policy
 
     @classmethod
@@ -90,21 +101,30 @@ class SoftmaxPolicy(ParametricPolicy):
         SoftmaxPolicy
             Its parameters are kept flat, row by row.
         """
-        features = _read(state_features, "state_features", "(S, F)", 2)
-        blocks, policy = _read(parameters, "parameters", "(A, F)", 2), cls.__new__(cls)
+        policy = cls.__new__(cls)
+        features = policy._noted("state_features", state_features, "states")
+        features = _read(features, "state_features", "(S, F)", 2)
+        blocks = _read(
+            policy._noted("parameters", parameters, "actions"), "parameters", "(A, F)", 2
+        )
+        if is_pandas(state_features):
+            with reported_as(InvalidPolicy):
+                ordered = by_label(parameters, "parameters", None, list(state_features.columns))
+            blocks = _read(ordered, "parameters", "(A, F)", 2)
         if blocks.shape[1] != features.shape[1]:
             raise InvalidPolicy(
                 f"parameters has shape {blocks.shape}; give a row of {features.shape[1]} for each "
                 "action, one for each state feature."
             )
         policy._build(features, (len(features), len(blocks)), blocks.size, blocks.ravel())
-        policy._note_labels("state_features", state_features, "states")
-        policy._note_labels("parameters", parameters, "actions")
         return policy
 
-    def _note_labels(self, name: str, given: Any, *axes: str) -> None:
+    def _noted(self, name: str, given: Any, *axes: str) -> Array:
+        """The bare entries. Their labels are kept, to be checked against each model."""
         if holds_pandas(given):
             self._labelled += ((name, deepcopy(given), axes),)
+        with reported_as(InvalidPolicy):
+            return as_array(given, name)
 
     def _require_model_order(self, mdp: MDP) -> None:
         for name, given, axes in self._labelled:

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats, show
+from mvexact.arithmetic.systems import Floats, as_array, show
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import PER_STATE, QUANTITIES
 from mvexact.errors import InvalidArgument
+from mvexact.model.labelled import by_label
 from mvexact.model.validation import read_choice
 from mvexact.plots.canvas import (
     BLUE,
@@ -70,6 +71,8 @@ def values(
         projected = floats(project(result, features, getattr(result, quantity), least_norm=True))
         draw(projected, {"linestyle": "--"}, color="black", label="projection", zorder=4)
     if estimates is not None:
+        leading = [None] * (as_array(estimates, "estimates").ndim - 1)
+        estimates = by_label(estimates, "estimates", *leading, result.mdp.states)
         rows = np.atleast_2d(floats(estimates, "estimates"))
         if rows.shape[1:] != truth.shape:
             raise InvalidArgument(

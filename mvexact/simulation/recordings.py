@@ -31,7 +31,7 @@ def read_trajectories(source: Episodes, given: Any) -> Trajectories:
     counts |= {"actions": mdp.n_actions, "terminated": 2, "truncated": 2}
     columns = {}
     for name in (field.name for field in fields(given)):
-        column = System.FLOAT.convert(getattr(given, name), name)
+        column = System.FLOAT.convert(as_array(getattr(given, name), name), name)
         if column.shape != shape:
             raise InvalidArgument(f"{name} has shape {column.shape}, but states has {shape}.")
         if name in counts:

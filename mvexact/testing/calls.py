@@ -1,12 +1,14 @@
 """Calling a user's function: it gets its own copies, and may answer in any array library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, Mask, describe, first_index, show
+from mvexact.errors import InvalidArgument
+from mvexact.model.labelled import by_label
 from mvexact.model.softmax import SoftmaxPolicy
 
 
@@ -18,8 +20,11 @@ class UnusableAnswer(Exception):
         self.kind = kind
 
 
-def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    """`fn(*arguments.values())`, as nested lists if it returns any kind of array."""
+def call(fn: Callable[..., Any], arguments: dict[str, Any], *axes: Sequence[Hashable]) -> Any:
+    """`fn(*arguments.values())`, as nested lists if it returns any kind of array.
+
+    A pandas answer is put in the order of the labels in `axes`.
+    """
     given = [copy(each) if _numbers(each) is not None else each for each in arguments.values()]
     try:
         result = fn(*given)
@@ -36,7 +41,10 @@ def call(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
                 f"The function changed its input `{name}` from {show(_plain(before))} to "
                 f"{show(_plain(after))}. Work on a copy, and return the result.",
             )
-    return _plain(result)
+    try:
+        return _plain(by_label(result, "the answer", *axes))
+    except InvalidArgument as error:
+        raise UnusableAnswer("labels", f"The function's labels do not fit: {error}") from None
 
 
 def _numbers(argument: Any) -> Any:

@@ -303,7 +303,8 @@ class _MeanTest:
         self.calls += runs
 
     def _estimate(self, seed: int) -> Floats:
-        answer = call(self.estimator.fn, self.arguments | {"seed": seed})
+        mdp = self.result.mdp
+        answer = call(self.estimator.fn, self.arguments | {"seed": seed}, mdp.states, mdp.actions)
         estimate = read_answer(answer, self._expected.shape, compared=self._compared)
         if self._bounds is not None:
             low, high = self._bounds

@@ -74,7 +74,9 @@ def check_evaluation(
         result = evaluate(mdp, arguments["policy"], risk_aversion)
         expected = truth_of(result, quantity)
         found = read_answer(
-            call(fn, arguments), expected.shape, compared=compared_entries(mdp, quantity)
+            call(fn, arguments, mdp.states, mdp.actions),
+            expected.shape,
+            compared=compared_entries(mdp, quantity),
         )
         return Trial(quantity, arguments, expected, found, tolerance * scale_of(result, quantity))
 

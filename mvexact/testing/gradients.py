@@ -86,7 +86,7 @@ def check_gradient(
         scale = np.maximum(
             scale_of(evaluate(mdp, policy, risk_aversion), quantity), abs(expected).max()
         )
-        found = read_answer(call(fn, arguments), expected.shape)
+        found = read_answer(call(fn, arguments, range(len(expected))), expected.shape)
         return Trial("gradient", arguments, expected, found, tolerance * scale)
 
     if unavailable_actions is None:

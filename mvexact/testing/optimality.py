@@ -97,7 +97,9 @@ def check_optimal(
 
     def compare(arguments: Arguments) -> Trial:
         mdp = arguments["mdp"]
-        return grade(mdp, risk_aversion, _read(call(fn, arguments), mdp, quantity))
+        return grade(
+            mdp, risk_aversion, _read(call(fn, arguments, mdp.states, mdp.actions), mdp, quantity)
+        )
 
     def policy_fit(change: Callable[[MDP], MDP], risk_aversion: Scalar, trial: Trial) -> float:
         """A variant of a `KnownBug`, for a policy that may be optimal in another problem."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-from mvexact.arithmetic.systems import Array, Mask, Scalar, System, systems_in
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System, as_array, systems_in
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_count, read_flag, read_unit_interval
 from mvexact.testing.specifications import DISCOUNTS, REWARDS
@@ -44,7 +44,9 @@ class Rollout(NamedTuple):
             Of floats, unless the rewards are fractions.
         """
         system = System.EXACT if systems_in(self.rewards) == {System.EXACT} else System.FLOAT
-        columns = [system.convert(self[k], self._fields[k]) for k in range(5)]
+        columns = [
+            system.convert(as_array(self[k], name), name) for k, name in enumerate(self._fields[:5])
+        ]
         shapes = [column.shape for column in columns]
         if len(set(shapes)) > 1 or len(shapes[0]) != 1 or not len(columns[0]):
             raise InvalidArgument(

@@ -70,7 +70,8 @@ def check_td_update(
     tolerance = read_tolerance(tolerance)
 
     def checked(**step: Any) -> Floats:
-        return read_answer(call(fn, step), step["coefficients"].shape)
+        count = len(step["coefficients"])
+        return read_answer(call(fn, step, range(count)), (count,))
 
     def compare(arguments: Arguments) -> Trial:
         found, expected = _mean_update(arguments, checked)

@@ -1,4 +1,4 @@
-"""Tables of values go by their labels, and the coefficients of features by position."""
+"""Tables of values go by their labels, and labels on other coefficients are refused."""
 
 from functools import partial
 
@@ -47,9 +47,11 @@ def test_a_table_of_state_values_goes_by_label(run):
         run(VALUES.rename({"c": "d"}))
 
 
-def test_coefficients_of_features_go_by_position():
+def test_coefficients_of_features_go_by_position_and_so_refuse_labels():
     run, given = partial(estimators.td, MODEL, None, np.tri(3), **SHORT), VALUES.iloc[::-1]
-    found = run(initial_coefficients=given)
+    with pytest.raises(InvalidArgument, match="cannot be matched"):
+        run(initial_coefficients=given)
+    found = run(initial_coefficients=given.reset_index(drop=True))
     assert np.array_equal(found.estimates, run(initial_coefficients=given.to_numpy()).estimates)
 
 

@@ -100,3 +100,54 @@ def test_the_toolbox_layout_has_only_numbers_for_labels():
     assert mv.from_mdptoolbox([moves[[1, 0]]], pd.Series([2, 1], [1, 0]), 0.9) == expected
     with pytest.raises(InvalidArgument, match="to_numpy"):
         mv.from_mdptoolbox([moves.set_axis(["a", "b"])], [1, 2], 0.9)
+
+
+def test_labels_that_nothing_matched_are_refused():
+    named, frame = pd.Series({"v": 2, "u": 1}), pd.DataFrame(np.tri(3, 2), columns=["u", "v"])
+    result = mv.evaluate(FOREST)
+    for use in [
+        lambda: mv.approximation_errors(result, frame, named),
+        lambda: mv.approximation_errors(result, frame, [named, named]),
+        lambda: mv.features.gaussian(FOREST, named.to_frame().T, 1, positions=frame),
+        lambda: mv.SoftmaxPolicy(np.ones((3, 2, 2)), named),
+    ]:
+        with pytest.raises(mv.MvexactError, match=r"labels \['v', 'u'\].*to_numpy"):
+            use()
+
+
+def test_weights_for_each_action_go_by_the_features_names():
+    frame = pd.DataFrame(np.tri(3, 2), columns=["u", "v"])
+    weights = pd.DataFrame({"v": [2, 4], "u": [1, 3]})
+    assert mv.SoftmaxPolicy.per_action(frame, weights).parameters.tolist() == [1, 2, 3, 4]
+
+
+def drawn(result, estimates):
+    ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    return mv.plots.values(result, estimates=estimates, ax=ax).lines[-1].get_ydata()
+
+
+@pytest.mark.parametrize("states", [STATES, [2, 0, 1]])
+@pytest.mark.parametrize(
+    "use",
+    [
+        drawn,
+        lambda result, v: drawn(result, [v, v]),
+        lambda result, v: mv.approximation_errors(result, np.eye(3), v),
+        lambda result, v: mv.approximation_errors(result, np.eye(3), [v, v]),
+        lambda result, v: (
+            mv.theory.td_moments(result.mdp, step_size=0.1, updates=2, initial_coefficients=v).mean
+        ),
+    ],
+)
+def test_estimates_of_a_table_go_by_label(use, states):
+    result = mv.evaluate(mv.MDP(np.full((3, 1, 3), 1 / 3), [1, 2, 3], 0.5, states=states))
+    values = pd.Series([1.0, 5, 2], states)
+    shuffled = values.sort_index(ascending=states != STATES)
+    assert np.array_equal(use(result, shuffled), use(result, values.to_numpy()))
+
+
+def test_a_checked_function_answers_by_label():
+    def backwards(mdp, policy):
+        return pd.Series(mv.evaluate(mdp, policy).value, mdp.states)[::-1]
+
+    mv.testing.check_evaluation(backwards, examples=5)

@@ -22,7 +22,7 @@ from mvexact.core.masking import mask_unavailable
 from mvexact.core.process import Steps
 from mvexact.errors import InvalidArgument
 from mvexact.linalg.dense import product, solve, solve_tested
-from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
+from mvexact.model.features import MAX_MATRIX_ENTRIES, by_feature, require_entries
 from mvexact.model.labelled import by_label
 from mvexact.model.validation import read_choice
 from mvexact.solvers.approximation.docstrings import documented
@@ -152,6 +152,7 @@ def approximation_errors(
         result, features, state_weights, coefficients, offset, mean_reward
     )
     offset, count = result.system.scalar(offset, "offset"), inputs.features.shape[-1]
+    coefficients = by_feature(result.mdp, inputs.features, coefficients, "coefficients")
     coefficients = result.system.convert(coefficients, "coefficients")
     if coefficients.shape[-1:] != (count,) or not coefficients.size:
         raise InvalidArgument(

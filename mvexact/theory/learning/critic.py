@@ -4,8 +4,9 @@ from typing import Any
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import HypothesisFails
+from mvexact.model.features import read_value_coefficients
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_coefficients, read_count, read_positive
+from mvexact.model.validation import read_count, read_positive
 from mvexact.theory.learning.constants import Critic, UniformCritic
 from mvexact.theory.learning.mean_reward import estimate_noise
 from mvexact.theory.prediction.reals import (
@@ -150,8 +151,8 @@ def batch_noise(critic: Critic, step: Real) -> Real:
 
 def start_error(critic: Critic, initial_coefficients: Any) -> Real:
     """‖ω_0 − ω*‖²."""
-    shape, system = critic.features.shape[1:], critic.mdp.system
-    start = read_coefficients(initial_coefficients, shape, "initial_coefficients", system)
+    mdp = critic.mdp
+    start = read_value_coefficients(mdp, critic.features, initial_coefficients, system=mdp.system)
     gaps = reals(start) - critic.fixed_point("coefficients")
     return critic.setting.note("‖ω_0 − ω*‖²", (gaps * gaps).sum())
 

@@ -19,10 +19,10 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.linalg.jump_systems import JumpSystem, Schedule
-from mvexact.model.features import read_features, require_entries
+from mvexact.model.features import read_features, read_value_coefficients, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_coefficients, read_distribution, read_positive
+from mvexact.model.validation import read_distribution, read_positive
 from mvexact.solvers.approximation import td_fixed_point
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size, read_vector
@@ -132,8 +132,9 @@ class _Actor:
             coefficients = td_fixed_point(self.evaluation, features).coefficients
         self.features = read_features(mdp, features, system)
         self.policy_features = system.convert(policy.features, "features")
-        shape = self.features.shape[1:]
-        self.coefficients = read_coefficients(coefficients, shape, "coefficients", system)
+        self.coefficients = read_value_coefficients(
+            mdp, self.features, coefficients, "coefficients", system
+        )
         self.estimate = None if mean_reward is None else system.scalar(mean_reward, "mean_reward")
         """Ĵ, or None for the true J."""
 

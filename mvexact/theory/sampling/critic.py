@@ -23,9 +23,9 @@ from mvexact.errors import InvalidArgument
 from mvexact.lazy import lazy
 from mvexact.linalg.dense import product, solve
 from mvexact.linalg.jump_systems import JumpSystem, Schedule
-from mvexact.model.features import read_features, require_entries, tabular
+from mvexact.model.features import read_features, read_value_coefficients, require_entries, tabular
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_coefficients, read_positive
+from mvexact.model.validation import read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
@@ -114,8 +114,8 @@ class CriticRecursion:
             if self._is_tabular
             else td_fixed_point(evaluation, features).coefficients
         )
-        self._start = read_coefficients(
-            initial_coefficients, self._target.shape, "initial_coefficients", system
+        self._start = read_value_coefficients(
+            mdp, self._features, initial_coefficients, system=system
         )
         self._path = cache(
             partial(_Path, features=self._features, risk_aversion=evaluation.risk_aversion)
