@@ -84,6 +84,8 @@ def require_unit_sums(
 
     if system is System.FLOAT:
         gaps = np.abs(sums - 1)
+        if gaps.max() <= _FLOAT_ROUNDING:
+            return
         off, far = gaps > _FLOAT_ROUNDING, ~(gaps <= _FLOAT_TOLERANCE)
     else:
         if system is System.SYMBOLIC:
