@@ -1,12 +1,13 @@
 """From whatever one call returns to its rows of the table."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from fractions import Fraction
+from numbers import Integral, Rational
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, show
+from mvexact.arithmetic.systems import Array, is_pandas, show
 from mvexact.core.criteria import criterion_of
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import Estimate, LearnedPolicy
@@ -15,10 +16,16 @@ from mvexact.studies.journal import Block
 
 
 def as_block(result: Any) -> Block:
-    """Columns of equal length, which hold only what JSON gives back unchanged."""
+    """Columns of equal length, which hold only what a journal gives back unchanged."""
     if isinstance(result, Estimate | LearnedPolicy):
         result = _against_truth(result)
     named = result if isinstance(result, Mapping) else {"result": result}
+    indexes = [cells.index for cells in named.values() if is_pandas(cells)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InvalidArgument(
+            f"the function returned {show(result)}, whose Series have different indexes. "
+            "Reindex them alike, since they share the table's rows."
+        )
     try:
         columns = np.broadcast_arrays(*map(_column, named.values()))
         if columns and columns[0].ndim == 1 and columns[0].size:
@@ -47,7 +54,11 @@ def _plain(cell: Any) -> Any:
         cell = cell.item()
     if isinstance(cell, bool | str):
         return cell
-    return int(cell) if isinstance(cell, Integral) else float(cell)
+    if isinstance(cell, Integral):
+        return int(cell)
+    if isinstance(cell, Rational):
+        return Fraction(int(cell.numerator), int(cell.denominator))
+    return float(cell)
 
 
 def _against_truth(result: Estimate | LearnedPolicy) -> dict[str, Any]:

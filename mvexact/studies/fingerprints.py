@@ -6,33 +6,32 @@ code counts by its content, where a pickle would hold only its name.
 """
 
 import dis
+import gc
 import hashlib
 import io
 import pkgutil
-import random
 import sys
 import sysconfig
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
+from functools import singledispatch
 from importlib.util import find_spec
 from pathlib import Path
 from pickle import PicklingError
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any, cast
 
-import cloudpickle
 import numpy as np
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
 from mvexact.lazy import lazy
+from mvexact.studies.copies import WholePickler, holds_no_setting, is_cache
 
 _ATOMS = {type(None), bool, int, float, str, bytes}
-_LOCKS = type(threading.Lock()), type(threading.RLock())
-_CACHING_WRAPPERS = "functools._lru_cache_wrapper", "numba.core.registry.CPUDispatcher"
-_GLOBAL_GENERATORS = vars(random)["_inst"], vars(np.random.mtrand)["_rand"]
+_SINGLE_DISPATCH = cast(FunctionType, singledispatch(id)).__code__
+_BY_NAME = "globals", "eval", "exec"
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 
 
@@ -49,7 +48,8 @@ def fingerprint(value: Any, name: str = "the value") -> str:
     except Exception as error:  # pickling runs the objects' own code, which can raise anything
         raise InvalidArgument(
             f"{name} is {show(value)}, which cannot be pickled ({error}), so a journal could not "
-            "tell whether it has changed. Make that object inside the function, or leave out path=."
+            "tell whether it has changed. Make objects inside the function, and name or pass the "
+            "functions that it calls; or leave out path=."
         ) from None
 
 
@@ -86,9 +86,13 @@ class _Digests:
             return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
         if type(value) in (set, frozenset):
             return sorted(map(self.of, value))
-        if f"{type(value).__module__}.{type(value).__name__}" in _CACHING_WRAPPERS:
+        if isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+            # Only the garbage collector is shown the function that frompyfunc was given.
+            (function,) = filter(callable, gc.get_referents(value))
+            return function, value.nin, value.nout, value.identity
+        if is_cache(value):
             return value.__wrapped__, getattr(value, "targetoptions", None)
-        if _holds_no_setting(value):
+        if holds_no_setting(value):
             return None
         return _without_caches(value)
 
@@ -104,7 +108,7 @@ class _Digests:
         return found
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(WholePickler):
     """Pickles one object, with digests in place of its parts. Nothing is ever unpickled."""
 
     def __init__(self, stream: io.BytesIO, digests: _Digests) -> None:
@@ -115,15 +119,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, part: Any) -> str | None:
         is_whole, self._has_begun = not self._has_begun, True
         return None if is_whole or type(part) in _ATOMS else self._digests.of(part)
-
-
-def _holds_no_setting(value: Any) -> bool:
-    """A lock, a log, a type variable, or a global generator, which each process seeds by chance."""
-    return (
-        isinstance(value, (*_LOCKS, TypeVar))
-        or (isinstance(value, io.IOBase) and not value.readable())
-        or any(value is generator for generator in _GLOBAL_GENERATORS)
-    )
 
 
 def _without_caches(value: Any) -> Any:
@@ -166,6 +161,9 @@ def _definition(value: FunctionType | type) -> Iterator[Any]:
             if is_code or not key.startswith(("__", "_abc_")):
                 yield key, member
         return
+    if value.__code__ is _SINGLE_DISPATCH:
+        yield dict(vars(value)["registry"])
+        return
     yield value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value)
     # A wrapper takes the name and module of what it wraps, but keeps its own globals.
     if not _version(str(value.__globals__.get("__name__"))):
@@ -184,6 +182,8 @@ def _variables_read(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
     for index, step in enumerate(steps):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in namespace:
             yield step.argval, namespace[step.argval]
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in _BY_NAME:
+            raise PicklingError(f"{code.co_name} may reach any variable through {step.argval}")
         elif step.opname == "IMPORT_NAME":
             level, names = (operand.argval for operand in steps[index - 2 : index])
             with suppress(ImportError):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
@@ -26,7 +27,7 @@ class Journal:
         if self._file is not None:
             try:
                 # A line begins with its break, so one that a kill cut short cannot spoil the next.
-                self._file.write("\n" + json.dumps([key, block]))
+                self._file.write("\n" + json.dumps([key, block], default=_written))
                 self._file.flush()
             except OSError as error:
                 raise InvalidFile(
@@ -59,10 +60,22 @@ def open_journal(path: Path, identity: dict[str, str]) -> Iterator[Journal]:
             file.close()
 
 
+def _written(number: Fraction) -> dict[str, str]:
+    """In hexadecimal, whose length Python does not limit."""
+    return {"numerator": hex(number.numerator), "denominator": hex(number.denominator)}
+
+
+def _fraction(read: dict[str, Any]) -> Any:
+    match read:
+        case {"numerator": str(numerator), "denominator": str(denominator)}:
+            return Fraction(int(numerator, 16), int(denominator, 16))
+    return read
+
+
 def _parsed(line: str) -> Any:
     try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
+        return json.loads(line, object_hook=_fraction)
+    except (ValueError, ZeroDivisionError, RecursionError):
         return None
 
 

@@ -18,6 +18,7 @@ from mvexact.io.atomic import PathLike, read_path
 from mvexact.model.validation import read_count
 from mvexact.progress import progress as progress_bar
 from mvexact.studies.blocks import as_block
+from mvexact.studies.copies import Snapshot
 from mvexact.studies.fingerprints import fingerprint
 from mvexact.studies.journal import Block, Journal, open_journal
 from mvexact.studies.table import Table
@@ -31,13 +32,13 @@ class _Choice(NamedTuple):
 
     label: Any
     """What the table shows. No two values of a setting share one, so it names their place."""
-    value: Any
+    value: Snapshot
     digest: str
 
 
 class _Call(NamedTuple):
     key: str
-    arguments: dict[str, Any]
+    setting: dict[str, Snapshot]
     labels: dict[str, Any]
 
 
@@ -58,11 +59,12 @@ def run(
     ----------
     function : callable
         Returns a number, a dict of numbers, text and equally long lists, or the result of one of
-        our estimators. It must take its randomness from `seed` alone.
+        our estimators. It must take its randomness from `seed` alone. Each call gets its own copy
+        of the arguments, which it may change.
     grid : dict, optional
         For each argument's name, a list of values, or a dict that gives the values names.
     fixed : dict, optional
-        The arguments that every call shares.
+        The arguments that are the same in every call.
     runs : int
         How many calls each setting gets.
     seed : int
@@ -98,13 +100,13 @@ def run(
     file = None if path is None else read_path(path)
     axes = _read_grid({} if grid is None else grid, fixed, with_digests=file is not None)
     calls = _calls(axes, read_count(runs, "runs"), seed)
+    work = partial(_perform, Snapshot(partial(function, **fixed), "the function with fixed="))
     with ExitStack() as stack:
         journal, title = Journal({}), "runs"
         if file is not None:
             identity, title = _identity(function, axes, fixed, seed), file.stem
             journal = stack.enter_context(open_journal(Path(f"{file}.journal"), identity))
         missing = [call for call in calls if call.key not in journal.finished]
-        work = partial(_perform, partial(function, **fixed))
         results = stack.enter_context(closing(_results(work, missing, executor)))
         report = stack.enter_context(progress_bar(len(calls), title, delay=0 if progress else inf))
         report(already_done := len(calls) - len(missing))
@@ -136,7 +138,7 @@ def _read_grid(grid: Any, fixed: dict[str, Any], with_digests: bool) -> dict[str
         axes[name] = [
             _Choice(
                 _label(shown),
-                value,
+                Snapshot(value, f"a value of grid[{name!r}]"),
                 fingerprint(value, f"a value of grid[{name!r}]") if with_digests else "",
             )
             for shown, value in named
@@ -176,8 +178,8 @@ def _calls(axes: dict[str, list[_Choice]], runs: int, seed: int) -> list[_Call]:
         labels = {name: choice.label for name, choice in setting.items()}
         key = repr([(labels[name], setting[name].digest) for name in sorted(setting)])
         for number in range(runs):
-            own = {"seed": (first + number) % 2**32}
-            calls.append(_Call(f"{key} {number}", values | own, labels | {"run": number} | own))
+            own = {"run": number, "seed": (first + number) % 2**32}
+            calls.append(_Call(f"{key} {number}", values, labels | own))
     return calls
 
 
@@ -189,11 +191,12 @@ def _identity(
     return {name: fingerprint(part, name) for name, part in parts.items()}
 
 
-def _perform(function: Callable[..., Any], calls: list[_Call]) -> list[tuple[str, Block]]:
+def _perform(function: Snapshot, calls: list[_Call]) -> list[tuple[str, Block]]:
     results = []
     for call in calls:
         try:
-            block = as_block(function(**call.arguments))
+            arguments = {name: each.copy() for name, each in call.setting.items()}
+            block = as_block(function.copy()(**arguments, seed=call.labels["seed"]))
         except Diverged:
             block = {"diverged": [True]}
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -69,7 +70,9 @@ class Table(dict[str, Array]):
         """
         kept = np.ones(self.n_rows, dtype=bool)
         for name, value in wanted.items():
-            kept &= self[name] == (float(value) if isinstance(value, Fraction) else value)
+            is_exact = self[name].dtype == object and Fraction in map(type, self[name])
+            is_rounded = isinstance(value, Fraction) and not is_exact  # as a setting's label is
+            kept &= self[name] == (float(value) if is_rounded else value)
         return Table({name: column[kept] for name, column in self.items()})
 
     def pivot(self, name: str, across: str) -> tuple[Array, Array]:
@@ -126,7 +129,7 @@ class Table(dict[str, Array]):
         columns = []
         for name, column in self.items():
             top = column[:_ROWS_SHOWN].tolist()
-            cells = [name, *(f"{x:.6g}" if isinstance(x, float) else str(x) for x in top)]
+            cells = [name, *(f"{x:.6g}" if isinstance(x, float) else _text(x) for x in top)]
             columns.append([cell.rjust(max(map(len, cells))) for cell in cells])
         footer = f"\n... {self.n_rows:,} rows in all" * (self.n_rows > _ROWS_SHOWN)
         return "\n".join(map("  ".join, zip(*columns, strict=True))) + footer
@@ -142,5 +145,14 @@ def _column(cells: list[Any]) -> Array:
     return np.array(cells, dtype=object) if is_rounded else column
 
 
+def _text(cell: Any) -> str:
+    if not isinstance(cell, Fraction):
+        return str(cell)
+    # Unlike an int, a Decimal prints however many digits it has.
+    return f"{Decimal(cell.numerator)}/{Decimal(cell.denominator)}".removesuffix("/1")
+
+
 def _csv_cell(cell: Any) -> Any:
+    if isinstance(cell, Fraction):
+        return _text(cell)
     return label_cell(cell) if isinstance(cell, str) else "" if cell != cell else cell

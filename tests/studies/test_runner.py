@@ -8,9 +8,10 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from fractions import Fraction
-from functools import partial
+from functools import partial, singledispatch
 from operator import itemgetter
 
 import numpy as np
@@ -277,13 +278,14 @@ def test_an_edit_to_the_users_own_module_is_noticed(source, tmp_path, monkeypatc
 
 
 def test_what_cannot_be_identified_runs_but_gets_no_journal(tmp_path):
-    study = partial(run, lambda x, seed: 1, fixed={"x": (x for x in "ab")})
+    stream = (x for x in "ab")
+    study = partial(run, lambda seed: len(next(stream)))
     assert study()["result"].tolist() == [1]
-    with pytest.raises(InvalidArgument, match=r"the fixed x .* cannot be pickled"):
+    with pytest.raises(InvalidArgument, match=r"the function .* cannot be pickled"):
         study(path=tmp_path / "t.csv")
     assert not list(tmp_path.iterdir())
     with (tmp_path / "log").open("w") as log:
-        study(fixed={"x": [threading.Lock(), log]}, path=tmp_path / "t.csv")
+        run(lambda x, seed: 1, fixed={"x": [threading.Lock(), log]}, path=tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize(
@@ -356,3 +358,91 @@ def test_progress_is_shown_on_a_terminal(capsys, monkeypatch):
 
 def test_a_table_escapes_its_text_in_a_notebook():
     assert "&lt;b&gt;" in Table.stack([{"name": ["<b>"]}])._repr_html_()
+
+
+def accumulate(step, total, history, seed):
+    total += step
+    history["steps"].append(step)
+    return {"total": total[0], "steps": len(history["steps"])}
+
+
+@pytest.mark.parametrize("pool", [None, ThreadPoolExecutor, ProcessPoolExecutor])
+def test_no_call_sees_what_another_changed(pool, tmp_path):
+    total, grid = np.zeros(1), {"step": [1, 2], "history": {"empty": {"steps": []}}}
+    study = partial(run, accumulate, grid, fixed={"total": total}, runs=2, path=tmp_path / "t.csv")
+    with pool(1) if pool else nullcontext() as executor:
+        table = study(executor=executor)
+    assert (table["total"].tolist(), table["steps"].tolist()) == ([1, 1, 2, 2], [1] * 4)
+    assert total[0] == 0
+    assert study() == table
+
+
+def test_models_are_shared_and_what_cannot_be_copied_is_refused():
+    assert run(lambda mdp, seed: mdp is WALK, fixed={"mdp": WALK})["result"].tolist() == [True]
+    with pytest.raises(InvalidArgument, match="their own copy"):
+        run(lambda x, seed: next(x), fixed={"x": (x for x in "ab")}, runs=2)
+
+
+def test_an_environment_counts_with_what_was_set_after_it_was_made(tmp_path):
+    utils = pytest.importorskip("gymnasium.utils")
+
+    class Environment(utils.EzPickle):
+        def __init__(self):
+            super().__init__()
+            self.gravity = 0
+
+    for gravity in 1, 2:
+        env = Environment()
+        env.gravity = gravity
+        table = run(lambda env, seed: env.gravity, {"env": {"e": env}}, path=tmp_path / "t.csv")
+        assert table["result"].tolist() == [gravity]
+
+
+@pytest.mark.parametrize("function", [lambda seed: globals()["WALK"], lambda seed: eval("WALK")])
+def test_a_function_that_looks_names_up_gets_no_journal(function, tmp_path):
+    with pytest.raises(InvalidArgument, match="may reach any variable"):
+        run(function, path=tmp_path / "t.csv")
+
+
+def dispatching(factor):
+    function = singledispatch(lambda x: 0)
+    function.register(int, lambda x: factor * x)
+    return function
+
+
+@pytest.mark.parametrize("make", [dispatching, lambda k: np.frompyfunc(lambda x: k * x, 1, 1)])
+def test_wrapped_helpers_count_by_their_code(make, tmp_path):
+    study = partial(run, lambda f, seed: f(3), path=tmp_path / "t.csv")
+    for helper in [make(2)] * 2 + [make(2)]:
+        assert study(fixed={"f": helper})["result"].tolist() == [6]
+    with pytest.raises(InvalidFile, match="the fixed f changed"):
+        study(fixed={"f": make(5)})
+
+
+def test_fractions_stay_exact_in_the_table_the_journal_and_the_file(tmp_path):
+    exact = [Fraction(1, 3), 1 - Fraction(1, 10**5000)]
+    for _ in "computed", "resumed":
+        table = run(lambda k, seed: exact[k], {"k": [0, 1]}, path=tmp_path / "t.csv")
+        assert table["result"].tolist() == exact
+    assert (tmp_path / "t.csv.journal").read_text().count("\n") == 2
+    assert table.where(result=exact[0])["k"].tolist() == [0]
+    cells = [row.split(",")[-1] for row in (tmp_path / "t.csv").read_text().splitlines()]
+    assert cells == ["result", "1/3", f"{'9' * 5000}/1{'0' * 5000}"]
+    assert "1/3" in repr(table)
+
+
+def test_a_process_pool_takes_a_method_and_its_object():
+    with ProcessPoolExecutor(1) as pool:
+        table = run(call_with_two, {"f": {"twice": Scaled(abs, 2).__call__}}, executor=pool)
+    assert table["result"].tolist() == [4]
+
+
+def call_with_two(f, seed):
+    return f(2)
+
+
+def test_series_that_share_rows_must_share_an_index():
+    values = pytest.importorskip("pandas").Series([1, 2])
+    assert run(lambda seed: {"a": values, "b": -values})["b"].tolist() == [-1, -2]
+    with pytest.raises(InvalidArgument, match="different indexes"):
+        run(lambda seed: {"a": values, "b": values[::-1]})
