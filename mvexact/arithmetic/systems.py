@@ -113,7 +113,7 @@ def as_array(values: Any, name: str) -> Array:
     """An array of real numbers or of objects, with no entry changed. It may not be a copy."""
     try:
         array = np.asarray(values)
-        if array.dtype.kind not in "biufO":
+        if array.dtype.kind not in "biufO" or _was_promoted(values, array):
             array = np.array(values, dtype=object)
     except (ValueError, TypeError):
         raise InvalidArgument(
@@ -139,6 +139,23 @@ def _require_no_labels(values: Any, name: str, dimensions: int) -> None:
                     f"{name} has the labels {show(labels)}, which cannot be matched here. "
                     "Put it in order, and pass .to_numpy() to go by position."
                 )
+
+
+def _was_promoted(values: Any, array: Array) -> bool:
+    """Whether NumPy made float64 of a list's narrow floats, or of integers that it may not hold."""
+    if array.dtype != np.float64 or not isinstance(values, list | tuple):
+        return False
+    kinds = _types_in(values)
+    has_integers = any(issubclass(kind, Integral) for kind in kinds)
+    is_rounded = has_integers and bool((abs(array) >= 2**53).any())
+    return is_rounded or not kinds.isdisjoint(NARROW_FLOATS)
+
+
+def _types_in(values: Any) -> set[type]:
+    if not isinstance(values, list | tuple):
+        return {np.asarray(values).dtype.type}
+    kinds: set[type] = set(map(type, values))
+    return kinds if kinds <= {float, int, np.float64} else set().union(*map(_types_in, values))
 
 
 def systems_in(values: Any) -> set[System]:
@@ -201,7 +218,7 @@ def rationalize(number: float | np.floating[Any]) -> Fraction:
     # than decimals of this length, or one of them could be near by chance.
     largest = min(math.isqrt(10 ** max(-int(exponent), 0) // 1000), MAX_SIMPLE_DENOMINATOR)
     simple = binary.limit_denominator(largest) if largest else 0
-    if simple and abs(simple - binary) <= 4 * Fraction(float(np.spacing(abs(number)))):
+    if simple and abs(simple - binary) <= 4 * Fraction(abs(float(np.spacing(number)))):
         return Fraction(simple)
     return Fraction(decimal)
 
@@ -267,6 +284,8 @@ def _read(value: Any) -> Any:
         return value
     if isinstance(value, Real):
         return _read(float(value))
+    if value is np.ma.masked:
+        raise ValueError("give a number in its place")
     if getattr(value, "shape", None) == () and hasattr(value, "item") and np.isrealobj(value):
         return _read(value.item())
     raise ValueError('it must be a real number, a string such as "9/10" or a SymPy expression')

@@ -12,7 +12,7 @@ from mvexact.model.labelled import by_label
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse, repeats_an_entry
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size
-from mvexact.model.validation import reported_as
+from mvexact.model.validation import masked_entries, reported_as
 
 
 @documented
@@ -78,7 +78,8 @@ def from_mdptoolbox(
     Parameters
     ----------
     transitions : array_like, list or dict
-        (A, S, S), or A matrices that may be sparse. A dict has the keys 0 to A − 1.
+        (A, S, S), or A matrices that may be sparse. A dict has the keys 0 to A − 1. DataFrames
+        go by label, and the index of the first names the states.
     rewards : array_like, list or dict
         (S,), (S, A), or laid out as the transitions.
     $discount
@@ -97,15 +98,23 @@ def from_mdptoolbox(
     1
     """
     with reported_as(InvalidModel):
-        transitions = _state_first(_listed(transitions, "transitions"), "transitions")
-        rewards = _listed(rewards, "rewards")
+        transitions, rewards = _listed(transitions, "transitions"), _listed(rewards, "rewards")
+        states = _named_states(transitions)
+        transitions = _state_first(transitions, "transitions", states)
         if _holds_matrices(rewards):
-            rewards = _state_first(rewards, "rewards")
+            rewards = _state_first(rewards, "rewards", states)
         elif is_scipy_sparse(rewards):
             if repeats_an_entry(rewards):
                 raise InvalidModel("rewards lists a state and action twice; list each pair once.")
             rewards = rewards.toarray()
-    return MDP(transitions, rewards, discount, initial, start=start, exact=exact)
+    return MDP(transitions, rewards, discount, initial, start=start, states=states, exact=exact)
+
+
+def _named_states(matrices: Any) -> list[Hashable] | None:
+    """The index of the first DataFrame among these, unless it only numbers the states."""
+    frames = filter(is_pandas, matrices if _holds_matrices(matrices) else [])
+    index = next((list(frame.index) for frame in frames), [])
+    return None if set(index) == set(range(len(index))) else index
 
 
 def _listed(value: Any, name: str) -> Any:
@@ -124,7 +133,7 @@ def _holds_matrices(value: Any) -> bool:
     return is_scipy_sparse(value[0]) or as_array(value[0], "the first matrix").ndim == 2
 
 
-def _state_first(matrices: Any, name: str) -> Any:
+def _state_first(matrices: Any, name: str, labels: list[Hashable] | None) -> Any:
     """(S, A, S), or sparse (S·A, S), from one square matrix for each action."""
     if not _holds_matrices(matrices):
         raise InvalidModel(f"{name} is {show(matrices)}; give one square matrix for each action.")
@@ -136,12 +145,14 @@ def _state_first(matrices: Any, name: str) -> Any:
                 f"{name}[{action}] has shape {matrix.shape}; it must be {(states, states)}. "
                 "For (states, actions, states) call MDP itself."
             )
+    masked_entries(matrices, name)
+    order = labels or range(states)
     listed = [
-        by_label(given, name, range(states), range(states)) if is_pandas(given) else matrix
+        by_label(given, name, order, order) if is_pandas(given) else matrix
         for given, matrix in zip(matrices, listed, strict=True)
     ]
     if not any(map(is_scipy_sparse, listed)):
-        return np.stack(listed, axis=1)
+        return as_array(listed, name).swapaxes(0, 1)
     from scipy.sparse import coo_array, vstack
 
     stacked = vstack(list(map(coo_array, listed)), format="coo")  # which keeps repeated entries

@@ -163,7 +163,7 @@ class CsvTable:
     def holds(self, text: str, columns: Sequence[int]) -> bool:
         return any(text in block for column in columns for block in self._blocks[column])
 
-    def other_columns(self, read: Container[int]) -> Iterator[tuple[int, set[str]]]:
+    def other_columns(self, read: Container[int | None]) -> Iterator[tuple[int, set[str]]]:
         """Each column that is not read, with its distinct cells other than empty ones."""
         for column in range(len(self.header.names)):
             if column not in read:

@@ -19,7 +19,15 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import middle
-from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
+from mvexact.arithmetic.systems import (
+    NARROW_FLOATS,
+    Array,
+    Floats,
+    Mask,
+    System,
+    as_array,
+    systems_in,
+)
 
 DOUBLE_ROUNDING = 2.0**-53
 ROUNDINGS = 16
@@ -32,10 +40,10 @@ _SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 1000, 4
 
 def rounding_of(given: Any) -> float:
     """The relative size of one rounding in an array as the user gave it; 0 if it has no floats."""
-    dtype = as_array(given, "features").dtype
-    if dtype.kind != "f":
+    array = as_array(given, "features")
+    if System.FLOAT not in systems_in(array):
         return 0.0
-    return DOUBLE_ROUNDING if dtype.itemsize >= 8 else 2.0**-24
+    return 2.0**-24 if array.dtype in NARROW_FLOATS else DOUBLE_ROUNDING
 
 
 def dependent_columns(matrix: Floats, origins: Floats | None, rounding: float) -> Mask:

@@ -24,6 +24,7 @@ from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label
 from mvexact.model.table import OutcomeTable
 from mvexact.model.validation import (
+    masked_entries,
     name_pair,
     position_of,
     read_discount,
@@ -48,18 +49,20 @@ def choose_system(dynamics: list[Array], others: list[Any], exact: bool | None) 
 
 def narrow_type(given: Any) -> type | None:
     """float32 or float16, if numbers were given in that precision."""
-    array = np.asarray(given)
+    array = as_array(given, "the input")
     types = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
     return next((kind for kind in reversed(NARROW_FLOATS) if kind in types), None)
 
 
 def narrowed(stored: Any, kind: type | None) -> Any:
-    """Stored floats in the `narrow_type` that they were given in, unless that would change one."""
+    """Stored floats in the `narrow_type` that they were given in, each unless that changes it."""
     if kind is None:
         return stored
     with np.errstate(over="ignore"):
         narrow: Array = np.asarray(stored).astype(kind)
-    return narrow[()] if (narrow == np.asarray(stored)).all() else stored
+    if (narrow == np.asarray(stored)).all():
+        return narrow[()]
+    return np.fromiter((x if x == y else y for x, y in zip(narrow, stored, strict=True)), object)
 
 
 def read_discounts(given: Any, system: System, literal: bool) -> tuple[Scalar, Scalar]:
@@ -125,6 +128,7 @@ def read_initial(
         initial = np.arange(len(states)) == position_of(start, states, "start")
     elif initial is None:
         return frozen(np.full(len(states), system.scalar(Fraction(1, len(states)), "initial")))
+    masked_entries(initial, "initial")
     initial = as_array(by_label(initial, "initial", states), "initial")
     if initial.shape != (len(states),):
         raise InvalidModel(

@@ -11,7 +11,7 @@ from mvexact.model.docstrings import documented
 from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import ParametricPolicy
-from mvexact.model.validation import read_choice, read_unit_interval, reported_as
+from mvexact.model.validation import masked_entries, read_choice, read_unit_interval, reported_as
 
 
 class EpsilonGreedyPolicy(ParametricPolicy):
@@ -37,6 +37,7 @@ class EpsilonGreedyPolicy(ParametricPolicy):
         with reported_as(InvalidPolicy):
             self.action_values = frozen(as_array(action_values, "action_values").copy())
             self._labelled = deepcopy(action_values) if holds_pandas(action_values) else None
+            self._masked = masked_entries(action_values, "action_values", False).copy()
             self.ties = read_choice(ties, "ties", ["first", "share"])
             self.epsilon = epsilon
             self._epsilon_in(System.EXACT)
@@ -80,6 +81,7 @@ class EpsilonGreedyPolicy(ParametricPolicy):
             )
         own_system = System.FLOAT if values.dtype.kind == "f" else System.EXACT
         with reported_as(InvalidPolicy):
+            masked_entries(np.ma.array(values, mask=self._masked), "action_values", available)
             values = own_system.convert(
                 np.where(available, values, 0), "action_values", literal=True
             )

@@ -9,7 +9,9 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, System, as_array, first_index, show
 from mvexact.errors import InvalidModel
+from mvexact.model.building import narrow_type
 from mvexact.model.table import OutcomeTable, offsets_from, require_size
+from mvexact.model.validation import masked_entries
 
 
 def is_scipy_sparse(value: Any) -> bool:
@@ -97,6 +99,7 @@ def read_available(available: Any, shape: tuple[int, int]) -> Mask:
     if available is None:
         return np.ones(shape, dtype=bool)
     mask = as_array(available, "available")
+    masked_entries(available, "available")
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise InvalidModel(
             f"available is {show(available)}, of shape {mask.shape}; "
@@ -127,7 +130,8 @@ def _outcome_rewards(
             "To rule an action out, pass available=, or use from_quantecon."
         )
     converted = system.convert(rewards, "rewards")
-    rewards = rewards if rewards.dtype.kind == "f" else converted  # floats keep their precision
+    if rewards.dtype.kind != "f" and not narrow_type(rewards):  # floats keep their precision
+        rewards = converted
     if rewards.ndim == 3:
         return np.asarray(
             rewards.reshape(-1, states)[np.repeat(np.arange(len(counts)), counts), next_state]

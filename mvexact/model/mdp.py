@@ -32,7 +32,7 @@ from mvexact.model.docstrings import documented
 from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.printing import model_code
 from mvexact.model.table import Outcomes, OutcomeTable
-from mvexact.model.validation import name_pair, read_flag, read_labels, reported_as
+from mvexact.model.validation import masked_entries, name_pair, read_flag, read_labels, reported_as
 
 Labels = Sequence[Hashable] | None
 
@@ -99,12 +99,14 @@ class MDP:
             if holds_pandas(transitions):
                 array = np.array(by_label(transitions, "transitions", states, actions, states))
             rewards = by_label(rewards, "rewards", states, actions, states)
-            rewards = layouts.array_or_sparse(rewards, "rewards")
+            paid = layouts.array_or_sparse(rewards, "rewards")
             available = by_label(available, "available", states, actions)
             allowed = layouts.read_available(available, (len(states), len(actions)))
-            entries = [layouts.entry_sample(array), layouts.entry_sample(rewards)]
+            entries = [layouts.entry_sample(array), layouts.entry_sample(paid)]
             system = choose_system(entries, [discount, initial], exact)
-            table = layouts.table_from_arrays(array, rewards, allowed, system)
+            table = layouts.table_from_arrays(array, paid, allowed, system)
+            masked_entries(transitions, "transitions", allowed[..., None])
+            masked_entries(rewards, "rewards", (True, allowed, allowed[..., None])[paid.ndim - 1])
             sparse = layouts.is_scipy_sparse(array)
             self._build(system, table, discount, initial, start, (states, actions), sparse, allowed)
 

@@ -19,7 +19,7 @@ from mvexact.arithmetic.systems import (
 from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.model.labelled import by_label, positions_among
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import list_labels, read_distribution
+from mvexact.model.validation import list_labels, masked_entries, read_distribution
 
 
 class ParametricPolicy(ABC):
@@ -55,9 +55,12 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
     shape = mdp.table.shape
     if array.shape == shape[:1]:
+        masked_entries(given, "policy")
         positions = _positions_in_series(array, mdp.actions) if is_pandas(given) else array
         probabilities = system.convert(_chosen_actions(positions, shape[1]), "policy")
     elif array.shape == shape or (batch and array.shape[1:] == shape and len(array)):
+        if (masked := masked_entries(given, "policy", mdp.available)).any():
+            array = np.where(masked, 0, array)
         if array.dtype == object and has_symbols(array):
             system = System.SYMBOLIC
         probabilities = read_distribution(array, system, "policy", literal=literal)

@@ -51,6 +51,25 @@ def require_non_negative(probabilities: Array, place: Place) -> None:
         )
 
 
+def masked_entries(values: Any, name: str, needed: Mask | bool = True) -> Mask:
+    """The mask, which conversion to an array drops. An entry that is `needed` must not have one."""
+    mask: Mask = _mask_of(values)
+    if mask.any() and (mask & needed).any():
+        raise InvalidArgument(
+            f"{describe(name, first_index(mask & needed))} is masked. Give it a number with "
+            ".filled(), or rule its action out with the model's available=."
+        )
+    return mask
+
+
+def _mask_of(values: Any) -> Any:
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "__len__"):
+        masks = list(map(_mask_of, values))
+        if any(mask is not np.ma.nomask for mask in masks):
+            return np.array(np.broadcast_arrays(*masks))
+    return values.mask if isinstance(values, np.ma.MaskedArray) else np.ma.nomask
+
+
 class RoundedFraction(Fraction):
     """The exact value of a decimal in a file, which its writer may have rounded."""
 

@@ -101,3 +101,19 @@ def test_exact_reads_float32_in_its_own_precision():
     expected = mv.MDP([[["1/10", "9/10"]]] * 2, ["1/10", "9/10"], "9/10", ["1/10", "9/10"])
     assert mdp.exact() == pickle.loads(pickle.dumps(mdp.replace())).exact() == expected
     assert mdp.exact(literal=True).discount == Fraction(float(row[1]))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([2**53 + 1, 0.5], [2**53 + 1, Fraction(1, 2)]),
+        ([2**63 + 1, -1], [2**63 + 1, -1]),
+        ([np.int64(2**53 + 1), 0.5], [2**53 + 1, Fraction(1, 2)]),
+        ([np.float32(0.1), 0.0], [Fraction(1, 10), 0]),
+        ([np.float32(0.1), 0.123456789], [Fraction(1, 10), Fraction(123456789, 10**9)]),
+    ],
+)
+def test_a_number_in_a_list_is_not_changed_by_its_neighbours(given, expected):
+    assert mv.MDP([[[1], [1]]], [given], 0.9, exact=True).table.reward.tolist() == expected
+    if isinstance(given[0], np.float32):
+        assert meant(given) == expected

@@ -94,12 +94,18 @@ def test_softmax_parameters_must_be_in_the_models_order():
             mv.evaluate(FOREST, policy)
 
 
-def test_the_toolbox_layout_has_only_numbers_for_labels():
+def test_the_toolbox_layout_goes_by_label():
     moves = pd.DataFrame([[0, 1.0], [0, 1]])
     expected = mv.from_mdptoolbox([moves.to_numpy()], [1, 2], 0.9)
     assert mv.from_mdptoolbox([moves[[1, 0]]], pd.Series([2, 1], [1, 0]), 0.9) == expected
+    named = pd.DataFrame([[0.9, 0.1], [0.5, 0.5]], ["b", "a"], ["b", "a"])
+    turned = named.iloc[::-1, ::-1]
+    expected = mv.MDP([[[0.9, 0.1]] * 2, [[0.5, 0.5]] * 2], [1, 2], 0.9, states=["b", "a"])
+    paid = pd.DataFrame([[2, 2], [1, 1]], ["a", "b"], ["a", "b"])
+    for rewards in [1, 2], paid["a"], [paid, paid]:
+        assert mv.from_mdptoolbox([named, turned], rewards, 0.9) == expected
     with pytest.raises(InvalidArgument, match="to_numpy"):
-        mv.from_mdptoolbox([moves.set_axis(["a", "b"])], [1, 2], 0.9)
+        mv.from_mdptoolbox([named, named.set_axis(["a", "c"])], [1, 2], 0.9)
 
 
 def test_labels_that_nothing_matched_are_refused():
