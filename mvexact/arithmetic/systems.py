@@ -223,6 +223,23 @@ def rationalize(number: float | np.floating[Any]) -> Fraction:
     return Fraction(decimal)
 
 
+def rounding_in(floats: Array) -> float:
+    """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
+
+    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
+    holds exactly are no evidence.
+
+    >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
+    (True, True)
+    """
+    floats = np.asarray(floats, dtype=np.float64)
+    bits = floats.view(np.int64)
+    if (bits & (2**29 - 1)).any():
+        return 2.0**-53
+    long = floats[bits & (2**33 - 1) != 0]
+    return 2.0**-24 if ((long != np.rint(long)) | (np.abs(long) > 2**24)).any() else 2.0**-53
+
+
 def provably(compare: Callable[[Any], Any], stored: Array) -> Mask:
     """Where a comparison such as `lambda p: p < 0` surely holds, whatever the symbols stand for."""
     if stored.dtype != object:

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from mvexact.arithmetic.systems import System, rationalize
+from mvexact.arithmetic.systems import System, rationalize, rounding_in
 from mvexact.errors import InvalidArgument
 
 
@@ -46,3 +46,12 @@ def test_a_bad_number_is_refused_with_its_place(system, bad):
 def test_a_number_outside_the_range_of_floats_is_not_rounded_away(text):
     with pytest.raises(InvalidArgument, match="range of floats"):
         System.FLOAT.scalar(text, "reward")
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
+def test_float32_is_told_from_the_values(scale):
+    doubles = np.random.default_rng(0).normal(size=(5, 3)) * scale
+    singles = doubles.astype(np.float32)
+    assert rounding_in(singles) == rounding_in(np.c_[np.ones(5), singles].T) == 2**-24
+    for others in doubles, np.r_[singles, doubles], np.arange(15.0) ** 6, [0.5, 0.375], []:
+        assert rounding_in(others) == 2**-53
