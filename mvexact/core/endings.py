@@ -94,13 +94,13 @@ def end_components(process: Process, actions: Mask) -> tuple[Array, Mask]:
         actions = actions & ~leaving
 
 
-def return_ceiling(process: Process) -> float | None:
-    """The largest reward, if no run can be paid more than once, as on reaching a goal."""
+def return_ceiling(process: Process) -> float:
+    """The largest reward, if no run can be paid more than once, as on reaching a goal; else 0."""
     pays = process.table.reward > 0
-    paying = _with_any(process, pays).any(axis=1)
+    paying = np.asarray(_with_any(process, pays).any(axis=1))
     can_be_paid = np.isfinite(Structure(process, process.available).steps_to(paying))
     is_paid_once = pays.any() and not can_be_paid[process.table.next_state[pays]].any()
-    return float(process.table.reward.max()) if is_paid_once else None
+    return float(process.table.reward.max()) if is_paid_once else 0.0
 
 
 def _with_any(process: Process, outcomes: Mask) -> Mask:

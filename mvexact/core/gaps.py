@@ -41,19 +41,16 @@ def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Float
     # One more action, the last, ends the episode: by resting, or with the most that a run can earn.
     # The latter replaces all others where the values are that high already, and so all but tie.
     ceiling = return_ceiling(process)
-    is_saturated = (
-        middle(ceiling - point) <= _SATURATED * ceiling if ceiling else np.zeros_like(can_rest)
-    )
-    allowed = np.column_stack(
-        [planner.allowed & ~inner & ~is_saturated[:, None], can_rest | is_saturated]
-    )
+    is_saturated = (middle(ceiling - point) <= _SATURATED * ceiling) & (ceiling > 0)
+    moves = planner.allowed & ~inner & ~is_saturated[:, None]
+    allowed = np.column_stack([moves, can_rest | is_saturated])
     played = np.column_stack([candidate.played, allowed[:, -1]])
 
     def residuals_of(rewards: Working, last_rewards: Floats, values: Working) -> Working:
         backups = [process.backup(rewards, values), numbers.lift(last_rewards[:, None])]
         return numbers.concatenate(backups, axis=1) - values.reshape(-1, 1)
 
-    residuals = residuals_of(candidate.rewards, is_saturated * (ceiling or 0.0), point)
+    residuals = residuals_of(candidate.rewards, np.where(is_saturated, ceiling, 0.0), point)
     if tie_width:
         residuals = residuals + numbers.lift(tie_width * ~played)
     upper = limits(residuals)[1]
