@@ -1,0 +1,14 @@
+from .catalogue import EXAMPLES as EXAMPLES
+from .risky import chain_walk as chain_walk
+from .risky import chain_walk_features as chain_walk_features
+from .risky import inventory as inventory
+from .scalable import garnet as garnet
+from .scalable import slippery_grid as slippery_grid
+from .textbook import baird as baird
+from .textbook import baird_features as baird_features
+from .textbook import baird_policies as baird_policies
+from .textbook import boyan as boyan
+from .textbook import boyan_features as boyan_features
+from .textbook import forest as forest
+from .textbook import gridworld as gridworld
+from .textbook import puterman as puterman

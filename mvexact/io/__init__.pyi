@@ -1,0 +1,11 @@
+from .arrays import from_mdptoolbox as from_mdptoolbox
+from .arrays import from_quantecon as from_quantecon
+from .environments import from_gymnasium as from_gymnasium
+from .model_files import load as load
+from .model_files import load_with_ignored as load_with_ignored
+from .model_files import save as save
+from .model_json import model_from_plain as model_from_plain
+from .model_json import model_to_plain as model_to_plain
+from .plain import to_plain as to_plain
+from .policy_files import load_policy as load_policy
+from .policy_files import save_policy as save_policy
