@@ -62,29 +62,25 @@ class EpsilonGreedyPolicy(ParametricPolicy):
             (S, A), in the model's numbers.
         """
         epsilon, system = self._epsilon_in(mdp.system)
+        with reported_as(InvalidPolicy):
+            greedy = self._greedy(mdp)
         anywhere, best = (
             system.convert(chosen, "policy") / chosen.sum(axis=1, keepdims=True)
-            for chosen in (mdp.available, self._greedy(mdp))
+            for chosen in (mdp.available, greedy)
         )
         return np.asarray(anywhere * epsilon + best * (1 - epsilon))
 
     def _greedy(self, mdp: MDP) -> Array:
         values, available = self.action_values, mdp.available
         if self._labelled is not None:
-            with reported_as(InvalidPolicy):
-                values = np.array(
-                    by_label(self._labelled, "action_values", mdp.states, mdp.actions)
-                )
+            values = np.array(by_label(self._labelled, "action_values", mdp.states, mdp.actions))
         if values.shape != available.shape:
             raise InvalidPolicy(
                 f"action_values has shape {values.shape}; the model needs {available.shape}."
             )
         own_system = System.FLOAT if values.dtype.kind == "f" else System.EXACT
-        with reported_as(InvalidPolicy):
-            masked_entries(np.ma.array(values, mask=self._masked), "action_values", available)
-            values = own_system.convert(
-                np.where(available, values, 0), "action_values", literal=True
-            )
+        masked_entries(np.ma.array(values, mask=self._masked), "action_values", available)
+        values = own_system.convert(np.where(available, values, 0), "action_values", literal=True)
         best = available & (values == np.where(available, values, values.min()).max(1)[:, None])
         return np.asarray(best if self.ties == "share" else best & (best.cumsum(axis=1) == 1))
 

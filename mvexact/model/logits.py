@@ -32,7 +32,7 @@ def logit_map(numbers: Numbers, features: Array | None, reference: Array, action
     if features.ndim == 2:
         return _PerAction(numbers.lift(features), actions)
     origins = features[np.arange(len(reference)), reference][:, None]
-    return _LogLinear(numbers.lift(features) - numbers.lift(origins))
+    return _LogLinear(numbers.lift(features) - numbers.lift(origins), actions)
 
 
 class _Tabular(LogitMap):
@@ -46,36 +46,29 @@ class _Tabular(LogitMap):
         return changes.reshape(len(changes), -1)
 
 
-class _Matrix:
+class _Featured(LogitMap):
     """Features as rows, and when needed as columns."""
 
-    def __init__(self, rows: Working) -> None:
-        self.rows = rows
+    def __init__(self, features: Working, actions: int) -> None:
+        self._rows, self._actions = features.reshape(-1, features.shape[-1]), actions
 
     @lazy
-    def columns(self) -> Working:
-        return self.rows.T
+    def _columns(self) -> Working:
+        return self._rows.T
 
 
-class _PerAction(LogitMap):
-    def __init__(self, features: Working, actions: int) -> None:
-        self._features, self._actions = _Matrix(features), actions
-
+class _PerAction(_Featured):
     def logits(self, parameters: Working) -> Working:
         blocks = parameters.reshape(len(parameters), self._actions, -1)
-        return (blocks @ self._features.columns).transpose(0, 2, 1)
+        return (blocks @ self._columns).transpose(0, 2, 1)
 
     def pull_back(self, changes: Working) -> Working:
-        return (changes.transpose(0, 2, 1) @ self._features.rows).reshape(len(changes), -1)
+        return (changes.transpose(0, 2, 1) @ self._rows).reshape(len(changes), -1)
 
 
-class _LogLinear(LogitMap):
-    def __init__(self, contrasts: Working) -> None:
-        self._shape = contrasts.shape[:2]
-        self._features = _Matrix(contrasts.reshape(-1, contrasts.shape[2]))
-
+class _LogLinear(_Featured):
     def logits(self, parameters: Working) -> Working:
-        return (parameters @ self._features.columns).reshape(-1, *self._shape)
+        return (parameters @ self._columns).reshape(len(parameters), -1, self._actions)
 
     def pull_back(self, changes: Working) -> Working:
-        return changes.reshape(len(changes), -1) @ self._features.rows
+        return changes.reshape(len(changes), -1) @ self._rows

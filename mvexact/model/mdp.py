@@ -7,15 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
-from mvexact.arithmetic.systems import (
-    Array,
-    Mask,
-    Scalar,
-    System,
-    frozen,
-    show,
-    systems_in,
-)
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen, has_symbols, show
 from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
@@ -354,8 +346,7 @@ class MDP:
         MDP
             What is not given stays as it is, and so does the number system unless a symbol enters.
         """
-        asked = systems_in(discount) | systems_in(initial)
-        system = System.SYMBOLIC if System.SYMBOLIC in asked else self.system
+        system = System.SYMBOLIC if has_symbols(discount, initial) else self.system
         return self._rebuilt(system, discount, initial, start)
 
     def _rebuilt(

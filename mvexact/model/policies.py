@@ -61,7 +61,7 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     elif array.shape == shape or (batch and array.shape[1:] == shape and len(array)):
         if (masked := masked_entries(given, "policy", mdp.available)).any():
             array = np.where(masked, 0, array)
-        if array.dtype == object and has_symbols(array):
+        if has_symbols(array):
             system = System.SYMBOLIC
         probabilities = read_distribution(array, system, "policy", literal=literal)
     else:

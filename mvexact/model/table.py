@@ -1,6 +1,6 @@
 """A model's outcomes, as flat arrays and as nested lists."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -112,9 +112,6 @@ class Outcomes(Sequence[list[list[Outcome]]]):
             return [self[position] for position in chosen]
         actions = self._table.shape[1]
         return [self._row(chosen * actions + action) for action in range(actions)]
-
-    def __iter__(self) -> Iterator[list[list[Outcome]]]:
-        return (self[state] for state in range(len(self)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)

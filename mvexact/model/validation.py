@@ -142,9 +142,9 @@ def read_distribution(values: Any, system: System, name: str, *, literal: bool =
     return np.asarray(numbers.export(numbers.distribution(probabilities)))
 
 
-def read_unit_interval(value: Any, name: str, system: System, *, literal: bool = False) -> Scalar:
+def read_unit_interval(value: Any, name: str, system: System) -> Scalar:
     """A stored number from 0 to 1, such as a trace decay."""
-    number = system.scalar(value, name, literal=literal)
+    number = system.scalar(value, name)
     if holds(lambda x: x < 0, number) or holds(lambda x: x > 1, number):
         raise InvalidArgument(f"{name} is {show(value)}; it must be between 0 and 1.")
     return number

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
-BLUE, VERMILION, GREEN = COLOURS[:3]
+BLUE, VERMILION = COLOURS[:2]
 MARKERS = "os^Dv<"
 FORMATS = ".png", ".pdf", ".svg"
 PANEL_INCHES = 4.2, 3.1
-_LONGEST_TEXT = 40
+_LONGEST_TEXT, _TICKS = 40, 10
 
 documented = documenter(
     ax="""
@@ -137,13 +137,13 @@ def quantity_label(quantity: str) -> str:
     return f"{quantity.replace('_', ' ')} {symbol}"
 
 
-def label_ticks(axis: "Axis", labels: Sequence[Hashable], most: int = 10) -> None:
+def label_ticks(axis: "Axis", labels: Sequence[Hashable]) -> None:
     """Show labels at whole positions, as many as fit."""
     from matplotlib.ticker import MaxNLocator
 
     longest = max(len(literal(label, 12)) for label in (*labels[:100], labels[-1]))
     is_long = axis.axis_name == "x" and longest > 5  # type: ignore[attr-defined]
-    fitting = most if longest <= 2 else 2 * most if is_long else 3 * most // longest - 1
+    fitting = _TICKS if longest <= 2 else 2 * _TICKS if is_long else 3 * _TICKS // longest - 1
     locator = MaxNLocator(fitting, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     spread = locator.tick_values(0, max(len(labels) - 1, 1))
     ticks = [int(tick) for tick in spread if 0 <= tick < len(labels)]
