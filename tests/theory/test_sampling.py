@@ -399,3 +399,19 @@ def test_sarsa_claims_no_bound_and_no_stability_at_a_bifurcation():
         assert "error_bound=None" in repr(zero)
         verdicts.append(zero.stable)
     assert verdicts == [False, None, True]
+
+
+@pytest.mark.parametrize("offset", [0, 2**26, 10**12, 2**50])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_actors_bound_holds_for_the_unrounded_fixed_point(seed, offset):
+    random = np.random.default_rng(seed)
+    rewards = (random.integers(-3, 6, (2, 2)) + offset).tolist()
+    steps = [[[("1/4", 0, r, False), ("3/4", 1, r + 1, False)] for r in row] for row in rewards]
+    exact = mv.MDP.from_outcomes(steps, "7/8", start=0)
+    policy = mv.SoftmaxPolicy([[[0], [1]], [[2], [-1]]], [0])
+    truth, found = (
+        theory.actor_moments(mdp, policy, [3, 3], seed, batch_size=5)
+        for mdp in (exact, exact.floating())
+    )
+    assert abs(Fraction(found.mean_square_error) - truth.mean_square_error) <= found.error_bound
+    assert abs(Fraction(found.covariance[0, 0]) - truth.covariance[0, 0]) <= found.error_bound

@@ -23,7 +23,9 @@ from mvexact.model.features import read_features, read_value_coefficients, requi
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_distribution, read_positive
-from mvexact.solvers.approximation import td_fixed_point
+from mvexact.solvers.approximation.fixed_points import fixed_point
+from mvexact.solvers.approximation.problems import Problem, Span, read_problem
+from mvexact.solvers.approximation.targets import Rewards, Target
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_softmax, read_size, read_vector
 from mvexact.theory.sampling.moments import (
@@ -113,6 +115,18 @@ def actor_moments(
     return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
 
+def _given_values(features: Array, coefficients: Array, formulas: Formulas) -> Working:
+    lift = formulas.numbers.lift
+    return lift(formulas.process.padded(features, 0)) @ lift(coefficients)
+
+
+def _fixed_point_values(problem: Problem, span: Span, formulas: Formulas) -> Working:
+    """Solved in the working numbers, since δ can be far smaller than a stored value's rounding."""
+    space = problem.space_of(formulas)
+    rewards = Rewards(space, Target("transformed_value", problem.result.risk_aversion))
+    return (fixed_point(span, 0, space, rewards) @ span.basis(space).vectors)[0]
+
+
 class _Actor:
     """Checked, stored arguments."""
 
@@ -128,13 +142,17 @@ class _Actor:
         self.evaluation = evaluate_softmax(mdp, policy, risk_aversion)
         system = self.evaluation.system
         criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
-        if coefficients is None:
-            coefficients = td_fixed_point(self.evaluation, features).coefficients
         self.features = read_features(mdp, features, system)
         self.policy_features = system.convert(policy.features, "features")
-        self.coefficients = read_value_coefficients(
-            mdp, self.features, coefficients, "coefficients", system
-        )
+        if coefficients is None:
+            rounding = read_problem(self.evaluation, features, None)[1].rounding
+            problem = Problem(self.evaluation, self.features, None, rounding)
+            self._values = partial(_fixed_point_values, problem, problem.span(least_norm=False))
+        else:
+            coefficients = read_value_coefficients(
+                mdp, self.features, coefficients, "coefficients", system
+            )
+            self._values = partial(_given_values, self.features, coefficients)
         self.estimate = None if mean_reward is None else system.scalar(mean_reward, "mean_reward")
         """Ĵ, or None for the true J."""
 
@@ -148,9 +166,8 @@ class _Actor:
         process, lift = formulas.process, formulas.numbers.lift
         centre = formulas.mean_reward if self.estimate is None else lift(self.estimate)
         signal = transformed_reward(lift(self.evaluation.risk_aversion), centre)
-        values = lift(process.padded(self.features, 0)) @ lift(self.coefficients)
         tail = tail_value(signal.after_termination(), process.discount)
-        return signal, values + lift(process.hidden) * tail
+        return signal, self._values(formulas) + lift(process.hidden) * tail
 
     def _scores(self, formulas: Formulas) -> Working:
         """ψ: (K, size, A)."""
