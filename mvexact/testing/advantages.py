@@ -11,7 +11,7 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_choice, read_flag
 from mvexact.testing import rollout as recorded
 from mvexact.testing.calls import call, read_answer
-from mvexact.testing.diagnosis import COMMON_BUGS, TERMINATION_IGNORED, KnownBug, known_bug
+from mvexact.testing.diagnosis import ALSO, COMMON_BUGS, TERMINATION_IGNORED, KnownBug, known_bug
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
     documented_check,
@@ -26,6 +26,7 @@ Change = Callable[[Rollout], Rollout]
 
 _QUANTITIES = ("advantage", "lambda_return", "n_step_return")
 _STEPS = (1, 2, 3, 5, 20)
+_TRUNCATION_IGNORED = "truncation ignored: the sum runs on into the next episode"
 
 
 @documented_check
@@ -167,11 +168,8 @@ _MISTAKES: dict[str, list[Change]] = {
     TERMINATION_IGNORED: [
         lambda r: _ending(r, False, _ended(r)),
         lambda r: _ending(r, False, r.truncated),
-        lambda r: _ending(r, False, False),
     ],
-    "truncation ignored: the sum runs on into the next episode": [
-        lambda r: _ending(r, r.terminated, r.terminated)
-    ],
+    _TRUNCATION_IGNORED: [lambda r: _ending(r, r.terminated, r.terminated)],
     "the sum runs on past the end of an episode": [
         lambda r: _ending(r, r.terminated, False),
         lambda r: _ending(r, r.terminated, r.truncated),
@@ -220,6 +218,8 @@ def _bugs(quantity: str) -> list[KnownBug]:
     bugs = list(COMMON_BUGS)
     for cause, changes in _MISTAKES.items():
         bugs.append(known_bug(cause, *(partial(making, change) for change in changes)))
+    both, endless = (TERMINATION_IGNORED, _TRUNCATION_IGNORED), lambda r: _ending(r, False, False)
+    bugs.append(known_bug(ALSO.join(both), partial(making, endless), parts=both))
     if quantity == "advantage":
         cause = 'these are λ-returns; subtract the values, or pass quantity="lambda_return"'
         return [*bugs, known_bug(cause, lambda trial: trial.expected + trial.arguments["values"])]

@@ -16,6 +16,7 @@ TERMINATION_IGNORED = (
 )
 DISCOUNTED_TWICE = "the discount is applied twice: γ² stands where γ should"
 LAST_REWARD_DROPPED = "the reward of a terminated step is dropped"
+ALSO = ". Also, "
 
 # A wrong answer can be far larger than the truth, and so can its rounding.
 _ROUNDING = 1e-4
@@ -31,16 +32,20 @@ class KnownBug(NamedTuple):
 
     Each of its `variants` gives the share of a trial's error that remains if the bug is assumed:
     0 for a perfect fit, 1 if the trial says nothing about the bug, and infinity if the bug's
-    answer is not the user's.
+    answer is not the user's. It is not named beside any of its `parts`, the causes of earlier bugs
+    that it only adds to.
     """
 
     cause: str
     variants: list[Callable[[Trial], float]]
+    parts: tuple[str, ...] = ()
 
 
-def known_bug(cause: str, *wrong_answers: Callable[[Trial], ArrayLike]) -> KnownBug:
+def known_bug(
+    cause: str, *wrong_answers: Callable[[Trial], ArrayLike], parts: tuple[str, ...] = ()
+) -> KnownBug:
     """With a variant for each function that computes its wrong answer to a trial."""
-    return KnownBug(cause, [partial(_unexplained, each) for each in wrong_answers])
+    return KnownBug(cause, [partial(_unexplained, each) for each in wrong_answers], parts)
 
 
 def _unexplained(wrong_answer: Callable[[Trial], ArrayLike], trial: Trial) -> float:
@@ -65,15 +70,18 @@ COMMON_BUGS = [
 def diagnose(
     failure: Trial, more_trials: Callable[[], Sequence[Trial]], bugs: Iterable[KnownBug]
 ) -> str | None:
-    """The first bug that gives the user's answer in every trial, too closely for chance.
+    """Every bug that gives the user's answer in every trial, too closely for chance.
 
     A tiny case fits many bugs, so `more_trials` is called once some bug fits the failure.
     """
     others = cache(more_trials)
-    for cause, variants in bugs:
-        if any(each(failure) < 1 and _is_shown(each, [failure, *others()]) for each in variants):
-            return cause
-    return None
+    named: list[str] = []
+    for cause, variants, parts in bugs:
+        if set(named).isdisjoint([cause, *parts]) and any(
+            each(failure) < 1 and _is_shown(each, [failure, *others()]) for each in variants
+        ):
+            named.append(cause)
+    return ". Or, ".join(named) or None
 
 
 def _is_shown(unexplained: Callable[[Trial], float], trials: Sequence[Trial]) -> bool:

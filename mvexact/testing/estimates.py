@@ -1,9 +1,10 @@
 """`check_estimator`: is a random estimate centred on the truth?
 
 Each model is sampled in up to five stages, each on fresh seeds. Any stage can clear a model whose
-mean is within a few standard errors of the truth. But a standard error knows nothing of rewards too
-rare to have been seen, so it never raises an alarm. That takes a concentration bound, at one of the
-last three stages, on the range that the model allows. What lies between is inconclusive.
+mean is within a few standard errors of the truth, if that margin is narrow. But a standard error
+knows nothing of rewards too rare to have been seen, so it never raises an alarm. That takes a
+concentration bound, at one of the last three stages, on the range that the model allows. What lies
+between is inconclusive.
 """
 
 import math
@@ -51,6 +52,8 @@ _DECIDING_STAGES = (20, 100, 500)
 _RANGE_FACTOR = 5
 """Without `bounds`, estimates may span this many times the quantity's terms, or the span seen."""
 _LEAST_SHARE_OF_SCALE = 1e-3
+_WIDEST_MARGIN = 0.1
+"""As a share of the scale. Agreement within a wider margin shows too little to clear a model."""
 _POWER = 2.6
 """Standard errors past every threshold at which all the stages notice, 98 times in 100."""
 _DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 4, 4, 4.5
@@ -97,7 +100,8 @@ class EstimatorReport:
     calls : int
         How often the function was called.
     inconclusive : tuple of MDP
-        The models on which the mean was off, but by no more than rare estimates could make up.
+        The models on which the mean was off, but by no more than rare estimates could make up, or
+        on which the estimates were too noisy to show agreement.
     """
 
     models: tuple[MDP, ...]
@@ -288,6 +292,7 @@ class _MeanTest:
         # The value of a rare prize can be smaller than that slack, and a mean of 0 must not pass.
         own_size = np.maximum(np.abs(self._expected).max(), _LEAST_SHARE_OF_SCALE * scale)
         self._passing_slack = estimator.tolerance * np.minimum(scale, own_size) + bias
+        self._widest_margin = _WIDEST_MARGIN * scale
         self._bounds = estimator.bounds_on(mdp)
         self._estimates = np.empty(0)
 
@@ -329,13 +334,17 @@ class _MeanTest:
         for size, errors in clearing.items():
             self.sample(size)
             gap = np.abs(self._estimates.mean(axis=0) - self._expected) - self._passing_slack
-            self.is_cleared = bool(np.all(gap <= errors * self._standard_error(size)))
+            margin = errors * self._standard_error(size)
+            agrees = bool(np.all(gap <= margin))
+            self.is_cleared = agrees and bool(np.all(margin <= self._widest_margin))
             if self.is_cleared:
                 break
             if size in deciding:
                 if not (trial := self._trial(self._alarm_threshold(size, rate))).passed:
                     return trial
-                if self._trial(self._alarm_threshold(deciding[-1], rate)).passed:
+                narrowest = errors * self._standard_error(deciding[-1])
+                may_clear = agrees and np.all(narrowest <= self._widest_margin)
+                if not may_clear and self._trial(self._alarm_threshold(deciding[-1], rate)).passed:
                     break  # even the largest sample could not show so small a bias
         thresholds = [(errors + _POWER) * self._standard_error(n) for n, errors in clearing.items()]
         alarm = self._alarm_threshold(deciding[-1], rate)

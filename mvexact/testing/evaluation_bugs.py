@@ -11,6 +11,7 @@ from mvexact.core.evaluation import evaluate
 from mvexact.core.quantities import QUANTITIES
 from mvexact.testing.buggy_evaluator import BuggyEvaluator
 from mvexact.testing.diagnosis import (
+    ALSO,
     COMMON_BUGS,
     DISCOUNTED_TWICE,
     LAST_REWARD_DROPPED,
@@ -22,7 +23,7 @@ from mvexact.testing.trials import Trial
 from mvexact.testing.truth import truth_of
 
 _MAX_SWEEPS = 5000
-_AND = ". Also, "
+_ROUNDING = "rounding: the plain formulas lose the same digits in float64"
 _FACTORS: dict[str, Callable[[float], float]] = {
     "a missing factor 1−γ: the answer is too large": lambda discount: 1 / (1 - discount),
     "an extra factor 1−γ: the answer is too small": lambda discount: 1 - discount,
@@ -56,13 +57,16 @@ def evaluator_for(trial: Trial, risk_aversion: float, **mistakes: bool) -> Buggy
     return BuggyEvaluator(mdp, policy, risk_aversion, **mistakes)
 
 
-def wrong_factors(answer: Callable[[Trial], Floats], prefix: str = "") -> list[KnownBug]:
-    """A bug for each wrong factor on what `answer` computes."""
+def wrong_factors(answer: Callable[[Trial], Floats], *causes: str) -> list[KnownBug]:
+    """A bug for each wrong factor on what `answer` computes with the mistakes in `causes`."""
 
     def scaled(factor: Callable[[float], float], trial: Trial) -> Floats:
         return answer(trial) * factor(np.float64(trial.arguments["mdp"].discount))
 
-    return [known_bug(prefix + cause, partial(scaled, each)) for cause, each in _FACTORS.items()]
+    return [
+        known_bug(ALSO.join([*causes, cause]), partial(scaled, each), parts=(*causes, cause))
+        for cause, each in _FACTORS.items()
+    ]
 
 
 def evaluator_bugs(
@@ -75,19 +79,22 @@ def evaluator_bugs(
         return lambda trial: answer(trial, evaluator_for(trial, risk_aversion, **switches))
 
     bugs = [
-        *COMMON_BUGS,
-        *wrong_factors(lambda trial: trial.expected),
-        # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
-        known_bug("rounding: the plain formulas lose the same digits in float64", making()),
         *(known_bug(cause, making(name)) for name, cause in _MISTAKES.items()),
         known_bug("the risk aversion is ignored", making(risk_aversion=0)),
         known_bug("the risk is added, not subtracted", making(risk_aversion=-risk_aversion)),
     ]
     for first, second in combinations(_MISTAKES, 2):
-        bugs.append(known_bug(_MISTAKES[first] + _AND + _MISTAKES[second], making(first, second)))
+        parts = _MISTAKES[first], _MISTAKES[second]
+        bugs.append(known_bug(ALSO.join(parts), making(first, second), parts=parts))
     for name, cause in _MISTAKES.items():
-        bugs += wrong_factors(making(name), cause + _AND)
-    return bugs
+        bugs += wrong_factors(making(name), cause)
+    return [
+        *COMMON_BUGS,
+        *wrong_factors(lambda trial: trial.expected),
+        # Otherwise any mistake that has no effect on the case would be blamed for the rounding.
+        known_bug(_ROUNDING, making()),
+        *(bug._replace(parts=(*bug.parts, _ROUNDING)) for bug in bugs),
+    ]
 
 
 def evaluation_bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
@@ -97,7 +104,8 @@ def evaluation_bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
 
     bugs = evaluator_bugs(lambda _, evaluator: evaluator.quantity(quantity), risk_aversion)
     for name, other in QUANTITIES.items():
-        if name != quantity and other.axes == QUANTITIES[quantity].axes:
+        is_repeat = other.takes_risk_aversion and not risk_aversion  # of a plain quantity
+        if name != quantity and other.axes == QUANTITIES[quantity].axes and not is_repeat:
             bugs.append(known_bug(f"this is {name}, not {quantity}", partial(another, name)))
     return bugs + iteration_bugs(BuggyEvaluator.average) if quantity == "value" else bugs
 

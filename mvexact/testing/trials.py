@@ -20,6 +20,7 @@ class Mismatch(AssertionError):
 
     `arguments` holds the smallest failing case by name. `expected` and `found` are None if the
     function gave nothing to compare, and `cause` is None unless a known bug reproduces the answers.
+    If several do, it names them all.
     """
 
     arguments: Arguments

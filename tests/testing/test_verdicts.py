@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mvexact as mv
-from mvexact.testing import check_estimator, check_evaluation, check_optimal
+from mvexact.testing import check_advantages, check_estimator, check_evaluation, check_optimal, mdps
 from tests.testing import implementations as user
 from tests.testing.test_checks import COIN, failure, flip
 
@@ -132,3 +132,41 @@ def test_a_bug_that_misses_even_one_answer_is_not_named(seed):
 
     assert failure(check_evaluation, nearly_always_normalised, seed=seed).cause is None
     assert len(calls) > 12 + 5 * seed
+
+
+@pytest.mark.parametrize("unseen", ["termination", "truncation"])
+def test_an_end_that_never_came_is_not_blamed(unseen):
+    def endless(rewards, values, next_values, terminated, truncated, *rates):
+        never = np.zeros_like(terminated)
+        return user.gae(rewards, values, next_values, never, never, *rates)
+
+    seen = "truncation" if unseen == "termination" else "termination"
+    cause = failure(check_advantages, endless, **{unseen: False}).cause
+    assert f"{seen} ignored" in cause and unseen not in cause
+    cause = failure(check_advantages, endless).cause
+    assert f"{seen} ignored" in cause and f"{unseen} ignored" in cause
+
+
+def test_bugs_that_the_cases_cannot_tell_apart_are_all_named():
+    def late(mdp, policy):
+        return mdp.discount * user.value(mdp, policy)
+
+    first, second = failure(check_evaluation, late, models=mdps(discount=0.5)).cause.split(". Or, ")
+    assert "an extra factor 1−γ" in first and "an extra factor γ" in second
+    assert failure(check_evaluation, late).cause == second
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_that_hides_a_gross_error_is_no_pass(seed):
+    def wild(mdp, policy, seed):
+        return 50 + random.Random(seed).lognormvariate(0, 5)
+
+    assert check_estimator(wild, models=COIN, runs=20, seed=seed).verdict == "inconclusive"
+
+
+def test_a_noisy_estimator_is_sampled_until_its_pass_means_something():
+    def noisy(mdp, policy, seed):
+        return random.Random(seed).gauss(0.5, 1)
+
+    report = check_estimator(noisy, models=COIN, runs=50)
+    assert report.verdict == "passed" and report.calls > 5000
