@@ -1,12 +1,22 @@
 """Trajectories that users bring: checked against the model and the policy, and replayed."""
 
 import math
+from collections import Counter
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Mask, System, as_array, describe, first_index, show
+from mvexact.arithmetic.systems import (
+    Array,
+    Floats,
+    Mask,
+    System,
+    as_array,
+    describe,
+    first_index,
+    show,
+)
 from mvexact.errors import InvalidArgument
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.tables import ENTRY, NO_START, AliasTable
@@ -14,6 +24,8 @@ from mvexact.simulation.trajectories import Trajectories
 
 FALSE_ALARM_RATE = 1e-12
 """How often data that do follow the policy are refused, at most."""
+_TILTS = np.outer([-1, 1], 2.0 ** np.arange(-10, 5)).reshape(-1, 1)
+"""Changes in the log-odds of a kind of action."""
 _REWARD_TOLERANCE = 2.0**-22  # relative; a log may hold its rewards in float32
 
 
@@ -112,31 +124,72 @@ def _require_possible_outcomes(source: Episodes, data: Trajectories) -> None:
 
 
 def _require_likely_actions(source: Episodes, data: Trajectories) -> None:
-    """Refuse a run that some other policy explains overwhelmingly better.
+    """Refuse data that some other policy explains overwhelmingly better.
 
-    The alternative keeps each state's π with chance 1/2, and else draws it from Dirichlet(π). Its
-    likelihood ratio has mean 1 under the policy, so by Ville's inequality it ever reaches 1/α with
-    chance at most α, however the run was stopped.
+    Each test is a likelihood ratio with mean at most 1 under the policy, so by Ville's inequality
+    it ever reaches 1/α with chance at most α, however the runs were stopped. Runs may be copies.
+    So where they are pooled, counts are divided by the most that are alike, and Hölder's
+    inequality keeps that mean.
+    """
+    policy = source.policy / source.policy.sum(axis=1, keepdims=True)
+    pairs, rewards = np.atleast_2d(data.states * policy.shape[1] + data.actions, data.rewards)
+    copies = max(Counter(map(bytes, np.hstack([pairs, rewards]))).values())
+    apart = np.unique(np.arange(len(pairs))[:, None] * policy.size + pairs, return_counts=True)
+    pooled = np.bincount(apart[0] % policy.size, apart[1], policy.size)
+    taken = np.flatnonzero(pooled)
+    for evidence, finding in (
+        _evidence_by_state(source, policy, *apart, runs=len(pairs)),
+        _evidence_by_state(source, policy, taken, pooled[taken], copies=copies),
+        _evidence_by_action(source, policy, pooled.reshape(policy.shape), copies),
+    ):
+        if evidence > math.log(3 / FALSE_ALARM_RATE):
+            raise InvalidArgument(
+                f"the trajectories do not follow the policy: {finding}. The estimators are "
+                "on-policy: pass the policy that logged the data, and each step once."
+            )
+
+
+def _evidence_by_state(
+    source: Episodes, policy: Floats, pairs: Array, counts: Array, runs: int = 1, copies: int = 1
+) -> tuple[float, str]:
+    """The log ratio of the worst run, whose `pairs` are numbered on from the run before.
+
+    The alternative keeps each state's π with chance 1/2, and else draws it from Dirichlet(π).
     """
     from scipy.special import gammaln
 
-    (states, actions), runs = source.policy.shape, len(np.atleast_2d(data.states))
-    places = np.arange(runs)[:, None] * states + data.states
-    pairs, counts = np.unique(places * actions + data.actions, return_counts=True)
-    places, groups = np.unique(pairs // actions, return_inverse=True)
-    policy = source.policy / source.policy.sum(axis=1, keepdims=True)
+    places, groups = np.unique(pairs // policy.shape[1], return_inverse=True)
     shares, visits = policy.ravel()[pairs % policy.size], np.bincount(groups, counts)
-    terms = gammaln(shares + counts) - gammaln(shares + 1) - (counts - 1) * np.log(shares)
-    evidence = np.logaddexp(np.bincount(groups, terms) - gammaln(visits + 1), 0) - math.log(2)
-    if np.bincount(places // states, evidence).max() > math.log(runs / FALSE_ALARM_RATE):
-        group = evidence.argmax()
-        worst = np.where(groups == group, counts / shares, 0).argmax()
-        raise InvalidArgument(
-            f"the trajectories do not follow the policy: a run takes "
-            f"{source.mdp.name_pair(pairs[worst] % policy.size)} on {counts[worst]:,} of "
-            f"{visits[group]:,.0f} visits, where its probability is {shares[worst]:.3g}. The "
-            "estimators are on-policy: pass the policy that logged the data, and each step once."
-        )
+    weights = counts / copies
+    terms = gammaln(shares + weights) - gammaln(shares + 1) - (weights - 1) * np.log(shares)
+    ratios = np.bincount(groups, terms) - gammaln(visits / copies + 1)
+    evidence = np.logaddexp(ratios, 0) - math.log(2)
+    group = evidence.argmax()
+    worst = np.where(groups == group, counts / shares, 0).argmax()
+    return np.bincount(places // len(policy), evidence).max() - math.log(runs), (
+        f"{source.mdp.name_pair(pairs[worst] % policy.size)} is taken on {counts[worst]:,.0f} of "
+        f"{visits[group]:,.0f} visits, where its probability is {shares[worst]:.3g}"
+    )
+
+
+def _evidence_by_action(
+    source: Episodes, policy: Floats, counts: Array, copies: int
+) -> tuple[float, str]:
+    """The log ratio if, in all states at once, the odds of one action or the likeliest are tilted.
+
+    Using the mean probability for every step only lowers it, as the logarithm is concave.
+    """
+    visits, likeliest = counts.sum(axis=1), (np.arange(len(policy)), policy.argmax(axis=1))
+    taken, steps = np.append(counts.sum(axis=0), counts[likeliest].sum()), visits.sum()
+    shares = np.append(visits @ policy, visits @ policy[likeliest]) / steps
+    ratios = (_TILTS * taken - steps * np.log1p(shares * np.expm1(_TILTS))) / copies
+    worst = ratios.max(axis=0).argmax()
+    is_likeliest = worst == policy.shape[1]
+    kind = "the likeliest action" if is_likeliest else f"action {show(source.mdp.actions[worst])}"
+    return ratios.max() - math.log(ratios.size), (
+        f"{kind} is taken on {taken[worst]:,.0f} of {steps:,.0f} steps, where its mean "
+        f"probability is {shares[worst]:.3g}"
+    )
 
 
 def require_possible_starts(source: Episodes, data: Trajectories) -> None:

@@ -112,3 +112,38 @@ def test_traces_have_no_target_on_episodes_with_different_time_limits():
     assert run().target.shape == (2,)
     with pytest.raises(Undefined, match="one time limit"):
         _ = run(trace_decay=0.5).target
+
+
+BANDIT = mv.MDP.from_outcomes([[[(0.5, 0, 0, False), (0.5, 0, 1, False)]] * 2], 0.9)
+
+
+@pytest.mark.parametrize(("logger", "steps"), [([0], 30), ([[0.7, 0.3]], 100)])
+def test_evidence_is_pooled_over_runs(logger, steps):
+    data = mv.sample(BANDIT, logger, steps=steps, runs=1000)
+    assert accepts(Episodes(BANDIT, logger, None), data)
+    assert accepts(Episodes(BANDIT, None, None), data[:1])
+    with pytest.raises(InvalidArgument, match="do not follow the policy"):
+        estimators.lstd(BANDIT, trajectories=data)
+
+
+def test_evidence_is_pooled_over_states():
+    size = 2000
+    ring = mv.MDP.from_outcomes([[[(1, (s + 1) % size, 0, False)]] * 2 for s in range(size)], 0.9)
+    policy = np.random.default_rng(0).dirichlet([5, 5], size)
+    source = Episodes(ring, policy, None)
+    assert accepts(source, mv.sample(ring, policy, steps=size))
+    for logger, kind in ([0] * size, "action ."), (policy.argmax(axis=1), "the likeliest action"):
+        with pytest.raises(InvalidArgument, match=f"{kind} is taken on .* of 2,000 steps"):
+            recordings.read_trajectories(source, mv.sample(ring, logger, steps=size))
+
+
+@pytest.mark.parametrize("copies", [(1, 1), (50, 50), (200, 1)])
+def test_the_false_alarm_rate_holds_for_pooled_and_copied_runs(copies, monkeypatch):
+    """Two independent runs of 4 steps, each passed some times; summed over all their actions."""
+    monkeypatch.setattr(recordings, "FALSE_ALARM_RATE", 0.05)
+    source, chance = Episodes(BANDIT, [[0.9, 0.1]], None), 0
+    for bits in product(range(2), repeat=8):
+        actions = np.reshape(bits, (2, 4)).repeat(copies, axis=0)
+        if not accepts(source, Trajectories(0 * actions, actions, *[0 * actions] * 4)):
+            chance += 0.1 ** sum(bits) * 0.9 ** (8 - sum(bits))
+    assert 0 < chance <= 0.05
