@@ -229,9 +229,9 @@ def _learn_table(
     initial_values = by_label(initial_values, "initial_values", mdp.states, mdp.actions)
     initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
     lasting = 0 if config.off_policy or config.exploration.power else config.exploration.initial
-    target = partial(targets.best_action_value, mdp, lasting)
     live = _live_pairs(source)
     rows, initial = rows_of(None, live.ravel()), np.where(live, initial, 0)
+    target = partial(targets.control_target, source, lasting, initial)
     found = _learn(source, spec, config, rows, initial, target)
     path = None if found.path is None else mask_unavailable(mdp, found.path)
     return replace(found, estimates=mask_unavailable(mdp, found.estimates), path=path)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Floats, Mask, System
+from mvexact.arithmetic.systems import Floats, Mask, System, show
 from mvexact.core.evaluation import evaluate
+from mvexact.core.masking import mask_unavailable
 from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators.rewards import Objective
 from mvexact.linalg.dense import solve_tested
@@ -34,17 +35,50 @@ def prediction_target(
     error: str | None,
     trace_decay: float,
     data: Trajectories | None,
-    starts_at_zero: bool,
+    initial: Floats | None,
 ) -> Floats:
-    """`solution`, if that is where runs arrive; else an error in the estimator's own terms."""
-    if features is not None or error == "td":
-        basis = tabular(source.mdp) if features is None else features
-        _require_one_limit(source, basis, data, starts_at_zero)
+    """Where runs arrive from `initial`, which is None for LSTD; else an error in their terms."""
+    if features is None and error != "td":
+        learnt = _states_learnt(source, data)
+        return np.where(
+            learnt, solution(source, None, objective), 0 if initial is None else initial
+        )
+    _require_one_limit(source, tabular(source.mdp) if features is None else features, data, initial)
     return solution(source, features, objective, error, trace_decay, data)
 
 
+def control_target(source: Episodes, exploration: float, initial: Floats) -> Floats:
+    """Of a table of action values, whose `source` plays every action."""
+    learnt = _states_learnt(source, None)[:, None]
+    values = np.where(learnt, best_action_value(source.mdp, exploration), initial)
+    return mask_unavailable(source.mdp, values)
+
+
+def _states_learnt(source: Episodes, data: Trajectories | None) -> Mask:
+    """Where a table tends to the true values, provided that it stays as it began elsewhere."""
+    seen, kept = _states_of_runs(source, data)
+    if (left := seen & ~kept).any():
+        raise NotUnique(
+            f"runs leave state {show(source.mdp.states[left.argmax()])} for good, so its estimate "
+            "depends on their first steps. Pass horizon= to restart the runs, or take the true "
+            "values from evaluate or optimize."
+        )
+    if (unlearnt := _with_successors(source, kept) & ~kept).any():
+        raise Undefined(
+            f"runs never step from state {show(source.mdp.states[unlearnt.argmax()])}, so the "
+            "states that lead to it do not tend to their values. Use longer episodes or more "
+            "data, or take the true values from evaluate or optimize."
+        )
+    return kept
+
+
+def _with_successors(source: Episodes, states: Mask) -> Mask:
+    entered = source.chain.structure.graph[np.flatnonzero(states)].indices
+    return (states | np.isin(np.arange(len(states)), entered)) & ~source.ended
+
+
 def _require_one_limit(
-    source: Episodes, features: Floats, data: Trajectories | None, starts_at_zero: bool
+    source: Episodes, features: Floats, data: Trajectories | None, initial: Floats | None
 ) -> None:
     """Updates stay in the span of the features that a run sees. So where those are dependent, a
     run from 0 arrives at the least coefficients, unless states that it leaves for good add more."""
@@ -63,7 +97,13 @@ def _require_one_limit(
     )
     if (seen != kept).any() and len(pivots(System.FLOAT, features[seen]).columns) > rank:
         raise NotUnique(f"{problem} its first steps. Pass horizon= to restart the runs.")
-    if not starts_at_zero:
+    if initial is None:
+        if len(pivots(System.FLOAT, features[_with_successors(source, kept)]).columns) > rank:
+            raise NotUnique(
+                f"{problem} states that it never steps from. Use longer episodes or more data, or "
+                "drop the dependent features."
+            )
+    elif initial.any():
         raise NotUnique(
             f"{problem} where it began. Leave initial_coefficients out, or drop the dependent "
             "features."
@@ -72,10 +112,19 @@ def _require_one_limit(
 
 def _states_of_runs(source: Episodes, data: Trajectories | None) -> tuple[Mask, Mask]:
     """The states that a run can step from, and those that it keeps returning to."""
-    if data is not None or source.truncation is not None:
+    from scipy.sparse.csgraph import dijkstra
+
+    structure, count = source.chain.structure, source.mdp.n_states
+    if data is not None:
+        _require_same_classes(source, data)
         seen = _weights(source, data) > 0
         return seen, seen
-    seen = source.chain.structure.reachable[: source.mdp.n_states] & ~source.ended
+    if source.truncation is not None:
+        starts = np.flatnonzero(source.mdp.initial)
+        distances = dijkstra(structure.graph, indices=starts, unweighted=True, min_only=True)
+        seen = (distances[:count] < source.truncation) & ~source.ended
+        return seen, seen
+    seen = structure.reachable[:count] & ~source.ended
     try:
         return seen, visited_states(source.evaluation) if seen.any() else seen
     except NotUnique:
@@ -83,6 +132,19 @@ def _states_of_runs(source: Episodes, data: Trajectories | None) -> tuple[Mask, 
             "a run may stay for ever in any of several closed classes, so where it settles "
             "depends on chance. Pass horizon= to restart the runs."
         ) from None
+
+
+def _require_same_classes(source: Episodes, data: Trajectories) -> None:
+    structure = source.chain.structure
+    classes = np.where(source.ended[data.states], -1, structure.classes[data.states])
+    entered = [set(np.unique(run).tolist()) - {-1} for run in classes]
+    anywhere, everywhere = set.union(*entered), set.intersection(*entered)
+    if len(anywhere) > 1 and anywhere != everywhere:
+        raise NotUnique(
+            f"of several closed classes, only some runs visit "
+            f"{structure.name_class(min(anywhere - everywhere))}, so the runs settle in different "
+            "places. Pass one run at a time, or join them into one."
+        )
 
 
 def _weights(source: Episodes, data: Trajectories | None) -> Any:

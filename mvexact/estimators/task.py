@@ -120,7 +120,7 @@ class PredictionTask:
             error,
             trace_decay,
             self.data,
-            starts_at_zero=initial is None or not initial.any(),
+            initial,
         )
         job = Job(begin_part, rows.width, memory, step_cost, limit)
         return Prediction(*run_job(job, self.spec), find_target, self.features)
