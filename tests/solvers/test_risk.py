@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import mvexact as mv
 from mvexact import MDP, evaluate
+from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.core import certification
 from mvexact.errors import Inaccurate, InvalidArgument, LimitExceeded, Undefined
 from mvexact.linalg.interface import Precision
@@ -294,6 +295,74 @@ def test_quantiles_at_every_jump_are_those_of_the_decimals_that_were_meant(seed)
     law = return_law(exact.mdp, exact.policy, 2)
     for y, level in zip(law, accumulate(law.values()), strict=True):
         assert y in risk.return_quantile(floats, float(level), width=0.01, horizon=2)
+
+
+def quantiles(result, level):
+    """Of the first reward, by both routes. The rewards must be whole numbers."""
+    interval = risk.return_quantile(result, level, width=0.1, horizon=1)
+    return {risk.reward_quantile(result, level), round(interval.lower), round(interval.upper)}
+
+
+@pytest.mark.parametrize("chance", [0.0005, 0.01, 0.1, 0.7, 0.999])
+def test_a_mass_reaches_the_level_up_to_the_rounding_of_float32(chance):
+    bandit, pair = MDP([[[1.0], [1.0]]], [[-100, 1]], 0.9), np.float32([chance, 1 - chance])
+    starts = MDP([[[1.0, 0]], [[0, 1]]], [-100, 1], 0.9, initial=pair)
+    for result in evaluate(bandit, [pair]), lottery(pair, [-100, 1], False), evaluate(starts):
+        assert quantiles(result, chance) == {-100}
+        assert quantiles(result, chance * (1 + 2e-6)) == {1}
+    assert quantiles(evaluate(bandit, [[chance, 1 - chance]]), pair[0]) == {-100}
+
+
+def test_a_float32_discount_reaches_the_level_but_blurs_no_long_horizon():
+    def first_loses(discount):
+        return evaluate(MDP([[[0.0, 1]], [[0, 1]]], [-100, 1], discount, start=0))
+
+    assert risk.reward_quantile(first_loses(np.float32(0.99)), 0.01) == -100
+    assert risk.reward_quantile(first_loses(1 - 2.0**-22), 1.01 * 2.0**-22) == 1
+
+
+@pytest.mark.parametrize("digits", range(2, 11))
+def test_a_complement_inherits_the_rounding_of_what_was_taken_from_1(digits):
+    for small in (F(n, 10**digits) for n in (1, 5)):
+        large, small = float(1 - small), float(small)
+        for chance, level in (1 - large, small), (small, 1 - large):
+            result = lottery([chance, large], [-100, 1], False)
+            assert quantiles(result, level) == {-100}
+            assert quantiles(result, level + 1e-15 + level * 1e-13) == {1}
+
+
+@pytest.mark.parametrize("chance", [1e-20, 1e-16, 2.0**-53])
+def test_a_tiny_mass_does_not_reach_twice_itself(chance):
+    result = lottery([chance, 1 - chance], [-100, 1], False)
+    assert (quantiles(result, chance), quantiles(result, 2 * chance)) == ({-100}, {1})
+
+
+def queue(states):
+    """A chain that drifts to state 0, and pays −s in state s."""
+    rows = [
+        [[(0.1, min(s + 1, states - 1), -s, False), (0.9, max(s - 1, 0), -s, False)]]
+        for s in range(states)
+    ]
+    return evaluate(MDP.from_outcomes(rows, 0.9, start=0))
+
+
+def test_cvar_far_in_the_tail_does_not_sum_once_for_each_atom():
+    with mock.patch.object(BallArray, "sum", autospec=True, side_effect=BallArray.sum) as spy:
+        found = risk.reward_cvar(queue(5000), 1e-40)
+    assert close(found, risk.reward_cvar(evaluate(queue(100).mdp.exact()), F(1, 10**40)))
+    assert 0 < spy.call_count < 500
+
+
+@pytest.mark.parametrize("beta", [-1, -2.3125, -5])
+def test_exponential_utility_counts_masses_that_underflow(beta):
+    with ctx.workprec(200):  # the balance of each state, from the far end
+        up, down = (arb(0.9) * p / (arb(0.1) + 0.9) for p in (0.1, 0.9))
+        masses = [arb(1), (1 - up) / up]
+        while len(masses) < 2000:
+            masses.append(((masses[-1] - down * masses[-2]) / up).mid())
+        total = sum(mass * (arb(-s) * beta).exp() for s, mass in enumerate(masses[::-1]))
+        truth = float((total / sum(masses)).log() / beta)
+    assert close(risk.reward_exponential_utility(queue(2000), beta), truth)
 
 
 def test_high_orders_share_one_climb_of_the_ladder():

@@ -6,7 +6,6 @@ from mvexact.arithmetic.systems import Scalar, System, show
 from mvexact.core.batches import read_evaluation
 from mvexact.core.evaluation import BatchEvaluation, Evaluation
 from mvexact.errors import InvalidArgument, Undefined
-from mvexact.linalg.dependence import DOUBLE_ROUNDING, ROUNDINGS
 
 
 def read_single(result: Any, *arguments: Any) -> Evaluation:
@@ -22,11 +21,6 @@ def require_numbers(result: Evaluation, name: str) -> None:
             f"{name} orders or exponentiates rewards, which cannot be done with symbols. "
             "Substitute numbers for them; return_moments does take symbols."
         )
-
-
-def input_rounding(result: Evaluation) -> float:
-    """How far each number of the model may be from the one that was meant, as a share of it."""
-    return ROUNDINGS * DOUBLE_ROUNDING if result.system is System.FLOAT else 0.0
 
 
 def read_level(level: Any, system: System) -> Scalar:

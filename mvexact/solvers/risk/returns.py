@@ -15,9 +15,10 @@ from mvexact.arithmetic.systems import Floats, System
 from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Inaccurate
 from mvexact.model.validation import read_horizon, read_positive
-from mvexact.solvers.risk.arguments import input_rounding, read_level, read_power, require_numbers
+from mvexact.solvers.risk.arguments import read_level, read_power, require_numbers
 from mvexact.solvers.risk.docstrings import documented
 from mvexact.solvers.risk.lattice import Lattice
+from mvexact.solvers.risk.rounding import InputRounding
 from mvexact.solvers.risk.truncation import Interval, Truncation, U, checked
 
 # Shares of the width. What is left over is for rounding.
@@ -51,31 +52,31 @@ def return_quantile(
     $interval
     """
     require_numbers(result, "return_quantile")
-    level, width = read_level(level, result.system), read_positive(width, "width")
+    level, rounding = read_level(level, result.system), InputRounding(result, level)
+    width = read_positive(width, "width")
     truncation, lattice = _law(result, width, horizon)
-    masses, rounding = lattice.masses, input_rounding(result)
-    top = len(masses) - 1
+    masses, top = lattice.masses, len(lattice.masses) - 1
     if level == 1:
         return truncation.enclosing(*lattice.returns(top, top), width)
     # Masses are summed from the nearer end, so that a level near 1 is as sharp as one near 0.
     is_low, share = 2 * level <= 1, float(min(level, 1 - level))
-    doubt = 4 * lattice.accuracy * share + rounding * float(level) + _UNDERFLOW
+    slack = truncation.slack(share, rounding) + rounding.level * float(level)
+    doubt = 4 * lattice.accuracy * share + slack + _UNDERFLOW
     sums = np.cumsum(masses[:-1] if is_low else masses[:0:-1])
     ends = np.searchsorted(sums, [share - doubt, share + doubt])
     first, final = (ends if is_low else top - ends[::-1]).tolist()
 
     if (final - first) * lattice.spacing > width / 50:  # the level falls on a gap in the law
-        slack = 4 * U * truncation.roundings_on_a_path() * share + rounding * float(level)
 
         def reaches(cell: int) -> bool:
-            if not rounding:
+            if not rounding.is_rounded:
                 mass = lattice.exact_mass_up_to(cell)
                 return bool(Fraction(int(mass.numerator), int(mass.denominator)) >= level)
             tail = masses[: cell + 1] if is_low else masses[cell + 1 :]
             mass = fsum(tail[tail > 0])
             return mass >= share - slack if is_low else mass <= share + slack
 
-        if rounding and share < _UNDERFLOW / U:
+        if rounding.is_rounded and share < _UNDERFLOW / U:
             raise Inaccurate(f"level is {level}, where masses underflow. Pass a larger level.")
         first = final = first + bisect_left(range(first, final), True, key=reaches)
     return truncation.enclosing(*lattice.returns(first, final), width)

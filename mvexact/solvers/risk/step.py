@@ -4,21 +4,27 @@ Its mean is J and its variance ν². Time keeps running after termination, and p
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.budget import spend
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import limits, maximum, middle
-from mvexact.arithmetic.systems import Array, Scalar, System, frozen
+from mvexact.arithmetic.ordering import limits, maximum, middle, radius, widened
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import Undecided
-from mvexact.solvers.risk.arguments import input_rounding, read_level, read_power, require_numbers
+from mvexact.solvers.risk.arguments import read_level, read_power, require_numbers
 from mvexact.solvers.risk.docstrings import documented
+from mvexact.solvers.risk.rounding import InputRounding
+
+_LAYER_BITS = 600
+"""A weight below 2 to the minus this is near enough to underflow to be solved for again."""
+_LAYER_SECONDS_PER_STEP = 3e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +44,12 @@ class Distribution:
 class _Atoms:
     """The distinct rewards that can occur, which the graph decides, and their masses."""
 
-    def __init__(self, formulas: Formulas) -> None:
+    def __init__(self, formulas: Formulas, layer: tuple[Working, Mask] | None = None) -> None:
+        """A `layer` has other weights for the states, and says which of them count."""
         self._formulas, numbers, steps = formulas, formulas.numbers, formulas.chain.steps
-        self._flows = formulas.discounted_distribution[steps.state] * steps.probability
-        kept = np.flatnonzero(formulas.visited[steps.state])
+        weights, states = layer or (formulas.discounted_distribution, formulas.visited)
+        self._flows = weights[steps.state] * steps.probability
+        kept = np.flatnonzero(states[steps.state])
         self.stored, groups = np.unique(steps.stored_reward[kept], return_inverse=True)
         self.values = numbers.lift(self.stored)
         self.masses = numbers.scatter(self._flows[kept], groups, len(self.stored))
@@ -55,15 +63,20 @@ class _Atoms:
         top = len(self.stored) - 1
         return bisect_left(range(top), True, key=reaches) if limits(1 - level)[1] > 0 else top
 
-    def around(self, level: Working) -> range:
-        """The atoms at which the mass may first reach the level, given the error bounds."""
+    def cvar(self, level: Working) -> Working:
+        """t − E max(t − R, 0)/level at its peak, which is at the quantile."""
         first = self._first(level, lambda atom: limits(self._excess(atom, level))[1] >= 0)
         final = self._first(level, lambda atom: limits(self._excess(atom, level))[0] >= 0)
-        return range(min(first, final), max(first, final) + 1)
+        values = self.values[: first + 1]
+        shortfall = (self.masses[: first + 1] * (values[first] - values)).sum()
+        # The quantile lies between the two atoms, and past the first the slope only falls.
+        rise = (values[first] - self.values[final]) * self._excess(first, level) / level
+        doubt = max(float(limits(rise)[1]), 0) if final > first else 0
+        return widened(values[first] - shortfall / level, doubt)
 
-    def quantile(self, level: Working, rounding: float) -> Working:
-        """The first atom at which the mass reaches the level, up to this rounding of the inputs."""
-        share = self._formulas.numbers.lift(rounding)
+    def quantile(self, level: Working, rounding: InputRounding) -> Working:
+        """The first atom at which the mass reaches the level, up to the rounding of the inputs."""
+        share = self._formulas.numbers.lift(rounding.largest)
         most_slack = 8 * share / self._formulas.process.one_minus_discount
 
         def reaches(atom: int) -> bool:
@@ -72,15 +85,15 @@ class _Atoms:
                 return True
             if limits(excess + most_slack)[1] < 0:
                 return False
-            lower, upper = limits(excess + share * self._sensitivity(atom, level))
+            lower, upper = limits(excess + self._slack(atom, level, rounding))
             if lower < 0 <= upper:
                 raise Undecided
             return bool(lower >= 0)
 
         return self.values[self._first(level, reaches)]
 
-    def _sensitivity(self, atom: int, level: Working) -> Working:
-        """Σ |x ∂excess/∂x| over the inputs x: the probabilities, start, discount and level.
+    def _slack(self, atom: int, level: Working, rounding: InputRounding) -> Working:
+        """Σ |x ∂excess/∂x| times x's rounding, over the probabilities, start, discount and level.
 
         The excess is the mean reward J of the signal [R ≤ the atom] − level.
         """
@@ -91,15 +104,44 @@ class _Atoms:
         values = formulas.resolvent.solve(means)
         start, later = values @ process.initial, values[steps.next_state]
 
-        def absolute(working: Working) -> Working:
-            return working * numbers.lift(np.where(middle(working) < 0, -1, 1))
+        def moved(slope: Working, share: Any) -> Working:
+            return slope * numbers.lift(np.where(middle(slope) < 0, -share, share))
 
+        advantages = signal + process.discount * later - values[steps.state]
         return (
-            self._flows @ absolute(signal + process.discount * later - values[steps.state])
-            + process.discounted_start @ absolute(values - start)
-            + process.discount * absolute(self._flows @ later - start)
-            + level
+            self._flows @ moved(advantages, rounding.steps)
+            + process.discounted_start @ moved(values - start, rounding.start)
+            + process.discount * moved(self._flows @ later - start, rounding.discount)
+            + moved(level, rounding.level)
         )
+
+
+def _layers(formulas: Formulas, sensitivity: Scalar) -> Iterator[tuple[Working, Mask]]:
+    """The visited states in layers, and their weights, scaled up by `_LAYER_BITS` more in each.
+
+    exp(βR) can make a weight matter that floats cannot hold. The weights of such faint states
+    follow from the flow into them, which can be scaled up first.
+    """
+    process, numbers, steps = formulas.process, formulas.numbers, formulas.chain.steps
+    weights, left = formulas.discounted_distribution, formulas.visited
+    inflow, is_entered = process.discounted_start, process.initial_weights != 0
+    usual, bits = steps.stored_reward[middle(weights)[steps.state].argmax()], 0
+    while radius(weights).any():
+        faint = left & (limits(weights)[1] < 2.0**-_LAYER_BITS)
+        rewards = steps.stored_reward[faint[steps.state]]
+        with np.errstate(over="ignore"):
+            if not ((rewards - usual) * sensitivity > (bits + _LAYER_BITS) * np.log(2)).any():
+                break
+        spend(len(steps.state) * _LAYER_SECONDS_PER_STEP)
+        yield weights, (layer := left & ~faint)
+        leaving = np.flatnonzero(layer[steps.state])
+        flows = weights[steps.state[leaving]] * steps.probability[leaving] * process.discount
+        inflow = inflow + numbers.scatter(flows, steps.next_state[leaving], process.size)
+        is_entered[steps.next_state[leaving]] = True
+        inflow = inflow * numbers.lift((is_entered & faint) * 2.0**_LAYER_BITS)
+        weights = formulas.chain.resolvent(process.discount, ~faint).solve_left(inflow)
+        left, bits = faint, bits + _LAYER_BITS
+    yield weights, left
 
 
 def _measure(
@@ -156,10 +198,10 @@ def reward_quantile(result: Evaluation, level: Any) -> Scalar:
         One of the model's rewards, or the 0 that follows termination.
     """
     require_numbers(result, "reward_quantile")
-    level = read_level(level, result.system)
+    level, rounding = read_level(level, result.system), InputRounding(result, level)
 
     def formula(formulas: Formulas, atoms: _Atoms) -> Working:
-        return atoms.quantile(formulas.numbers.lift(level), input_rounding(result))
+        return atoms.quantile(formulas.numbers.lift(level), rounding)
 
     return _measure(result, "the step reward's quantile", formula)
 
@@ -191,14 +233,7 @@ def reward_cvar(result: Evaluation, level: Any) -> Scalar:
     level = read_level(level, result.system)
 
     def formula(formulas: Formulas, atoms: _Atoms) -> Working:
-        numbers, share = formulas.numbers, formulas.numbers.lift(level)
-        candidates = []
-        for atom in atoms.around(share):
-            values = atoms.values[: atom + 1]
-            shortfall = (atoms.masses[: atom + 1] * (values[atom] - values)).sum()
-            candidates.append(values[atom:] - shortfall / share)
-        every = np.ones((1, len(candidates)), dtype=bool)
-        return maximum(numbers.concatenate(candidates).reshape(1, -1), every)[0][0]
+        return atoms.cvar(formulas.numbers.lift(level))
 
     return _measure(result, "the step reward's CVaR", formula)
 
@@ -259,20 +294,27 @@ def reward_exponential_utility(result: Evaluation, sensitivity: Any) -> float:
     require_numbers(result, "reward_exponential_utility")
     sensitivity = result.system.scalar(sensitivity, "sensitivity")
 
-    def utility(masses: Any, values: Any, beta: Any) -> Any:
-        anchor = values[-1] if sensitivity > 0 else values[0]
+    def utility(masses: Any, values: Any, depths: Any, beta: Any) -> Any:
+        if depths[-1] > 0:
+            masses = masses * 2 ** (-_LAYER_BITS * depths)
+        anchor = max(values) if sensitivity > 0 else min(values)
         exponents = (values - anchor) * beta
-        if abs(exponents[0] + exponents[-1]) < 1:
+        if min(exponents) > -1:
             return anchor + (masses @ [each.expm1() for each in exponents]).log1p() / beta
         return anchor + (masses @ [each.exp() for each in exponents]).log() / beta
 
-    def formula(formulas: Formulas, atoms: _Atoms) -> Working:
+    def formula(formulas: Formulas) -> Working:
         from mvexact.arithmetic.elementary import elementary
 
         if sensitivity == 0:
             return formulas.mean_reward
-        beta = formulas.numbers.lift(sensitivity)
-        return elementary(formulas.numbers, utility, atoms.masses, atoms.values, beta)
+        numbers = formulas.numbers
+        layers = [_Atoms(formulas, layer) for layer in _layers(formulas, sensitivity)]
+        masses = numbers.concatenate([atoms.masses for atoms in layers])
+        values = numbers.concatenate([atoms.values for atoms in layers])
+        depths = numbers.lift(np.arange(len(layers)).repeat([len(each.stored) for each in layers]))
+        return elementary(numbers, utility, masses, values, depths, numbers.lift(sensitivity))
 
-    found = _measure(result, "the step reward's exponential utility", formula)
+    name = "the step reward's exponential utility"
+    found = result.certify(name, formula, lambda reward, _: reward).result
     return float(System.FLOAT.scalar(found, "the exponential utility"))

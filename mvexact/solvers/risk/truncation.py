@@ -10,6 +10,7 @@ from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.core.evaluation import Evaluation
 from mvexact.errors import Inaccurate, LimitExceeded, Undefined
 from mvexact.linalg.interface import Precision
+from mvexact.solvers.risk.rounding import InputRounding
 
 U = 2.0**-53
 MAX_STEPS = 200_000
@@ -70,13 +71,21 @@ class Truncation:
         chances, initial = formulas.chain.steps.probability, formulas.process.initial
         return np.asarray(chances[self._kept]), np.asarray(initial[self._starting])
 
-    def roundings_on_a_path(self) -> int:
-        """The most roundings in the mass of any path. A step with one outcome has none."""
-        counts = np.diff(self.starts)
-        own, later = np.where(counts > 1, counts + 4, 0), np.zeros(len(counts), dtype=np.int64)
+    def slack(self, mass: float, rounding: InputRounding) -> float:
+        """How far rounding can move a mass: that of the inputs, and that of each path's product."""
+        if not rounding.is_rounded:
+            return 0.0
+        counts, firsts = np.diff(self.starts)[self.state], self.starts[:-1]
+        steps, start = rounding.steps[self._kept], rounding.start[self._starting]
+        means = np.add.reduceat(self.chance * steps, firsts)[self.state]
+        # Three sums along the worst path. A step with one outcome adds nothing.
+        own = np.stack([4 * U * (counts + 4), steps + means, means]) * (counts > 1)
+        later = np.zeros((3, len(firsts)))
         for _ in range(self.steps):
-            later = own + np.maximum.reduceat(later[self.next_state], self.starts[:-1])
-        return int(later[self.first_states].max()) + len(self.initial) + 8
+            later = np.maximum.reduceat(own + later[:, self.next_state], firsts, axis=1)
+        products, relative, absolute = later[:, self.first_states].max(axis=1)
+        inputs = min(mass * (relative + 2 * start.max()), absolute + self.initial @ start)
+        return float(mass * (products + 4 * U * (len(start) + 8)) + inputs)
 
     def _cut(self, horizon: int | None, allowance: float) -> tuple[int, tuple[float, float]]:
         """The steps to keep, and the least and the most that the later ones can add."""
