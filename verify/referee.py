@@ -91,7 +91,7 @@ class Referee:
 
     def __init__(self, mdp, policy):
         self.size = size = mdp.n_states + 1
-        self.discount = Fraction(mdp.discount)
+        self.discount = Fraction(mdp.unrounded_discount)
         self.initial = _normalised(fractions([*mdp.initial, 0]))
         self.policy = _normalised(fractions([*policy, np.eye(mdp.n_actions, dtype=int)[0]]))
         self.steps = [Step(size - 1, 0, Fraction(1), size - 1, Fraction(0))]

@@ -106,6 +106,8 @@ class ModelOptions:
             for s, choices in enumerate(rows)
         ]
         initial = proportions((starts + [0] * len(rows))[: len(rows)])
+        # The truth must be for the very discount that the code under test reads.
+        discount = discount if self.exact else float(discount)
         return MDP.from_outcomes(table, discount, initial, exact=self.exact)
 
     def rows(self, specification: ModelSpecification) -> Rows:

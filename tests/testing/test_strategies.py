@@ -251,3 +251,8 @@ def test_bad_options_are_refused(build, message):
 def test_huge_models_are_refused():
     with pytest.raises(LimitExceeded):
         mdps(max_states=10**9)
+
+
+@given(mdps() | mdps(discount="999999999999/1000000000000"))
+def test_a_float_model_has_no_other_discount_than_it_shows(mdp):
+    assert mdp.unrounded_discount == mdp.discount
