@@ -313,6 +313,15 @@ def test_a_mass_reaches_the_level_up_to_the_rounding_of_float32(chance):
     assert quantiles(evaluate(bandit, [[chance, 1 - chance]]), pair[0]) == {-100}
 
 
+def test_float32_does_not_move_a_quantile_where_the_law_has_no_jump():
+    chances = np.float32([0.4999, 0.5001])
+    outcomes = [(p, 0, reward, False) for reward, p in enumerate(chances)]
+    result = evaluate(MDP.from_outcomes([[outcomes]], 0.5))
+    # G is below 1 just if the first reward is 0, and is nearly uniform on [0, 2].
+    level = float(chances[0]) / chances.sum(dtype=float)
+    assert 1 in risk.return_quantile(result, level + 1e-12, width=4e-6)
+
+
 def test_a_float32_discount_reaches_the_level_but_blurs_no_long_horizon():
     def first_loses(discount):
         return evaluate(MDP([[[0.0, 1]], [[0, 1]]], [-100, 1], discount, start=0))

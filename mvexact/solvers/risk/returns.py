@@ -67,6 +67,9 @@ def return_quantile(
     first, final = (ends if is_low else top - ends[::-1]).tolist()
 
     if (final - first) * lattice.spacing > width / 50:  # the level falls on a gap in the law
+        between = masses[first + 1 : final]
+        if len(between) and np.median(between) * len(between) > doubt / 2:
+            slack = 0.0  # no gap after all, but a smooth law: there is no tie to honour
 
         def reaches(cell: int) -> bool:
             if not rounding.is_rounded:
