@@ -20,7 +20,8 @@ BRIEF_SECONDS, LONG_SECONDS = 1.5, 20.0
 """Budgets, in estimated time. The long one is only for work that would otherwise be refused."""
 _EXACT_SECONDS_PER_OUTCOME = 5e-5
 
-# A brief exact step comes early: on a small model it settles everything, and compiles nothing.
+# On a small model a brief exact step settles everything, and compiles nothing, so it comes early.
+# Sparse models take the levels in rising order.
 LADDER = (
     (Precision.STANDARD, None),
     (Precision.EXTENDED, None),
@@ -52,7 +53,7 @@ def escalate(
     if process.is_exact:
         return attempt(Precision.EXACT)
     acceptable: Result | None = None
-    for precision, seconds in LADDER:
+    for precision, seconds in LADDER if process.transitions.is_dense else sorted(LADDER):
         if precision < lowest:
             continue
         try:
