@@ -250,9 +250,10 @@ class _PolicyText:
 
 
 def _require_all_read(table: CsvTable, read: Container[int | None]) -> None:
+    """Another column may hold remarks, but its numbers could be the probabilities."""
     names = table.header.names
     for column, cells in table.other_columns(read):
-        if cells and not is_index(names, column):
+        if any(map(is_number, cells)) and not is_index(names, column):
             raise InvalidFile(
                 f"the column {show(names[column] or column + 1)} would not be read. Delete it, or "
                 "use the header state,action,probability."

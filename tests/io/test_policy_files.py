@@ -172,3 +172,8 @@ def test_saving_refuses_to_change_the_policy(write):
         mv.save_policy(model(), [[p, 1 - p]] * 3, write(name="policy.csv"))
     with pytest.raises(InvalidFile, match="must end in"):
         mv.save_policy(model(), None, write(name="policy.txt"))
+
+
+def test_a_column_of_remarks_is_no_part_of_the_policy(tmp_path):
+    (path := tmp_path / "policy.csv").write_text("state,action,remarks\n0,1,the better one\n")
+    assert mv.load_policy(path, mv.MDP([[[1], [1]]], [[0, 1]], 0.5)).tolist() == [[0, 1]]
