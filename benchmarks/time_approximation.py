@@ -149,10 +149,10 @@ def derivative_rows(mdp, count):
 def comparisons() -> Iterator[Comparison]:
     small, dense, large = random_model(24, 5), random_model(1000, 500), random_model(100_000, 5)
     yield td_row("8 Gaussians", small, features.gaussian(small, 8))
-    yield td_row("8 nearly collinear Gaussians", small, features.gaussian(small, 8, width=92))
+    yield td_row("8 nearly collinear Gaussians", small, features.gaussian(small, 8, width=30))
     yield td_row("dense, 30 Gaussians", dense, features.gaussian(dense, 30))
     yield td_row("30 Gaussians", large, features.gaussian(large, 30))
-    yield td_row("30 nearly collinear Gaussians", large, features.gaussian(large, 30, 25_000))
+    yield td_row("30 nearly collinear Gaussians", large, features.gaussian(large, 30, 12_000))
     middle = random_model(2000, 5)
     yield td_row("tabular", middle, features.tabular(middle))
     for mdp, count in (small, 8), (dense, 20), (large, 8):

@@ -232,12 +232,24 @@ def rounding_in(floats: Array) -> float:
     >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
     (True, True)
     """
-    floats = np.asarray(floats, dtype=np.float64)
-    bits = floats.view(np.int64)
-    if (bits & (2**29 - 1)).any():
-        return 2.0**-53
-    long = floats[bits & (2**33 - 1) != 0]
-    return 2.0**-24 if ((long != np.rint(long)) | (np.abs(long) > 2**24)).any() else 2.0**-53
+    return 2.0**-24 if _long_singles(np.reshape(floats, (-1, 1))).any() else 2.0**-53
+
+
+def roundings_by_column(matrix: Floats) -> Floats:
+    """`rounding_in` each column, where most entries must be long: a power of k/64 has a few."""
+    is_single = 2 * _long_singles(matrix).sum(axis=0) > (matrix != 0).sum(axis=0)
+    return np.where(is_single, 2.0**-24, 2.0**-53)
+
+
+def _long_singles(matrix: Array) -> Mask:
+    """The mantissas that go past bit 20, in the columns where all end by bit 24."""
+    matrix = np.asarray(matrix, dtype=np.float64)
+    bits = matrix.view(np.int64)
+    is_narrow = np.bitwise_or.reduce(bits) & (2**29 - 1) == 0
+    if not is_narrow.any():
+        return np.zeros(matrix.shape, dtype=bool)
+    is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
+    return np.asarray(is_narrow & (bits & (2**33 - 1) != 0) & ~is_whole)
 
 
 def provably(compare: Callable[[Any], Any], stored: Array) -> Mask:

@@ -16,7 +16,7 @@ from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Numbers
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.linalg.dense import solve
-from mvexact.linalg.dependence import DOUBLE_ROUNDING, dependent_columns, relations
+from mvexact.linalg.dependence import DOUBLE_ROUNDING, dependent_columns, refuse_noise, relations
 
 _PRIMES = 2_038_074_743, 1_898_979_371  # a product of two residues fits 63 bits
 _LOWEST_EXPONENT = -1073
@@ -58,6 +58,12 @@ def pivots(
     kept = np.flatnonzero(~dependent_columns(*_as_floats(matrix, origins), rounding))
     rows, columns, _ = _exact_pivots(system, *only(kept))
     return Pivots(rows, kept[columns], rounding)
+
+
+def require_signal(system: System, found: Pivots, matrix: Array, rounding: float) -> None:
+    """Refuse rounded numbers if a pivot column may be nothing but the rounding of the others."""
+    if len(found.columns) and (rounding or system is System.FLOAT):
+        refuse_noise(np.asarray(matrix, float), found.columns, max(rounding, DOUBLE_ROUNDING))
 
 
 def _as_floats(matrix: Array, origins: Array | None) -> tuple[Floats, Floats | None]:

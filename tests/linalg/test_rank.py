@@ -29,12 +29,13 @@ def test_rank_and_row_space(system, seed):
     )
 
 
-def test_rank_sees_all_but_the_last_bits_and_is_not_fooled_by_its_own_prime():
+def test_rank_sees_down_to_the_threshold_and_is_not_fooled_by_its_own_prime():
     def rank_of(*matrices):
         return len(rank.pivots(System.FLOAT, *map(np.array, matrices)).rows)
 
     assert rank_of([[1, 1], [1, 1 + 2.0**-52]]) == 1
-    assert rank_of([[1, 1], [1, 1 + 2.0**-44]]) == 2
+    assert rank_of([[1, 1], [1, 1 + 2.0**-39]]) == 1
+    assert rank_of([[1, 1], [1, 1 + 2.0**-36]]) == 2
     assert rank_of([[1, 1], [1e-200, 2e-200]]) == 2
     assert rank_of([[0.1 + 0.2, 1], [0.7, 1]], [[0.3, 0], [0.7, 2]]) == 1
     assert rank_of([[float(rank._PRIMES[0])]]) == 1
@@ -74,12 +75,25 @@ def test_rounded_fractions_have_the_pivots_of_the_fractions(seed):
     np.testing.assert_allclose(basis.astype(float).ravel(), truth.ravel(), rtol=1e-11, atol=noise)
 
 
-@pytest.mark.parametrize(("states", "count", "width"), [(24, 8, 4), (24, 8, 2), (5000, 30, 0.25)])
-def test_nearly_collinear_gaussians_are_independent_until_one_is_repeated(states, count, width):
+@pytest.mark.parametrize(
+    ("states", "count", "width", "is_independent"),
+    [(24, 8, 1.25, True), (5000, 30, 0.12, True), (24, 8, 2, False), (5000, 30, 0.25, False)],
+)
+def test_a_relation_is_found_however_ill_conditioned_its_terms(
+    states, count, width, is_independent
+):
     bumps = np.exp(
         -(((np.linspace(0, 1, states)[:, None] - np.linspace(0, 1, count)) / width) ** 2)
     )
-    assert len(rank.pivots(System.FLOAT, bumps).columns) == count
-    assert len(rank.pivots(System.FLOAT, np.c_[bumps, bumps[:, 1] / 3]).columns) == count
-    with_bias = np.c_[np.ones(states), bumps / bumps.sum(axis=1, keepdims=True)]
-    assert len(rank.pivots(System.FLOAT, with_bias).columns) <= count
+    size = len(rank.pivots(System.FLOAT, bumps).columns)
+    assert (size == count) is is_independent
+    for extra in bumps[:, 1] / 3, 3 * bumps[:, -1], bumps[:, -1] + bumps[:, -2]:
+        assert len(rank.pivots(System.FLOAT, np.c_[bumps, extra]).columns) <= count
+    shares = bumps / bumps.sum(axis=1, keepdims=True)
+    assert len(rank.pivots(System.FLOAT, np.c_[np.ones(states), shares]).columns) <= count
+    assert len(rank.pivots(System.FLOAT, shares - shares.mean(axis=0)).columns) < count
+
+
+@pytest.mark.parametrize("states", [17, 33, 65, 257])
+def test_exact_powers_of_short_fractions_are_not_taken_for_float32(states):
+    assert len(rank.pivots(System.FLOAT, np.vander(np.linspace(0, 1, states), 13)).columns) == 13

@@ -40,7 +40,7 @@ def read_problem(
 ) -> tuple[Evaluation, Inputs]:
     """The evaluation, features and weights, checked and in one number system."""
     is_sparse = is_scipy_sparse(features)
-    entries = np.empty(0, features.dtype) if is_sparse else as_array(features, "features")
+    entries = features.tocoo().data if is_sparse else as_array(features, "features")
     if len(shape := features.shape if is_sparse else entries.shape) > 1:
         require_entries(shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
     result = read_evaluation(result, entries, state_weights, *others)
@@ -112,6 +112,7 @@ class Problem:
                 "every feature is 0 wherever there is weight, so nothing can be fitted. "
                 "Change the features or pass other state_weights=."
             )
+        rank.require_signal(self.result.system, found, self.rows.T[entries], self._rounding)
         if len(found.columns) == len(self.rows):
             return Span(self.rows, entries)
         if not read_flag(least_norm, "least_norm"):
@@ -132,6 +133,11 @@ class Problem:
             unseen = np.asarray((space.live & ~entries).reshape(space.shape[0], -1).any(axis=1))
             what = "states" if len(space.shape) == 1 else "some actions of states"
             message += f" Or pass state_weights= that cover {what} {list_labels(states, unseen)}."
+        if found.rounding:
+            message += (
+                " They are dependent up to rounding: to fit the numbers as stored, pass them as "
+                "fractions and evaluate mdp.exact(literal=True)."
+            )
         return NotUnique(message)
 
 

@@ -218,6 +218,7 @@ def _score_space(
     state, action = np.nonzero(weighted & (firsts[:, None] != np.arange(weighted.shape[1])))
     differences = features[state, action], features[state, firsts[state]]
     found = rank.pivots(system, *differences, rounding=rounding)
+    rank.require_signal(system, found, features[weighted], rounding)
     return found.columns, rank.row_space(system, found, *differences)
 
 
