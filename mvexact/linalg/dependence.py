@@ -6,6 +6,7 @@ That is many roundings, because centring and standardising magnify them.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,10 @@ def dependent_columns(matrix: Floats, origins: Floats | None, rounding: float) -
     rows = np.random.default_rng(0).choice(len(matrix), count) if len(matrix) > count else ...
     sample = _equilibrated(differences[rows], sizes[rows], sizes.max(axis=0))
     thresholds = _thresholds(roundings)
-    suspects = _dependent(sample, thresholds)
-    return _dependent(_balanced(differences, sizes)[0], thresholds) if suspects.any() else suspects
+    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        if (thresholds @ np.abs(np.linalg.inv(np.linalg.qr(sample.T, mode="r"))) < 1).all():
+            return np.zeros(len(thresholds), dtype=bool)
+    return _dependent(_balanced(differences, sizes)[0], thresholds)
 
 
 def refuse_noise(matrix: Floats, kept: Array, rounding: float) -> None:
