@@ -5,13 +5,15 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 from numba.core.registry import CPUDispatcher
+
+from mvexact.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -40,11 +42,10 @@ event.register("numba:compile", _Announcer())
 
 
 def _cached(function: Function, **options: bool) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:
-        # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 class _Interruptible(CPUDispatcher):  # type: ignore[misc]
