@@ -130,6 +130,7 @@ def derivative_rows(mdp, count):
     if mdp.n_states < 50:
         exact = mdp.exact(literal=True)
         first, second = (literally(each.action_probabilities(mdp)) for each in (tabular, general))
+        first, second = (rows / rows.sum(axis=1, keepdims=True) for rows in (first, second))
         slope = mv.gradient(exact, first, RISK_AVERSION, scores=tabular.features)
         curvature = mv.hessian(exact, second, RISK_AVERSION, scores=literally(x), score_gradients=0)
     yield compare(
