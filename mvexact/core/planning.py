@@ -27,6 +27,8 @@ from mvexact.model.mdp import MDP
 
 Item = TypeVar("Item")
 
+GAP_SHARE = 0.45
+"""Of the tolerance. An optimum's gap may take half, and its evaluation the other half."""
 PROPOSALS = 4
 """How many times sweeps may propose a policy before plain policy iteration takes over."""
 
@@ -112,7 +114,7 @@ class Planner(ABC):
         actions: Array | None = None,
         values: Floats | None = None,
         *,
-        gap_share: float = 0.25,
+        gap_share: float = GAP_SHARE,
     ) -> Candidate:
         """A policy that no action surely improves, from `actions` and a guess at the `values`."""
 
@@ -134,7 +136,7 @@ class Planner(ABC):
         return Candidate(self, deterministic(self.mdp, actions))
 
     def rounds(
-        self, rewards: Working, candidate: Candidate, gap_share: float = 0.25
+        self, rewards: Working, candidate: Candidate, gap_share: float = GAP_SHARE
     ) -> Iterator[Candidate]:
         """The textbook's sequence of policies, from `candidate` on."""
         following: Candidate | None = candidate
@@ -185,7 +187,7 @@ class DiscountedPlanner(Planner):
         actions: Array | None = None,
         values: Floats | None = None,
         *,
-        gap_share: float = 0.25,
+        gap_share: float = GAP_SHARE,
     ) -> Candidate:
         if actions is None:
             actions = best_allowed(middle(rewards), self.allowed)
@@ -227,7 +229,10 @@ class DiscountedPlanner(Planner):
     def _better_actions(self, candidate: Candidate, gap_share: float) -> Array | None:
         if self.precision is Precision.EXACT:
             return self._greedy(candidate)[0]
-        allowed_gap = gap_share * self.tolerance * float(np.abs(middle(candidate.values)).max())
+        # The gap is held to the start's value too; if that is tiny, only a higher level can do so.
+        values = middle(candidate.values)
+        largest, at_start = np.abs(values).max(), abs(values @ self.process.initial_weights)
+        allowed_gap = gap_share * self.tolerance * float(max(at_start, 1e-4 * largest))
         negligible = 0.0
         if not self.process.transitions.is_dense and self.precision < Precision.ENTRYWISE:
             is_standard = self.precision is Precision.STANDARD

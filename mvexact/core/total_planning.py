@@ -6,7 +6,15 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits, magnitudes, radius
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.endings import Endings, end_components
-from mvexact.core.planning import PROPOSALS, Candidate, Planner, Ties, deterministic, last
+from mvexact.core.planning import (
+    GAP_SHARE,
+    PROPOSALS,
+    Candidate,
+    Planner,
+    Ties,
+    deterministic,
+    last,
+)
 from mvexact.core.precision import Undecided
 from mvexact.core.proposals import SWEEP_STATES, Proposer
 from mvexact.lazy import lazy
@@ -65,7 +73,7 @@ class TotalPlanner(Planner):
         actions: Array | None = None,
         values: Floats | None = None,
         *,
-        gap_share: float = 0.25,
+        gap_share: float = GAP_SHARE,
     ) -> Candidate:
         """From a policy that surely ends, through the proposals of sweeps while those end too."""
         candidate, is_large = self.candidate(self._endings.policy), self.process.size > SWEEP_STATES

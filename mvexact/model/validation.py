@@ -133,8 +133,7 @@ def read_distribution(values: Any, system: System, name: str, *, literal: bool =
     given = as_array(values, name)
     probabilities = system.convert(given, name, literal=literal)
     require_non_negative(probabilities, name)
-    with np.errstate(over="ignore"):
-        sums = np.asarray(np.einsum("...i->...", probabilities))  # sum() is slow on short rows
+    sums = np.asarray(np.einsum("...i->...", probabilities))  # sum() is slow on short rows
     require_unit_sums(sums, system, name, given.__getitem__)
     if system is System.FLOAT:
         return probabilities

@@ -145,7 +145,8 @@ class BallArray:
         return floats, reports[0], reports[1]
 
     def __getitem__(self, key: Any) -> "BallArray":
-        return self.rearranged(lambda part: part[key])
+        high, low, radius = self.parts
+        return BallArray.from_parts([high[key], low[key], radius[key]])
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -95,7 +95,7 @@ class Sweeper:
                 x -= x[0]  # a constant changes nothing but the rounding
                 rounding = self._roundings * (size + _largest(x)) + TINY
                 parts = on_threads(
-                    improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 4, False
+                    improve, *self.rows, rewards, 0.0, x, y, actions, rounding / 16, False
                 )
                 lows, highs, counts = zip(*parts, strict=True)
                 low, high, switches = min(lows), max(highs), sum(counts)
@@ -117,7 +117,7 @@ class Sweeper:
                     drift = policy_rows.sweep_outwards(actions, x, y, spread)
                     for ends in self._both_ways:
                         improve(
-                            *self.rows, rewards, drift, x, x, actions, rounding / 4, False, *ends
+                            *self.rows, rewards, drift, x, x, actions, rounding / 16, False, *ends
                         )
                 else:
                     # The fewer actions still change, the further it pays to follow them.

@@ -161,18 +161,17 @@ class Hull:
         )
         falling = most_mean_change < 0
         tied = ~falling & (least_mean_change <= 0)
-        same_mean, same_both = (
-            tied & (most_square_change < 0),
-            tied & (most_square_change >= 0) & (least_square_change <= 0),
-        )
-        widths = (
-            (most_mean_change - least_mean_change)[tied],
-            (most_square_change - least_square_change)[same_both],
-        )
-        self.errors_from_ties = [
-            max(old, float(new.max(initial=0)))
-            for old, new in zip(self.errors_from_ties, widths, strict=True)
-        ]
+        same_mean = tied & (most_square_change < 0)
+        if tied.any():
+            same_both = tied & ~same_mean & (least_square_change <= 0)
+            widths = (
+                (most_mean_change - least_mean_change)[tied],
+                (most_square_change - least_square_change)[same_both],
+            )
+            for moment, width in enumerate(widths):
+                self.errors_from_ties[moment] = max(
+                    self.errors_from_ties[moment], float(width.max(initial=0))
+                )
         if same_mean.any():
             return _Switch(pairs[same_mean], None)
         if not falling.any():
