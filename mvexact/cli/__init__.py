@@ -8,7 +8,7 @@ import traceback
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 
-UNFINISHED, CLOSED_PIPE = 4, 141  # the commands' own statuses are in app.py
+from mvexact.cli.statuses import CLOSED_PIPE, UNFINISHED
 
 
 def main() -> None:

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import mvexact as mv
 from mvexact.arithmetic.systems import Array, Scalar, System, has_symbols, show
+from mvexact.cli.options import Reading
 from mvexact.errors import InvalidArgument, InvalidFile
 from mvexact.examples import EXAMPLES
 from mvexact.io import load_with_ignored
@@ -70,14 +71,8 @@ def names_a_model(word: str) -> bool:
     return word in EXAMPLES or word.startswith("gym:") or bool(Path(word).suffix)
 
 
-def read_problem(
-    model: str,
-    discount: str | None,
-    start: str | None,
-    outcome: str | None,
-    columns: list[str] | None,
-    exact: bool = False,
-) -> Problem:
+def read_problem(model: str, reading: Reading, exact: bool = False) -> Problem:
+    discount, start, outcome, columns = astuple(reading)
     if not names_a_model(model) and not os.path.exists(model):
         raise InvalidArgument(
             f"MODEL is {show(model)}, which is no file and no example. Give a .csv or .json file, "

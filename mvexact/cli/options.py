@@ -1,5 +1,6 @@
 """The arguments and options that commands share. Numbers stay text until the model is known."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -44,3 +45,13 @@ Quantities = Annotated[
 Tolerance = Annotated[float, Option(help="The largest relative error of a float result.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Also draw a figure (.png, .pdf, .svg).")]
 Seed = Annotated[int, Option(help="The source of all randomness.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How MODEL is to be read."""
+
+    discount: Discount = None
+    start: Start = None
+    outcome: Outcome = None
+    columns: Columns = None
