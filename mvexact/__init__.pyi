@@ -21,6 +21,7 @@ from .model import features as features
 from .model.greedy import EpsilonGreedyPolicy as EpsilonGreedyPolicy
 from .model.mdp import MDP as MDP
 from .model.softmax import SoftmaxPolicy as SoftmaxPolicy
+from .model.time_varying import TimeVaryingPolicy as TimeVaryingPolicy
 from .simulation import sample as sample
 from .simulation import to_gymnasium as to_gymnasium
 from .solvers import risk as risk
