@@ -44,6 +44,7 @@ Quantities = Annotated[
 ]
 Tolerance = Annotated[float, Option(help="The largest relative error of a float result.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Also draw a figure (.png, .pdf, .svg).")]
+Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write the results as a CSV table.")]
 Seed = Annotated[int, Option(help="The source of all randomness.")]
 
 
