@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import mvexact as mv
-from mvexact.arithmetic.systems import Array, Scalar, System, has_symbols, show
+from mvexact.arithmetic.systems import Scalar, System, has_symbols, show
 from mvexact.cli.options import Reading
 from mvexact.errors import InvalidArgument, InvalidFile
 from mvexact.examples import EXAMPLES
@@ -30,8 +30,15 @@ class Problem:
     files: list[Path]
     """Those that it was read from."""
     risk_aversion: Scalar = 0
-    policy: Array | None = None
+    policy: Any = None
     policy_name: str = "uniform"
+    horizon: int | None = None
+    criterion: str = "discounted"
+    max_volatility: str | None = None
+    has_discount: bool = True
+    """False if neither the model nor the command gave one."""
+    time_limit: int | None = None
+    """Where Gymnasium would cut an episode short."""
 
     def with_policy(self, policy: str, risk_aversion: str) -> "Problem":
         """From the text of --policy and --risk-aversion."""
@@ -71,8 +78,13 @@ def names_a_model(word: str) -> bool:
     return word in EXAMPLES or word.startswith("gym:") or bool(Path(word).suffix)
 
 
-def read_problem(model: str, reading: Reading, exact: bool = False) -> Problem:
+def read_problem(
+    model: str, reading: Reading, exact: bool = False, needs_discount: bool = True
+) -> Problem:
+    """Unless the question `needs_discount`, a model that has none gets 1."""
     discount, start, outcome, columns = astuple(reading)
+    if not needs_discount and model not in EXAMPLES and not model.endswith(".json"):
+        discount = discount or "1"
     if not names_a_model(model) and not os.path.exists(model):
         raise InvalidArgument(
             f"MODEL is {show(model)}, which is no file and no example. Give a .csv or .json file, "
