@@ -238,7 +238,7 @@ def test_spread_criteria():
         (lambda: risk.sharpe_ratio(evaluate(coin(0).mdp, [[[1]]])), InvalidArgument, "batch"),
         (lambda: risk.reward_semi_deviation(coin(0.5), 0.5), InvalidArgument, "order is 0.5"),
         (lambda: risk.reward_quantile(coin(1, ends=True), 1), Undefined, "discount 1"),
-        (lambda: risk.return_cvar(coin(1, ends=True), 1, width=1), Undefined, "horizon="),
+        (lambda: risk.return_cvar(coin(1), 1, width=1), Undefined, "horizon="),
         (lambda: risk.return_cvar(coin(0.5), 1, width=0), InvalidArgument, "width is 0"),
         (lambda: risk.return_cvar(coin(0.9), 1, width=1e-9), LimitExceeded, "times as large"),
         (lambda: risk.return_cvar(coin(1 - 1e-9), 1, width=1), LimitExceeded, "steps"),

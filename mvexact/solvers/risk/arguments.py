@@ -1,11 +1,15 @@
 """What the risk measures accept."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from mvexact.arithmetic.systems import Scalar, System, show
+import numpy as np
+
+from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, show
 from mvexact.core.batches import read_evaluation
 from mvexact.core.evaluation import BatchEvaluation, Evaluation
 from mvexact.errors import InvalidArgument, Undefined
+from mvexact.solvers.risk.rounding import rounding_of
 
 
 def read_single(result: Any, *arguments: Any) -> Evaluation:
@@ -23,14 +27,36 @@ def require_numbers(result: Evaluation, name: str) -> None:
         )
 
 
-def read_level(level: Any, system: System) -> Scalar:
+class Level(NamedTuple):
+    value: Scalar
+    rounding: float
+    """How far the value may be from the one that was meant, as a share of it."""
+
+
+class Levels:
+    """One level or a list of them, and the shape in which their answers go back."""
+
+    def __init__(self, given: Any, system: System) -> None:
+        self._is_list = as_array(given, "level").ndim > 0
+        listed = list(as_array(given, "level")) if self._is_list else [given]
+        if not listed:
+            raise InvalidArgument("level is empty; give a number or a list of them.")
+        self.each = [_read_level(level, system) for level in listed]
+
+    def answer(self, found: Sequence[Any], *, as_list: bool = False) -> Any:
+        if not self._is_list:
+            return found[0]
+        return list(found) if as_list else frozen(np.array(found))
+
+
+def _read_level(level: Any, system: System) -> Level:
     converted = system.scalar(level, "level")
     if not 0 < converted <= 1:
         raise InvalidArgument(
             f"level is {show(level)}; it must be above 0 and at most 1, "
             "such as 0.05 for the worst 5%."
         )
-    return converted
+    return Level(converted, float(rounding_of(converted, system, type(level))))
 
 
 def read_power(order: Any, system: System) -> Scalar:

@@ -12,8 +12,11 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.errors import Inaccurate, LimitExceeded
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
 from mvexact.model.table import offsets_from
-from mvexact.solvers.risk.truncation import Truncation, U
+from mvexact.solvers.risk.timeline import Moves, U
+from mvexact.solvers.risk.truncation import Truncation
 
 MAX_OPERATIONS = 1e11
 MAX_CELLS = 2**27
@@ -23,27 +26,32 @@ MAX_PATHS = 1_000_000
 class _Layer(NamedTuple):
     """One step: each move's cells, and the least and the most cells from each state on."""
 
+    moves: Moves
     cells: Array
     least: Array
     most: Array
 
 
 class Lattice:
-    masses: Floats
-    """Of consecutive cells, from the least that can occur to the most."""
-    accuracy: float
-    """A bound on the relative error of any sum of sums of masses, underflow aside."""
-
     def __init__(self, truncation: Truncation, allowance: float) -> None:
-        """The rounding errors of a path may span a range of `allowance`."""
-        self._truncation = truncation
-        self._rewards, self._kinds = np.unique(truncation.reward, return_inverse=True)
-        self._rewards = self._rewards - self._rewards[0]
+        """The rounding errors of a path may span a range of `allowance`. No mass is found yet."""
+        self._truncation, self._timeline = truncation, truncation.timeline
+        self._rewards = truncation.rewards - truncation.rewards[0]
         self.spacing = self._widest_spacing(allowance)
-        self._require_work()
-        self._first_cell, self.masses = self._law()
-        terms = truncation.steps * (np.diff(truncation.starts).max() + 4)
-        self.accuracy = 2 * U * float(terms + len(truncation.initial) + 2 * len(self.masses) + 16)
+        self._path_errors = self._errors(self.spacing)
+        self.load = self._survey()
+        """The work or the memory, whichever is more, as a share of its limit."""
+
+    @lazy
+    def mass_accuracy(self) -> float:
+        """A bound on the relative error of each mass, underflow aside."""
+        terms = self._truncation.steps * (self._truncation.most_terms + 4)
+        return 2 * U * float(terms + len(self._timeline.first_states) + 16)
+
+    @property
+    def accuracy(self) -> float:
+        """The same for any sum of sums of masses."""
+        return self.mass_accuracy + 4 * U * len(self.masses)
 
     def _errors(self, spacing: float) -> tuple[float, float]:
         """The least and the most by which a path's sum can exceed its rounded one."""
@@ -67,86 +75,91 @@ class Lattice:
 
     def _layers(self) -> Iterator[_Layer]:
         """From the end, where nothing is left to earn, back to the first step."""
-        truncation = self._truncation
-        least = most = np.zeros(len(truncation.starts) - 1, dtype=np.int64)
-        yield _Layer(least, least, most)
-        for factor in truncation.factors[::-1]:
-            cells = np.rint(factor * self._rewards / self.spacing).astype(np.int64)[self._kinds]
-            least = np.minimum.reduceat(
-                cells + least[truncation.next_state], truncation.starts[:-1]
+        truncation, timeline = self._truncation, self._timeline
+        least = most = np.zeros(timeline.size, dtype=np.int64)
+        yield _Layer(timeline.moves(0), least, least, most)
+        for time in reversed(range(truncation.steps)):
+            moves, possible = timeline.moves(time), timeline.possible(time)
+            cells = np.rint(truncation.factors[time] * self._rewards / self.spacing)
+            cells, firsts = cells.astype(np.int64)[moves.kind], moves.starts[:-1]
+            # A state that no run is in gets no cells.
+            least = np.minimum.reduceat(cells + least[moves.next_state], firsts) * possible
+            most = np.where(
+                possible, np.maximum.reduceat(cells + most[moves.next_state], firsts), -1
             )
-            most = np.maximum.reduceat(cells + most[truncation.next_state], truncation.starts[:-1])
-            yield _Layer(cells, least, most)
+            yield _Layer(moves, cells, least, most)
 
-    def _require_work(self) -> None:
-        truncation = self._truncation
+    def _survey(self) -> float:
+        if (reach := 2 * self._truncation.size / self.spacing / 2**53) >= 1:
+            return reach
         operations = self._room = 0.0
-        entering = np.bincount(truncation.next_state, minlength=len(truncation.starts) - 1) + 2.0
-        excess = 2 * truncation.size / self.spacing / 2**53
-        if excess < 1:
-            for layer in self._layers():
-                cells = layer.most - layer.least + 1.0
-                operations += entering @ cells
-                self._room = max(self._room, cells.sum())
-            first = truncation.first_states
-            span = layer.most[first].max() - layer.least[first].min()
-            excess = max(operations / MAX_OPERATIONS, max(self._room, span) / MAX_CELLS)
-        if excess > 1:
+        later = np.zeros(self._timeline.size)
+        for layer in self._layers():
+            cells = layer.most - layer.least + 1.0
+            operations += later[layer.moves.next_state].sum() + 2 * cells.sum()
+            self._room, later = max(self._room, cells.sum()), cells
+        first = self._timeline.first_states
+        self._first_cell = int(layer.least[first].min())
+        self._cells = int(layer.most[first].max()) - self._first_cell + 1
+        return float(max(operations / MAX_OPERATIONS, max(self._room, self._cells) / MAX_CELLS))
+
+    @lazy
+    def masses(self) -> Floats:
+        """Of consecutive cells, from the least that can occur to the most."""
+        from mvexact.solvers.risk.kernels import mix
+
+        if self.load >= 1:
             raise LimitExceeded(
                 f"this interval is past the limits of {MAX_OPERATIONS:.0e} operations and "
-                f"{MAX_CELLS:,} cells. Pass a width= {max(1.1 * excess, 1.5):,.1f} times as large, "
-                "or a shorter horizon=."
+                f"{MAX_CELLS:,} cells. Pass a width= {max(1.1 * self.load, 1.5):,.1f} times as "
+                "large, or a shorter horizon=."
             )
-
-    def _law(self) -> tuple[int, Floats]:
-        from mvexact.solvers.risk.lattice_kernel import mix
-
-        truncation, layers = self._truncation, self._layers()
+        layers = self._layers()
         later, laws = np.empty(int(self._room)), np.empty(int(self._room))
         after = next(layers)
         later_offsets = np.arange(len(after.least) + 1)
         later[: len(after.least)] = 1
-        moves = truncation.starts, truncation.next_state, truncation.chance
         for layer in layers:
-            offsets = offsets_from(layer.most - layer.least + 1)
-            shifts = (
-                layer.cells + after.least[truncation.next_state] - layer.least[truncation.state]
-            )
-            mix(*moves, shifts, later, later_offsets, offsets, laws)
+            moves, offsets = layer.moves, offsets_from(layer.most - layer.least + 1)
+            shifts = layer.cells + after.least[moves.next_state] - layer.least[moves.state]
+            rows = moves.starts, moves.next_state, moves.chance
+            mix(*rows, shifts, later, later_offsets, offsets, laws)
             later, laws, later_offsets, after = laws, later, offsets, layer
-        first = truncation.first_states
-        least, most = after.least[first].min(), after.most[first].max()
-        masses, whole = np.empty(most - least + 1), np.array([0, most - least + 1])
-        start = np.array([0, len(first)]), first, truncation.initial
-        mix(*start, after.least[first] - least, later, later_offsets, whole, masses)
-        return int(least), masses
+        first, masses = self._timeline.first_states, np.empty(self._cells)
+        start = np.array([0, len(first)]), first, self._timeline.initial
+        shifts, whole = after.least[first] - self._first_cell, np.array([0, self._cells])
+        mix(*start, shifts, later, later_offsets, whole, masses)
+        return masses
+
+    def centres(self, cells: Any) -> Any:
+        """The middle of the truncated returns that are counted in each of some cells."""
+        base = float(self._truncation.rewards[0] * self._truncation.factors.sum())
+        return base + (self._first_cell + cells) * self.spacing + sum(self._path_errors) / 2
 
     def returns(self, lower: float, upper: float) -> tuple[float, float]:
         """Bounds for a monotone measure of the truncated return, from those in `masses`' cells."""
-        truncation, (low, high) = self._truncation, self._errors(self.spacing)
-        base = float(truncation.reward.min() * truncation.factors.sum())
-        reach = (truncation.steps + 32) * U * (2 * truncation.size + high - low)
-        return (
-            base + (self._first_cell + lower) * self.spacing + low - reach,
-            base + (self._first_cell + upper) * self.spacing + high + reach,
-        )
+        truncation, (low, high) = self._truncation, self._path_errors
+        reach = (truncation.steps + 32) * U * (2 * truncation.size + high - low) + (high - low) / 2
+        return self.centres(lower) - reach, self.centres(upper) + reach
 
     def exact_mass_up_to(self, cell: int) -> Any:
         """As a rational, following each path until it is sure to end on one side of the cell."""
-        truncation = self._truncation
-        if truncation.steps * len(truncation.reward) > 50 * MAX_PATHS:
+        timeline, steps = self._timeline, self._truncation.steps
+        if steps * len(timeline.moves(0).state) > 50 * MAX_PATHS:
             raise _on_a_jump()
-        chances, initial = truncation.exact_chances()
+        formulas = timeline.result.certify.at(Precision.EXACT)
+        initial = np.asarray(timeline.start(formulas))
         limit, total, work = self._first_cell + cell, 0, 0
-        paths = {(s, limit): p for s, p in zip(truncation.first_states, initial, strict=True)}
-        for layer in reversed(list(self._layers())):
-            following: dict[tuple[int, int], Any] = defaultdict(int)
+        paths = {(s, limit): p for s, p in zip(timeline.first_states, initial, strict=True)}
+        for time, layer in enumerate(reversed(list(self._layers()))):
+            moves, chances = layer.moves, np.asarray(timeline.chances(formulas, time))
+            following: dict[tuple[Any, int], Any] = defaultdict(int)
             for (state, left), mass in paths.items():
                 if left >= layer.most[state]:
                     total += mass
                 elif left >= layer.least[state]:
-                    for move in range(truncation.starts[state], truncation.starts[state + 1]):
-                        key = truncation.next_state[move], left - layer.cells[move]
+                    for move in range(moves.starts[state], moves.starts[state + 1]):
+                        key = moves.next_state[move], left - layer.cells[move]
                         following[key] += mass * chances[move]
                         work += 1
                     if work > MAX_PATHS:

@@ -3,9 +3,7 @@
 Its mean is J and its variance ν². Time keeps running after termination, and pays 0.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,40 +11,29 @@ import numpy as np
 
 from mvexact.arithmetic.budget import spend
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import limits, maximum, middle, radius, widened
-from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen
+from mvexact.arithmetic.ordering import limits, middle, radius
+from mvexact.arithmetic.systems import Floats, Mask, Scalar, System, frozen
+from mvexact.core.certification import Certified
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.precision import Undecided
-from mvexact.solvers.risk.arguments import read_level, read_power, require_numbers
+from mvexact.lazy import lazy
+from mvexact.solvers.risk.arguments import Level, Levels, read_power, require_numbers
+from mvexact.solvers.risk.atoms import Atoms, Distribution, exponential_utility
 from mvexact.solvers.risk.docstrings import documented
-from mvexact.solvers.risk.rounding import InputRounding
+from mvexact.solvers.risk.rounding import rounding_of, step_rounding
 
 _LAYER_BITS = 600
 """A weight below 2 to the minus this is near enough to underflow to be solved for again."""
 _LAYER_SECONDS_PER_STEP = 3e-6
 
 
-@dataclass(frozen=True, eq=False)
-class Distribution:
-    """The values that can occur, in rising order, and their probabilities."""
-
-    values: Array
-    probabilities: Array
-
-    def __repr__(self) -> str:
-        return (
-            f"<Distribution: {len(self.values):,} values "
-            f"from {self.values[0]} to {self.values[-1]}>"
-        )
-
-
-class _Atoms:
+class _Rewards(Atoms):
     """The distinct rewards that can occur, which the graph decides, and their masses."""
 
     def __init__(self, formulas: Formulas, layer: tuple[Working, Mask] | None = None) -> None:
         """A `layer` has other weights for the states, and says which of them count."""
-        self._formulas, numbers, steps = formulas, formulas.numbers, formulas.chain.steps
+        self._formulas, steps = formulas, formulas.chain.steps
+        self.numbers = numbers = formulas.numbers
         weights, states = layer or (formulas.discounted_distribution, formulas.visited)
         self._flows = weights[steps.state] * steps.probability
         kept = np.flatnonzero(states[steps.state])
@@ -54,52 +41,26 @@ class _Atoms:
         self.values = numbers.lift(self.stored)
         self.masses = numbers.scatter(self._flows[kept], groups, len(self.stored))
 
-    def _excess(self, atom: int, level: Working) -> Working:
-        """Pr(R ≤ the atom) − level, from both tails, to be as sharp near 1 as near 0."""
-        below, above = self.masses[: atom + 1].sum(), self.masses[atom + 1 :].sum()
-        return below * (1 - level) - above * level
+    @lazy
+    def _roundings(self) -> list[Floats]:
+        """Of the steps' probabilities, the start and the discount."""
+        process, mdp = self._formulas.process, self._formulas.process.mdp
+        others = (rounding_of(each, mdp.system) for each in (process.initial_weights, mdp.discount))
+        return [step_rounding(self._formulas.chain), *others]
 
-    def _first(self, level: Working, reaches: Callable[[int], bool]) -> int:
-        top = len(self.stored) - 1
-        return bisect_left(range(top), True, key=reaches) if limits(1 - level)[1] > 0 else top
+    def quantile_as_meant(self, level: Level) -> Working:
+        largest = max(level.rounding, *(float(each.max()) for each in self._roundings))
+        most_slack = 8 * self.numbers.lift(largest) / self._formulas.process.one_minus_discount
+        return self.quantile(level.value, most_slack, lambda atom: self._slack(atom, level))
 
-    def cvar(self, level: Working) -> Working:
-        """t − E max(t − R, 0)/level at its peak, which is at the quantile."""
-        first = self._first(level, lambda atom: limits(self._excess(atom, level))[1] >= 0)
-        final = self._first(level, lambda atom: limits(self._excess(atom, level))[0] >= 0)
-        values = self.values[: first + 1]
-        shortfall = (self.masses[: first + 1] * (values[first] - values)).sum()
-        # The quantile lies between the two atoms, and past the first the slope only falls.
-        rise = (values[first] - self.values[final]) * self._excess(first, level) / level
-        doubt = max(float(limits(rise)[1]), 0) if final > first else 0
-        return widened(values[first] - shortfall / level, doubt)
-
-    def quantile(self, level: Working, rounding: InputRounding) -> Working:
-        """The first atom at which the mass reaches the level, up to the rounding of the inputs."""
-        share = self._formulas.numbers.lift(rounding.largest)
-        most_slack = 8 * share / self._formulas.process.one_minus_discount
-
-        def reaches(atom: int) -> bool:
-            excess = self._excess(atom, level)
-            if limits(excess)[0] >= 0:
-                return True
-            if limits(excess + most_slack)[1] < 0:
-                return False
-            lower, upper = limits(excess + self._slack(atom, level, rounding))
-            if lower < 0 <= upper:
-                raise Undecided
-            return bool(lower >= 0)
-
-        return self.values[self._first(level, reaches)]
-
-    def _slack(self, atom: int, level: Working, rounding: InputRounding) -> Working:
+    def _slack(self, atom: int, level: Level) -> Working:
         """Σ |x ∂excess/∂x| times x's rounding, over the probabilities, start, discount and level.
 
         The excess is the mean reward J of the signal [R ≤ the atom] − level.
         """
-        formulas = self._formulas
+        formulas, (of_steps, of_start, of_discount) = self._formulas, self._roundings
         process, numbers, steps = formulas.process, formulas.numbers, formulas.chain.steps
-        signal = numbers.lift(steps.stored_reward <= self.stored[atom]) - level
+        signal = numbers.lift(steps.stored_reward <= self.stored[atom]) - numbers.lift(level.value)
         means = numbers.scatter(steps.probability * signal, steps.state, process.size)
         values = formulas.resolvent.solve(means)
         start, later = values @ process.initial, values[steps.next_state]
@@ -109,10 +70,10 @@ class _Atoms:
 
         advantages = signal + process.discount * later - values[steps.state]
         return (
-            self._flows @ moved(advantages, rounding.steps)
-            + process.discounted_start @ moved(values - start, rounding.start)
-            + process.discount * moved(self._flows @ later - start, rounding.discount)
-            + moved(level, rounding.level)
+            self._flows @ moved(advantages, of_steps)
+            + process.discounted_start @ moved(values - start, of_start)
+            + process.discount * moved(self._flows @ later - start, of_discount)
+            + moved(numbers.lift(level.value), level.rounding)
         )
 
 
@@ -144,12 +105,20 @@ def _layers(formulas: Formulas, sensitivity: Scalar) -> Iterator[tuple[Working, 
     yield weights, left
 
 
-def _measure(
-    result: Evaluation, name: str, formula: Callable[[Formulas, _Atoms], Working]
-) -> Scalar:
-    return result.certify(
-        name, lambda formulas: formula(formulas, _Atoms(formulas)), lambda reward, _: reward
-    ).result
+def _measures(
+    result: Evaluation, name: str, measure: Callable[[_Rewards, Any], Working], arguments: list[Any]
+) -> list[Scalar]:
+    """A measure at each of the arguments, all from one law."""
+    rewards = cache(_Rewards)
+
+    def certified(argument: Any) -> Certified:
+        return result.certify(
+            f"the step reward's {name}",
+            lambda formulas: measure(rewards(formulas), argument),
+            lambda reward, _: reward,
+        )
+
+    return [certified(argument).result for argument in arguments]
 
 
 @documented
@@ -173,16 +142,16 @@ def reward_distribution(result: Evaluation) -> Distribution:
     [Fraction(1, 3), Fraction(2, 3)]
     """
     require_numbers(result, "reward_distribution")
-    atoms = cache(_Atoms)
-    masses, *_ = result.certify(
+    atoms = cache(_Rewards)
+    masses, bound, _ = result.certify(
         "the step reward's distribution", lambda formulas: atoms(formulas).masses, lambda *_: 1.0
     )
     values = atoms(result.certify.formulas).stored
-    return Distribution(frozen(result.system.convert(values, "")), frozen(masses))
+    return Distribution(frozen(result.system.convert(values, "")), frozen(masses), 0.0, bound)
 
 
 @documented
-def reward_quantile(result: Evaluation, level: Any) -> Scalar:
+def reward_quantile(result: Evaluation, level: Any) -> Any:
     """The least y with Pr(R ≤ y) ≥ level: the step reward's value at risk.
 
     In a float model, a mass that equals the level up to the rounding of the inputs reaches it.
@@ -198,16 +167,12 @@ def reward_quantile(result: Evaluation, level: Any) -> Scalar:
         One of the model's rewards, or the 0 that follows termination.
     """
     require_numbers(result, "reward_quantile")
-    level, rounding = read_level(level, result.system), InputRounding(result, level)
-
-    def formula(formulas: Formulas, atoms: _Atoms) -> Working:
-        return atoms.quantile(formulas.numbers.lift(level), rounding)
-
-    return _measure(result, "the step reward's quantile", formula)
+    levels = Levels(level, result.system)
+    return levels.answer(_measures(result, "quantile", _Rewards.quantile_as_meant, levels.each))
 
 
 @documented
-def reward_cvar(result: Evaluation, level: Any) -> Scalar:
+def reward_cvar(result: Evaluation, level: Any) -> Any:
     """The mean of the worst `level` of the step reward's mass, max_t t − E max(t − R, 0)/level.
 
     An atom that straddles the quantile counts in part.
@@ -230,12 +195,9 @@ def reward_cvar(result: Evaluation, level: Any) -> Scalar:
     Fraction(1, 3)
     """
     require_numbers(result, "reward_cvar")
-    level = read_level(level, result.system)
-
-    def formula(formulas: Formulas, atoms: _Atoms) -> Working:
-        return atoms.cvar(formulas.numbers.lift(level))
-
-    return _measure(result, "the step reward's CVaR", formula)
+    levels = Levels(level, result.system)
+    values = [each.value for each in levels.each]
+    return levels.answer(_measures(result, "CVaR", _Rewards.cvar, values))
 
 
 @documented
@@ -254,27 +216,7 @@ def reward_semi_deviation(result: Evaluation, order: Any = 2) -> Scalar:
     """
     require_numbers(result, "reward_semi_deviation")
     order = read_power(order, result.system)
-
-    def norm(masses: Any, gaps: Any, power: Any) -> Any:
-        def raised(ball: Any, exponent: Any) -> Any:
-            if ball > 0:
-                return ball**exponent
-            return ball * 0 if ball <= 0 else (ball.upper() ** exponent).union(0)
-
-        return raised(masses @ [raised(gap, power) for gap in gaps], 1 / power)
-
-    def formula(formulas: Formulas, atoms: _Atoms) -> Working:
-        # Measured from the least reward, a constant reward has a gap of exactly 0.
-        rises = atoms.values - atoms.values[0]
-        gaps = atoms.masses @ rises - rises
-        if order == 1:
-            pairs = formulas.numbers.stack([gaps, gaps * 0]).T
-            return atoms.masses @ maximum(pairs, np.ones(pairs.shape, dtype=bool))[0]
-        from mvexact.arithmetic.elementary import elementary
-
-        return elementary(formulas.numbers, norm, atoms.masses, gaps, formulas.numbers.lift(order))
-
-    found = _measure(result, "the step reward's semi-deviation", formula)
+    (found,) = _measures(result, "semi-deviation", _Rewards.semi_deviation, [order])
     return found if order == 1 else System.FLOAT.scalar(found, "the semi-deviation")
 
 
@@ -294,26 +236,11 @@ def reward_exponential_utility(result: Evaluation, sensitivity: Any) -> float:
     require_numbers(result, "reward_exponential_utility")
     sensitivity = result.system.scalar(sensitivity, "sensitivity")
 
-    def utility(masses: Any, values: Any, depths: Any, beta: Any) -> Any:
-        if depths[-1] > 0:
-            masses = masses * 2 ** (-_LAYER_BITS * depths)
-        anchor = max(values) if sensitivity > 0 else min(values)
-        exponents = (values - anchor) * beta
-        if min(exponents) > -1:
-            return anchor + (masses @ [each.expm1() for each in exponents]).log1p() / beta
-        return anchor + (masses @ [each.exp() for each in exponents]).log() / beta
-
     def formula(formulas: Formulas) -> Working:
-        from mvexact.arithmetic.elementary import elementary
-
         if sensitivity == 0:
             return formulas.mean_reward
-        numbers = formulas.numbers
-        layers = [_Atoms(formulas, layer) for layer in _layers(formulas, sensitivity)]
-        masses = numbers.concatenate([atoms.masses for atoms in layers])
-        values = numbers.concatenate([atoms.values for atoms in layers])
-        depths = numbers.lift(np.arange(len(layers)).repeat([len(each.stored) for each in layers]))
-        return elementary(numbers, utility, masses, values, depths, numbers.lift(sensitivity))
+        layers = [_Rewards(formulas, layer) for layer in _layers(formulas, sensitivity)]
+        return exponential_utility(layers, sensitivity, _LAYER_BITS)
 
     name = "the step reward's exponential utility"
     found = result.certify(name, formula, lambda reward, _: reward).result
