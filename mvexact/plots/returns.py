@@ -8,7 +8,17 @@ import numpy as np
 from mvexact.arithmetic.systems import Floats
 from mvexact.core.evaluation import Evaluation
 from mvexact.io.atomic import PathLike
-from mvexact.plots.canvas import BLUE, COLOURS, axes, documented, floats, legend, panels, save
+from mvexact.plots.canvas import (
+    BLUE,
+    COLOURS,
+    axes,
+    documented,
+    floats,
+    legend,
+    panels,
+    save,
+    share_legend,
+)
 from mvexact.plots.digits import stated_discount
 from mvexact.plots.states import FEW_STATES
 from mvexact.solvers.risk import Interval
@@ -64,8 +74,9 @@ def save_law(law: ReturnLaw, levels: Levels, path: PathLike) -> None:
     if timeline.horizon is not None:
         title += f",   horizon {timeline.horizon:,}"
     figure, (row,) = panels(1, 2, title, scale=1.2)
-    _draw(law, levels, False, row[0]).get_legend().remove()
+    _draw(law, levels, False, row[0])
     _draw(law, levels, True, row[1])
+    share_legend(figure)
     save(figure, path)
 
 
@@ -112,10 +123,10 @@ def _draw_masses(ax: "Axes", values: Floats, masses: Floats, width: float) -> No
     span, gap = values[-1] - values[0], np.diff(values).min(initial=np.inf)
     if gap >= width and (len(values) <= FEW_STATES or span <= 5 * _MOST_BARS * gap):
         thickness = 3 if len(values) <= FEW_STATES else 1
-        ax.vlines(values, 0, masses, BLUE, linewidth=thickness, zorder=1)
+        ax.vlines(values, 0, masses, BLUE, linewidth=thickness, zorder=3)
         ax.set_ylabel("probability")
         return
-    bars = int(np.clip(span / width if width else np.inf, 1, _MOST_BARS))
+    bars = int(np.clip(2 * span / width if width else np.inf, 1, _MOST_BARS))
     heights, edges = np.histogram(values, bars, weights=masses)
-    ax.stairs(heights, edges, fill=True, color=BLUE, alpha=0.75, zorder=1)
+    ax.stairs(heights, edges, fill=True, color=BLUE, alpha=0.5, zorder=1)
     ax.set_ylabel("probability in each bar")

@@ -20,7 +20,7 @@ from mvexact.solvers.risk.truncation import MAX_STEPS
 ReturnLaw: TypeAlias = ListedLaw | LatticeLaw
 
 _BRIEF_SECONDS = 1.0
-_BRIEF_LOAD = 0.05
+_BRIEF_LOAD = 0.2
 _SHARE_OF_DEVIATION, _SHARE_OF_REWARD = 2e-3, 1e-6
 
 

@@ -1,0 +1,112 @@
+"""The report of `chain`."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from typer import echo
+
+from mvexact.cli.entries import entries
+from mvexact.cli.evaluations import collect
+from mvexact.cli.inputs import Problem
+from mvexact.cli.settings import print_settings, settings_fields
+from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
+from mvexact.core.evaluation import Evaluation
+from mvexact.model.validation import position_of
+from mvexact.solvers.chains import (
+    HITTING_QUANTITIES,
+    ChainStructure,
+    Hitting,
+    chain_structure,
+    hitting,
+)
+
+_DISTRIBUTIONS = ["stationary_distribution", "long_run_distribution"]
+_TABLE_DIGITS = 9
+
+
+def report(
+    problem: Problem, result: Evaluation, targets: list[str], termination: bool, *, as_json: bool
+) -> None:
+    states = result.mdp.states
+    labels = [states[position_of(target, states, "--target")] for target in targets]
+    hit = hitting(result, labels, termination=termination) if labels or termination else None
+    structure = chain_structure(result)
+    if as_json:
+        fields = {**settings_fields(problem), "policy": result.policy, **vars(structure)}
+        distributions, notes = collect(result, _DISTRIBUTIONS)
+        bounds = {name: result.error_bound(name) for name in distributions}
+        fields |= distributions | dict.fromkeys(notes)
+        if hit:
+            fields |= {"targets": labels, "termination": termination}
+            fields |= {name: getattr(hit, name) for name in HITTING_QUANTITIES}
+            bounds |= {name: hit.error_bound(name) for name in HITTING_QUANTITIES}
+        print_json(fields | {"error_bound": bounds, "notes": notes})
+        return
+    has_one_class = len(structure.recurrent_classes) == 1 and not structure.can_terminate
+    distributions, notes = collect(result, [_DISTRIBUTIONS[not has_one_class]])
+    table = _state_table(result, list(distributions), hit)  # may fail, so before any output
+    summary = _summary(result, hit, [*labels, *["termination"] * termination]) if hit else []
+    print_settings(problem)
+    _print_classes(structure)
+    print_table(summary)
+    print_table(table[1:], table[0], right=range(1, len(table[0])))
+    if structure.can_terminate:
+        echo("Termination is no state. The mass that the distribution lacks has terminated.")
+    if None in abridged(len(states)):
+        echo("Long tables are abridged; --json prints every state.")
+    for name, reason in notes.items():
+        echo(f"No {name}: {printable(reason)}")
+
+
+def _print_classes(structure: ChainStructure) -> None:
+    classes, periods = structure.recurrent_classes, structure.periods
+    rows = [
+        [GAP] * 4
+        if index is None
+        else ["recurrent", periods[index], f"{len(classes[index]):,}", _listed(classes[index])]
+        for index in abridged(len(classes))
+    ]
+    if transient := structure.transient_states:
+        rows.append(["transient", "", f"{len(transient):,}", _listed(transient)])
+    print_table(rows, ["class", "period", "size", "states"], right=[1, 2])
+
+
+def _listed(labels: Sequence[Hashable]) -> str:
+    shown = labels if len(labels) <= 16 else [*labels[:6], GAP, labels[-1]]
+    return ", ".join(map(str, shown))
+
+
+def _hit_number(result: Evaluation, hit: Hitting, name: str, value: Any, digits: int) -> str:
+    if value == math.inf:
+        return "∞"
+    if not isinstance(value, float):
+        return number(value, digits)
+    bound = min(hit.noise_level(name) or result.tolerance * value, hit.error_bound(name))
+    return number(value, digits, bound)
+
+
+def _summary(result: Evaluation, hit: Hitting, targets: list[Hashable]) -> list[tuple[str, str]]:
+    rows = [("targets", _listed(targets))]
+    for name in HITTING_QUANTITIES[2:]:
+        rows.append((name, _hit_number(result, hit, name, getattr(hit, name), 12)))
+    return rows
+
+
+def _state_table(result: Evaluation, names: list[str], hit: Hitting | None) -> list[list[Any]]:
+    """The headers, and then a row for each state."""
+    columns = HITTING_QUANTITIES[:2] if hit else ()
+    table: list[list[Any]] = [["state", *names, *columns]]
+    for state in abridged(result.mdp.n_states):
+        if state is None:
+            table.append([GAP] * len(table[0]))
+            continue
+        found = (entry for name in names for entry in entries(result, name, [state]))
+        cells = [number(value, _TABLE_DIGITS, bound) for _, value, bound in found]
+        if hit:
+            cells += [
+                _hit_number(result, hit, name, getattr(hit, name)[state], _TABLE_DIGITS)
+                for name in columns
+            ]
+        table.append([result.mdp.states[state], *cells])
+    return table
