@@ -34,6 +34,8 @@ from .solvers.approximation import td_fixed_point as td_fixed_point
 from .solvers.approximation import td_system as td_system
 from .solvers.approximation import visit_weights as visit_weights
 from .solvers.approximation import visited_states as visited_states
+from .solvers.chains import chain_structure as chain_structure
+from .solvers.chains import hitting as hitting
 from .solvers.control import bellman_expectation as bellman_expectation
 from .solvers.control import bellman_optimality as bellman_optimality
 from .solvers.control import frontier as frontier

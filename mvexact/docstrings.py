@@ -13,15 +13,21 @@ _COMMON = {
         mdp : MDP
             The model.""",
     "policy": """
-        policy : array_like, SoftmaxPolicy or EpsilonGreedyPolicy
-            (S, A) probabilities, or (S,) positions in `mdp.actions`. A pandas object is matched by
-            its labels. None is uniform over the available actions.""",
+        policy : array_like, dict, function, SoftmaxPolicy or EpsilonGreedyPolicy
+            (S, A) probabilities, or (S,) positions in `mdp.actions`. By label: a pandas object, or
+            a dict or function from each state to an action or to its actions' probabilities. None
+            is uniform over the available actions.""",
     "risk_aversion": """
         risk_aversion : number
             λ ≥ 0, the weight of the volatility in η = J − λν².""",
     "tolerance": """
         tolerance : float
             The largest error of a float result, as a share of the result's scale.""",
+    "criterion": """
+        horizon : int, optional
+            H: count only the steps 0 to H − 1, with the weights γᵗ. Any discount up to 1 will do.
+        criterion : {"discounted", "average"}
+            "average" weights all steps alike, for ever, and does not use the model's discount.""",
     "result": """
         result : Evaluation
             The policy, as `evaluate` or `optimize` returns it.""",

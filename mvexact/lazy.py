@@ -1,6 +1,7 @@
-"""An attribute that is computed when first read."""
+"""An attribute that is computed when first read, and the end of an iteration."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, Self, TypeVar, overload
 
 T = TypeVar("T")
@@ -25,3 +26,7 @@ class lazy(Generic[T]):
             return self
         value = instance.__dict__[self._name] = self._compute(instance)
         return value
+
+
+def last(items: Iterator[T]) -> T:
+    return deque(items, maxlen=1).pop()

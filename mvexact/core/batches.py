@@ -9,18 +9,30 @@ from mvexact.arithmetic.systems import Array, System, has_symbols, show
 from mvexact.core.evaluation import BatchEvaluation, Evaluation
 from mvexact.errors import InvalidArgument
 from mvexact.model.policies import read_policy
+from mvexact.model.time_varying import TimeVaryingPolicy, read_time_varying
 
 
-def read_evaluation(result: Any, *arguments: Any) -> Evaluation:
-    """The evaluation, made symbolic if any of the other arguments has a symbol."""
+def read_evaluation(result: Any, *arguments: Any, any_criterion: bool = False) -> Evaluation:
+    """The evaluation, made symbolic if any of the other arguments has a symbol.
+
+    One with a horizon or of average reward is refused, unless the caller takes `any_criterion`.
+    """
     if not isinstance(result, Evaluation):
         raise InvalidArgument(f"result is {show(result)}; pass evaluate(mdp, policy).")
+    if not any_criterion:
+        result.certify.criterion.require_discounted()
     if result.system is System.SYMBOLIC or not has_symbols(*arguments):
         return result
     mdp, system = result.mdp.exact(), System.SYMBOLIC
-    policy = read_policy(mdp, result.policy, system, batch=True)
+    policy: Any = result.policy
+    if isinstance(policy, TimeVaryingPolicy):
+        policy = read_time_varying(mdp, policy, system)[0]
+    else:
+        policy = read_policy(mdp, policy, system, batch=True)
     risk_aversion = system.convert(result.risk_aversion, "risk_aversion")[()]
-    return type(result)(mdp, policy, risk_aversion, system, result.tolerance)
+    return type(result)(
+        mdp, policy, risk_aversion, system, result.tolerance, result.certify.criterion
+    )
 
 
 def largest_entry(stored: Array) -> float:

@@ -9,8 +9,9 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade, limits
-from mvexact.arithmetic.systems import Array, System
-from mvexact.core.chain import PolicyChain
+from mvexact.arithmetic.systems import System
+from mvexact.core.choice import chain_of, formulas_of
+from mvexact.core.criteria import Criterion, criterion_of
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import SCALE_FLOOR, Undecided, escalate
 from mvexact.core.process import Process
@@ -43,24 +44,28 @@ _NO_RESULT = Certified(math.inf, math.inf)
 class Certifier:
     """Computes formulas for one policy, keeping the work at each precision for the next formula."""
 
-    def __init__(self, process: Process, policy: Array, tolerance: float) -> None:
+    def __init__(
+        self, process: Process, policy: Any, tolerance: float, criterion: Criterion | None = None
+    ) -> None:
+        self.criterion = criterion or criterion_of(process.mdp)
         self._process, self._policy, self.tolerance = process, policy, tolerance
         self._higher: dict[Precision, Formulas] = {}
 
     @lazy
     def formulas(self) -> Formulas:
         """At the model's own lowest precision. What they give has not been checked."""
-        return Formulas(PolicyChain(self._process, self._policy))
+        return formulas_of(chain_of(self._process, self._policy, self.criterion), self.criterion)
 
     def at(self, precision: Precision) -> Formulas:
         if precision is _STANDARD or self._process.is_exact:
             return self.formulas
         if precision not in self._higher:
             if precision is Precision.EXACT:
-                chain = PolicyChain(Process.of(self._process.mdp, System.EXACT), self._policy)
+                exact = Process.of(self._process.mdp, System.EXACT)
+                chain = chain_of(exact, self._policy, self.criterion)
             else:
                 chain = self.formulas.chain.at(precision)
-            self._higher[precision] = Formulas(chain)
+            self._higher[precision] = formulas_of(chain, self.criterion)
         return self._higher[precision]
 
     def __call__(

@@ -13,14 +13,34 @@ from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits
 from mvexact.arithmetic.systems import Mask, show
 from mvexact.core.chain import PolicyChain
+from mvexact.core.process import Process
 from mvexact.errors import Undefined
 from mvexact.linalg.interface import Resolvent
 from mvexact.model.mdp import MDP
 
 
 class Criterion(ABC):
-    has_mean_reward: bool
+    kind = "discounted"
+    """Or "horizon", or "average". It decides which quantities there are."""
+    steps: int | None = None
+    """The horizon, if there is one."""
+    has_mean_reward = True
     """Whether the weights of time sum to 1. If not, there is no J, nor anything built on it."""
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """What asks `evaluate`, `optimize` or `frontier` for this criterion."""
+        name = "average" if self.kind == "average" else "discounted"
+        return {"horizon": self.steps, "criterion": name}
+
+    def require_discounted(self) -> None:
+        """For what is worked out only for the sum over all time, at the model's discount."""
+        if self.kind != "discounted":
+            option = f"horizon={self.steps}" if self.steps else "criterion='average'"
+            raise Undefined(
+                f"this result has {option}, and what was asked of it is defined here only for the "
+                "discounted sum over all time. Evaluate a stationary policy without that option."
+            )
 
     def require_mean_reward(self, way_out: str) -> None:
         """Raise unless J exists. `way_out` is what the user could do at this discount."""
@@ -30,33 +50,39 @@ class Criterion(ABC):
                 f"all else that is built on J. {way_out}, or use a discount below 1."
             )
 
-    @abstractmethod
     def ended(self, chain: PolicyChain) -> Mask:
         """The states, the hidden one included, on entering which an episode is over."""
+        return chain.process.hidden
 
     @abstractmethod
     def visited(self, chain: PolicyChain) -> Mask:
         """The states that a run from the start can be in at a time that has weight."""
 
-    @abstractmethod
     def is_defined(self, chain: PolicyChain) -> bool:
         """Whether every state in the chain's scope has a value."""
+        return True
 
-    @abstractmethod
     def resolvent(self, chain: PolicyChain, power: int = 1) -> Resolvent:
         """(I − γᵏP)⁻¹ for k = `power`, which turns mean rewards into values."""
+        self.require_discounted()
+        return chain.shared_resolvent(power)
 
-    @abstractmethod
     def resolvent_at(self, chain: PolicyChain, discount: Working) -> Resolvent:
         """(I − discount·P)⁻¹ for another discount, such as γℓ, with the same ends of episodes."""
+        self.require_discounted()
+        return chain.resolvent(discount)
+
+    @abstractmethod
+    def first_weight(self, process: Process) -> Working:
+        """What turns the value of the start into the total under the weights of time."""
 
     @abstractmethod
     def state_weights(self, chain: PolicyChain) -> Working:
         """The weight of all the times that a run from the start spends in each state."""
 
-    @abstractmethod
     def weighted_total(self, chain: PolicyChain, values: Working) -> Working:
         """A signal's total under the weights of time, from its values. For R this is J, if any."""
+        return (values @ chain.process.initial) * self.first_weight(chain.process)
 
     @abstractmethod
     def horizon(self, chain: PolicyChain) -> float:
@@ -66,24 +92,13 @@ class Criterion(ABC):
 class Discounted(Criterion):
     """Step t has the weight (1 − γ)γᵗ."""
 
-    has_mean_reward = True
-
-    def ended(self, chain: PolicyChain) -> Mask:
-        return chain.process.hidden
-
     def visited(self, chain: PolicyChain) -> Mask:
         if chain.process.mdp.discount == 0:
             return np.asarray(chain.process.initial_weights != 0)
         return chain.structure.reachable
 
-    def is_defined(self, chain: PolicyChain) -> bool:
-        return True
-
-    def resolvent(self, chain: PolicyChain, power: int = 1) -> Resolvent:
-        return chain.shared_resolvent(power)
-
-    def resolvent_at(self, chain: PolicyChain, discount: Working) -> Resolvent:
-        return chain.resolvent(discount)
+    def first_weight(self, process: Process) -> Working:
+        return process.one_minus_discount
 
     def state_weights(self, chain: PolicyChain) -> Working:
         start = chain.process.discounted_start
@@ -127,8 +142,8 @@ class Total(Criterion):
         visits = self.resolvent(chain).solve_left(chain.process.initial)
         return visits * chain.numbers.lift(~self.ended(chain))
 
-    def weighted_total(self, chain: PolicyChain, values: Working) -> Working:
-        return values @ chain.process.initial
+    def first_weight(self, process: Process) -> Working:
+        return process.numbers.lift(1)
 
     def horizon(self, chain: PolicyChain) -> float:
         steps = self.resolvent(chain).solve(chain.numbers.lift(~self.ended(chain)))

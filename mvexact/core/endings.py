@@ -37,15 +37,8 @@ class Endings:
                 break
             self.allowed = self.allowed & ~risky
         self._require_avoidable_traps()
-        self.policy = np.where(self.can_rest, self.resting.argmax(axis=1), self._towards(steps))
-
-    def _towards(self, steps: Array) -> Array:
-        """The actions likeliest to move nearer to rest: a rare step would make episodes long."""
-        process, table = self._process, self._process.table
-        is_nearer = steps[table.next_state] < steps[table.pairs // process.n_actions]
-        chances = is_nearer * (table.probability.astype(float) + 1e-300)
-        progress = np.bincount(table.pairs, chances, process.available.size).reshape(table.shape)
-        return best_allowed(np.where(self.allowed, progress, -1), process.available)
+        nearer = towards(process, self.allowed, steps)
+        self.policy = np.where(self.can_rest, self.resting.argmax(axis=1), nearer)
 
     def _require_avoidable_traps(self) -> None:
         """States that cannot surely end may be left out only if staying there just loses."""
@@ -76,6 +69,15 @@ class Endings:
             )
         self.scope = self.scope & ~unbounded
         self.allowed = self.allowed & self.scope[:, None]
+
+
+def towards(process: Process, allowed: Mask, steps: Array) -> Array:
+    """The actions likeliest to lower the `steps` to a goal: a rare move would make the way long."""
+    table = process.table
+    is_nearer = steps[table.next_state] < steps[table.pairs // process.n_actions]
+    chances = is_nearer * (table.probability.astype(float) + 1e-300)
+    progress = np.bincount(table.pairs, chances, process.available.size).reshape(table.shape)
+    return best_allowed(np.where(allowed, progress, -1), process.available)
 
 
 def end_components(process: Process, actions: Mask) -> tuple[Array, Mask]:

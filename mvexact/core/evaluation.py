@@ -11,14 +11,17 @@ import numpy as np
 from mvexact.arithmetic.ordering import Grade
 from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols, show
 from mvexact.core.certification import Certified, Certifier
-from mvexact.core.criteria import criterion_of
+from mvexact.core.choice import read_criterion
+from mvexact.core.criteria import Criterion, Discounted
 from mvexact.core.masking import mask_unavailable
-from mvexact.core.precision import DEFAULT_TOLERANCE
+from mvexact.core.precision import DEFAULT_TOLERANCE, Infinite
 from mvexact.core.process import Process
 from mvexact.core.quantities import (
+    ALL_QUANTITIES,
+    ENDLESS,
+    EVERY_KIND,
     PER_ACTION,
     PER_STATE,
-    QUANTITIES,
     SCALAR,
     Quantity,
     objective_size,
@@ -30,11 +33,12 @@ from mvexact.core.quantities import (
     value_size,
 )
 from mvexact.docstrings import documented
-from mvexact.errors import InvalidArgument, MvexactError
+from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
-from mvexact.model.validation import read_choice, read_positive, read_risk_aversion
+from mvexact.model.time_varying import TimeVaryingPolicy, read_time_varying
+from mvexact.model.validation import read_choice, read_horizon, read_positive, read_risk_aversion
 
 # Matrix entries in one run of a batch. Large arrays get huge pages, which halves the set-up time.
 _FEWEST_ENTRIES, _MOST_ENTRIES = 2**15, 2**21
@@ -44,7 +48,13 @@ _ON_CLASSES = "stationary_distribution", "long_run_distribution"
 
 @documented
 def evaluate(
-    mdp: MDP, policy: Any = None, risk_aversion: Any = 0, *, tolerance: float = DEFAULT_TOLERANCE
+    mdp: MDP,
+    policy: Any = None,
+    risk_aversion: Any = 0,
+    *,
+    horizon: int | None = None,
+    criterion: str = "discounted",
+    tolerance: float = DEFAULT_TOLERANCE,
 ) -> "Evaluation":
     """Evaluate a policy, or a batch of them. Each quantity is computed when it is first read.
 
@@ -52,9 +62,11 @@ def evaluate(
     ----------
     $mdp
     $policy
-        A (B, S, A) batch puts a leading axis on every quantity.
+        A (B, S, A) batch puts a leading axis on every quantity. A `TimeVaryingPolicy` brings its
+        own horizon.
     $risk_aversion
         A list of them puts a leading axis on what depends on λ, and shares all the solves.
+    $criterion
     $tolerance
         Reading a quantity that cannot be proved so accurate raises `Inaccurate`.
 
@@ -72,14 +84,36 @@ def evaluate(
     """
     require_model(mdp)
     system = System.SYMBOLIC if has_symbols(risk_aversion) else mdp.system
-    probabilities = read_policy(mdp, policy, system, batch=True)
-    if probabilities.dtype == object and has_symbols(probabilities):
-        system = System.SYMBOLIC
+    kind = Evaluation
+    if isinstance(policy, TimeVaryingPolicy):
+        horizon = _horizon_of(policy, horizon)
+        read_criterion(mdp, horizon, criterion, system)  # refuses before the rules are read
+        policy, system = read_time_varying(mdp, policy, system)
+    else:
+        policy = read_policy(mdp, policy, system, batch=True)
+        if policy.dtype == object and has_symbols(policy):
+            system = System.SYMBOLIC
+        if policy.ndim == 3:
+            kind = BatchEvaluation
     if system is not mdp.system:
         mdp = mdp.exact()
-    kind = Evaluation if probabilities.ndim == 2 else BatchEvaluation
-    risk_aversion = _read_risk_aversions(risk_aversion, system)
-    return kind(mdp, probabilities, risk_aversion, system, read_positive(tolerance, "tolerance"))
+    return kind(
+        mdp,
+        policy,
+        _read_risk_aversions(risk_aversion, system),
+        system,
+        read_positive(tolerance, "tolerance"),
+        read_criterion(mdp, horizon, criterion, system),
+    )
+
+
+def _horizon_of(policy: TimeVaryingPolicy, horizon: Any) -> int:
+    if read_horizon(horizon) not in (None, len(policy)):
+        raise InvalidPolicy(
+            f"horizon is {horizon}, but the policy has rules for {len(policy):,} steps. "
+            "Leave the horizon out, or give one rule for each step."
+        )
+    return len(policy)
 
 
 def _read_risk_aversions(values: Any, system: System) -> Any:
@@ -97,6 +131,7 @@ class Evaluation:
     Vectors have one entry for each of the model's states, so the mass that a distribution lacks is
     that of having terminated. If a state lacks an action, the action
     values and advantages are masked arrays, so that maxima and sums over actions leave it out.
+    Under a horizon, values are those of time 0. What the criterion lacks raises `Undefined`.
     """
 
     value = Quantity[Array]("V", "the expected return from each state", PER_STATE, value_size)
@@ -125,18 +160,23 @@ class Evaluation:
     transformed_advantage = Quantity[Array](
         "A^λ", "Q^λ − V^λ", PER_ACTION, transformed_size, takes_risk_aversion=True, masked=True
     )
-    mean_reward = Quantity[Scalar]("J", "(1 − γ) μ0·V", SCALAR, reward_size)
+    mean_reward = Quantity[Scalar](
+        "J", "the mean of the step reward; (1 − γ) μ0·V", SCALAR, reward_size, kinds=EVERY_KIND
+    )
     expected_return = Quantity[Scalar](
         "μ0·V", "the expected return from the start", SCALAR, value_size
     )
     volatility = Quantity[Scalar](
         "ν²",
-        "(1 − γ) μ0·W, the variance of the step reward",
+        "the variance of the step reward; (1 − γ) μ0·W",
         SCALAR,
         square_size,
         non_negative=True,
+        kinds=EVERY_KIND,
     )
-    objective = Quantity[Scalar]("η", "J − λν²", SCALAR, objective_size, takes_risk_aversion=True)
+    objective = Quantity[Scalar](
+        "η", "J − λν²", SCALAR, objective_size, takes_risk_aversion=True, kinds=EVERY_KIND
+    )
     return_variance = Quantity[Array](
         "Var(G|s)",
         "the variance of the return from each state",
@@ -154,28 +194,89 @@ class Evaluation:
     discounted_distribution = Quantity[Array](
         "d", "(1 − γ) Σ γᵗ Pr(s_t = s)", PER_STATE, unit_size, non_negative=True
     )
-    occupancy = Quantity[Array]("dπ", "d(s) π(a|s)", PER_ACTION, unit_size, non_negative=True)
+    occupancy = Quantity[Array](
+        "dπ", "d(s) π(a|s)", PER_ACTION, unit_size, non_negative=True, kinds=EVERY_KIND
+    )
     stationary_distribution = Quantity[Array](
-        "μ", "the one distribution with μP = μ", PER_STATE, unit_size, non_negative=True
+        "μ",
+        "the one distribution with μP = μ",
+        PER_STATE,
+        unit_size,
+        non_negative=True,
+        kinds=ENDLESS,
     )
     long_run_distribution = Quantity[Array](
-        "μ∞", "the time average from the start", PER_STATE, unit_size, non_negative=True
+        "μ∞",
+        "the time average from the start",
+        PER_STATE,
+        unit_size,
+        non_negative=True,
+        kinds=ENDLESS,
+    )
+    value_by_time = Quantity[Array](
+        "V_t", "(H + 1, S): V from each time on", PER_STATE, value_size, kinds=("horizon",)
+    )
+    gain = Quantity[Array](
+        "g",
+        "the long-run reward per step from each state",
+        PER_STATE,
+        value_size,
+        kinds=("average",),
+    )
+    bias = Quantity[Array](
+        "h", "the total of R − g from each state", PER_STATE, value_size, kinds=("average",)
+    )
+    asymptotic_variance = Quantity[Scalar](
+        "σ²∞",
+        "lim Var(Σ_{t<n} R)/n; infinite if the start reaches classes of different gain",
+        SCALAR,
+        square_size,
+        non_negative=True,
+        kinds=("average",),
     )
 
     optimality_gaps: Mapping[str, float] = MappingProxyType({})
     """Of an optimum in floats: by how much another policy's quantity could still be higher."""
 
     def __init__(
-        self, mdp: MDP, policy: Array, risk_aversion: Any, system: System, tolerance: float
+        self,
+        mdp: MDP,
+        policy: Any,
+        risk_aversion: Any,
+        system: System,
+        tolerance: float,
+        criterion: Criterion | None = None,
     ) -> None:
         """Takes checked, stored arguments; call `evaluate` instead."""
-        self.mdp, self.policy, self.risk_aversion = mdp, policy, risk_aversion
+        self.mdp, self.risk_aversion = mdp, risk_aversion
+        self.policy: Array = policy
         self.system, self.tolerance = system, tolerance
-        self.certify = self._certifier(policy)
+        self.certify = self._certifier(policy, criterion)
         self._results: dict[str, Certified] = {}
 
-    def _certifier(self, policy: Array) -> Certifier:
-        return Certifier(Process.of(self.mdp, self.system), policy, self.tolerance)
+    def _certifier(self, policy: Array, criterion: Criterion | None) -> Certifier:
+        return Certifier(Process.of(self.mdp, self.system), policy, self.tolerance, criterion)
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of steps that count, or None if all do."""
+        return self.certify.criterion.steps
+
+    @property
+    def criterion(self) -> str:
+        """ "discounted", with or without a horizon, or "average"."""
+        return str(self.certify.criterion.keywords["criterion"])
+
+    @property
+    def quantities(self) -> dict[str, Quantity[Any]]:
+        """The attributes that this criterion has, by name."""
+        kind = self.certify.criterion.kind
+        return {name: each for name, each in ALL_QUANTITIES.items() if kind in each.kinds}
+
+    def _arguments(self, policy: Array) -> tuple[Any, ...]:
+        """Those of an evaluation like this one, for that policy."""
+        criterion = self.certify.criterion
+        return self.mdp, policy, self.risk_aversion, self.system, self.tolerance, criterion
 
     def error_bound(self, name: str) -> Any:
         """A guaranteed bound on the largest absolute error of a quantity.
@@ -224,7 +325,7 @@ class Evaluation:
         Evaluation
         """
         if self.system is not System.SYMBOLIC and has_symbols(risk_aversion):
-            return evaluate(self.mdp, self.policy, risk_aversion)
+            return evaluate(self.mdp, self.policy, risk_aversion, **self.certify.criterion.keywords)
         other = copy(self)
         other.risk_aversion = _read_risk_aversions(risk_aversion, self.system)
         other._results, other.optimality_gaps = {}, {}
@@ -233,6 +334,7 @@ class Evaluation:
     def _certified(self, quantity: Quantity[Any]) -> Certified:
         known = self._results.get(quantity.name)
         if known is None:
+            quantity.require_under(self.certify.criterion)
             if not quantity.takes_risk_aversion:
                 known = self._compute(quantity, 0)
             elif isinstance(self.risk_aversion, np.ndarray):
@@ -249,17 +351,20 @@ class Evaluation:
         return known
 
     def _compute(self, quantity: Quantity[Any], risk_aversion: Any) -> Certified:
-        return self.certify(
-            quantity.name,
-            lambda formulas: quantity.compute(formulas, risk_aversion),
-            lambda reward, horizon: quantity.natural_size(reward, horizon, risk_aversion),
-            from_start=quantity.axes == SCALAR,
-            non_negative=quantity.non_negative,
-        )
+        try:
+            return self.certify(
+                quantity.name,
+                lambda formulas: quantity.compute(formulas, risk_aversion),
+                lambda reward, horizon: quantity.natural_size(reward, horizon, risk_aversion),
+                from_start=quantity.axes == SCALAR,
+                non_negative=quantity.non_negative,
+            )
+        except Infinite:
+            return Certified(math.inf, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.mdp, self.policy, self.risk_aversion, self.system, self.tolerance
-        return type(self), arguments, {"optimality_gaps": dict(self.optimality_gaps)}
+        gaps = {"optimality_gaps": dict(self.optimality_gaps)}
+        return type(self), self._arguments(self.policy), gaps
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -271,13 +376,15 @@ class Evaluation:
         return other
 
     def __repr__(self) -> str:
-        has_mean = criterion_of(self.mdp).has_mean_reward
+        has_mean = self.certify.criterion.has_mean_reward
         names = ["mean_reward", "volatility", "objective"] if has_mean else ["expected_return"]
         try:
             shown = "".join(f", {name}={show(getattr(self, name))}" for name in names)
         except MvexactError:
             shown = ""
-        return f"<Evaluation: risk_aversion={self.risk_aversion}{shown}>"
+        under = f"horizon={self.horizon}, " if self.horizon else ""
+        under = "average reward, " if self.criterion == "average" else under
+        return f"<Evaluation: {under}risk_aversion={self.risk_aversion}{shown}>"
 
 
 class BatchEvaluation(Evaluation):
@@ -291,7 +398,7 @@ class BatchEvaluation(Evaluation):
         if not len(policy):
             raise InvalidArgument(f"{index} selects none of the {len(self):,} policies; widen it.")
         kind = Evaluation if policy.ndim == 2 else BatchEvaluation
-        return kind(self.mdp, policy, self.risk_aversion, self.system, self.tolerance)
+        return kind(*self._arguments(policy))
 
     def __iter__(self) -> Iterator[Evaluation]:
         return (self[index] for index in range(len(self)))
@@ -320,15 +427,17 @@ class BatchEvaluation(Evaluation):
 
         process = Process.of(self.mdp)
         # Closed classes differ from policy to policy, so what rests on them cannot be stacked.
-        needs_classes = quantity.name in _ON_CLASSES or not criterion_of(self.mdp).has_mean_reward
-        if needs_classes or not process.transitions.is_dense:
+        criterion = self.certify.criterion
+        can_stack = isinstance(criterion, Discounted) and quantity.name not in _ON_CLASSES
+        if not can_stack or not process.transitions.is_dense:
             return _stacked(map_on_threads(one_by_one, range(len(self))))
         share = len(self) * process.size**2 / thread_count()
         length = math.ceil(min(max(share, _FEWEST_ENTRIES), _MOST_ENTRIES) / process.size**2)
 
         def together(start: int) -> Certified:
             policies = self.policy[start : start + length]
-            certifier: Certifier = self._remembered((start, length), self._certifier(policies))
+            fresh = self._certifier(policies, criterion)
+            certifier: Certifier = self._remembered((start, length), fresh)
             balls: Any = quantity.compute(certifier.formulas, risk_aversion)
             results, bounds, grades = balls.rounded_rows(self.tolerance)
             noise = np.zeros(len(policies))
@@ -347,7 +456,7 @@ def attach_gaps(optimum: Evaluation, gaps: dict[str, float]) -> None:
 
 
 def _named(name: str) -> Quantity[Any]:
-    return QUANTITIES[read_choice(name, "name", list(QUANTITIES))]
+    return ALL_QUANTITIES[read_choice(name, "name", list(ALL_QUANTITIES))]
 
 
 def _stacked(parts: list[Certified]) -> Certified:

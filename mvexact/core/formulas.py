@@ -15,7 +15,7 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Floats, Mask, Scalar
 from mvexact.core.chain import PolicyChain
-from mvexact.core.criteria import criterion_of
+from mvexact.core.criteria import Criterion, Discounted, criterion_of
 from mvexact.core.process import Steps
 from mvexact.core.signals import REWARD, SQUARED_REWARD, squared_deviation
 from mvexact.lazy import lazy
@@ -25,9 +25,9 @@ from mvexact.linalg.interface import Resolvent
 class Formulas:
     """The quantities of one policy's chain, at that chain's precision."""
 
-    def __init__(self, chain: PolicyChain) -> None:
+    def __init__(self, chain: PolicyChain, criterion: Criterion | None = None) -> None:
         self.chain, self.process, self.numbers = chain, chain.process, chain.numbers
-        self.criterion = criterion_of(chain.process.mdp)
+        self.criterion = criterion or criterion_of(chain.process.mdp)
 
     @property
     def from_start(self) -> "Formulas":
@@ -40,7 +40,7 @@ class Formulas:
         if not self.chain.is_refined and self.criterion.is_defined(self.chain):
             return None
         visited = self.visited
-        return None if visited.all() else Formulas(self.chain.within(visited))
+        return None if visited.all() else type(self)(self.chain.within(visited), self.criterion)
 
     @property
     def ended(self) -> Mask:
@@ -62,10 +62,16 @@ class Formulas:
 
     def value_of(self, rewards: Working, *, power: int = 1, guess: Floats | None = None) -> Working:
         """The value of (..., S, A) mean rewards, at the discount to this power."""
-        rewards = self.chain.average(rewards)  # frees the larger array before the solve
-        if self.chain.scope is not None:
-            rewards = rewards * self.numbers.lift(self.chain.scope)
+        rewards = self._by_state(rewards)  # frees the larger array before the solve
         return self.criterion.resolvent(self.chain, power).solve(rewards, guess)
+
+    def _by_state(self, rewards: Working) -> Working:
+        means, scope = self.chain.average(rewards), self.chain.scope
+        return means if scope is None else means * self.numbers.lift(scope)
+
+    def _action_values(self, rewards: Working, values: Working) -> Working:
+        """Of the (S, A) mean rewards that have these values."""
+        return self.process.backup(rewards, values)
 
     def values_by_horizon(self, rewards: Working) -> Iterator[tuple[Working, Working]]:
         """The action values and values of (..., S, A) mean rewards over 1, 2, 3, ... steps."""
@@ -128,12 +134,12 @@ class Formulas:
 
     @lazy
     def action_value(self) -> Working:
-        return self.process.backup(self.process.mean_of(REWARD), self.value)
+        return self._action_values(self.process.mean_of(REWARD), self.value)
 
     @lazy
     def advantage(self) -> Working:
         _, rewards, values = self._shaped
-        return self.advantage_of(self.process.backup(rewards, values))
+        return self.advantage_of(self._action_values(rewards, values))
 
     @lazy
     def expected_return(self) -> Working:
@@ -165,7 +171,7 @@ class Formulas:
 
     @lazy
     def action_volatility(self) -> Working:
-        backup = self.process.backup(self.mean_squared_deviation, self.volatility_value)
+        backup = self._action_values(self.mean_squared_deviation, self.volatility_value)
         return self.only_available(backup)
 
     @lazy
@@ -202,7 +208,7 @@ class Formulas:
         reward nearest to (1 − γ)V. That makes the values small, in each closed class on its own.
         """
         process = self.process
-        if not (self.chain.is_refined and self.criterion.has_mean_reward):
+        if not (self.chain.is_refined and isinstance(self.criterion, Discounted)):
             return (lambda step: step.reward), process.mean_of(REWARD), self.value
         rate = process.nearest_rewards(process.one_minus_discount * self.value)
         later_weight = process.discount / process.one_minus_discount
@@ -218,11 +224,16 @@ class Formulas:
     def return_variance(self) -> Working:
         """(I − γ²P)⁻¹ E[δ²] with δ = R + γV(s') − V(s), which unlike E[G²] − V² cannot cancel."""
         reward, _, values = self._shaped
-        later = self.process.discount * values
-        squares = self.process.expect(
+        squares = self._squared_td_errors(reward, values, self.process.discount * values)
+        return self.value_of(squares, power=2)
+
+    def _squared_td_errors(
+        self, reward: Callable[[Steps], Working], values: Working, later: Working
+    ) -> Working:
+        """E[(reward + later(s') − values(s))² | s, a]."""
+        return self.process.expect(
             lambda step: (reward(step) + later[..., step.next_state] - values[..., step.state]) ** 2
         )
-        return self.value_of(squares, power=2)
 
     @lazy
     def total_return_variance(self) -> Working:

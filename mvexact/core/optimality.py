@@ -9,10 +9,12 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade, limits, magnitudes, middle, radius
 from mvexact.arithmetic.systems import Array, Floats, System, has_symbols
+from mvexact.core.average_planning import AveragePlanner
 from mvexact.core.certification import scale_floor
-from mvexact.core.criteria import criterion_of
+from mvexact.core.criteria import Criterion, criterion_of
 from mvexact.core.evaluation import Evaluation, attach_gaps
 from mvexact.core.gaps import gaps_by_state
+from mvexact.core.horizon_planning import HorizonPlanner
 from mvexact.core.planning import Candidate, DiscountedPlanner, Planner
 from mvexact.core.precision import Undecided, escalate
 from mvexact.core.process import Process
@@ -26,6 +28,12 @@ from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP, require_model
 
 Result = TypeVar("Result")
+
+_PLANNERS: dict[str, type[Planner]] = {
+    "discounted": DiscountedPlanner,
+    "horizon": HorizonPlanner,
+    "average": AveragePlanner,
+}
 
 
 def require_ordering(mdp: MDP, name: str, *arguments: Any) -> None:
@@ -43,17 +51,19 @@ def plan(
     name: str,
     work: Callable[[Planner], Result],
     lowest: Precision = Precision.STANDARD,
+    criterion: Criterion | None = None,
 ) -> Result:
     """Do the work with a planner at the first precision that settles all of its comparisons."""
-    process, is_discounted = Process.of(mdp), criterion_of(mdp).has_mean_reward
-    if process.transitions.is_dense or not is_discounted:
+    process, criterion = Process.of(mdp), criterion or criterion_of(mdp)
+    kind = _PLANNERS[criterion.kind] if criterion.has_mean_reward else TotalPlanner
+    if process.transitions.is_dense or kind is TotalPlanner:
         # Dense solves get the extra digits cheaply, and at discount 1 near-ties need them.
         lowest = max(lowest, Precision.EXTENDED)
     hint = None
 
     def attempt(precision: Precision) -> Result:
         nonlocal hint
-        planner = (DiscountedPlanner if is_discounted else TotalPlanner)(mdp, precision, tolerance)
+        planner = kind(mdp, precision, tolerance, criterion)
         planner.hint = hint
         try:
             return work(planner)
@@ -83,21 +93,28 @@ def require_optimal(planner: Planner, candidate: Candidate, result: Evaluation) 
     """
     if not candidate.gap:
         return
-    planner.hint, scales = candidate.actions, _Scales(planner, candidate)
-    gaps = np.full(planner.process.size, candidate.gap)
+    scales, gaps = _Scales(planner, candidate), candidate.gaps
+    if gaps is None:
+        planner.hint, gaps = candidate.actions, np.full(planner.process.size, candidate.gap)
     grade = scales.grade(gaps)
     wanted = Grade.ENTRYWISE if planner.process.transitions.is_dense else Grade.NORMWISE
     # No gap is narrower than the values' own radius.
-    if grade < wanted and grade < scales.grade(2 * radius(candidate.values)):
+    if (
+        grade < wanted
+        and candidate.gaps is None
+        and grade < scales.grade(2 * radius(candidate.values))
+    ):
         gaps = np.fmin(gaps, gaps_by_state(planner, candidate, scales.largest_allowed_gap))
         grade = scales.grade(gaps)
     if not grade:
         raise Undecided
     everywhere, at_start = float(gaps.max()), scales.at_start(gaps)
-    per_step = at_start * float(limits(planner.process.one_minus_discount)[1])
+    per_step = at_start * float(limits(planner.criterion.first_weight(planner.process))[1])
     of_values = "value", "action_value", "transformed_value", "transformed_action_value"
+    of_all_states = dict.fromkeys((*of_values, "gain"), everywhere)
     of_start = {"expected_return": at_start, "mean_reward": per_step, "objective": per_step}
-    attach_gaps(result, dict.fromkeys(of_values, everywhere) | of_start)
+    gap_of = of_all_states | of_start
+    attach_gaps(result, {name: gap_of[name] for name in result.quantities if name in gap_of})
     if grade < wanted:
         raise Undecided(acceptable=result)
 

@@ -6,26 +6,35 @@ is an *optimality gap*: a bound on how much any policy could add to a value.
 """
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import best_allowed, is_finite, limits, middle, radius, with_radius
+from mvexact.arithmetic.ordering import (
+    as_fraction,
+    best_allowed,
+    is_finite,
+    limits,
+    middle,
+    radius,
+    surely_positive,
+    with_radius,
+)
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen
+from mvexact.core.criteria import Criterion, criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import Undecided
 from mvexact.core.process import Process
 from mvexact.core.proposals import SWEEP_STATES, Proposer
 from mvexact.core.signals import REWARD
-from mvexact.lazy import lazy
+from mvexact.lazy import last, lazy
 from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
-
-Item = TypeVar("Item")
+from mvexact.model.time_varying import TimeVaryingActions
 
 GAP_SHARE = 0.45
 """Of the tolerance. An optimum's gap may take half, and its evaluation the other half."""
@@ -33,12 +42,10 @@ PROPOSALS = 4
 """How many times sweeps may propose a policy before plain policy iteration takes over."""
 
 
-def last(items: Iterator[Item]) -> Item:
-    return deque(items, maxlen=1).pop()
-
-
-def deterministic(mdp: MDP, actions: Array) -> Array:
-    """The stored (S, A) policy that takes these actions. The hidden state's is ignored."""
+def deterministic(mdp: MDP, actions: Array) -> Any:
+    """The stored policy that takes these (S,) or (H, S) actions. The hidden state's is ignored."""
+    if actions.ndim == 2:
+        return TimeVaryingActions.of(mdp, actions)
     policy, states = mdp.system.zeros(mdp.table.shape), np.arange(mdp.n_states)
     policy[states, actions[states]] = mdp.system.scalar(1, "")
     return frozen(policy)
@@ -53,14 +60,41 @@ class Candidate:
     advantages: Working
     gap: float = 0
     """A bound for all states on the optimality gap; set when no action surely improves on it."""
+    gaps: Floats | None = None
+    """One for each state, if the planner has them."""
 
-    def __init__(self, planner: "Planner", policy: Array, scope: Mask | None = None) -> None:
+    def __init__(self, planner: "Planner", policy: Any, scope: Mask | None = None) -> None:
         mdp = planner.mdp
         zero = mdp.system.scalar(0, "")
-        self.evaluation = Evaluation(mdp, policy, zero, mdp.system, planner.tolerance)
-        self.played: Mask = planner.process.padded_policy(policy) != 0
-        self.actions: Array = self.played.argmax(axis=1)
-        self._precision, self._scope = planner.precision, scope
+        self.evaluation = Evaluation(
+            mdp, policy, zero, mdp.system, planner.tolerance, planner.criterion
+        )
+        self._process, self._precision, self._scope = planner.process, planner.precision, scope
+
+    @lazy
+    def played(self) -> Mask:
+        return np.asarray(self._process.padded_policy(self.evaluation.policy) != 0)
+
+    @lazy
+    def actions(self) -> Array:
+        """(size,), or (H, S) if they vary with time."""
+        policy: Any = self.evaluation.policy
+        if isinstance(policy, TimeVaryingActions):
+            return policy.positions
+        return np.asarray(self.played.argmax(axis=1))
+
+    @property
+    def key(self) -> bytes:
+        """The same for the same policy."""
+        return (self.actions if self.evaluation.horizon else self.played).tobytes()
+
+    def keep(self, rewards: Working, values: Working) -> None:
+        """Record the values of these rewards. If those are the model's, no one solves again."""
+        self.rewards, self.values = rewards, values
+        if rewards is self._process.mean_of(REWARD):
+            self.formulas.value = values
+            if self._scope is None and not self._process.is_exact:
+                self.evaluation.certify.formulas.value = values
 
     @lazy
     def formulas(self) -> Formulas:
@@ -96,7 +130,10 @@ class Planner(ABC):
     hint: Array | None = None
     """Actions for the planner at the next precision to start from."""
 
-    def __init__(self, mdp: MDP, precision: Precision, tolerance: float) -> None:
+    def __init__(
+        self, mdp: MDP, precision: Precision, tolerance: float, criterion: Criterion | None = None
+    ) -> None:
+        self.criterion = criterion or criterion_of(mdp)
         self.mdp, self.precision, self.tolerance = mdp, precision, tolerance
         is_exact_step = precision is Precision.EXACT and mdp.system is System.FLOAT
         self.process = Process.of(mdp, System.EXACT if is_exact_step else None)
@@ -118,19 +155,35 @@ class Planner(ABC):
     ) -> Candidate:
         """A policy that no action surely improves, from `actions` and a guess at the `values`."""
 
-    @abstractmethod
     def first_candidate(self, policy: Array, is_default: bool) -> Candidate:
         """Where the textbook's iteration starts, given a stored policy or the uniform default."""
+        return Candidate(self, policy)
 
-    @abstractmethod
     def ties(self, candidate: Candidate) -> Ties:
         """The cycles that neither gain nor lose, for the proof that this candidate is optimal."""
+        size = self.process.size
+        return Ties(np.arange(size), np.zeros_like(self.allowed), np.zeros(size, dtype=bool), 0.0)
 
-    @abstractmethod
     def improved(
         self, rewards: Working, candidate: Candidate, gap_share: float
     ) -> Candidate | None:
-        """The greedy policy, which keeps the current action on a tie; None if nothing is better."""
+        """A policy that is surely better from some state; None if there is none.
+
+        For policy iteration it is the greedy one, which keeps the current action on a tie.
+        """
+        self._evaluate(rewards, candidate)
+        best = self.solve(rewards, candidate.actions, gap_share=gap_share)
+        return best if surely_positive(best.values - candidate.values).any() else None
+
+    def gap_in_mean(self, candidate: Candidate) -> Fraction:
+        """How much any policy could add to the mean over time of the candidate's rewards."""
+        if not candidate.gap < np.inf:
+            raise Undecided
+        return Fraction(candidate.gap) * sum(as_fraction(self._first_weight))
+
+    @lazy
+    def _first_weight(self) -> Working:
+        return self.criterion.first_weight(self.process)
 
     def candidate(self, actions: Array) -> Candidate:
         return Candidate(self, deterministic(self.mdp, actions))
@@ -147,10 +200,7 @@ class Planner(ABC):
     def _evaluate(
         self, rewards: Working, candidate: Candidate, guess: Floats | None = None
     ) -> None:
-        formulas = candidate.formulas
-        candidate.rewards, candidate.values = rewards, formulas.value_of(rewards, guess=guess)
-        if rewards is self.process.mean_of(REWARD):
-            formulas.value = candidate.values  # spares the evaluation this solve
+        candidate.keep(rewards, candidate.formulas.value_of(rewards, guess=guess))
 
     def _greedy(self, candidate: Candidate, negligible: float = 0) -> tuple[Array | None, Any]:
         """Surely better actions, if any gains more than `negligible`; and the most that one may."""
@@ -211,13 +261,6 @@ class DiscountedPlanner(Planner):
             )
             guess = middle(candidate.values) + gains
         return last(self.rounds(rewards, self.candidate(actions), gap_share))
-
-    def first_candidate(self, policy: Array, is_default: bool) -> Candidate:
-        return Candidate(self, policy)
-
-    def ties(self, candidate: Candidate) -> Ties:
-        size = self.process.size
-        return Ties(np.arange(size), np.zeros_like(self.allowed), np.zeros(size, dtype=bool), 0.0)
 
     def improved(
         self, rewards: Working, candidate: Candidate, gap_share: float

@@ -43,6 +43,10 @@ class Undecided(Exception):
         self.acceptable = acceptable
 
 
+class Infinite(Exception):
+    """The quantity is infinite, which no working number can say."""
+
+
 def escalate(
     process: Process,
     attempt: Callable[[Precision], Result],

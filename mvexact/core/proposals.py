@@ -27,8 +27,10 @@ class Proposer:
         if self._process.is_exact:
             chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
             rows = transitions_of(floats, table.offsets, table.next_state, chances, table.shape)
-        discount = process.mdp.unrounded_discount if discount is None else discount
-        ball: Any = floats.lift(discount if float(discount) < 1 else _NEARLY_ONE)
+        if discount is None:
+            own = process.mdp.unrounded_discount
+            discount = own if float(own) < 1 else _NEARLY_ONE
+        ball: Any = floats.lift(discount)
         self.sweeper = Sweeper(rows, ball)
 
     def floats(self, rewards: Working) -> Floats:

@@ -65,11 +65,15 @@ class Structure:
     @lazy
     def reachable(self) -> Mask:
         """The states that a run from the initial distribution can visit."""
-        return np.isfinite(_distances(self.graph, self._process.initial_weights != 0))
+        return np.isfinite(self.steps_from(self._process.initial_weights != 0))
 
     def steps_to(self, targets: Mask) -> Array:
         """The fewest steps in which each state can reach a target; infinite if it cannot."""
         return _distances(self.graph.T.tocsr(), targets)
+
+    def steps_from(self, sources: Mask) -> Array:
+        """The fewest steps in which some source can reach each state; infinite if none can."""
+        return _distances(self.graph, sources)
 
     @lazy
     def _recurring_payments(self) -> tuple[Array, Array]:

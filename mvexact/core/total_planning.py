@@ -13,11 +13,10 @@ from mvexact.core.planning import (
     Planner,
     Ties,
     deterministic,
-    last,
 )
 from mvexact.core.precision import Undecided
 from mvexact.core.proposals import SWEEP_STATES, Proposer
-from mvexact.lazy import lazy
+from mvexact.lazy import last, lazy
 
 _ROUNDING = 2.0**-50
 """The share of a reward that is put down to the rounding of the inputs."""

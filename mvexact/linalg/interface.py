@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Protocol
 
 from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import maximum
 from mvexact.arithmetic.systems import Array, Floats, Mask
 
 
@@ -83,3 +84,18 @@ class Transitions(ABC):
     @abstractmethod
     def matrix(self, policy: Working) -> TransitionMatrix:
         """The matrix of an (S, A) policy."""
+
+    def policy_backup(
+        self, rewards: Working, discount: Working, values: Working, policy: Working
+    ) -> Working:
+        """Σ_a π(a|s)(rewards(s, a) + γ E[values(s')]), from (..., S, A) and (..., S)."""
+        return (policy * (rewards + discount * self.expect(values))).sum(axis=-1)
+
+    def best_backup(
+        self, rewards: Working, discount: Working, values: Working, available: Mask
+    ) -> tuple[Working, Array]:
+        """The largest rewards(s, a) + γ E[values(s')] of each state, and an action that has it.
+
+        A ball holds both the true maximum and the true backup of that action.
+        """
+        return maximum(rewards + discount * self.expect(values), available)

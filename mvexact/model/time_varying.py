@@ -1,12 +1,14 @@
 """Policies that depend on the time step."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, as_array, frozen
+from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols
 from mvexact.errors import InvalidPolicy
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import masked_entries, reported_as
@@ -16,6 +18,7 @@ class TimeVaryingPolicy:
     """One decision rule for each of the time steps 0 to H − 1.
 
     `len(policy)` is H, and `policy[t]` is the rule of step t, which is a policy like any other.
+    In a result's `policy`, each rule is (S, A) probabilities.
 
     Parameters
     ----------
@@ -33,7 +36,7 @@ class TimeVaryingPolicy:
     def __init__(self, probabilities: Any) -> None:
         self._rules: Any
         if isinstance(probabilities, TimeVaryingPolicy):
-            self._rules = probabilities._rules
+            self._rules = probabilities
         elif isinstance(probabilities, list | tuple):
             self._rules = deepcopy(probabilities)
         else:
@@ -54,6 +57,11 @@ class TimeVaryingPolicy:
 
     def __getitem__(self, time: int) -> Any:
         return self._rules[time]
+
+    @property
+    def probabilities(self) -> Array:
+        """All the rules in one array; of a result's policy, (H, S, A)."""
+        return frozen(np.array([self[time] for time in range(len(self))]))
 
     def rule(self, mdp: MDP, time: int, system: System | None = None) -> Array:
         """The checked probabilities of one step.
@@ -94,3 +102,62 @@ class TimeVaryingPolicy:
 
     def __repr__(self) -> str:
         return f"<TimeVaryingPolicy: {len(self):,} steps>"
+
+
+class TimeVaryingActions(TimeVaryingPolicy):
+    """A deterministic one, held as action positions, which may be found only when first needed."""
+
+    def __init__(
+        self, mdp: MDP, horizon: int, first: Array, find: Callable[[], Array], system: System
+    ) -> None:
+        """`first` has the (S,) positions at time 0, and `find` gives those of all times."""
+        self._mdp, self._horizon, self._system = mdp, horizon, system
+        self._first, self._find = first, find
+
+    @staticmethod
+    def of(mdp: MDP, positions: Array, system: System | None = None) -> "TimeVaryingActions":
+        return TimeVaryingActions(
+            mdp, len(positions), positions[0], lambda: positions, system or mdp.system
+        )
+
+    @lazy
+    def positions(self) -> Array:
+        """(H, S): where each action stands in `mdp.actions`."""
+        return frozen(self._find())
+
+    def chosen(self, time: int) -> Array:
+        """(S, A): True at the action of each state."""
+        positions = self._first if time == 0 else self.positions[time]
+        return np.asarray(positions[..., None] == np.arange(self._mdp.n_actions))
+
+    def __len__(self) -> int:
+        return self._horizon
+
+    def __getitem__(self, time: int) -> Array:
+        return frozen(self._system.convert(self.chosen(time), "policy"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TimeVaryingActions.of, (self._mdp, self.positions, self._system)
+
+
+def read_time_varying(
+    mdp: MDP, policy: TimeVaryingPolicy, system: System
+) -> tuple[TimeVaryingPolicy, System]:
+    """With each rule checked and (S, A); and its numbers, which symbols in a rule make symbolic."""
+    rules: list[Array] = []
+    for time in range(len(policy)):
+        rule = policy.rule(mdp, time, system)
+        if system is not System.SYMBOLIC and rule.dtype == object and has_symbols(rule):
+            return read_time_varying(mdp, policy, System.SYMBOLIC)
+        played = rule != 0
+        is_deterministic = np.count_nonzero(played) == len(rule)
+        rules.append(as_positions(played.argmax(axis=1), mdp) if is_deterministic else rule)
+    if all(rule.ndim == 1 for rule in rules):
+        return TimeVaryingActions.of(mdp, np.array(rules), system), system
+    whole = [read_policy(mdp, rule, system) if rule.ndim == 1 else rule for rule in rules]
+    return TimeVaryingPolicy(np.array(whole)), system
+
+
+def as_positions(actions: Array, mdp: MDP) -> Array:
+    """In the smallest type that holds them, since there is one for each state and time."""
+    return actions.astype(np.min_scalar_type(mdp.n_actions))

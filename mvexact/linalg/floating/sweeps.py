@@ -55,7 +55,7 @@ class Bracket:
 
 
 class Sweeper:
-    """Sweeps of one model at one discount below 1."""
+    """Sweeps of one model at one discount, which for a `bracket` must be below 1."""
 
     def __init__(self, transitions: FloatTransitions, discount: BallArray) -> None:
         self.states = transitions.shape[0]
@@ -127,6 +127,26 @@ class Sweeper:
                         on_threads, actions, x, y, spread, max(shrink, enough)
                     )
             return Bracket(y + shift, float(bound) if np.isfinite(y).all() else np.inf, actions)
+
+    def induction(self, rewards: BallArray, horizon: int, record: Array | None) -> Bracket:
+        """Backward induction. The bound holds for the optimal values and those of the actions.
+
+        The actions are those of time 0; all of them go in `record`, which is (horizon, S).
+        """
+        means, x, y = np.ravel(rewards.high), np.zeros(self.states), np.empty(self.states)
+        actions = (np.diff(self.rows[0]) > 0).reshape(self.states, -1).argmax(axis=1)
+        from_rewards = self._roundings * _largest(means) + float(rewards.radius.max()) + TINY
+        bound = size = 0.0
+        with _thread_pool(self.states, len(self.rows[1])) as on_threads:
+            for time in reversed(range(horizon)):
+                parts = on_threads(improve, *self.rows, means, 0.0, x, y, actions, 0.0, False)
+                bound = (self._discount * bound + self._roundings * size + from_rewards) * UP
+                size = (size + max(max(-low, high) for low, high, _ in parts)) * UP
+                x, y = y, x
+                size = _largest(x) if time % 16 == 0 else size
+                if record is not None:
+                    record[time] = actions[: record.shape[1]]
+        return Bracket(x, bound if size < np.inf else np.inf, actions)
 
     def sweep_in_place(self, rewards: Floats, actions: Array, values: Floats) -> Array:
         """The actions of Gauss-Seidel value iteration from `values`, once they stop changing.

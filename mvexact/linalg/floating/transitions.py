@@ -1,5 +1,7 @@
 """A float model's outcomes, and the matrices of its policies."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -7,14 +9,16 @@ import numpy as np
 
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import U2
-from mvexact.arithmetic.systems import Array, frozen
-from mvexact.linalg.floating import row_kernels
+from mvexact.arithmetic.systems import Array, Mask, frozen
+from mvexact.compiled import map_on_threads, thread_count
+from mvexact.linalg.floating import backup_kernels, row_kernels
 from mvexact.linalg.floating.dense import DenseMatrix
 from mvexact.linalg.floating.matrices import FloatMatrix
 from mvexact.linalg.interface import Transitions
 
 ALWAYS_DENSE_STATES = 512
 DENSE_FILL = 1 / 16
+_OUTCOMES_FOR_THREADS = 200_000
 
 
 class FloatTransitions(Transitions):
@@ -58,6 +62,27 @@ class FloatTransitions(Transitions):
             prod(leading),
         )
         return BallArray(balls, (*leading, rows.stop - rows.start))
+
+    def policy_backup(self, rewards: Any, discount: Any, values: Any, policy: Any) -> BallArray:
+        return self._backup(backup_kernels.policy_backup, rewards, discount, values, policy.balls)
+
+    def best_backup(
+        self, rewards: Any, discount: Any, values: Any, available: Mask
+    ) -> tuple[BallArray, Array]:
+        actions = np.empty(len(available), dtype=np.int64)
+        return self._backup(backup_kernels.best_backup, rewards, discount, values, actions), actions
+
+    def _backup(
+        self, kernel: Callable[..., None], rewards: Any, discount: Any, values: Any, choices: Array
+    ) -> BallArray:
+        result, states = np.empty(values.balls.shape), self.shape[0]
+        arguments = *self.rows, rewards.balls, discount.balls, values.balls, choices, result
+        if len(self.successors) < _OUTCOMES_FOR_THREADS:
+            kernel(*arguments, 0, states)
+        else:
+            cuts = [states * part // thread_count() for part in range(thread_count() + 1)]
+            map_on_threads(lambda ends: kernel(*arguments, *ends), pairwise(cuts))
+        return BallArray(result, values.shape)
 
     def matrix(self, policy: Any) -> FloatMatrix:
         """A dense model also takes a (B, S, A) batch of policies."""

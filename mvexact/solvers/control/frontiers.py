@@ -17,10 +17,12 @@ from mvexact.arithmetic.ordering import (
     is_sharp,
     limits,
     magnitudes,
+    middle,
     radius,
     surely_positive,
 )
-from mvexact.arithmetic.systems import Array, Scalar, frozen, has_symbols
+from mvexact.arithmetic.systems import Array, Floats, Scalar, frozen, has_symbols
+from mvexact.core.choice import read_criterion
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.optimality import is_negligible, plan, require_ordering
 from mvexact.core.planning import Planner, deterministic
@@ -30,11 +32,15 @@ from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_positive, read_risk_aversion
+from mvexact.model.validation import read_count, read_positive, read_risk_aversion
+from mvexact.solvers.control.chords import ChordHull
 from mvexact.solvers.control.hull import Hull, Vertex
 from mvexact.solvers.control.optimum import optimize, require_volatility
+from mvexact.solvers.control.pivots import PivotingHull
 
 MAX_STATES = 10_000
+MAX_DECISIONS = 20_000
+"""Of the states times the horizon."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +56,8 @@ class Segment:
     _actions: Array = field(repr=False)
 
     @property
-    def policy(self) -> Array:
-        """(S, A), deterministic."""
+    def policy(self) -> Any:
+        """(S, A), deterministic; under a horizon, a `TimeVaryingPolicy` of such rules."""
         return deterministic(self._mdp, self._actions)
 
 
@@ -64,6 +70,10 @@ class Frontier:
     tolerance: float
     complete_below: float = math.inf
     """From this λ on, floats may have missed breakpoints, so `at` calls `optimize`."""
+    horizon: int | None = None
+    criterion: str = "discounted"
+    _corners: tuple[tuple[float, float], ...] = ()
+    """About the J and ν² of each vertex of the hull, those that no λ picks included."""
 
     @property
     def breakpoints(self) -> Array:
@@ -87,11 +97,32 @@ class Frontier:
         if has_symbols(risk_aversion):
             require_ordering(self.mdp, "Frontier.at", risk_aversion)
         aversion = read_risk_aversion(risk_aversion, self.mdp.system)
+        options: Any = {name: getattr(self, name) for name in ("horizon", "criterion", "tolerance")}
         if aversion >= self.complete_below:
-            return optimize(self.mdp, aversion, tolerance=self.tolerance)
+            return optimize(self.mdp, aversion, **options)
         count = bisect_right(self.segments, aversion, key=lambda each: each.lowest_risk_aversion)
         policy = self.segments[count - 1].policy
-        return evaluate(self.mdp, policy, aversion, tolerance=self.tolerance)
+        return evaluate(self.mdp, policy, aversion, **options)
+
+    def boundary(self, points: int = 400) -> tuple[Floats, Floats]:
+        """The least ν² that policies attain at each J, for drawing: it has no error bound.
+
+        It is a chain of arcs, from the largest J down to that of the least volatile policy.
+
+        Parameters
+        ----------
+        points : int
+            How many evenly spaced J to add to those of the arcs' ends.
+
+        Returns
+        -------
+        mean_rewards, volatilities : ndarray
+        """
+        ends, volatilities = np.array(self._corners[::-1]).T
+        means = np.union1d(ends, np.linspace(ends[0], ends[-1], read_count(points, "points", 0)))
+        after = np.searchsorted(ends, means).clip(max=len(ends) - 1)
+        bulge = (ends[after] - means) * (means - ends[(after - 1).clip(0)])
+        return means[::-1], (np.interp(means, ends, volatilities) + bulge)[::-1]
 
     def __repr__(self) -> str:
         first, final = (float(self.segments[end].mean_reward) for end in (0, -1))
@@ -102,12 +133,19 @@ class Frontier:
 
 
 @documented
-def frontier(mdp: MDP, *, tolerance: float = DEFAULT_TOLERANCE) -> Frontier:
+def frontier(
+    mdp: MDP,
+    *,
+    horizon: int | None = None,
+    criterion: str = "discounted",
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> Frontier:
     """Every policy that maximises η = J − λν² over some range of λ, from the model's start.
 
     Parameters
     ----------
     $mdp
+    $criterion
     $tolerance
         Each breakpoint is within it of its own size.
 
@@ -123,12 +161,19 @@ def frontier(mdp: MDP, *, tolerance: float = DEFAULT_TOLERANCE) -> Frontier:
     array([Fraction(1, 4)], dtype=object)
     """
     require_ordering(mdp, "frontier")
-    require_volatility(mdp)
+    weights = read_criterion(mdp, horizon, criterion, mdp.system)
+    require_volatility(weights)
     tolerance = read_positive(tolerance, "tolerance")
     if mdp.n_states > MAX_STATES:
         raise LimitExceeded(
             f"the model has {mdp.n_states:,} states, and a frontier, which has about as many "
             f"segments, is limited to {MAX_STATES:,}. Call optimize at the risk aversions you need."
+        )
+    if weights.steps and weights.steps * mdp.n_states > MAX_DECISIONS:
+        raise LimitExceeded(
+            f"{mdp.n_states:,} states at each of {weights.steps:,} steps pass the limit of "
+            f"{MAX_DECISIONS:,} for a frontier, which has about as many segments. Call optimize at "
+            "the risk aversions you need."
         )
     # A breakpoint is a ratio of small differences, which the standard precision cannot place.
     return plan(
@@ -137,6 +182,7 @@ def frontier(mdp: MDP, *, tolerance: float = DEFAULT_TOLERANCE) -> Frontier:
         "the frontier",
         lambda planner: _Envelope(planner).frontier(),
         Precision.EXTENDED,
+        weights,
     )
 
 
@@ -144,13 +190,16 @@ class _Envelope:
     """The vertices kept so far, and the inverse 1/λ of the breakpoint between each and the next."""
 
     def __init__(self, planner: Planner) -> None:
-        self._planner, self._hull = planner, Hull(planner)
+        self._planner, can_pivot = planner, planner.criterion.kind == "discounted"
+        self._hull: Hull = PivotingHull(planner) if can_pivot else ChordHull(planner)
         self._vertices: list[Vertex] = []
         self._inverses: list[Working] = []
         self._complete_below, self._dropped_mean = math.inf, 0.0
 
     def frontier(self) -> Frontier:
+        corners: list[Vertex] = []
         for vertex in self._hull.vertices():
+            corners[len(corners) - (vertex.slope is None) :] = [vertex]
             if vertex.slope is None:
                 self._vertices[-1:] = [vertex]
             else:
@@ -171,10 +220,21 @@ class _Envelope:
         for moment, error in enumerate(self._errors, start=1):
             self._require_negligible(error, moment)
         complete_below = min(self._complete_below, *map(self._doubtful_from, segments))
-        found = Frontier(planner.mdp, segments, planner.tolerance, float(complete_below))
+        found = Frontier(
+            planner.mdp,
+            segments,
+            planner.tolerance,
+            float(complete_below),
+            _corners=tuple(map(self._rough_moments, corners)),
+            **planner.criterion.keywords,
+        )
         if complete_below < math.inf:
             raise Undecided(acceptable=found)
         return found
+
+    def _rough_moments(self, vertex: Vertex) -> tuple[float, float]:
+        mean = middle(vertex.centred_mean) + middle(self._hull.offset)
+        return _nearest_float(mean), _nearest_float(middle(vertex.volatility))
 
     @property
     def _errors(self) -> list[float]:
@@ -279,3 +339,8 @@ class _Envelope:
             result = planner.candidate(vertex.actions).evaluation
             mean, volatility = result.mean_reward, result.volatility
         return Segment(mean, volatility, lowest, highest, planner.mdp, vertex.actions)
+
+
+def _nearest_float(number: Any) -> float:
+    """An exact number may be beyond the range of floats."""
+    return float(min(max(number, -(10**300)), 10**300))

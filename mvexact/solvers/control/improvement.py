@@ -9,6 +9,7 @@ from typing import Any
 
 from mvexact.arithmetic.ordering import magnitudes
 from mvexact.arithmetic.systems import Array, Scalar
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.optimality import is_negligible, plan, require_optimal, require_ordering
 from mvexact.core.planning import Candidate, Planner
@@ -18,7 +19,8 @@ from mvexact.docstrings import documenter
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_positive, read_risk_aversion
-from mvexact.solvers.control.optimum import mvpi_rounds, require_volatility
+from mvexact.solvers.control.optimum import require_volatility
+from mvexact.solvers.control.search import mvpi_rounds
 
 documented = documenter(
     iterates="""
@@ -112,7 +114,7 @@ def mvpi(
     """
     first = _first_policy(mdp, policy, "mvpi", risk_aversion)
     aversion = read_risk_aversion(risk_aversion, mdp.system)
-    require_volatility(mdp)
+    require_volatility(criterion_of(mdp))
 
     def work(planner: Planner) -> Improvement:
         start = planner.first_candidate(first, is_default=False)

@@ -1,0 +1,167 @@
+"""The largest J among the policies whose ν² is at most a cap.
+
+The optimum lies on the lower hull of the pairs (J, E R²). Along an edge ν² is a concave parabola,
+so the feasible J need not be an interval. But an edge has a feasible point only if it has a
+feasible end. So from the largest J down, the optimum is just before the first feasible vertex.
+"""
+
+from fractions import Fraction
+from math import inf, isqrt, nextafter
+
+from mvexact.arithmetic.ordering import as_fraction
+from mvexact.arithmetic.systems import System, show
+from mvexact.core.evaluation import Evaluation, attach_gaps, evaluate
+from mvexact.core.mixtures import mixtures
+from mvexact.core.planning import Planner
+from mvexact.core.precision import Undecided
+from mvexact.errors import Undefined
+from mvexact.solvers.control.chords import ChordHull, Point
+
+_ROUNDING = Fraction(1, 2**48)
+"""In a float model, a vertex whose ν² passes the cap by no more than this share of it meets it."""
+_ROOT_BITS = 256
+
+
+def capped_optimum(planner: Planner, cap: Fraction) -> Evaluation:
+    return _CappedSearch(planner, cap).optimum()
+
+
+class _CappedSearch:
+    def __init__(self, planner: Planner, cap: Fraction) -> None:
+        self._planner, self._hull, self._cap = planner, ChordHull(planner), cap
+        self._is_rounded = planner.mdp.system is System.FLOAT
+        self._generous_cap = cap * (1 + _ROUNDING * self._is_rounded)
+
+    def optimum(self) -> Evaluation:
+        passed: list[Point] = []
+        for point in self._hull.points(self._is_all_too_volatile):
+            if self._is_feasible(point):
+                break
+            passed.append(point)
+        else:
+            self._require_clear_of_cap(passed)
+            least = self._planner.candidate(self._hull.calmest.actions).evaluation.volatility
+            raise Undefined(
+                f"no policy has a volatility of at most {show(self._stored(self._cap))}: the least "
+                f"is {show(least)}. Give a max_volatility of at least that."
+            )
+        self._require_clear_of_cap(passed)
+        edge = _Edge(point, passed[-1] if passed else point)
+        weight = edge.weight_at(max(self._cap, edge.left_volatility) + self._margin(edge))[1]
+        ceiling = point.mean + weight * edge.run + sum(each.errors[0] for each in edge.ends)
+        offset, error = as_fraction(self._hull.offset)
+        return self._on(edge, ceiling + offset + error + Fraction(self._hull.errors_from_ties[0]))
+
+    def _stored(self, number: Fraction) -> object:
+        return self._planner.mdp.system.scalar(number, "max_volatility")
+
+    def _is_feasible(self, point: Point) -> bool:
+        volatility, error = as_fraction(point.volatility)
+        if abs(volatility - self._generous_cap) < error:  # as at a cap of 0
+            formulas = self._planner.candidate(point.actions).formulas.from_start
+            volatility, error = as_fraction(formulas.volatility)
+        if volatility - error <= self._generous_cap < volatility + error:
+            raise Undecided
+        return volatility <= self._generous_cap
+
+    @property
+    def _hidden(self) -> Fraction:
+        """By how much a policy that floats took for a tie could have a smaller ν²."""
+        mean_error, square_error = map(Fraction, self._hull.errors_from_ties)
+        return square_error + 2 * self._hull.reward_range * mean_error
+
+    def _margin(self, edge: "_Edge") -> Fraction:
+        return self._hidden + sum(each.error_at(2 * self._hull.reward_range) for each in edge.ends)
+
+    def _require_clear_of_cap(self, passed: list[Point]) -> None:
+        for point in passed:
+            volatility, error = as_fraction(point.volatility)
+            if volatility - error - self._hidden <= self._cap:
+                raise Undecided
+
+    def _is_all_too_volatile(self, left: Point, right: Point) -> bool:
+        """The hull lies above the tangent at each point, and along a line ν² is least at an end."""
+        assert left.slope is not None
+        corner, slack = right.mean, left.gap + left.error_at(left.slope)
+        if right.slope is not None and right.slope > left.slope:
+            crossing = right.height(right.slope) - left.height(left.slope)
+            corner = min(max(crossing / (right.slope - left.slope), left.mean), right.mean)
+            slack += right.gap + right.error_at(right.slope)
+        tangents = [(left, left.mean), (left, corner)]
+        if corner < right.mean:
+            tangents += [(right, corner), (right, right.mean)]
+        least = min(
+            each.square + (each.slope or 0) * (mean - each.mean) - mean * mean
+            for each, mean in tangents
+        )
+        return least - slack - self._hidden > self._generous_cap
+
+    def _on(self, edge: "_Edge", ceiling: Fraction) -> Evaluation:
+        """The best policy on the edge, given that no feasible J is above `ceiling`."""
+        planner = self._planner
+        left, right = (planner.candidate(each.actions) for each in edge.ends)
+        if edge.left_volatility >= self._cap or edge.run <= 0:
+            return self._proved(left.evaluation, ceiling) or self._refuse(ceiling, None)
+        # Rounding the probabilities moves ν² a little, so it aims ever further below the cap.
+        shares = [Fraction(2**bits, 2**54) for bits in range(0, 15, 2)] if self._is_rounded else [0]
+        best = None
+        for share in shares:
+            weight = edge.weight_at(self._cap * (1 - share))[0]
+            for policy in mixtures(planner, left, right, weight):
+                options = planner.criterion.keywords
+                result = evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
+                if result.volatility <= self._cap and (best := self._proved(result, ceiling)):
+                    return best
+        return self._refuse(ceiling, result)
+
+    def _proved(self, result: Evaluation, ceiling: Fraction) -> Evaluation | None:
+        """J may cancel to 0 at some cap, so its gap is also measured against ν."""
+        mean, error = as_fraction(result.certify.at(self._planner.precision).mean_reward)
+        gap = max(ceiling - mean + error, Fraction(0))
+        if (2 * gap / Fraction(self._planner.tolerance)) ** 2 > max(mean * mean, self._cap):
+            return None
+        bound = nextafter(float(gap), inf) if gap else 0
+        attach_gaps(result, {"mean_reward": bound, "objective": bound})
+        return result
+
+    def _refuse(self, ceiling: Fraction, attempt: Evaluation | None) -> Evaluation:
+        if attempt is None or self._planner.criterion.kind != "average":
+            raise Undecided
+        miss = abs(Fraction(attempt.mean_reward) - ceiling)
+        if self._is_rounded and miss < self._hull.reward_range / 10**9:
+            raise Undecided
+        raise Undefined(
+            f"the largest J under this cap is {float(ceiling):.12g}, for which a run must toss a "
+            "coin once, and then keep to one of two policies that settle in different closed "
+            "classes. Mixing their actions state by state does not attain it. Use a horizon or a "
+            "discount, or choose a policy of frontier(mdp, criterion='average')."
+        )
+
+
+class _Edge:
+    """From a feasible point to one of larger J that is not; `weight` is the share of the latter."""
+
+    def __init__(self, left: Point, right: Point) -> None:
+        self.ends, self.run = (left, right), right.mean - left.mean
+        self.left_volatility = left.square - left.mean**2
+        self._right_volatility = right.square - right.mean**2
+
+    def weight_at(self, volatility: Fraction) -> tuple[Fraction, Fraction]:
+        """Short fractions below and above the weight at which ν² first reaches that."""
+        room, curvature = volatility - self.left_volatility, self.run**2
+        if volatility >= self._right_volatility or room <= 0:
+            return (Fraction(room > 0),) * 2
+        rise = self._right_volatility - self.left_volatility + curvature
+        low, high = _roots(rise * rise - 4 * curvature * room)
+        least, most = 2 * room / (rise + high), 2 * room / (rise + low)
+        if low == high:
+            return least, most
+        grain = 2 ** (_ROOT_BITS // 4 + (1 // least).bit_length())
+        return Fraction(least * grain // 1, grain), most
+
+
+def _roots(number: Fraction) -> tuple[Fraction, Fraction]:
+    """Fractions below and above the square root, which are equal if it is rational."""
+    square = number.numerator * number.denominator << 2 * _ROOT_BITS
+    root, scale = isqrt(square), number.denominator << _ROOT_BITS
+    return Fraction(root, scale), Fraction(root + (root * root != square), scale)
