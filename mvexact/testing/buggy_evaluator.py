@@ -16,7 +16,7 @@ from mvexact.errors import LimitExceeded, Undefined
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
-from mvexact.testing.truth import truth_of
+from mvexact.testing.truth import truth_of, without_kernels
 
 MAX_STATES = 600
 _TINY_END_CHANCE = 1e-9
@@ -37,6 +37,7 @@ class BuggyEvaluator:
     drops_last_reward: bool = False
     overwrites_repeats: bool = False
     ignores_policy: bool = False
+    moves_uniformly: bool = False
     starts_uniformly: bool = False
     starts_first: bool = False
     discounts_twice: bool = False
@@ -61,7 +62,7 @@ class BuggyEvaluator:
         if name in _FORMULAS:
             return np.asarray(_FORMULAS[name](self))
         table = replace(self.mdp.table, reward=self.rewards, terminated=self.ends)
-        mdp = MDP.from_outcomes(table, self.discount, self.initial)
+        mdp = without_kernels(MDP.from_outcomes(table, self.discount, self.initial))
         return truth_of(evaluate(mdp, self.policy, self.risk_aversion), name)
 
     @lazy
@@ -78,7 +79,8 @@ class BuggyEvaluator:
 
     @lazy
     def chain(self) -> Floats:
-        chain: Floats = np.einsum("sa,sat->st", self.policy, self.transitions)
+        policy = read_policy(self.mdp, None) if self.moves_uniformly else self.policy
+        chain: Floats = np.einsum("sa,sat->st", policy, self.transitions)
         return chain.T if self.transposed else chain
 
     def mean(self, per_outcome: Floats) -> Floats:

@@ -34,6 +34,7 @@ from mvexact.testing.options import (
     Models,
     SupportedModels,
     documented_check,
+    read_effort,
     read_tolerance,
     require_function,
     risk_aversion_for,
@@ -42,7 +43,13 @@ from mvexact.testing.search import draw_round
 from mvexact.testing.specifications import ModelOptions, normalised
 from mvexact.testing.strategies import policy_from
 from mvexact.testing.trials import Arguments, Trial, no_answer, wrong_answer
-from mvexact.testing.truth import compared_entries, scale_of, size_of_terms, truth_of
+from mvexact.testing.truth import (
+    compared_entries,
+    scale_of,
+    size_of_terms,
+    truth_of,
+    without_kernels,
+)
 
 Bounds: TypeAlias = tuple[float, float]
 
@@ -56,13 +63,14 @@ _WIDEST_MARGIN = 0.1
 """As a share of the scale. Agreement within a wider margin shows too little to clear a model."""
 _POWER = 2.6
 """Standard errors past every threshold at which all the stages notice, 98 times in 100."""
-_DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 4, 4, 4.5
+_DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 5, 4, 4.5
 
 # Discount, initial weights, and for each state and action (weight, next state, reward, terminated).
 # Each model makes some bugs large beside the noise, and none needs a horizon past 50 steps.
 _MODELS: list[tuple[str, list[int], Any]] = [
     ("4/5", [1], [[[(1, 0, 2, 0), (1, 0, 5, 0)]]]),
     ("3/4", [1], [[[(2, 0, 4, 0), (1, 0, 3, 1)]]]),
+    ("2/3", [1, 0], [[[(1, 0, -2, 0)], [(1, 1, -2, 0)]], [[(1, 0, 5, 0)], [(1, 1, 5, 0)]]]),
     (
         "2/3",
         [1, 3],
@@ -184,19 +192,20 @@ def check_estimator(
     require_function(fn)
     quantity = read_choice(quantity, "quantity", list(QUANTITIES))
     penalty, tolerance = risk_aversion_for(quantity, risk_aversion), read_tolerance(tolerance)
-    runs, rate = read_count(runs, "runs", 20), read_positive(false_alarm_rate, "false_alarm_rate")
+    runs, rate = read_effort(runs, "runs", 20), read_positive(false_alarm_rate, "false_alarm_rate")
     if rate >= 1:
         raise InvalidArgument(f"false_alarm_rate is {show(rate)}; it must be below 1.")
     random = Random(read_count(seed, "seed", 0))
     supported = SupportedModels(rewards, termination, unavailable_actions)
     given = _usual_models(supported, quantity) if models is None else supported.read(models)
     listed = given if isinstance(given, list) else list(dict.fromkeys(draw_round(given, random)))
-    estimator = _Estimator(fn, quantity, tolerance, bias, bounds, count(random.randrange(2**30)))
+    seeds = count(random.randrange(2**30))
+    estimator = _Estimator(fn, quantity, risk_aversion, tolerance, bias, bounds, seeds)
 
     tests, obstacle = [], "the strategy gave no example."
     for mdp in sorted(listed, key=lambda mdp: len(mdp.table.reward)):
         try:
-            tests.append(_MeanTest(estimator, evaluate(mdp, _policy(mdp), risk_aversion)))
+            tests.append(_MeanTest(estimator, mdp, _policy(mdp)))
         except (Undefined, NotUnique) as error:
             if given is listed:
                 raise
@@ -214,12 +223,12 @@ def check_estimator(
             cause = diagnose(test.for_diagnosis(), more_trials, evaluation_bugs(quantity, penalty))
             raise wrong_answer(failure, cause, test.explanation(rate))
     return EstimatorReport(
-        tuple(test.result.mdp for test in tests),
+        tuple(test.mdp for test in tests),
         np.array([test.detectable_error for test in tests]),
         rate,
         bounds is not None,
         sum(test.calls for test in tests),
-        tuple(test.result.mdp for test in tests if not test.is_cleared),
+        tuple(test.mdp for test in tests if not test.is_cleared),
     )
 
 
@@ -257,6 +266,7 @@ class _Estimator:
 
     fn: Callable[..., object]
     quantity: str
+    risk_aversion: Scalar
     tolerance: float
     bias: float | Callable[[MDP], float]
     bounds: Bounds | Callable[[MDP], Bounds] | None
@@ -281,10 +291,10 @@ class _Estimator:
 class _MeanTest:
     """The test of an estimator on one model and policy."""
 
-    def __init__(self, estimator: _Estimator, result: Evaluation) -> None:
-        self.estimator, self.result = estimator, result
-        mdp, quantity = result.mdp, estimator.quantity
-        self.arguments: Arguments = {"mdp": mdp, "policy": result.policy}
+    def __init__(self, estimator: _Estimator, mdp: MDP, policy: Array) -> None:
+        self.estimator, self.mdp, quantity = estimator, mdp, estimator.quantity
+        self.result = result = evaluate(without_kernels(mdp), policy, estimator.risk_aversion)
+        self.arguments: Arguments = {"mdp": mdp, "policy": policy}
         self.calls, self.is_cleared, self.detectable_error = 0, False, math.inf
         self._expected, self._compared = truth_of(result, quantity), compared_entries(mdp, quantity)
         scale, bias = scale_of(result, quantity), estimator.bias_on(mdp)
@@ -308,7 +318,7 @@ class _MeanTest:
         self.calls += runs
 
     def _estimate(self, seed: int) -> Floats:
-        mdp = self.result.mdp
+        mdp = self.mdp
         answer = call(self.estimator.fn, self.arguments | {"seed": seed}, mdp.states, mdp.actions)
         estimate = read_answer(answer, self._expected.shape, compared=self._compared)
         if self._bounds is not None:
@@ -359,7 +369,7 @@ class _MeanTest:
         """How far apart two estimates can lie. Letting the sample widen it only removes alarms."""
         if self._bounds is not None:
             return self._bounds[1] - self._bounds[0]
-        reward = float(np.abs(self.result.mdp.table.reward).max())
+        reward = float(np.abs(self.mdp.table.reward).max())
         terms = size_of_terms(self.result, self.estimator.quantity, reward, _horizon(self.result))
         return _RANGE_FACTOR * max(float(np.ptp(self._estimates, axis=0).max()), terms)
 
@@ -403,11 +413,10 @@ def _diagnosis_trials(failed: _MeanTest, tests: list[_MeanTest], runs: int) -> l
     """Samples on a few models under two policies, without the pair that has already failed."""
     trials = []
     for test in list(dict.fromkeys([failed, *tests]))[:_DIAGNOSIS_MODELS]:
-        mdp, others = test.result.mdp, [] if test is failed else [test]
-        if not np.array_equal(policy := _policy(mdp, reverse=True), test.result.policy):
+        mdp, others = test.mdp, [] if test is failed else [test]
+        if not np.array_equal(policy := _policy(mdp, reverse=True), test.arguments["policy"]):
             with suppress(Undefined, NotUnique):
-                result = evaluate(mdp, policy, test.result.risk_aversion)
-                others.append(_MeanTest(test.estimator, result))
+                others.append(_MeanTest(test.estimator, mdp, policy))
         for other in others:
             with suppress(UnusableAnswer):
                 other.sample(_DIAGNOSIS_STAGE * runs)

@@ -20,7 +20,7 @@ from mvexact.testing.diagnosis import (
     known_bug,
 )
 from mvexact.testing.trials import Trial
-from mvexact.testing.truth import truth_of
+from mvexact.testing.truth import truth_of, without_kernels
 
 _MAX_SWEEPS = 5000
 _ROUNDING = "rounding: the plain formulas lose the same digits in float64"
@@ -45,6 +45,10 @@ _MISTAKES = {
     "drops_last_reward": LAST_REWARD_DROPPED,
     "overwrites_repeats": "outcomes with the same next state overwrite each other; add them up",
     "ignores_policy": "the policy is ignored: actions are taken uniformly",
+    "moves_uniformly": (
+        "states are visited as under the uniform policy, as when a reward is weighted by its own "
+        "step's importance ratio alone and not by the product of the ratios so far"
+    ),
     "starts_uniformly": "the initial distribution is ignored: the start is uniform",
     "starts_first": "the initial distribution is ignored: the start is the first state",
     "discounts_twice": DISCOUNTED_TWICE,
@@ -99,7 +103,7 @@ def evaluator_bugs(
 
 def evaluation_bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
     def another(name: str, trial: Trial) -> Floats:
-        mdp, policy = trial.arguments["mdp"], trial.arguments["policy"]
+        mdp, policy = without_kernels(trial.arguments["mdp"]), trial.arguments["policy"]
         return truth_of(evaluate(mdp, policy, risk_aversion), name)
 
     bugs = evaluator_bugs(lambda _, evaluator: evaluator.quantity(quantity), risk_aversion)

@@ -21,7 +21,7 @@ from mvexact.testing.options import (
 from mvexact.testing.search import run_check
 from mvexact.testing.strategies import policies
 from mvexact.testing.trials import Arguments, Trial
-from mvexact.testing.truth import compared_entries, scale_of, truth_of
+from mvexact.testing.truth import compared_entries, scale_of, truth_of, without_kernels
 
 
 @documented_check
@@ -71,7 +71,7 @@ def check_evaluation(
 
     def compare(arguments: Arguments) -> Trial:
         mdp = arguments["mdp"]
-        result = evaluate(mdp, arguments["policy"], risk_aversion)
+        result = evaluate(without_kernels(mdp), arguments["policy"], risk_aversion)
         expected = truth_of(result, quantity)
         found = read_answer(
             call(fn, arguments, mdp.states, mdp.actions),

@@ -30,7 +30,7 @@ from mvexact.testing.options import (
 from mvexact.testing.search import run_check
 from mvexact.testing.strategies import softmax_policies
 from mvexact.testing.trials import Arguments, Trial
-from mvexact.testing.truth import scale_of
+from mvexact.testing.truth import scale_of, without_kernels
 
 # Past this many visits to a state, sums that are cut off at different lengths disagree.
 _MOST_VISITS = 50
@@ -81,7 +81,7 @@ def check_gradient(
     penalty, tolerance = risk_aversion_for(quantity, risk_aversion), read_tolerance(tolerance)
 
     def compare(arguments: Arguments) -> Trial:
-        mdp, policy = arguments["mdp"], arguments["policy"]
+        mdp, policy = without_kernels(arguments["mdp"]), arguments["policy"]
         expected = np.asarray(gradient(mdp, policy, risk_aversion, quantity=quantity), dtype=float)
         scale = np.maximum(
             scale_of(evaluate(mdp, policy, risk_aversion), quantity), abs(expected).max()
@@ -133,7 +133,8 @@ def _bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
         )
 
     def other(name: str, trial: Trial) -> Floats:
-        return np.asarray(gradient(**trial.arguments, risk_aversion=risk_aversion, quantity=name))
+        mdp, policy = without_kernels(trial.arguments["mdp"]), trial.arguments["policy"]
+        return np.asarray(gradient(mdp, policy, risk_aversion, quantity=name))
 
     def dropped(*weightings: Callable[[BuggyEvaluator], Floats]) -> KnownBug:
         return known_bug(

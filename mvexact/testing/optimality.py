@@ -35,7 +35,7 @@ from mvexact.testing.options import (
 )
 from mvexact.testing.search import run_check
 from mvexact.testing.trials import Arguments, Trial
-from mvexact.testing.truth import scale_of, truth_of
+from mvexact.testing.truth import scale_of, truth_of, without_kernels
 
 # A policy fits a bug perfectly or not at all, and small models have few. So a fit is weak evidence.
 _POLICY_FIT = 1 / 25
@@ -83,13 +83,13 @@ def check_optimal(
         )
 
     def grade(mdp: MDP, risk_aversion: Scalar, answer: Array) -> Trial:
-        best = optimize(mdp, risk_aversion)
+        best = optimize(without_kernels(mdp), risk_aversion)
         name = quantity if quantity != "policy" else "objective" if risk_aversion else "value"
         expected, allowed = truth_of(best, name), tolerance * scale_of(best, name)
         if quantity != "policy":
             return Trial(name, {"mdp": mdp}, expected, answer, allowed)
         try:
-            found = truth_of(evaluate(mdp, answer, risk_aversion), name)
+            found = truth_of(evaluate(best.mdp, answer, risk_aversion), name)
         except Undefined as error:
             message = f"The function's policy has no value: {error}"
             raise UnusableAnswer("endless", message) from None
@@ -155,7 +155,7 @@ _OTHER_PROBLEMS: dict[str, Callable[[MDP], MDP]] = {
 
 def _value_bugs(quantity: str) -> list[KnownBug]:
     def optimum(change: Callable[[MDP], MDP], trial: Trial) -> Floats:
-        return truth_of(optimize(change(trial.arguments["mdp"])), quantity)
+        return truth_of(optimize(without_kernels(change(trial.arguments["mdp"]))), quantity)
 
     def greedy(evaluator: BuggyEvaluator, action_values: Floats) -> Floats:
         return np.asarray(np.where(evaluator.mdp.available, action_values, -np.inf).max(axis=1))

@@ -1,5 +1,6 @@
 """The options that several checks share: how each is read, and its description."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ from mvexact.core.quantities import QUANTITIES
 from mvexact.docstrings import documenter
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_choice, read_flag, read_risk_aversion
+from mvexact.model.validation import read_choice, read_count, read_flag, read_risk_aversion
 from mvexact.testing.specifications import DISCOUNTS, REWARD_KINDS
 from mvexact.testing.strategies import mdps
 
@@ -55,6 +56,17 @@ documented_check = documenter(
 def require_function(fn: object) -> None:
     if not callable(fn):
         raise InvalidArgument(f"fn is {show(fn)}; pass the function itself, not its result.")
+
+
+def depth() -> int:
+    """How many times its usual effort every check makes."""
+    text = os.environ.get("MVEXACT_DEPTH", "").strip() or "1"
+    return read_count(int(text) if text.isdecimal() else text, "the variable MVEXACT_DEPTH")
+
+
+def read_effort(count: int, name: str, least: int = 1) -> int:
+    """A number of cases or runs, times the depth."""
+    return read_count(count, name, least) * depth()
 
 
 def read_tolerance(tolerance: float) -> float:

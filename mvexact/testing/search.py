@@ -17,6 +17,7 @@ from mvexact.errors import InvalidArgument, NotUnique, Undefined
 from mvexact.model.validation import read_count
 from mvexact.testing.calls import UnusableAnswer
 from mvexact.testing.diagnosis import KnownBug, diagnose
+from mvexact.testing.options import read_effort
 from mvexact.testing.trials import Arguments, Trial, no_answer, wrong_answer
 
 Example = TypeVar("Example")
@@ -58,7 +59,7 @@ def run_check(
     """Take rounds from the sources in turn, at least one from each, and raise at a failure."""
     __tracebackhide__ = True
     random = Random(read_count(seed, "seed", 0))
-    rounds = max(-(-read_count(examples, "examples") // ROUND), len(sources))
+    rounds = max(-(-read_effort(examples, "examples") // ROUND), len(sources))
     searches = [_Search(source, compare) for source in sources]
 
     def more_trials(failing: Cases) -> list[Trial]:

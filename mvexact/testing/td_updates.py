@@ -26,6 +26,7 @@ from mvexact.testing.options import (
 )
 from mvexact.testing.search import run_check
 from mvexact.testing.trials import Arguments, Trial
+from mvexact.testing.truth import without_kernels
 
 _COEFFICIENTS = (0, 1, -1, 2, -0.5, 3)
 _STEP_SIZES = (0.5, 0.25, 0.1)
@@ -116,7 +117,7 @@ def _mean_update(arguments: Arguments, update: Callable[..., Floats]) -> tuple[F
                 features=features[state],
                 reward=float(reward),
                 next_features=features[next_state],
-                terminated=bool(terminated),
+                terminated=np.bool_(terminated),
                 discount=mdp.discount,
                 step_size=arguments["step_size"],
             )
@@ -124,7 +125,8 @@ def _mean_update(arguments: Arguments, update: Callable[..., Floats]) -> tuple[F
         ]
         return np.array(updated)
 
-    means = enumerate_td_update(**arguments, update=each_step, state_weights=np.ones(mdp.n_states))
+    exact = arguments | {"mdp": without_kernels(mdp)}
+    means = enumerate_td_update(**exact, update=each_step, state_weights=np.ones(mdp.n_states))
     return means.found, means.exact
 
 

@@ -10,6 +10,16 @@ from mvexact.core.quantities import PER_ACTION, QUANTITIES
 from mvexact.errors import Undefined
 from mvexact.model.mdp import MDP
 
+_MOST_EXACT_OUTCOMES = 64
+
+
+def without_kernels(mdp: MDP) -> MDP:
+    """A small model in fractions, on which the truth is as quick and compiles nothing."""
+    if len(mdp.table.reward) > _MOST_EXACT_OUTCOMES:
+        return mdp
+    # At discount 1, whether a cycle pays 0 is decided for the numbers that were meant.
+    return mdp.exact(literal=bool(mdp.discount != 1))
+
 
 def truth_of(result: Evaluation, quantity: str) -> Floats:
     """A plain array, with 0 at unavailable actions."""
@@ -39,7 +49,7 @@ def scale_of(result: Evaluation, quantity: str) -> Floats:
     np.maximum.at(rewards.reshape(-1), table.pairs, np.abs(table.reward).astype(float))
     collected, largest_value = float(rewards[played].max()) or 1.0, 0.0
     with suppress(Undefined):
-        largest_value = float(np.abs(result.value).max())
+        largest_value = float(np.abs(truth_of(result, "value")).max())
 
     def terms(reward: float) -> float:
         return size_of_terms(result, quantity, reward, max(1, largest_value / reward))
