@@ -13,18 +13,16 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen, show
 from mvexact.core.certification import Certified
-from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.structure import Structure
 from mvexact.docstrings import documented
-from mvexact.errors import Inaccurate, InvalidArgument
-from mvexact.lazy import lazy
-from mvexact.linalg.interface import Precision
+from mvexact.errors import Inaccurate, InvalidArgument, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.table import offsets_from
 from mvexact.model.validation import position_of, read_choice, read_flag
-from mvexact.solvers.risk.arguments import read_single
+from mvexact.solvers.passages import Passage, TimedPassage, can_draw
+from mvexact.solvers.risk.arguments import is_time_varying, read_single
 
 HITTING_QUANTITIES = "probability", "mean_time", "probability_from_start", "mean_time_from_start"
 _RAREST = 1e-250
@@ -71,7 +69,11 @@ def chain_structure(result: Evaluation) -> ChainStructure:
     >>> found.recurrent_classes, found.periods, found.transient_states
     ((('b', 'c'),), (2,), ('a',))
     """
-    result = read_single(result)
+    if is_time_varying(result := read_single(result)):
+        raise Undefined(
+            "the policy is time-varying, so it makes no one chain with classes and periods. "
+            "Evaluate one of its rules, such as result.policy[0]."
+        )
     mdp, chain = result.mdp, result.certify.formulas.chain
     classes = chain.structure.classes[: mdp.n_states]
     recurrent = np.flatnonzero(classes >= 0)
@@ -83,7 +85,7 @@ def chain_structure(result: Evaluation) -> ChainStructure:
         tuple(labels[first:stop] for first, stop in pairwise(ends.tolist())),
         tuple(_periods(chain.structure, grouped[ends[:-1]]).tolist()),
         tuple(compress(mdp.states, (classes < 0).tolist())),
-        bool(_can_draw(chain, mdp.table.terminated).any()),
+        bool(can_draw(chain, mdp.table.terminated).any()),
     )
 
 
@@ -102,19 +104,12 @@ def _periods(structure: Structure, roots: Array) -> Array:
     return np.asarray(periods[classes[roots]])
 
 
-def _can_draw(chain: PolicyChain, outcomes: Mask) -> Mask:
-    """The states where the policy can draw one of these outcomes of the model's own table."""
-    process = chain.process
-    pairs = np.searchsorted(process.table.offsets, np.flatnonzero(outcomes), side="right") - 1
-    states = pairs[chain.played.ravel()[pairs]] // process.n_actions
-    return np.bincount(states, minlength=process.size) > 0
-
-
 @documented
 def hitting(result: Evaluation, targets: Any = (), *, termination: bool = False) -> "Hitting":
     """The chance of ever being in a target state, and the mean number of steps until then.
 
     An outcome that terminates still arrives in its next state, so it hits if that is a target.
+    If the result has a horizon H, only a hit within H steps counts.
 
     Parameters
     ----------
@@ -180,7 +175,8 @@ class Hitting:
 
     def __init__(self, result: Evaluation, targets: Mask, termination: bool) -> None:
         """Takes checked arguments; call `hitting` instead."""
-        self._result, self._passage = result, _Passage(result, targets, termination)
+        self._result = result
+        self._passage = (TimedPassage if result.horizon else Passage)(result, targets, termination)
         self._results: dict[str, Certified] = {}
         self._arguments = result, targets, termination
 
@@ -248,7 +244,7 @@ class Hitting:
         solve = passage.times if is_time else passage.chances
 
         def formula(formulas: Formulas) -> Working:
-            values, process = solve(formulas.chain, from_start), formulas.process
+            values, process = solve(formulas, from_start), formulas.process
             return values @ process.initial if from_start else process.visible(values)
 
         def certified(size: float) -> Certified:
@@ -274,57 +270,6 @@ class Hitting:
         _, targets, termination = self._arguments
         ending = ", or termination" * termination
         return f"<Hitting: {targets.sum():,} of {len(targets):,} states{ending}>"
-
-
-class _Passage:
-    """The equations of a first passage. Masks are over all states, the hidden one included."""
-
-    def __init__(self, result: Evaluation, targets: Mask, termination: bool) -> None:
-        self._chain, table = result.certify.formulas.chain, result.mdp.table
-        self._targets = self._chain.process.padded(targets)
-        self._ends_in_hit = table.terminated & (targets[table.next_state] | termination)
-        self._ends_in_miss = table.terminated & ~self._ends_in_hit
-        self._totals: dict[tuple[Precision, bytes], Working] = {}
-
-    @lazy
-    def _structure(self) -> Structure:
-        """The graph of a run that stops at the first target."""
-        return Structure(self._chain.process, self._chain.played & ~self._targets[:, None])
-
-    @lazy
-    def may_hit(self) -> Mask:
-        last = self._targets | _can_draw(self._chain, self._ends_in_hit)
-        return np.isfinite(self._structure.steps_to(last))
-
-    @lazy
-    def may_miss(self) -> Mask:
-        lost = ~self.may_hit & ~self._chain.process.hidden
-        last = lost | (_can_draw(self._chain, self._ends_in_miss) & ~self._targets)
-        return np.isfinite(self._structure.steps_to(last))
-
-    def chances(self, chain: PolicyChain, from_start: bool) -> Working:
-        process, numbers = chain.process, chain.numbers
-        sure, table = self.may_hit & ~self.may_miss, process.table
-        wins = sure[table.next_state]
-        wins[: len(self._ends_in_hit)] |= self._ends_in_hit
-        at_once = process.transitions.average(numbers.lift(wins), slice(0, chain.played.size))
-        at_once = chain.average(at_once.reshape(table.shape))
-        in_doubt = self.may_hit & self.may_miss
-        return self._total(chain, at_once, in_doubt, from_start) + numbers.lift(sure)
-
-    def times(self, chain: PolicyChain, from_start: bool) -> Working:
-        """With 0 for the infinite ones."""
-        on_the_way = self.may_hit & ~self.may_miss & ~self._targets
-        return self._total(chain, chain.numbers.lift(1), on_the_way, from_start)
-
-    def _total(self, chain: PolicyChain, paid: Working, within: Mask, from_start: bool) -> Working:
-        """The mean sum of what each step is paid until a run leaves some states, as it must."""
-        within = within & self._structure.reachable if from_start else within
-        inside, key = chain.numbers.lift(within), (chain.precision, within.tobytes())
-        if within.any() and key not in self._totals:
-            resolvent = chain.resolvent(chain.numbers.lift(1), ~within)
-            self._totals[key] = resolvent.solve(paid * inside) * inside
-        return self._totals.get(key, inside)
 
 
 def _infinity(system: System) -> Any:

@@ -7,8 +7,13 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, show
 from mvexact.core.batches import read_evaluation
+from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import BatchEvaluation, Evaluation
+from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import HorizonChain
 from mvexact.errors import InvalidArgument, Undefined
+from mvexact.model.time_varying import TimeVaryingPolicy
+from mvexact.model.validation import read_count
 from mvexact.solvers.risk.rounding import rounding_of
 
 
@@ -16,7 +21,36 @@ def read_single(result: Any, *arguments: Any) -> Evaluation:
     """One policy's evaluation, made symbolic if any of the other arguments has a symbol."""
     if isinstance(result, BatchEvaluation):
         raise InvalidArgument("result is a batch; pass one member, such as result[0].")
-    return read_evaluation(result, *arguments)
+    return read_evaluation(result, *arguments, any_criterion=True)
+
+
+def is_time_varying(result: Evaluation) -> bool:
+    return isinstance(result.policy, TimeVaryingPolicy)
+
+
+def require_return(result: Evaluation) -> None:
+    if result.criterion == "average":
+        raise Undefined(
+            "this result has criterion='average', under which the rewards add up to no return. "
+            "Measure the step reward, or evaluate the policy with a discount or a horizon."
+        )
+
+
+def read_return_horizon(result: Evaluation, horizon: Any) -> int | None:
+    """The number of steps that the return sums, which is by default the result's own."""
+    require_return(result)
+    steps = result.horizon if horizon is None else read_count(horizon, "horizon", 0)
+    if is_time_varying(result) and (steps or 0) > len(result.policy):
+        raise InvalidArgument(
+            f"horizon is {show(horizon)}, but the time-varying policy has rules for only "
+            f"{len(result.policy):,} steps. Leave the horizon out, or shorten it."
+        )
+    return steps
+
+
+def chain_at(formulas: Formulas, time: int) -> PolicyChain:
+    chain = formulas.chain
+    return chain.at_time(time) if isinstance(chain, HorizonChain) else chain
 
 
 def require_numbers(result: Evaluation, name: str) -> None:

@@ -123,12 +123,6 @@ class LatticeLaw:
         """By a recursion that needs no lattice."""
         beta, timeline = float(System.FLOAT.scalar(sensitivity, "sensitivity")), self.timeline
         truncation = Truncation(timeline, self.width / 2)
-        chances = timeline.initial, *(moves.chance for moves in timeline.rules)
-        if min(each.min() for each in chances) < _UNDERFLOW:
-            raise Inaccurate(
-                f"a step has a probability below {_UNDERFLOW}, which the exponential could "
-                "magnify beyond what floats hold. Set such probabilities to 0."
-            )
         utilities, sizes = np.zeros(timeline.size), 0.0
         for time in reversed(range(truncation.steps)):
             moves, factor = timeline.moves(time), truncation.factors[time]
@@ -140,12 +134,17 @@ class LatticeLaw:
             utilities[timeline.first_states], timeline.initial, starts, beta
         )
         # No step magnifies an earlier error, and each adds a few roundings for each of its terms.
-        terms = sizes * (truncation.most_terms + 16) + truncation.size * (starts[1] + 16)
+        terms = sizes * (timeline.outcomes.max() + 16) + truncation.size * (starts[1] + 16)
         return truncation.enclosing(utility - 8 * U * terms, utility + 8 * U * terms, self.width)
 
 
 def _certainty_equivalents(outcomes: Floats, chances: Floats, starts: Any, beta: float) -> Floats:
     """ln(Σ chance·exp(β·outcome))/β over each run of outcomes."""
+    if chances.min() < _UNDERFLOW:
+        raise Inaccurate(
+            f"a step has a probability below {_UNDERFLOW}, which the exponential could magnify "
+            "beyond what floats hold. Set such probabilities to 0."
+        )
     firsts, spread = starts[:-1], abs(beta) * float(np.ptp(outcomes))
     if spread < U:
         return np.add.reduceat(chances * outcomes, firsts)

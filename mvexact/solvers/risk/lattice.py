@@ -45,7 +45,7 @@ class Lattice:
     @lazy
     def mass_accuracy(self) -> float:
         """A bound on the relative error of each mass, underflow aside."""
-        terms = self._truncation.steps * (self._truncation.most_terms + 4)
+        terms = self._truncation.steps * (self._timeline.outcomes.max() + 4)
         return 2 * U * float(terms + len(self._timeline.first_states) + 16)
 
     @property
@@ -145,14 +145,14 @@ class Lattice:
     def exact_mass_up_to(self, cell: int) -> Any:
         """As a rational, following each path until it is sure to end on one side of the cell."""
         timeline, steps = self._timeline, self._truncation.steps
-        if steps * len(timeline.moves(0).state) > 50 * MAX_PATHS:
+        if steps * timeline.outcomes.sum() > 50 * MAX_PATHS:
             raise _on_a_jump()
         formulas = timeline.result.certify.at(Precision.EXACT)
         initial = np.asarray(timeline.start(formulas))
         limit, total, work = self._first_cell + cell, 0, 0
         paths = {(s, limit): p for s, p in zip(timeline.first_states, initial, strict=True)}
         for time, layer in enumerate(reversed(list(self._layers()))):
-            moves, chances = layer.moves, np.asarray(timeline.chances(formulas, time))
+            moves, chances = layer.moves, np.asarray(timeline.moves(time, formulas).probability)
             following: dict[tuple[Any, int], Any] = defaultdict(int)
             for (state, left), mass in paths.items():
                 if left >= layer.most[state]:

@@ -53,7 +53,7 @@ class _Returns(Atoms):
         state, masses = timeline.first_states, timeline.start(formulas)
         numerators, which, weight = np.zeros(1, dtype=object), np.zeros_like(state), 1
         for time in range(timeline.steps or 0):
-            moves = timeline.moves(time)
+            moves = timeline.moves(time, formulas)
             counts = moves.starts[state + 1] - moves.starts[state]
             each = _MOVE_SECONDS + 2 * operation_seconds(numbers, masses, 1)
             self._spend(counts.sum() * each, fits=counts.sum() <= MAX_MOVES_AT_ONCE)
@@ -70,7 +70,7 @@ class _Returns(Atoms):
             self._spend(0, fits=len(numerators) <= MAX_VALUES)
             keys = later[pair] * timeline.size + moves.next_state[move]
             keys, merged = np.unique(keys, return_inverse=True)
-            flows = masses[run] * timeline.chances(formulas, time)[move]
+            flows = masses[run] * moves.probability[move]
             masses = numbers.scatter(flows, merged, len(keys))
             which, state = np.divmod(keys, timeline.size)
         self._spend(len(numerators) * _VALUE_SECONDS * (1 + denominator.bit_length() / 500))

@@ -17,6 +17,7 @@ from mvexact.arithmetic.costs import operation_seconds
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import limits, widened
 from mvexact.arithmetic.systems import Array, frozen
+from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import BRIEF_SECONDS, Undecided
@@ -24,8 +25,13 @@ from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
 from mvexact.linalg.dense import product
 from mvexact.linalg.interface import Precision
-from mvexact.model.validation import read_count, read_flag, read_horizon
-from mvexact.solvers.risk.arguments import read_single
+from mvexact.model.validation import read_count, read_flag
+from mvexact.solvers.risk.arguments import (
+    chain_at,
+    is_time_varying,
+    read_return_horizon,
+    read_single,
+)
 from mvexact.solvers.risk.docstrings import documented
 
 MAX_ORDER = 200
@@ -74,7 +80,9 @@ def return_moments(
     [Fraction(1, 1), Fraction(1, 1), Fraction(4, 3)]
     """
     result = read_single(result)
-    order, horizon = read_count(order, "order", 0, MAX_ORDER), read_horizon(horizon, least=0)
+    order, horizon = read_count(order, "order", 0, MAX_ORDER), read_return_horizon(result, horizon)
+    if result.horizon and not is_time_varying(result):  # a long horizon needs the endless solves
+        result = Evaluation(result.mdp, result.policy, 0, result.system, result.tolerance)
     central, from_start = read_flag(central, "central"), not read_flag(per_state, "per_state")
     levels: dict[Formulas, Working | None] = {}
 
@@ -173,17 +181,23 @@ def _binomials(numbers: Numbers, k: int) -> Working:
 
 
 def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Signal) -> Working:
-    """E[(Σ_{t<horizon} γᵗ signal(R_t))ᵏ | s] in working numbers; (order + 1, size)."""
+    """E[(Σ_{t<horizon} γᵗ signal(R_t))ᵏ | s] in working numbers; (order + 1, size).
+
+    Formulas with a horizon of their own may have a rule for each time, and go step by step.
+    """
     process, numbers = formulas.process, formulas.numbers
+    is_stationary = formulas.criterion.steps is None
     if horizon is None:
         return _for_ever(formulas, order, signal)
-    if tail := process.negligible_tail(horizon):
+    if is_stationary and (tail := process.negligible_tail(horizon)):
         reach = np.float64(2 * np.abs(process.table.reward).max() * process.discounted_horizon)
         orders = np.arange(order + 1)[:, None]
         with np.errstate(over="ignore"):
             return widened(_for_ever(formulas, order, signal), 2 * tail * orders * reach**orders)
     moments = numbers.lift((np.arange(order + 1) == 0)[:, None].repeat(process.size, axis=1))
-    doubling = horizon.bit_length() * _leap_seconds(formulas, order, moments)
+    doubling = (
+        horizon.bit_length() * _leap_seconds(formulas, order, moments) if is_stationary else np.inf
+    )
     stepping = min(horizon, 2**100) * _step_seconds(formulas, order, moments)
     _require_time(min(doubling, stepping))
     if doubling < stepping:
@@ -192,17 +206,19 @@ def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Sig
     for done in range(horizon):
         growth = horizon / (done + 1)
         _require_time((horizon - done) * _step_seconds(formulas, order, moments[-1], growth) / 2)
-        moments = _one_more_step(formulas, discounts * moments, signal)
+        moments = _one_more_step(
+            chain_at(formulas, horizon - 1 - done), discounts * moments, signal
+        )
     return moments
 
 
-def _one_more_step(formulas: Formulas, later: Working, signal: Signal) -> Working:
+def _one_more_step(chain: PolicyChain, later: Working, signal: Signal) -> Working:
     """The moments of signal(R) + Y(s'), given those of Y."""
 
     def moments(step: Steps) -> Working:
-        return _shifted(formulas.numbers, later[:, step.next_state], signal(step.reward))
+        return _shifted(chain.numbers, later[:, step.next_state], signal(step.reward))
 
-    return formulas.chain.average(formulas.process.expect(moments))
+    return chain.average(chain.process.expect(moments))
 
 
 def _known_terms(formulas: Formulas, later: Working, signal: Signal) -> Working:

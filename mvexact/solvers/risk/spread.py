@@ -8,7 +8,7 @@ from mvexact.arithmetic.systems import Scalar, System
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.errors import Undefined
-from mvexact.solvers.risk.arguments import read_single
+from mvexact.solvers.risk.arguments import read_single, require_return
 from mvexact.solvers.risk.docstrings import documented
 
 
@@ -32,7 +32,7 @@ def sharpe_ratio(result: Evaluation) -> Scalar:
     >>> sharpe_ratio(evaluate(coin)), mean_minus_deviations(evaluate(coin), 1)
     (1.5, 1.0)
     """
-    result = read_single(result)
+    require_return(result := read_single(result))
     if result.total_return_variance == 0:
         raise Undefined(
             "the return has a variance of 0, so it has no Sharpe ratio. "
@@ -58,7 +58,7 @@ def mean_minus_deviations(result: Evaluation, deviations: Any) -> Scalar:
     float
         Or an expression, if the model or c has symbols.
     """
-    result = read_single(result, deviations)
+    require_return(result := read_single(result, deviations))
     count = result.system.scalar(deviations, "deviations")
     return _combined(
         result,

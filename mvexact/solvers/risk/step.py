@@ -1,4 +1,4 @@
-"""Risk of the step reward: the reward at a time t drawn with probability (1 − γ)γᵗ.
+"""Risk of the step reward: the reward at a time drawn with the weights of the result's criterion.
 
 Its mean is J and its variance ν². Time keeps running after termination, and pays 0.
 """
@@ -12,16 +12,16 @@ import numpy as np
 from mvexact.arithmetic.budget import spend
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits, middle, radius
-from mvexact.arithmetic.systems import Floats, Mask, Scalar, System, frozen
+from mvexact.arithmetic.systems import Mask, Scalar, System, frozen
 from mvexact.core.certification import Certified
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.lazy import lazy
-from mvexact.solvers.risk.arguments import Level, Levels, read_power, require_numbers
+from mvexact.solvers.risk.arguments import Level, Levels, chain_at, read_power, require_numbers
 from mvexact.solvers.risk.atoms import Atoms, Distribution, exponential_utility
 from mvexact.solvers.risk.docstrings import documented
-from mvexact.solvers.risk.rounding import rounding_of, step_rounding
+from mvexact.solvers.risk.ties import Ties
 
+_WAY_OUT = "Measure the return, or evaluate with a horizon"
 _LAYER_BITS = 600
 """A weight below 2 to the minus this is near enough to underflow to be solved for again."""
 _LAYER_SECONDS_PER_STEP = 3e-6
@@ -32,49 +32,39 @@ class _Rewards(Atoms):
 
     def __init__(self, formulas: Formulas, layer: tuple[Working, Mask] | None = None) -> None:
         """A `layer` has other weights for the states, and says which of them count."""
-        self._formulas, steps = formulas, formulas.chain.steps
+        self.formulas, table = formulas, formulas.process.table
         self.numbers = numbers = formulas.numbers
-        weights, states = layer or (formulas.discounted_distribution, formulas.visited)
-        self._flows = weights[steps.state] * steps.probability
-        kept = np.flatnonzero(states[steps.state])
-        self.stored, groups = np.unique(steps.stored_reward[kept], return_inverse=True)
-        self.values = numbers.lift(self.stored)
-        self.masses = numbers.scatter(self._flows[kept], groups, len(self.stored))
-
-    @lazy
-    def _roundings(self) -> list[Floats]:
-        """Of the steps' probabilities, the start and the discount."""
-        process, mdp = self._formulas.process, self._formulas.process.mdp
-        others = (rounding_of(each, mdp.system) for each in (process.initial_weights, mdp.discount))
-        return [step_rounding(self._formulas.chain), *others]
-
-    def quantile_as_meant(self, level: Level) -> Working:
-        largest = max(level.rounding, *(float(each.max()) for each in self._roundings))
-        most_slack = 8 * self.numbers.lift(largest) / self._formulas.process.one_minus_discount
-        return self.quantile(level.value, most_slack, lambda atom: self._slack(atom, level))
-
-    def _slack(self, atom: int, level: Level) -> Working:
-        """Σ |x ∂excess/∂x| times x's rounding, over the probabilities, start, discount and level.
-
-        The excess is the mean reward J of the signal [R ≤ the atom] − level.
-        """
-        formulas, (of_steps, of_start, of_discount) = self._formulas, self._roundings
-        process, numbers, steps = formulas.process, formulas.numbers, formulas.chain.steps
-        signal = numbers.lift(steps.stored_reward <= self.stored[atom]) - numbers.lift(level.value)
-        means = numbers.scatter(steps.probability * signal, steps.state, process.size)
-        values = formulas.resolvent.solve(means)
-        start, later = values @ process.initial, values[steps.next_state]
-
-        def moved(slope: Working, share: Any) -> Working:
-            return slope * numbers.lift(np.where(middle(slope) < 0, -share, share))
-
-        advantages = signal + process.discount * later - values[steps.state]
-        return (
-            self._flows @ moved(advantages, of_steps)
-            + process.discounted_start @ moved(values - start, of_start)
-            + process.discount * moved(self._flows @ later - start, of_discount)
-            + moved(numbers.lift(level.value), level.rounding)
+        if layer is None:
+            formulas.criterion.require_mean_reward(_WAY_OUT)
+            occupancy, taken = formulas.occupancy, _taken(formulas)
+        else:
+            occupancy = layer[0].reshape(-1, 1) * formulas.chain.policy
+            taken = layer[1][:, None] & formulas.chain.played
+        table = table.select(taken.ravel().repeat(table.counts))
+        pairs, weights = table.pairs, numbers.lift(table.probability)
+        flows = (
+            occupancy.reshape(-1)[pairs]
+            * weights
+            / numbers.scatter(weights, pairs, taken.size)[pairs]
         )
+        self.stored, groups = np.unique(table.reward, return_inverse=True)
+        self.values = numbers.lift(self.stored)
+        self.masses = numbers.scatter(flows, groups, len(self.stored))
+
+
+def _taken(formulas: Formulas) -> Mask:
+    """(S, A): the actions that are taken at some time that has weight, however little."""
+    process, chain, horizon = formulas.process, formulas.chain, formulas.criterion.steps
+    if horizon is None:
+        lasting = chain.structure.closed if formulas.criterion.kind == "average" else True
+        return np.asarray((formulas.visited & lasting)[:, None] & chain.played)
+    table, pairs = process.table, process.table.pairs
+    taken, states = np.zeros_like(chain.played), process.initial_weights != 0
+    for time in range(1 if process.mdp.discount == 0 else horizon):
+        now = states[:, None] & chain_at(formulas, time).played
+        taken |= now
+        states = np.bincount(table.next_state[now.ravel()[pairs]], minlength=process.size) > 0
+    return taken
 
 
 def _layers(formulas: Formulas, sensitivity: Scalar) -> Iterator[tuple[Working, Mask]]:
@@ -167,8 +157,16 @@ def reward_quantile(result: Evaluation, level: Any) -> Any:
         One of the model's rewards, or the 0 that follows termination.
     """
     require_numbers(result, "reward_quantile")
-    levels = Levels(level, result.system)
-    return levels.answer(_measures(result, "quantile", _Rewards.quantile_as_meant, levels.each))
+    levels, ties = Levels(level, result.system), Ties(result)
+
+    def quantile(rewards: _Rewards, level: Level) -> Working:
+        return rewards.quantile(
+            level.value,
+            ties.most_slack(rewards.formulas, level),
+            lambda atom: ties.slack(rewards.formulas, rewards.stored[atom], level),
+        )
+
+    return levels.answer(_measures(result, "quantile", quantile, levels.each))
 
 
 @documented
@@ -237,8 +235,11 @@ def reward_exponential_utility(result: Evaluation, sensitivity: Any) -> float:
     sensitivity = result.system.scalar(sensitivity, "sensitivity")
 
     def formula(formulas: Formulas) -> Working:
+        formulas.criterion.require_mean_reward(_WAY_OUT)
         if sensitivity == 0:
             return formulas.mean_reward
+        if formulas.criterion.kind != "discounted":
+            return exponential_utility([_Rewards(formulas)], sensitivity)
         layers = [_Rewards(formulas, layer) for layer in _layers(formulas, sensitivity)]
         return exponential_utility(layers, sensitivity, _LAYER_BITS)
 

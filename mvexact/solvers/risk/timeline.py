@@ -1,7 +1,7 @@
 """What a policy can do at each time of a run from the start, and how long it can go on earning."""
 
 import math
-from collections.abc import Sequence
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,12 @@ from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
-from mvexact.model.validation import read_horizon
-from mvexact.solvers.risk.arguments import Level
+from mvexact.solvers.risk.arguments import Level, chain_at, is_time_varying, read_return_horizon
 from mvexact.solvers.risk.rounding import rounding_of, step_rounding
 
 U = 2.0**-53
-
-
-def chains_of(formulas: Formulas) -> Sequence[PolicyChain]:
-    """The chain of each time, or the one chain of a stationary policy."""
-    return [formulas.chain]
+_OUTCOMES_KEPT = 2**22
+"""The moves of a time-varying policy are built again when needed, unless they are few."""
 
 
 class Moves:
@@ -30,27 +26,36 @@ class Moves:
 
     def __init__(self, chain: PolicyChain, states: Mask, rewards: Array) -> None:
         self._chain, steps, positions = chain, chain.steps, np.cumsum(states) - 1
-        self.kept = kept = states[steps.state]
-        """Which of the chain's `steps` these are."""
+        self._kept = kept = states[steps.state]
         self.state: Array = positions[steps.state[kept]]
         self.next_state: Array = positions[steps.next_state[kept]]
         self.starts = np.searchsorted(self.state, np.arange(positions[-1] + 2))
         self.kind = np.searchsorted(rewards, steps.stored_reward[kept])
         """The position of each one's reward in `rewards`."""
+        self.probability: Working = steps.probability[kept]
 
     @lazy
     def chance(self) -> Floats:
-        chances = self._chain.numbers.export(self._chain.steps.probability[self.kept])
-        return System.FLOAT.convert(chances, "a chance")
+        """The `probability` in plain floats."""
+        return System.FLOAT.convert(self._chain.numbers.export(self.probability), "a chance")
 
     @lazy
-    def roundings(self) -> Floats:
+    def rounding(self) -> Floats:
+        """How far each chance may be from the one that was meant, as a share of it."""
+        return np.asarray(step_rounding(self._chain)[self._kept])
+
+    def mean(self, per_move: Floats) -> Floats:
+        """For each state, along the last axis."""
+        return np.add.reduceat(self.chance * per_move, self.starts[:-1], axis=-1)
+
+    @lazy
+    def path_errors(self) -> Floats:
         """What each move adds to three errors of a path's mass. A sure move adds nothing.
 
         They are that of the float product, and the inputs' own as a share and as an amount.
         """
-        counts, own = np.diff(self.starts)[self.state], step_rounding(self._chain)[self.kept]
-        means = np.add.reduceat(self.chance * own, self.starts[:-1])[self.state]
+        counts, own = np.diff(self.starts)[self.state], self.rounding
+        means = self.mean(own)[self.state]
         return np.asarray(np.stack([4 * U * (counts + 4), own + means, means]) * (counts > 1))
 
 
@@ -66,10 +71,11 @@ class Timeline:
         from mvexact.solvers.risk.kernels import visit_times
 
         self.result = result
-        self.horizon = horizon = read_horizon(horizon, least=0)
-        chains = chains_of(result.certify.formulas)
-        self._process = process = chains[0].process
-        played, table = np.any([chain.played for chain in chains], axis=0), process.table
+        self.horizon = horizon = read_return_horizon(result, horizon)
+        self._formulas = formulas = result.certify.formulas
+        self._rules = max(horizon or 0, 1) if is_time_varying(result) else 1
+        process, table = formulas.process, formulas.process.table
+        played = reduce(np.logical_or, (chain_at(formulas, t).played for t in range(self._rules)))
         graph, self._starting = Structure(process, played).graph, process.initial_weights != 0
         earliest, latest = visit_times(graph.indptr, graph.indices, np.flatnonzero(self._starting))
         reachable = np.isfinite(earliest)
@@ -82,24 +88,24 @@ class Timeline:
         self.steps = None if steps == math.inf else int(steps)
         self.first_states = np.flatnonzero(self._starting[reachable])
         self.size = int(reachable.sum())
-        self.rules = [Moves(chain, reachable, self.rewards) for chain in chains]
+        self.outcomes = np.bincount(table.pairs[drawn] // process.n_actions)
+        """How many the policy can draw, at one time or another, in each of the model's states."""
         self._earliest, self._latest = earliest[reachable], latest[reachable]
-        self._chances: dict[tuple[Formulas, int], Working] = {}
+        rewards = self.rewards
 
-    def moves(self, time: int) -> Moves:
-        return self.rules[time % len(self.rules)]
+        @lru_cache(maxsize=_OUTCOMES_KEPT // (len(table.reward) + 100) + 4)
+        def moves_of(formulas: Formulas, rule: int) -> Moves:
+            return Moves(chain_at(formulas, rule), reachable, rewards)
+
+        self._moves_of = moves_of
+
+    def moves(self, time: int, formulas: Formulas | None = None) -> Moves:
+        """At the precision of some formulas; by default the model's own."""
+        return self._moves_of(formulas or self._formulas, time % self._rules)
 
     def possible(self, time: int) -> Mask:
         """False at states that no run is in at this time. Moves lead only to possible ones."""
         return np.asarray((self._earliest <= time) & (time <= self._latest))
-
-    def chances(self, formulas: Formulas, time: int) -> Working:
-        """Of the moves, at the precision of these formulas."""
-        rule = time % len(self.rules)
-        if (formulas, rule) not in self._chances:
-            chances = chains_of(formulas)[rule].steps.probability
-            self._chances[formulas, rule] = chances[self.rules[rule].kept]
-        return self._chances[formulas, rule]
 
     def start(self, formulas: Formulas) -> Working:
         """The chances of the `first_states`, at the precision of these formulas."""
@@ -107,8 +113,13 @@ class Timeline:
 
     @lazy
     def initial(self) -> Floats:
-        formulas = self.result.certify.formulas
+        formulas = self._formulas
         return System.FLOAT.convert(formulas.numbers.export(self.start(formulas)), "initial")
+
+    @lazy
+    def start_rounding(self) -> Floats:
+        weights = self._formulas.process.initial_weights
+        return np.asarray(rounding_of(weights, self.result.system)[self._starting])
 
     def slack(self, level: Level, steps: int) -> float:
         """How far rounding can move the gap between a level and a mass near it, over some steps."""
@@ -116,10 +127,10 @@ class Timeline:
             return 0.0
         later, mass = np.zeros((3, self.size)), float(min(level.value, 1 - level.value))
         for moves in map(self.moves, reversed(range(steps))):  # along the worst path
-            errors = moves.roundings + later[:, moves.next_state]
+            errors = moves.path_errors + later[:, moves.next_state]
             later = np.maximum.reduceat(errors, moves.starts[:-1], axis=1)
         products, relative, absolute = later[:, self.first_states].max(axis=1)
-        start = rounding_of(self._process.initial_weights, System.FLOAT)[self._starting]
+        start = self.start_rounding
         inputs = min(mass * (relative + 2 * start.max()), absolute + self.initial @ start)
         own = level.rounding * level.value
         return float(mass * (products + 4 * U * (len(start) + 8)) + inputs + own)

@@ -68,7 +68,7 @@ class Truncation:
             needed = share / math.log1p(-shrinkage)
         is_whole = horizon is not None and horizon <= needed + 1
         steps = horizon if is_whole and horizon is not None else needed
-        outcomes = max(len(moves.state) for moves in self.timeline.rules)
+        outcomes = int(self.timeline.outcomes.sum())
         if steps > MAX_STEPS or steps * outcomes > MAX_MOVES:
             raise LimitExceeded(
                 f"this interval needs {steps:,.0f} steps over {outcomes:,} outcomes; the "
@@ -81,11 +81,6 @@ class Truncation:
         weight, error = self.discount**steps / shrinkage, (steps + 8) * U
         reach = weight * error * max(high, -low) + 2.0**-1000
         return steps, (weight * low - reach, weight * high + reach)
-
-    @property
-    def most_terms(self) -> int:
-        """The most outcomes that one state has at one time."""
-        return max(int(np.diff(moves.starts).max()) for moves in self.timeline.rules)
 
     def enclosing(self, lower: float, upper: float, width: float) -> Interval:
         """An interval for the return, from one for a monotone measure of the steps kept."""
