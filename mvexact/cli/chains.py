@@ -11,7 +11,7 @@ from mvexact.cli.evaluations import collect
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
 from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
-from mvexact.core.evaluation import Evaluation
+from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.model.validation import position_of
 from mvexact.solvers.chains import (
     HITTING_QUANTITIES,
@@ -20,6 +20,7 @@ from mvexact.solvers.chains import (
     chain_structure,
     hitting,
 )
+from mvexact.solvers.risk.arguments import is_time_varying
 
 _DISTRIBUTIONS = ["stationary_distribution", "long_run_distribution"]
 _TABLE_DIGITS = 9
@@ -31,32 +32,41 @@ def report(
     states = result.mdp.states
     labels = [states[position_of(target, states, "--target")] for target in targets]
     hit = hitting(result, labels, termination=termination) if labels or termination else None
-    structure = chain_structure(result)
+    if is_time_varying(result) and hit:  # the hit is then all that there is to report
+        structure, endless = None, result
+    else:
+        structure = chain_structure(result)
+        endless = evaluate(result.mdp, result.policy, tolerance=result.tolerance)
     if as_json:
-        fields = {**settings_fields(problem), "policy": result.policy, **vars(structure)}
-        distributions, notes = collect(result, _DISTRIBUTIONS)
-        bounds = {name: result.error_bound(name) for name in distributions}
-        fields |= distributions | dict.fromkeys(notes)
+        fields = {**settings_fields(problem), "policy": result.policy}
+        distributions, notes = collect(endless, _DISTRIBUTIONS if structure else [])
+        bounds = {name: endless.error_bound(name) for name in distributions}
+        fields |= (vars(structure) if structure else {}) | distributions | dict.fromkeys(notes)
         if hit:
             fields |= {"targets": labels, "termination": termination}
             fields |= {name: getattr(hit, name) for name in HITTING_QUANTITIES}
             bounds |= {name: hit.error_bound(name) for name in HITTING_QUANTITIES}
         print_json(fields | {"error_bound": bounds, "notes": notes})
         return
-    has_one_class = len(structure.recurrent_classes) == 1 and not structure.can_terminate
-    distributions, notes = collect(result, [_DISTRIBUTIONS[not has_one_class]])
-    table = _state_table(result, list(distributions), hit)  # may fail, so before any output
+    distributions, notes = collect(endless, [_distribution_of(structure)] if structure else [])
+    table = _state_table(endless, list(distributions), hit)  # may fail, so before any output
     summary = _summary(result, hit, [*labels, *["termination"] * termination]) if hit else []
     print_settings(problem)
-    _print_classes(structure)
+    if structure:
+        _print_classes(structure)
     print_table(summary)
     print_table(table[1:], table[0], right=range(1, len(table[0])))
-    if structure.can_terminate:
+    if structure and structure.can_terminate:
         echo("Termination is no state. The mass that the distribution lacks has terminated.")
     if None in abridged(len(states)):
         echo("Long tables are abridged; --json prints every state.")
     for name, reason in notes.items():
         echo(f"No {name}: {printable(reason)}")
+
+
+def _distribution_of(structure: ChainStructure) -> str:
+    """The one to print: stationary if the long run does not depend on the start."""
+    return _DISTRIBUTIONS[len(structure.recurrent_classes) != 1 or structure.can_terminate]
 
 
 def _print_classes(structure: ChainStructure) -> None:

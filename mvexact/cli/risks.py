@@ -88,7 +88,7 @@ def _of_return(result: Evaluation, asked: Asked, levels: Levels, plot: Path | No
 
 def _of_reward(result: Evaluation, asked: Asked) -> Measures:
     order, sensitivity = _arguments(result, asked)
-    distribution = risk.reward_distribution(result)
+    distribution = risk.reward_distribution(result)  # first, as it says best why there is none
     measures = {
         "mean": result.mean_reward,
         "variance": result.volatility,

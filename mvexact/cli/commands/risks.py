@@ -1,5 +1,6 @@
 """Commands about one policy's chain, and about the risk of what it earns."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -20,6 +21,9 @@ def chain(
     termination: Annotated[
         bool, Option("--termination", help="Count every end of the episode as a hit.")
     ] = False,
+    horizon: Annotated[
+        int | None, Option(metavar="STEPS", help="Count only a hit within so many steps.")
+    ] = None,
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
@@ -31,8 +35,8 @@ def chain(
     from mvexact.cli import chains, inputs
 
     problem = inputs.read_problem(model, reading, exact, needs_discount=policy == "optimal")
-    problem = problem.with_policy(policy, risk_aversion)
-    result = mv.evaluate(problem.mdp, problem.policy, tolerance=tolerance)
+    problem = replace(problem, horizon=horizon).with_policy(policy, risk_aversion)
+    result = mv.evaluate(problem.mdp, problem.policy, horizon=horizon, tolerance=tolerance)
     chains.report(problem, result, targets or [], termination, as_json=json)
 
 
@@ -64,6 +68,12 @@ def risk(
         str | None,
         Option(metavar="NUMBER", help="Add the exponential utility; below 0 is risk-averse."),
     ] = None,
+    horizon: Annotated[
+        int | None, Option(metavar="STEPS", help="Count only so many steps.")
+    ] = None,
+    criterion: Annotated[
+        str, Option(metavar="NAME", help="discounted, or average for the long-run step reward.")
+    ] = "discounted",
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
@@ -72,9 +82,12 @@ def risk(
     """Print the quantiles and CVaR of a policy's return and step reward."""
     from mvexact.cli import inputs, risks
 
-    problem = inputs.read_problem(model, reading, exact)
+    problem = inputs.read_problem(model, reading, exact, needs_discount=criterion != "average")
+    problem = replace(problem, horizon=horizon, criterion=criterion)
     problem = problem.with_policy(policy, risk_aversion)
     problem.check_outputs(plot=plot)
-    result = mv.evaluate(problem.mdp, problem.policy, tolerance=tolerance)
+    result = mv.evaluate(
+        problem.mdp, problem.policy, horizon=horizon, criterion=criterion, tolerance=tolerance
+    )
     asked = risks.Asked(levels or ["0.05"], width, order, sensitivity)
     risks.report(problem, result, asked, plot, as_json=json)
