@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer, echo
 
-from mvexact.cli.commands import checking, proving, solving, writing
+from mvexact.cli.commands import checking, proving, risks, solving, writing
 from mvexact.cli.statuses import BAD_INPUT
 from mvexact.errors import MvexactError
 
@@ -75,6 +75,8 @@ _add(solving.evaluate)
 _add(checking.check)
 _add(solving.optimize)
 _add(solving.frontier)
+_add(risks.risk)
+_add(risks.chain)
 _add(proving.prove, ignore_unknown_options=True)  # a claim may start with a minus sign
 _add(proving.claims)
 _add(writing.vectors)
