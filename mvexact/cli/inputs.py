@@ -1,9 +1,11 @@
 """From the words of a command line to a model, a policy and a risk aversion."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,14 @@ from mvexact.arithmetic.systems import Scalar, System, has_symbols, show
 from mvexact.cli.options import Reading
 from mvexact.errors import InvalidArgument, InvalidFile
 from mvexact.examples import EXAMPLES
-from mvexact.io import load_with_ignored
 from mvexact.io.atomic import read_path
+from mvexact.io.environments import make_environment
+from mvexact.io.logs import read_log
+from mvexact.io.model_files import read_model
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_risk_aversion
 
+_OWN_OPTIONS = "discount", "exact"
 _NOT_A_SYMBOL = re.compile(r"[\d\s.,/+\-eE]*|\s*[+-]?(?:nan|inf|infinity)\s*", re.IGNORECASE)
 
 
@@ -48,9 +53,12 @@ class Problem:
         if policy == "uniform":
             return known
         if policy == "optimal":
-            return replace(known, policy=mv.optimize(self.mdp, known.risk_aversion).policy)
-        files = [*self.files, read_path(policy)]
-        return replace(known, policy=mv.load_policy(policy, self.mdp), files=files)
+            asked: dict[str, Any] = {"horizon": self.horizon, "criterion": self.criterion}
+            return replace(known, policy=mv.optimize(self.mdp, known.risk_aversion, **asked).policy)
+        loaded = mv.load_policy(policy, self.mdp)
+        if isinstance(loaded, mv.TimeVaryingPolicy) and self.horizon is None:
+            known = replace(known, horizon=len(loaded))
+        return replace(known, policy=loaded, files=[*self.files, _input_path(policy)])
 
     def check_outputs(self, outputs: Iterable[Path | None] = (), plot: Path | None = None) -> None:
         """Before any long work, refuse an output that would replace an input or another output."""
@@ -75,39 +83,108 @@ def _is_same_file(one: Path, other: Path) -> bool:
 
 
 def names_a_model(word: str) -> bool:
-    return word in EXAMPLES or word.startswith("gym:") or bool(Path(word).suffix)
+    is_stream = word == "-" or Path(word).is_fifo()
+    return is_stream or word in EXAMPLES or word.startswith("gym:") or bool(Path(word).suffix)
 
 
 def read_problem(
     model: str, reading: Reading, exact: bool = False, needs_discount: bool = True
 ) -> Problem:
     """Unless the question `needs_discount`, a model that has none gets 1."""
-    discount, start, outcome, columns = astuple(reading)
-    if not needs_discount and model not in EXAMPLES and not model.endswith(".json"):
-        discount = discount or "1"
     if not names_a_model(model) and not os.path.exists(model):
         raise InvalidArgument(
             f"MODEL is {show(model)}, which is no file and no example. Give a .csv or .json file, "
             f"gym:ID, or one of {', '.join(EXAMPLES)}."
         )
-    given: dict[str, Any] = {"exact": True} if exact else {}
-    if discount is not None:
-        given["discount"] = _read_number(discount, "--discount")
-    if not model.startswith("gym:") and model not in EXAMPLES:
-        given |= {"start": start, "outcome": outcome, "columns": _read_columns(columns or [])}
-        return Problem(model, *load_with_ignored(model, **given), [read_path(model)])
-    if outcome is not None or columns:
-        option = "--columns" if columns else "--outcome"
-        raise InvalidArgument(f"{option} is for CSV files; leave it out for {show(model)}.")
+    discount = None if reading.discount is None else _read_number(reading.discount, "--discount")
+    is_file = not model.startswith("gym:") and model not in EXAMPLES
+    _require_fitting_options(model, reading, is_file)
     if model in EXAMPLES:
-        mdp = EXAMPLES[model](**given)
-        return Problem(model, mdp if start is None else mdp.replace(start=start), [], [])
-    if discount is None:
+        return _read_example(model, reading, discount, exact)
+    default = None if needs_discount else 1
+    if is_file and not reading.samples:
+        mdp, ignored, has_discount = read_model(
+            model,
+            discount,
+            None,
+            reading.start,
+            reading.outcome,
+            exact or None,
+            _read_columns(reading.columns or []),
+            reading.as_written,
+            default,
+        )
+        return Problem(model, mdp, ignored, [_input_path(model)], has_discount=has_discount)
+    if discount is None and needs_discount:
         raise InvalidArgument(
             f"{show(model)} has no discount of its own; pass --discount 0.9, say."
         )
-    mdp = mv.from_gymnasium(model.removeprefix("gym:"), start=start, **given)
-    return Problem(model, mdp, [], [])
+    read = _read_log if is_file else _read_environment
+    problem = read(model, reading, default if discount is None else discount, exact or None)
+    return replace(problem, has_discount=discount is not None)
+
+
+def _require_fitting_options(model: str, reading: Reading, is_file: bool) -> None:
+    for option, value, fits, use in [
+        ("--option", reading.options, not is_file, "examples and gym: models"),
+        ("--columns", reading.columns, is_file, "CSV files"),
+        ("--as-written", reading.as_written, is_file, "CSV files"),
+        ("--samples", reading.samples, is_file, "CSV files"),
+        ("--outcome", reading.outcome, is_file and not reading.samples, "transition tables"),
+        ("--unexplored", reading.unexplored, reading.samples, "logs, with --samples"),
+    ]:
+        if value and not fits:
+            raise InvalidArgument(f"{option} is for {use}; leave it out for {show(model)}.")
+
+
+def _input_path(name: str) -> Path:
+    """The standard input may be a file too, which no output must replace."""
+    return read_path("/dev/stdin" if name == "-" else name)
+
+
+def _read_example(model: str, reading: Reading, discount: Any, exact: bool) -> Problem:
+    options = _read_options(reading.options or [])
+    known = [name for name in signature(EXAMPLES[model]).parameters if name not in _OWN_OPTIONS]
+    if unknown := [name for name in options if name not in known]:
+        raise InvalidArgument(
+            f"--option names {show(unknown[0])}, but {model} takes {', '.join(known) or 'none'}."
+        )
+    given = {} if discount is None else {"discount": discount}
+    mdp = EXAMPLES[model](**options, **given, exact=exact)
+    mdp = mdp if reading.start is None else mdp.replace(start=reading.start)
+    return Problem(" ".join([model, *(reading.options or [])]), mdp, [], [])
+
+
+def _read_log(model: str, reading: Reading, discount: Any, exact: bool | None) -> Problem:
+    columns, unexplored = _read_columns(reading.columns or []), reading.unexplored or "error"
+    mdp, ignored = read_log(
+        model, discount, None, reading.start, exact, columns, unexplored, reading.as_written
+    )
+    return Problem(f"the empirical model of {model}", mdp, ignored, [_input_path(model)])
+
+
+def _read_environment(model: str, reading: Reading, discount: Any, exact: bool | None) -> Problem:
+    env = make_environment(model.removeprefix("gym:"), _read_options(reading.options or []))
+    mdp = mv.from_gymnasium(env, discount, start=reading.start, exact=exact)
+    name = " ".join([model, *(reading.options or [])])
+    return Problem(name, mdp, [], [], time_limit=env.spec.max_episode_steps)
+
+
+def _read_options(pairs: list[str]) -> dict[str, Any]:
+    """A value is JSON, or True, False or None in any case, or else text."""
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        name, _, text = pair.partition("=")
+        if not text or (name := name.replace("-", "_")) in options:
+            raise InvalidArgument(
+                f"--option is {show(pair)}; give NAME=VALUE, such as map_name=8x8, and each name "
+                "only once."
+            )
+        try:
+            options[name] = json.loads(text)
+        except (ValueError, RecursionError):
+            options[name] = {"true": True, "false": False, "none": None}.get(text.lower(), text)
+    return options
 
 
 def _read_columns(pairs: list[str]) -> dict[str, Any] | None:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-MODEL_HELP = "A .csv or .json file, gym:ID, or an example such as chain-walk."
+MODEL_HELP = "A .csv or .json file, - for a pipe, gym:ID, or an example such as chain-walk."
 
 Model = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Discount = Annotated[
     str | None,
-    Option(metavar="NUMBER", help="0.9, 9/10 or a symbol. CSV and gym: models need one."),
+    Option(metavar="NUMBER", help="0.9, 9/10 or a symbol. CSV and gym: models have none."),
 ]
 RiskAversion = Annotated[str, Option(metavar="NUMBER", help="The weight of volatility, 0 or more.")]
 Start = Annotated[
@@ -26,6 +26,24 @@ Columns = Annotated[
     Option(
         metavar="ROLE=HEADER",
         help="What a CSV column holds, as in terminated=is_last or ignore=notes; may be repeated.",
+    ),
+]
+AsWritten = Annotated[
+    bool, Option("--as-written", help="Take a CSV file's ids as they stand, even NA, or Aa and AA.")
+]
+Samples = Annotated[
+    bool, Option("--samples", help="The CSV file is a log of steps; use its empirical model.")
+]
+Unexplored = Annotated[
+    str | None,
+    Option(metavar="WHAT", help="For states that a log never leaves: error, drop or absorbing."),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--option",
+        metavar="NAME=VALUE",
+        help="For an example or a gym: model, as in map_name=8x8; may be repeated.",
     ),
 ]
 Policy = Annotated[
@@ -56,3 +74,7 @@ class Reading:
     start: Start = None
     outcome: Outcome = None
     columns: Columns = None
+    as_written: AsWritten = False
+    samples: Samples = False
+    unexplored: Unexplored = None
+    options: Settings = None

@@ -2,34 +2,47 @@
 
 from typing import Any
 
-import numpy as np
 from typer import echo
 
 from mvexact.cli.inputs import Problem
 from mvexact.cli.terminal import print_table, printable
-from mvexact.model.mdp import MDP
+from mvexact.model.printing import describe_rounding, describe_start
 from mvexact.plots.digits import stated_discount
 
 
 def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
-    mdp = problem.mdp
+    mdp, is_average = problem.mdp, problem.criterion == "average"
     size = f"{mdp.n_states:,} states, {mdp.n_actions:,} actions"
-    rows = [
-        ("model", f"{problem.name} ({size}, {mdp.system.value})"),
-        ("discount", stated_discount(mdp)),
-        ("start", _start(mdp)),
-    ]
-    if problem.ignored_columns:
-        rows.insert(1, ("ignored columns", ", ".join(problem.ignored_columns)))
+    discount = f"{stated_discount(mdp)}{'' if problem.has_discount else ' (none was given)'}"
+    rows: dict[str, Any] = {
+        "model": f"{problem.name} ({size}, {mdp.system.value})",
+        "ignored columns": ", ".join(problem.ignored_columns) or None,
+        "rounding": describe_rounding(mdp.row_rounding),
+        "criterion": "average reward" if is_average else None,
+        "discount": None if is_average else discount,
+        "horizon": problem.horizon,
+        "time limit": _unused_time_limit(problem),
+        "max volatility": problem.max_volatility,
+        "start": describe_start(mdp.initial, mdp.states),
+    }
     if with_policy:
-        rows += [("policy", problem.policy_name), ("risk aversion", problem.risk_aversion)]
-    print_table(rows)
+        rows |= {"policy": problem.policy_name, "risk aversion": problem.risk_aversion}
+    print_table(row for row in rows.items() if row[1] is not None)
+
+
+def _unused_time_limit(problem: Problem) -> str | None:
+    limit = problem.time_limit
+    if limit is None or problem.horizon is not None or problem.criterion != "discounted":
+        return None
+    return f"Gymnasium stops after {limit} steps, and these results do not; see --horizon {limit}"
 
 
 def note_ignored_columns(problem: Problem) -> None:
-    """On the standard error, for output that has no header."""
+    """And rounded rows, on the standard error, for output that has no header."""
     if problem.ignored_columns:
         echo(f"Ignored columns: {printable(', '.join(problem.ignored_columns))}", err=True)
+    if rounding := describe_rounding(problem.mdp.row_rounding):
+        echo(f"Rounding: {rounding}", err=True)
 
 
 def settings_fields(problem: Problem) -> dict[str, Any]:
@@ -38,15 +51,9 @@ def settings_fields(problem: Problem) -> dict[str, Any]:
         "states": mdp.states,
         "actions": mdp.actions,
         "discount": stated_discount(mdp),
+        "horizon": problem.horizon,
+        "criterion": problem.criterion,
         "initial": mdp.initial,
+        "row_rounding": mdp.row_rounding,
         "ignored_columns": problem.ignored_columns,
     }
-
-
-def _start(mdp: MDP) -> str:
-    possible = np.flatnonzero(mdp.initial != 0).tolist()
-    if len(possible) == 1:
-        return f"state {mdp.states[possible[0]]}"
-    if np.all(mdp.initial == mdp.initial[0]):
-        return "uniform"
-    return f"the model's own distribution, over {len(possible):,} states"

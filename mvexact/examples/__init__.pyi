@@ -1,3 +1,4 @@
+from .cards import blackjack as blackjack
 from .catalogue import EXAMPLES as EXAMPLES
 from .risky import chain_walk as chain_walk
 from .risky import chain_walk_features as chain_walk_features

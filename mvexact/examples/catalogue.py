@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from mvexact.examples import risky, scalable, textbook
+from mvexact.examples import cards, risky, scalable, textbook
 from mvexact.model.mdp import MDP
 
 EXAMPLES: dict[str, Callable[..., MDP]] = {
     "baird": textbook.baird,
+    "blackjack": cards.blackjack,
     "boyan": textbook.boyan,
     "chain-walk": risky.chain_walk,
     "forest": textbook.forest,

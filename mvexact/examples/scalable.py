@@ -127,4 +127,4 @@ def slippery_grid(
         row * size + column,
         np.where(state == size**2 - 1, 10, -1),
     )
-    return build(table, discount, exact, actions=tuple(MOVES))
+    return build(table, discount, exact, actions=tuple(MOVES), grid=(size, size))

@@ -123,9 +123,7 @@ def read_label(cell: str) -> Hashable:
     """
     if cell.isdecimal() and cell.isascii() and cell[0] != "0" and len(cell) <= MAX_DIGITS:
         return int(cell)
-    cell = cell.strip()
-    if cell.startswith("'") and cell[1:].startswith(_NEEDS_ESCAPE):
-        cell = cell[1:]
+    cell = _unescaped(cell)
     text = cell if cell.isascii() else cell.translate(_TO_ASCII)
     if is_zero_padded(text):
         return text
@@ -134,6 +132,21 @@ def read_label(cell: str) -> Hashable:
     if DECIMAL.fullmatch(text) and abs(number := float(text)) < LARGEST_WHOLE_FLOAT:
         return int(number) if number.is_integer() else number
     return unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
+
+
+def label_as_written(cell: str) -> Hashable:
+    """A number only if Python prints it just so, and otherwise the text.
+
+    >>> label_as_written("3"), label_as_written("3.0"), label_as_written("1.10")
+    (3, '3.0', '1.10')
+    """
+    label, text = read_label(cell), _unescaped(cell)
+    return label if str(label) == text else text
+
+
+def _unescaped(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_NEEDS_ESCAPE) else cell
 
 
 def label_cell(label: Hashable) -> str:
@@ -158,6 +171,13 @@ def label_cells(labels: Sequence[Hashable], other_format: str) -> Array:
             continue
         raise InvalidFile(f"{reason} in a CSV file. Rename it, or save as {other_format}.")
     return np.array(cells, dtype=object)
+
+
+def only_count(labels: Sequence[Hashable], others: Sequence[Hashable]) -> bool:
+    """Whether these only count the others, as pandas' 0, 1, ... and R's V1, V2, ... do."""
+    counts = [re.sub(r"^[VX]", "", str(label)) for label in labels]
+    is_count = any(counts == [str(at + first) for at in range(len(others))] for first in (0, 1))
+    return is_count and set(labels).isdisjoint(others)
 
 
 def fold(label: Hashable) -> Hashable:

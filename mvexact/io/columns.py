@@ -1,13 +1,13 @@
-"""Which column of a transition table holds what."""
+"""Which column of a transition table, or of a log, holds what."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from mvexact.arithmetic.systems import show
-from mvexact.errors import InvalidFile
-from mvexact.io.cells import fold, may_be_flags
+from mvexact.errors import InvalidArgument
+from mvexact.io.cells import fold, is_number, may_be_flags
 from mvexact.io.csv_table import (
-    CsvTable,
     Header,
     column_key,
     find_columns,
@@ -20,96 +20,140 @@ Columns: TypeAlias = Mapping[str, str | Sequence[str]]
 """From our name of a column to the file's, and from "ignore" to one or more of the file's."""
 
 STANDARD_HEADER = "idstatefrom", "idaction", "idstateto", "probability", "reward"
-_REQUIRED = {
-    "state": ("idstatefrom", "statefrom", "fromstate", "state", "from"),
-    "action": ("idaction", "action"),
-    "next_state": ("idstateto", "stateto", "tostate", "nextstate", "to"),
-    "probability": ("probability", "prob"),
-    "reward": ("reward",),
+_SPELLINGS = {
+    "state": "idstatefrom statefrom fromstate state states from s",
+    "action": "idaction action actions a",
+    "next_state": "idstateto stateto tostate nextstate nextstates to next stateprime sprime",
+    "probability": "probability probabilities prob probs p",
+    "reward": "reward rewards r",
+    "outcome": "idoutcome",
+    "terminated": "terminated terminal terminals isterminal termination terminations done dones",
+    "truncated": "truncated truncation truncations timeout timeouts",
 }
-_SPELLINGS = _REQUIRED | {
-    "outcome": ("idoutcome",),
-    "terminated": ("terminated", "done", "terminal", "isterminal", "dones", "termination"),
-}
+_COUNTERS = "episode", "episodeid", "run", "step", "t", "time", "timestep"
+
+
+class Layout(NamedTuple):
+    """The columns that a kind of table must have, and those that it may."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+
+TRANSITIONS = Layout(
+    ("state", "next_state", "probability"), ("action", "reward", "terminated", "outcome")
+)
+LOG = Layout(("state", "next_state"), ("action", "reward", "terminated", "truncated"))
+MATRIX = Layout((), ("reward",))
 
 
 class ColumnChoice:
     """The user's `columns=`, and the usual names for what it leaves open."""
 
-    def __init__(self, given: Columns | None) -> None:
+    def __init__(self, given: Columns | None, layout: Layout) -> None:
         if not isinstance(given, Mapping | None):
-            raise InvalidFile(f"columns is {show(given)}; give a dict such as {{'reward': 'r'}}.")
+            raise InvalidArgument(
+                f"columns is {show(given)}; give a dict such as {{'reward': 'r'}}."
+            )
+        self.layout = layout
+        self.spellings = {x: _SPELLINGS[x].split() for x in (*layout.required, *layout.optional)}
         renamed: dict[str, Any] = dict(given or {})
         ignored = renamed.pop("ignore", [])
         self.ignored = list(ignored) if isinstance(ignored, list | tuple | set) else [ignored]
-        self.renamed = {_our_name(ours): theirs for ours, theirs in renamed.items()}
+        self.renamed = {self._our_name(ours): theirs for ours, theirs in renamed.items()}
         self.named: list[str] = [*self.renamed.values(), *self.ignored]
         if not all(isinstance(name, str) for name in self.named):
-            raise InvalidFile(f"columns is {show(given)}; name each of the file's columns by text.")
+            raise InvalidArgument(f"columns is {show(given)}; name each of the columns by text.")
 
-    def header_in(self, text: str) -> tuple[Header, dict[str, int]]:
-        """The header, and the position of each column that is read."""
-        header = find_header(text, lambda names: self._matches(names) >= len(_REQUIRED))
-        header = header or find_header(text, lambda names: self._matches(names) >= 2)
-        if header is None:
-            first = text.lstrip()[:200].partition("\n")[0]
-            raise InvalidFile(
-                f"no header was found, and the file begins with {show(first)}. Make "
-                f"{','.join(STANDARD_HEADER)} its first line, or name its columns with columns= "
-                "(--columns)."
-            )
-        place = f"the header on line {header.line}, {show(header.names)},"
-        positions = [_position(name, header.names) for name in self.named]
+    def _our_name(self, name: str) -> str:
+        for ours, spellings in self.spellings.items():
+            if column_key(str(name)) in (ours, *spellings):
+                return ours
+        raise InvalidArgument(
+            f"columns has the key {show(name)}; choose among {', '.join(self.spellings)} and "
+            "ignore, and give the table's header as the value."
+        )
+
+    def header_in(self, text: str) -> Header | None:
+        """The line that names the required columns, or else one that tries to."""
+
+        def is_complete(names: list[str]) -> bool:
+            return self.find(names).keys() >= set(self.layout.required)
+
+        def is_partial(names: list[str]) -> bool:
+            # One letter may be a state of a matrix, which may have a column of rewards too.
+            found = {x for x, at in self.find(names).items() if len(names[at]) > 1}
+            return len((found | self.renamed.keys() if found else found) - {"reward"}) >= 2
+
+        return find_header(text, is_complete) or find_header(text, is_partial)
+
+    def positions(self, names: list[str], place: str) -> dict[str, int]:
+        """The position of each column that is read. `place` names the header in a message."""
+        positions = [_position(name, names) for name in self.named]
         for name, position in zip(self.named, positions, strict=True):
             if position is None:
-                raise InvalidFile(f"{place} has no column {show(name)}. Correct columns=.")
+                raise InvalidArgument(f"{place} has no column {show(name)}. Correct columns=.")
             if positions.count(position) > 1:
-                raise InvalidFile(f"columns= names {show(name)} twice. Give it one meaning.")
-        columns = self._find(header.names)
-        if missing := [name for name in _REQUIRED if name not in columns]:
-            raise InvalidFile(
+                raise InvalidArgument(f"columns= names {show(name)} twice. Give it one meaning.")
+        columns = self.find(names)
+        if missing := [name for name in self.layout.required if name not in columns]:
+            raise InvalidArgument(
                 f"{place} has no column {' or '.join(missing)}. Add one, or say which it is with "
                 "columns= (--columns)."
+                + " If each row is one observed step, use MDP.from_samples (--samples)."
+                * (missing == ["probability"])
             )
-        require_single(header.names, columns.values())
-        return header, columns
+        require_single(names, columns.values())
+        return columns
 
-    def unread(self, table: CsvTable, columns: dict[str, int]) -> list[str]:
-        """The names of the other columns. One of flags may end episodes, so it is refused."""
-        names = table.header.names
-        dismissed = [_position(name, names) for name in self.ignored]
-        titles, unread = _titles(names), []
-        for column, cells in table.other_columns(columns.values()):
-            name, numbers_rows = titles[column], is_index(names, column) and cells <= {"0", "1"}
-            if may_be_flags(name, cells) and not numbers_rows and column not in dismissed:
-                raise InvalidFile(
-                    f"the column {show(name)} looks like true and false, so it may say which rows "
-                    f"end the episode. Give columns={{'terminated': {show(name)}}} if it does, "
-                    f"and columns={{'ignore': {show(name)}}} if not (--columns)."
-                )
+    def unread(
+        self, names: list[str], others: Iterable[tuple[int, set[str]]], read: Collection[str]
+    ) -> list[str]:
+        """The names of the other columns, given with their cells, unless one may matter."""
+        titles, dismissed, unread = _titles(names), self.dismissed(names), []
+        for column, cells in others:
+            name = titles[column]
+            is_counter = self.layout is LOG and column_key(name) in _COUNTERS
+            numbers_rows = is_index(names, column) and all(map(str.isdecimal, cells))
+            if cells and not (column in dismissed or is_counter or numbers_rows):
+                self._require_harmless(name, cells, read)
             if cells or names[column]:
                 unread.append(name)
         return unread
 
-    def _find(self, names: list[str]) -> dict[str, int]:
+    def _require_harmless(self, name: str, cells: set[str], read: Collection[str]) -> None:
+        if may_be_flags(name, cells):
+            role, fault = "terminated", "looks like true and false, so it may end the episode"
+        elif "reward" not in read and any(map(is_number, cells)):
+            role, fault = "reward", "holds numbers, and there is no column reward"
+        elif "action" not in read:
+            role, fault = "action", "would not be read, and there is no column action"
+        elif self.layout is LOG and re.fullmatch("prob.*|counts?|weights?", column_key(name)):
+            raise InvalidArgument(
+                f"the column {show(name)} would not be read: each row of a log counts once. If "
+                f"that is right, give columns={{'ignore': {show(name)}}} (--columns). A table of "
+                "probabilities is for load."
+            )
+        else:
+            return
+        raise InvalidArgument(
+            f"the column {show(name)} {fault}. Give columns={{{role!r}: {show(name)}}} to read it "
+            f"so, or else columns={{'ignore': {show(name)}}} (--columns)."
+        )
+
+    def dismissed(self, names: list[str]) -> list[int | None]:
+        """The positions of the columns that the user said to ignore."""
+        return [_position(name, names) for name in self.ignored]
+
+    def find(self, names: list[str]) -> dict[str, int]:
         taken = {name: _position(name, names) for name in self.named}
         free = ["" if column in taken.values() else name for column, name in enumerate(names)]
         given = {ours: at for ours, name in self.renamed.items() if (at := taken[name]) is not None}
-        return find_columns(free, _SPELLINGS) | given
-
-    def _matches(self, names: list[str]) -> int:
-        return len(self._find(names).keys() & _REQUIRED.keys())
+        return find_columns(free, self.spellings) | given
 
 
-def _our_name(name: str) -> str:
-    key = column_key(str(name))
-    for ours, spellings in _SPELLINGS.items():
-        if key in (ours, *spellings):
-            return ours
-    raise InvalidFile(
-        f"columns has the key {show(name)}; choose among {', '.join(_SPELLINGS)} and ignore, "
-        "and give the file's header as the value."
-    )
+def name_header(header: Header) -> str:
+    return f"the header on line {header.line}, {show(header.names)},"
 
 
 def _titles(names: list[str]) -> list[str]:

@@ -1,12 +1,14 @@
 """Gymnasium environments that publish their transitions."""
 
 from collections.abc import Hashable
+from inspect import signature
 from typing import Any
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidModel, import_extra
 from mvexact.model.docstrings import documented
 from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_flag
 
 # These watch, draw, cut short or restart episodes, and leave each step as it is.
 _PASSIVE_WRAPPERS = (
@@ -50,11 +52,7 @@ def from_gymnasium(
     """
     gymnasium = import_extra("gymnasium", "gym")
     if isinstance(env, str):
-        try:
-            env = gymnasium.make(env)
-        except (gymnasium.error.Error, ImportError, ValueError) as error:
-            raise InvalidModel(f"Gymnasium cannot make {show(env)}: {error}") from None
-        env.close()
+        env = make_environment(env, {})
     if not isinstance(env, gymnasium.Env):
         raise InvalidModel(f"env is {show(env)}; give one Gymnasium environment, or its id.")
     _require_passive_wrappers(env, gymnasium)
@@ -62,7 +60,34 @@ def from_gymnasium(
     _require_true_table(inner)
     if initial is None and start is None:
         initial = _own_start(inner)
-    return MDP.from_outcomes(inner.P, discount, initial, start=start, exact=exact)
+    return MDP.from_outcomes(
+        inner.P, discount, initial, start=start, exact=exact, grid=_grid(inner)
+    )
+
+
+def make_environment(name: str, options: dict[str, Any]) -> Any:
+    """`gymnasium.make`, closed again since only its table is wanted."""
+    gymnasium = import_extra("gymnasium", "gym")
+    try:
+        env = gymnasium.make(name, **options)
+    except Exception as error:  # An option that does not fit can raise anything.
+        given = f" with {show(options)}" * bool(options)
+        reason = str(error).partition(" was raised from")[0]
+        raise InvalidModel(f"Gymnasium cannot make {show(name)}{given}: {reason}") from None
+    env.close()
+    for option, parameter in signature(type(env.unwrapped)).parameters.items():
+        if isinstance(parameter.default, bool) and option in options:
+            read_flag(options[option], option)
+    return env
+
+
+def _grid(env: Any) -> tuple[int, int] | None:
+    """FrozenLake has `nrow` and `ncol`, and CliffWalking `shape`."""
+    sides = (env.nrow, env.ncol) if hasattr(env, "nrow") and hasattr(env, "ncol") else None
+    match sides or getattr(env, "shape", None):
+        case (int(rows), int(columns)) if list(env.P) == list(range(rows * columns)):
+            return rows, columns
+    return None
 
 
 def _own_start(env: Any) -> Any:
@@ -93,7 +118,8 @@ def _require_true_table(env: Any) -> None:
     if not hasattr(env, "P"):
         raise InvalidModel(
             f"{kind.__name__} has no transition table P. FrozenLake, CliffWalking and Taxi do; "
-            "for another environment, list its outcomes for MDP.from_outcomes."
+            "for another environment, give its rules to MDP.from_function, as examples.blackjack "
+            "does, or a log of its steps to MDP.from_samples."
         )
     if getattr(env, "fickle_passenger", False) and getattr(env, "fickle_probability", 1):
         raise InvalidModel(

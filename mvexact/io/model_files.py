@@ -1,18 +1,41 @@
 """`load` and `save`."""
 
+import re
 from collections.abc import Hashable
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from mvexact.arithmetic.systems import System, has_symbols, show
 from mvexact.errors import InvalidFile
 from mvexact.io.atomic import PathLike, read_path, write_text
-from mvexact.io.columns import Columns
+from mvexact.io.chain_csv import NoMatrix, read_chain_csv
+from mvexact.io.columns import STANDARD_HEADER, TRANSITIONS, ColumnChoice, Columns
 from mvexact.io.model_csv import TransitionTable, model_csv, read_model_csv
-from mvexact.io.model_json import model_from_plain, model_json, parse_json, require_numeric
-from mvexact.io.reading import blamed_on, read_text
+from mvexact.io.model_json import (
+    is_nested_table,
+    model_from_plain,
+    model_json,
+    parse_json,
+    read_nested_table,
+    require_numeric,
+)
+from mvexact.io.reading import blamed_on, is_json, may_be_table, other_format, read_text
+from mvexact.model.chains import CHAIN_DISCOUNT
 from mvexact.model.docstrings import documented
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import read_flag
+
+FORMATS = (
+    "CSV (a transition table, or a chain's square matrix) and JSON (its own, or a Gymnasium P)"
+)
+_OTHER_LANGUAGE = re.compile(r"(?m)^(?:(?:discount|states|T) ?:|(?:dtmc|mdp|ctmc)\s*$|@type:)")
+
+
+class Loaded(NamedTuple):
+    mdp: MDP
+    ignored_columns: list[str]
+    has_discount: bool
+    """Whether the file or the caller gave one."""
 
 
 @documented
@@ -25,11 +48,12 @@ def load(
     outcome: Hashable | None = None,
     exact: bool | None = None,
     columns: Columns | None = None,
+    as_written: bool = False,
 ) -> MDP:
-    """Read a model from a CSV transition table or from our JSON.
+    """Read a model or a Markov chain from a CSV or JSON file.
 
-    A table holds no discount, so it needs `discount`, and its start is uniform unless one is given.
-    For a .json model the arguments overrule the file.
+    Our JSON holds a discount and a start, which the arguments overrule. Any other file starts
+    uniformly, and needs `discount` if it has rewards; without them it gets that of `from_chain`.
 
     Parameters
     ----------
@@ -40,9 +64,7 @@ def load(
     MDP
         With the file's ids as its labels.
     """
-    return load_with_ignored(
-        path, discount, initial, start=start, outcome=outcome, exact=exact, columns=columns
-    )[0]
+    return read_model(path, discount, initial, start, outcome, exact, columns, as_written).mdp
 
 
 @documented
@@ -55,6 +77,7 @@ def load_with_ignored(
     outcome: Hashable | None = None,
     exact: bool | None = None,
     columns: Columns | None = None,
+    as_written: bool = False,
 ) -> tuple[MDP, list[str]]:
     """As `load`, and also say which of a table's columns were not read.
 
@@ -69,26 +92,44 @@ def load_with_ignored(
     ignored : list of str
         The headers of those columns. One with no header is "column 3", say.
     """
+    return read_model(path, discount, initial, start, outcome, exact, columns, as_written)[:2]
+
+
+def read_model(
+    path: PathLike,
+    discount: Any,
+    initial: Any,
+    start: Hashable | None,
+    outcome: Hashable | None,
+    exact: bool | None,
+    columns: Columns | None,
+    as_written: bool,
+    default_discount: Any = None,
+) -> Loaded:
     file, exact = read_path(path), None if exact is None else read_flag(exact, "exact")
+    as_written, grid = read_flag(as_written, "as_written"), None
     with blamed_on(file):
-        text = read_text(file)
-        if file.suffix.lower() == ".json":
-            for name, value in ("outcome", outcome), ("columns", columns or None):
-                if value is not None:
-                    raise InvalidFile(f"{name} is {show(value)}, but that is for CSV files.")
-            saved = model_from_plain(parse_json(text))
+        text = read_text(file, FORMATS)
+        if not is_json(file, text):
+            table = _read_csv(file, text, outcome, exact, columns, as_written)
+        elif outcome is not None or columns:
+            name, value = ("columns", columns) if columns else ("outcome", outcome)
+            raise InvalidFile(f"{name} is {show(value)}, but that is for CSV files.")
+        elif is_nested_table(data := parse_json(text)):
+            table = read_nested_table(data, exact)
+        else:
+            saved = model_from_plain(data)
             if all(given is None for given in (discount, initial, start, exact)):
-                return saved, []
-            labels = list(saved.states), list(saved.actions)
-            table = TransitionTable(saved.table, *labels, saved.system is System.EXACT, [])
+                return Loaded(saved, [], True)
+            labels, grid = (list(saved.states), list(saved.actions)), saved.grid
+            table = TransitionTable(saved.given_table, *labels, saved.system is System.EXACT, [])
             discount = saved.unrounded_discount if discount is None else discount
             initial = saved.initial_weights if initial is None and start is None else initial
-        else:
-            table = read_model_csv(text, outcome, exact, columns)
-            if discount is None:
-                raise InvalidFile(
-                    "a transition table has no discount. Give discount= (--discount)."
-                )
+        has_discount = discount is not None
+        if not has_discount:
+            if table.has_rewards and default_discount is None:
+                raise InvalidFile("it has rewards but no discount. Give discount= (--discount).")
+            discount = CHAIN_DISCOUNT if default_discount is None else default_discount
         mdp = MDP.from_outcomes(
             table.outcomes,
             discount,
@@ -97,8 +138,38 @@ def load_with_ignored(
             states=table.states,
             actions=table.actions,
             exact=(table.exact or has_symbols(discount, initial)) if exact is None else exact,
+            grid=grid,
         )
-    return mdp, table.ignored_columns
+    return Loaded(mdp, table.ignored_columns, has_discount)
+
+
+def _read_csv(
+    file: Path,
+    text: str,
+    outcome: Hashable | None,
+    exact: bool | None,
+    columns: Columns | None,
+    as_written: bool,
+) -> TransitionTable:
+    choice = ColumnChoice(columns, TRANSITIONS)
+    if header := choice.header_in(text):
+        return read_model_csv(header, choice, outcome, exact, as_written)
+    try:
+        if outcome is not None or choice.renamed.keys() - {"reward"}:
+            raise NoMatrix("the options given are for a table")
+        return read_chain_csv(text, exact, columns, as_written)
+    except InvalidFile as error:
+        is_unknown = isinstance(error, NoMatrix) and not may_be_table(file)
+        if is_unknown or file.suffix.lower() == ".tra" or _OTHER_LANGUAGE.search(text[:100_000]):
+            raise other_format(file, FORMATS) from None
+        if not isinstance(error, NoMatrix):
+            raise
+        first = text.lstrip()[:200].partition("\n")[0]
+        raise InvalidFile(
+            f"no header was found, and the file begins with {show(first)}. Nor is it a chain's "
+            f"square matrix: {error}. Make {','.join(STANDARD_HEADER)} its first line, or name "
+            "its columns with columns= (--columns)."
+        ) from None
 
 
 @documented

@@ -1,9 +1,10 @@
-"""Our own format, which holds all of a float or exact model."""
+"""Our own format, which holds all of a float or exact model; and a dump of Gymnasium's `P`."""
 
 import json
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from itertools import chain, pairwise
@@ -15,10 +16,12 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, System, show
 from mvexact.docstrings import documented
 from mvexact.errors import InvalidFile
+from mvexact.io.model_csv import TransitionTable
 from mvexact.io.plain import read_numbers, require_summable, to_readable
 from mvexact.model.mdp import MDP, require_model
+from mvexact.model.nested import table_from_nested
 from mvexact.model.table import OutcomeTable, offsets_from
-from mvexact.model.validation import read_choice
+from mvexact.model.validation import name_pair, read_choice
 
 FORMAT_VERSION = 1
 KEYS = "format_version", "number_system", "discount", "states", "actions", "initial", "outcomes"
@@ -53,7 +56,7 @@ def model_to_plain(mdp: MDP) -> dict[str, Any]:
     [[[['1', 0, '1/3', False]]]]
     """
     require_numeric(mdp)
-    table = mdp.table
+    table = mdp.given_table
     columns = (
         to_readable(table.probability),
         table.next_state.tolist(),
@@ -69,6 +72,7 @@ def model_to_plain(mdp: MDP) -> dict[str, Any]:
         "states": list(map(_plain_label, mdp.states)),
         "actions": list(map(_plain_label, mdp.actions)),
         "initial": to_readable(mdp.initial_weights),
+        **({"grid": list(mdp.grid)} if mdp.grid else {}),
         "outcomes": [pairs[at : at + mdp.n_actions] for at in range(0, len(pairs), mdp.n_actions)],
     }
 
@@ -136,7 +140,40 @@ def model_from_plain(data: Any) -> MDP:
     if exact:
         require_summable(initial, np.zeros(len(initial), dtype=int))
         require_summable(table.probability, table.pairs)
-    return MDP.from_outcomes(table, discount, initial, states=states, actions=actions, exact=exact)
+    return MDP.from_outcomes(
+        table, discount, initial, states=states, actions=actions, exact=exact, grid=data.get("grid")
+    )
+
+
+def is_nested_table(data: Any) -> bool:
+    """Whether this is a dump of `P[state][action]`, and not our format."""
+    rows = list(data.values()) if isinstance(data, dict) else data
+    if not isinstance(rows, list) or not all(isinstance(row, dict | list | None) for row in rows):
+        return False
+    return any(rows) and not (isinstance(data, dict) and data.keys() >= {"states", "outcomes"})
+
+
+def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
+    """By default the numbers are exact if one of them is a fraction."""
+    table, states, actions = table_from_nested(data, None, None)
+    labels = [
+        [_read_label(label, name) for label in given or range(size)]
+        for given, size, name in zip((states, actions), table.shape, KEYS[3:5], strict=True)
+    ]
+    if exact is None:
+        exact = any("/" in x for x in (*table.probability, *table.reward) if isinstance(x, str))
+
+    def numbers(column: Array, name: str) -> Array:
+        def place(at: int) -> str:
+            return f"a {name} of {name_pair(labels[0], labels[1], table.pairs[at])}"
+
+        return json_numbers(column, exact, place)
+
+    probability, reward = numbers(table.probability, "probability"), numbers(table.reward, "reward")
+    if exact:
+        require_summable(probability, table.pairs)
+    table = replace(table, probability=probability, reward=reward)
+    return TransitionTable(table, labels[0], labels[1], exact, [])
 
 
 def _require_keys(data: Any) -> None:
@@ -156,7 +193,7 @@ def listed(value: Any, name: str, length: int | None = None) -> list[Any]:
     if not isinstance(value, list) or not value:
         raise InvalidFile(f"{name} is {show(value)}; it must be a list with entries.")
     if length not in (None, len(value)):
-        raise InvalidFile(f"{name} has {len(value)} entries; the labels call for {length}.")
+        raise InvalidFile(f"{name} has {len(value)} entries; it must have {length}.")
     return value
 
 
@@ -170,17 +207,17 @@ def _read_outcomes(nested: Any, shape: tuple[int, int], exact: bool) -> OutcomeT
     by_state = enumerate(listed(nested, "outcomes", shape[0]))
     pairs = [pair for s, row in by_state for pair in listed(row, f"outcomes[{s}]", shape[1])]
 
-    def name_pair(pair: int) -> str:
+    def name_list(pair: int) -> str:
         return "outcomes[{}][{}]".format(*divmod(pair, shape[1]))
 
     for pair, outcomes in enumerate(pairs):
         if not isinstance(outcomes, list):
-            raise InvalidFile(f"{name_pair(pair)} is {show(outcomes)}; write [] if unavailable.")
+            raise InvalidFile(f"{name_list(pair)} is {show(outcomes)}; write [] if unavailable.")
     offsets = offsets_from(np.fromiter(map(len, pairs), int, len(pairs)))
 
     def name(index: int) -> str:
         pair = int(np.searchsorted(offsets, index, side="right")) - 1
-        return f"{name_pair(pair)}[{index - offsets[pair]}]"
+        return f"{name_list(pair)}[{index - offsets[pair]}]"
 
     flat = listed(list(chain.from_iterable(pairs)), "the list of all outcomes")
 

@@ -2,16 +2,27 @@
 
 import re
 from collections.abc import Container, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, show
+from mvexact.arithmetic.systems import Array, Mask, System, show
 from mvexact.errors import InvalidFile
-from mvexact.io.cells import fold, is_comment, is_number, label_cell, label_cells, read_label
+from mvexact.io.cells import (
+    fold,
+    is_comment,
+    is_number,
+    label_cell,
+    label_cells,
+    only_count,
+    read_label,
+)
 from mvexact.io.csv_table import (
     SEPARATORS,
     CsvTable,
     Header,
+    below,
+    column_key,
     csv_text,
     find_columns,
     find_header,
@@ -24,26 +35,37 @@ from mvexact.io.csv_table import (
 from mvexact.io.plain import require_summable, to_readable
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
+from mvexact.model.policies import with_end_states
+from mvexact.model.time_varying import TimeVaryingPolicy
 from mvexact.model.validation import list_labels, require_non_negative, require_unit_sums
 
 COLUMNS = {
-    "state": ("idstate", "idstatefrom", "state"),
-    "action": ("idaction", "action"),
-    "probability": ("probability", "prob"),
+    "state": ("idstate", "idstatefrom", "state", "states", "s"),
+    "action": ("idaction", "action", "actions"),
+    "probability": ("probability", "probabilities", "prob"),
 }
+_TIME = {"time": ("time", "timestep", "t")}
+# What the results of `evaluate` and `optimize` are called, so that their table can be read back.
+_RESULT = re.compile("value|advantage|volatility|variance|distribution|occupancy|^bias$|^gain$")
 
 
-def read_policy_csv(mdp: MDP, text: str) -> Array:
-    """(S, A) probabilities, or (S,) positions of actions."""
+def read_policy_csv(mdp: MDP, text: str) -> Array | TimeVaryingPolicy:
+    """(S, A) probabilities, (S,) positions of actions, or a policy for each time."""
     return _PolicyText(mdp, text).read()
 
 
-def policy_csv(mdp: MDP, probabilities: Array) -> str:
-    """One row for each state and action that has a chance."""
-    state, action = np.nonzero(probabilities)
+def policy_csv(mdp: MDP, policy: Array, has_time: bool) -> str:
+    """One row for each action that has a chance, from probabilities or from actions' positions."""
+    is_chosen = policy.ndim == 1 + has_time
+    if is_chosen:
+        *times, state = np.indices(policy.shape).reshape(policy.ndim, -1)
+        action, chances = policy.ravel(), []
+    else:
+        *times, state, action = np.nonzero(policy)
+        chances = [to_readable(policy[(*times, state, action)])]
     ids = label_cells(mdp.states, ".npy")[state], label_cells(mdp.actions, ".npy")[action]
-    rows = zip(*ids, to_readable(probabilities[state, action]), strict=True)
-    return csv_text(list(COLUMNS), rows)
+    header = ["time"] * has_time + list(COLUMNS)[: 3 - is_chosen]
+    return csv_text(header, zip(*(time.tolist() for time in times), *ids, *chances, strict=True))
 
 
 class _Labels:
@@ -69,11 +91,27 @@ class _Labels:
         position = self._written.get(label := read_label(cell))
         return self._folded.get(fold(label), -1) if position is None else position
 
-    def in_column(self, table: CsvTable, column: int) -> Array:
+    def in_column(self, table: CsvTable, column: int, optional: Mask | bool = False) -> Array:
+        """Each row's position; −1 where it is `optional` and names none."""
         cells, (codes,) = table.distinct([column])
         positions: Array = np.array(list(map(self.find, cells)))[codes]
+        if (wrong := (positions < 0) & ~np.asarray(optional)).any():
+            raise self.unknown(table.quote(int(wrong.argmax()), column))
+        return positions
+
+    @lazy
+    def parts(self) -> int:
+        """How many columns pandas spreads a label over: its length if all are such tuples."""
+        lengths = {len(label) if isinstance(label, tuple) else 1 for label in self.labels}
+        return max(lengths.pop(), 1) if len(lengths) == 1 else 1
+
+    def in_first_columns(self, table: CsvTable) -> Array:
+        tuples: Any = self.labels
+        known = _unique_positions([tuple(read_label(label_cell(x)) for x in t) for t in tuples])
+        rows = zip(*(map(read_label, table.cells(at)) for at in range(self.parts)), strict=True)
+        positions = np.array([known.get(row, -1) for row in rows])
         if positions.min() < 0:
-            raise self.unknown(table.quote(int(positions.argmin()), column))
+            raise self.unknown(f"{table.quote(int(positions.argmin()), 0)} and begins a tuple")
         return positions
 
     def unknown(self, quoted_cell: str) -> InvalidFile:
@@ -99,11 +137,13 @@ class _PolicyText:
         self.system = System.FLOAT if mdp.system is System.FLOAT else System.EXACT
         self.names = {label for label in mdp.states + mdp.actions if isinstance(label, str)}
 
-    def read(self) -> Array:
+    def read(self) -> Array | TimeVaryingPolicy:
         if header := find_header(self.text, lambda cells: "action" in self._named(cells)):
             return self._from_list(self._table(header))
         if header := find_header(self.text, self._names_each_action):
             return self._from_matrix(self._table(header), self._action_columns(header.names))
+        if header := self._series_header():
+            return self._from_list(self._table(header))
         return self._from_bare_cells()
 
     def _table(self, header: Header) -> CsvTable:
@@ -114,36 +154,85 @@ class _PolicyText:
         # Split at its spaces, a title such as "best action" would pass for a header.
         return columns if len(columns) > 1 or not any(cells[:-1]) else {}
 
+    def _state_columns(self, names: list[str]) -> list[int]:
+        """The column that is named so; or the first ones, if they are the index of a frame."""
+        if (named := find_columns(names, COLUMNS).get("state")) is not None:
+            return [named]
+        keys = list(map(column_key, names[: self.states.parts]))
+        fields = getattr(self.mdp.states[0], "_fields", ())
+        if 1 < len(keys) < len(names) and any(names):
+            usual = [""] * len(keys), [f"state{at}" for at in range(len(keys))], ["row", "column"]
+            if keys in (*usual, list(map(column_key, fields))):
+                return list(range(len(keys)))
+        return [0] if any(names) and not names[0] else []
+
     def _action_columns(self, header: list[str]) -> list[int]:
         """The column of each action, or none unless each has just one."""
         found = list(map(self.actions.find, header))
         columns = sorted((action, column) for column, action in enumerate(found) if action >= 0)
-        is_complete = [action for action, _ in columns] == list(range(self.mdp.n_actions))
-        return [column for _, column in columns] if is_complete else []
+        if [action for action, _ in columns] == list(range(self.mdp.n_actions)):
+            return [column for _, column in columns]
+        later = range(max(self._state_columns(header), default=-1) + 1, len(header))
+        labels = [read_label(header[column]) for column in later]
+        is_counted = only_count(labels, self.mdp.actions) and (later.start or "V1" in labels)
+        return list(later) if is_counted else []
 
     def _names_each_action(self, cells: list[str]) -> bool:
         columns = self._action_columns(cells)
         if not columns:
             return False
         if len(cells) > len(columns):
-            return not cells[0] or "state" in find_columns(cells, COLUMNS)
+            return bool(self._state_columns(cells))
         # A row of labels may be data instead: 0,1 as probabilities, or a list of actions.
-        return len(self._bare_rows) > self.mdp.n_states and len(cells) > 1
+        is_numeric = is_number(cells[0]) or self._is_action(cells[0])
+        return len(cells) > 1 and (not is_numeric or len(self._bare_rows) > self.mdp.n_states)
 
-    def _from_list(self, table: CsvTable) -> Array:
-        columns = self._named(table.header.names)
-        require_single(table.header.names, columns.values())
-        _require_all_read(table, columns.values())
+    def _series_header(self) -> Header | None:
+        """Of states beside one more column under any name, as a Series or an R vector is saved."""
+
+        def is_series(cells: list[str]) -> bool:
+            is_name = cells[-1] == "0" or not is_number(cells[-1])
+            return is_name and self._state_columns(cells) == list(range(len(cells) - 1)) != []
+
+        if header := find_header(self.text, is_series):
+            return header._replace(names=[*header.names[:-1], "action"])
+        rows = [(line, trimmed(row)) for line, row in rows_of(self.text, self._separator)]
+        pairs = [(line, row) for line, row in rows if len(row) == 2 and self._is_action(row[1])]
+        states = {self.states.find(row[0]) for _, row in pairs}
+        are_chances = self.mdp.n_actions == 2 and all(
+            {read_label(cell) for cell in row} == {0, 1} for _, row in pairs
+        )
+        if len(states - {-1}) < max(len(pairs), self.mdp.n_states) or are_chances:
+            return None
+        line = pairs[0][0] - 1
+        return Header(["state", "action"], self._separator, line, below(self.text, line))
+
+    def _from_list(self, table: CsvTable) -> Array | TimeVaryingPolicy:
+        mdp, names = self.mdp, table.header.names
+        columns = self._named(names) | find_columns(names, _TIME)
+        require_single(names, columns.values())
+        results = [at for at, name in enumerate(names) if _RESULT.search(column_key(name))]
+        _require_all_read(table, [*columns.values(), *self._state_columns(names), *results])
         state = self._row_states(table)
-        action = self.actions.in_column(table, columns["action"])
-        if "probability" not in columns:
-            _require_once(table, state, columns["action"], "state, with no probability column")
-            return self._filled(state, action, np.ones(len(state), dtype=int))
-        _require_once(table, state * self.mdp.n_actions + action, columns["action"], "pair")
-        return self._filled(state, action, self._numbers(table, [columns["probability"]])[0])
+        action = self.actions.in_column(table, columns["action"], mdp.end_states[state])
+        time = _times(table, columns["time"]) if "time" in columns else np.zeros_like(state)
+        key = time * mdp.n_states + state
+        if "probability" in columns:
+            _require_once(table, key * (mdp.n_actions + 1) + action + 1, columns["action"], "pair")
+            probability = self._numbers(table, [columns["probability"]])[0]
+        else:
+            _require_once(table, key, columns["action"], "state, with no probability column")
+            probability = np.ones(len(state), dtype=int)
+        rules = []
+        order = np.argsort(time, kind="stable")
+        for now, rows in enumerate(np.split(order, np.cumsum(np.bincount(time))[:-1])):
+            rows, when = rows[action[rows] >= 0], f" at time {now}" * ("time" in columns)
+            rule = self._filled(state[rows], action[rows], probability[rows], when)
+            rules.append(rule if "probability" in columns else rule.argmax(axis=1))
+        return TimeVaryingPolicy(rules) if "time" in columns else rules[0]
 
     def _from_matrix(self, table: CsvTable, columns: list[int]) -> Array:
-        _require_all_read(table, [*columns, find_columns(table.header.names, COLUMNS).get("state")])
+        _require_all_read(table, [*columns, *self._state_columns(table.header.names)])
         state = self._row_states(table)
         _require_once(table, state, 0, "state")
         action, state = np.meshgrid(np.arange(len(columns)), state, indexing="ij")
@@ -213,10 +302,12 @@ class _PolicyText:
             )
 
     def _row_states(self, table: CsvTable) -> Array:
-        """Each row's state: from its column, or a first column with no name, or else by order."""
-        named = find_columns(table.header.names, COLUMNS)
-        if "state" in named or (any(table.header.names) and not table.header.names[0]):
-            return self.states.in_column(table, named.get("state", 0))
+        """Each row's state: from its columns, or else by order."""
+        columns = self._state_columns(table.header.names)
+        if len(columns) > 1:
+            return self.states.in_first_columns(table)
+        if columns and (table.header.names[columns[0]] or not self._only_counts_rows(table)):
+            return self.states.in_column(table, columns[0])
         if len(table) != self.mdp.n_states:
             raise InvalidFile(
                 f"it has {len(table)} rows and no state column, but the model has "
@@ -224,29 +315,51 @@ class _PolicyText:
             )
         return np.arange(len(table))
 
+    def _only_counts_rows(self, table: CsvTable) -> bool:
+        """Whether the first column has pandas' or R's row numbers, which are not the states."""
+        cells = [cell.strip() for cell in table.cells(0)]
+        counts = ([str(at + first) for at in range(self.mdp.n_states)] for first in (0, 1))
+        return cells in counts and min(map(self.states.find, cells)) < 0
+
     def _numbers(self, table: CsvTable, columns: list[int]) -> Array:
         numbers = table.numbers(columns, self.system is System.EXACT)
         require_non_negative(numbers, lambda at: table.place(at[1], columns[at[0]]))
         return numbers
 
-    def _filled(self, state: Array, action: Array, probability: Array) -> Array:
-        """(S, A). A state with only one action need not be listed."""
+    def _filled(self, state: Array, action: Array, probability: Array, when: str = "") -> Array:
+        """(S, A). An end state, or a state with only one action, need not be listed."""
         mdp = self.mdp
         if self.system is System.EXACT:
             require_summable(probability, state)
         unlisted = np.bincount(state, minlength=mdp.n_states) == 0
-        undecided = unlisted & (mdp.available.sum(axis=1) > 1)
+        undecided = unlisted & (mdp.available.sum(axis=1) > 1) & ~mdp.end_states
         if undecided.any():
-            raise InvalidFile(f"there is no row for {list_labels(mdp.states, undecided)}. Add one.")
-        policy: Array = (mdp.available & unlisted[:, None]).astype(np.result_type(probability, int))
+            lacking = list_labels(mdp.states, undecided)
+            raise InvalidFile(f"there is no row for {lacking}{when}. Add one.")
+        policy = np.zeros(mdp.table.shape, np.result_type(probability, int))
+        policy[unlisted, mdp.available[unlisted].argmax(axis=1)] = 1
         policy[state, action] = probability
+        policy = with_end_states(mdp, policy)
         require_unit_sums(
             self.system.convert(policy, "policy").sum(axis=1),
             self.system,
-            lambda at: f"state {show(mdp.states[at[0]])}",
-            policy.__getitem__,
+            lambda at: f"state {show(mdp.states[at[0]])}{when}",
+            policy,
         )
         return policy
+
+
+def _times(table: CsvTable, column: int) -> Array:
+    """Each row's time. Every one from 0 to the last must have rows."""
+    cells, (codes,) = table.distinct([column])
+    times = list(map(read_label, cells))
+    valid = range(len(set(times)))
+    if wrong := [code for code, time in enumerate(times) if time not in valid]:
+        raise InvalidFile(
+            f"{table.quote(int(np.argmax(codes == wrong[0])), column)}; number the times from 0, "
+            "and leave none out."
+        )
+    return np.asarray(np.array(times)[codes])
 
 
 def _require_all_read(table: CsvTable, read: Container[int | None]) -> None:

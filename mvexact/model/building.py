@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,16 +17,18 @@ from mvexact.arithmetic.systems import (
     System,
     as_array,
     frozen,
+    has_symbols,
     show,
     systems_in,
 )
 from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label
-from mvexact.model.table import OutcomeTable
+from mvexact.model.table import OutcomeTable, offsets_from
 from mvexact.model.validation import (
     masked_entries,
     name_pair,
     position_of,
+    read_count,
     read_discount,
     read_distribution,
     read_flag,
@@ -73,6 +75,14 @@ def read_discounts(given: Any, system: System, literal: bool) -> tuple[Scalar, S
     return discount, discount
 
 
+class CheckedTable(NamedTuple):
+    table: OutcomeTable
+    """In stored numbers, read-only, and without outcomes that have no chance."""
+    actionless: Mask
+    """The states that were given no action."""
+    row_rounding: float
+
+
 def checked_table(
     table: OutcomeTable,
     system: System,
@@ -80,17 +90,19 @@ def checked_table(
     actions: Sequence[Hashable],
     available: Mask | None,
     literal: bool,
-) -> OutcomeTable:
-    """The table in stored numbers, read-only, and without outcomes that have no chance."""
-    listed = table.counts > 0 if available is None else available.ravel()
-    idle = ~listed.reshape(table.shape).any(axis=1)
-    if idle.any():
-        raise InvalidModel(
-            f"state {show(states[int(idle.argmax())])} has no available action. "
-            "To make it absorbing, give it an action that stays and pays 0."
-        )
+) -> CheckedTable:
+    listed = table.counts > 0 if available is None else available.flatten()
+    actionless = np.asarray(~listed.reshape(table.shape).any(axis=1))
+    if actionless.all():
+        raise InvalidModel("no state has an available action. Give at least one state an action.")
+    if actionless.any():
+        table = _with_stays(table, np.flatnonzero(actionless))
+        listed[:: len(actions)] |= actionless
     if table.next_state.min(initial=0) < 0 or table.next_state.max(initial=0) >= len(states):
-        raise InvalidModel(f"a next state is outside 0 to {len(states) - 1}; use positions.")
+        outside = (table.next_state < 0) | (table.next_state >= len(states))
+        if not table.terminated[outside].all():
+            raise InvalidModel(f"a next state is outside 0 to {len(states) - 1}; use positions.")
+        table = replace(table, next_state=np.where(outside, table.origins, table.next_state))
 
     def place(what: str) -> Place:
         return lambda index: (
@@ -103,19 +115,76 @@ def checked_table(
     reward = system.convert(table.reward, place("reward"), literal=literal)
     sums = table.row_sums(probability, system)
     sums[~listed] = system.scalar(1, "")
-    require_unit_sums(
+    rounding = require_unit_sums(
         sums,
         system,
         lambda index: f"the row of {name_pair(states, actions, *index)}",
-        lambda index: table.probability[table.offsets[index[0]] : table.offsets[index[0] + 1]],
-        " Mark an unavailable action with available=." if (sums == 0).any() else "",
+        table.probability,
+        table.offsets,
+        lambda: _advice_on_sums(replace(table, probability=probability), sums),
     )
     if system is not System.FLOAT:
         numbers = numbers_of(system)
         probability = numbers.export(numbers.lift(probability) / numbers.lift(sums)[table.pairs])
         reward = numbers.export(numbers.lift(reward))
     checked = replace(table, probability=probability, reward=reward)
-    return checked.select(probability != 0).sealed()
+    return CheckedTable(checked.select(probability != 0).sealed(), frozen(actionless), rounding)
+
+
+def _with_stays(table: OutcomeTable, states: Array) -> OutcomeTable:
+    """These states get the first action, which stays and pays 0."""
+    pairs = states * table.shape[1]
+    counts = table.counts
+    counts[pairs] = 1
+    stay: tuple[Any, ...] = 1, states, 0, False
+    columns = (
+        np.insert(column, table.offsets[pairs], entry)
+        for column, entry in zip(table.columns, stay, strict=True)
+    )
+    return OutcomeTable(table.shape, offsets_from(counts), *columns)
+
+
+def _advice_on_sums(table: OutcomeTable, sums: Array) -> str | None:
+    if has_symbols(table.probability):
+        return None
+    if (table.probability <= 1).all():
+        columns = table.next_state * table.shape[1] + table.pairs % table.shape[1]
+        column_sums = np.bincount(columns, table.probability.astype(float), len(sums))
+        if (abs(column_sums - 1) <= 0.01).all():
+            return (
+                "Each column does, so the matrix may be transposed. Transpose it: a row is the "
+                "state that is left, and a column the next state."
+            )
+    if (sums == 0).any():
+        return (
+            "Correct the probabilities. A state that is never left has a 1 on the diagonal; or "
+            "mark what is unavailable with available=."
+        )
+    return None
+
+
+def end_states_of(table: OutcomeTable, starts: Mask) -> Mask:
+    """The states that only stay and pay 0, and those that no episode goes on from."""
+    origins, size = table.origins, table.shape[0]
+
+    def any_of(states: Array) -> Mask:
+        return np.bincount(states, minlength=size) > 0
+
+    moves = table.next_state != origins
+    is_idle = ~any_of(origins[moves | (table.reward != 0)])
+    ends, goes_on = (any_of(table.next_state[moves & (table.terminated == x)]) for x in (1, 0))
+    return np.asarray(is_idle | (ends & ~goes_on & ~starts))
+
+
+def read_grid(grid: Any, states: int) -> tuple[int, int] | None:
+    if grid is None:
+        return None
+    sides = [read_count(side, "a side of grid") for side in np.atleast_1d(grid).tolist()]
+    if len(sides) != 2 or sides[0] * sides[1] != states:
+        raise InvalidModel(
+            f"grid is {show(grid)}; give (rows, columns) of {states:,} cells in all."
+        )
+    return sides[0], sides[1]
 
 
 def read_initial(
@@ -129,7 +198,9 @@ def read_initial(
     elif initial is None:
         return frozen(np.full(len(states), system.scalar(Fraction(1, len(states)), "initial")))
     masked_entries(initial, "initial")
-    initial = as_array(by_label(initial, "initial", states), "initial")
+    if callable(initial) and not has_symbols(initial):
+        initial = list(map(initial, states))
+    initial = as_array(by_label(initial, "initial", states, fill=0), "initial")
     if initial.shape != (len(states),):
         raise InvalidModel(
             f"initial has shape {initial.shape}; it must hold {len(states)} probabilities. "

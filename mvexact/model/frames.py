@@ -36,7 +36,7 @@ def _filled(column: Any) -> Array:
     if not np.ma.is_masked(column):
         return np.asarray(column)
     blank: Any = np.nan if column.dtype.kind == "f" else None
-    return np.where(column.mask, blank, column.data)
+    return np.asarray(np.where(column.mask, blank, column.data))
 
 
 def frame(columns: Mapping[str, Any], /, **axes: Sequence[Hashable]) -> Any:

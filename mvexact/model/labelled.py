@@ -1,14 +1,14 @@
-"""pandas objects, put in a model's order by their labels. pandas is never imported here."""
+"""pandas objects and dicts, put in a model's order. pandas is never imported here."""
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, is_pandas, show
 from mvexact.errors import InvalidArgument
-from mvexact.model.validation import list_labels
+from mvexact.model.validation import is_hashable, list_labels
 
 
 def holds_pandas(values: Any, depth: int = 2) -> bool:
@@ -18,20 +18,29 @@ def holds_pandas(values: Any, depth: int = 2) -> bool:
     return is_pandas(values)
 
 
-def by_label(values: Any, name: str, *axes: Sequence[Hashable] | None) -> Any:
-    """A Series or DataFrame as an array whose axes have these labels; anything else as it is.
+def by_label(
+    values: Any, name: str, *axes: Sequence[Hashable] | None, fill: int | None = None
+) -> Any:
+    """A Series, DataFrame or dict in the order of these labels; anything else as it is.
 
     Call it as `by_label(values, "policy", mdp.states, mdp.actions)` before any conversion. An axis
     that is None or left out keeps its order. A list may hold pandas objects as its rows, or as
-    the members of a batch.
+    the members of a batch. A label may be missing only if there is a `fill` for it.
     """
     if is_pandas(values):
         array = values.to_numpy()
         for axis, (given, wanted) in enumerate(zip(values.axes, axes, strict=False)):
             if wanted is not None:
                 place = f"the {'columns' if axis else 'index'} of {name}"
-                array = array.take(_order(list(given), wanted, place), axis)
+                order = _order(list(given), wanted, place, fill is None)
+                if fill is not None:
+                    array = np.insert(array, len(given), fill, axis)
+                array = array.take(order, axis)
         return array
+    if is_dict(values) and axes and axes[0] is not None:
+        rows = [by_label(row, name, *axes[1:], fill=fill) for row in values.values()]
+        order = order_of(list(values), axes[0], f"the keys of {name}", fill is None)
+        return [rows[at] if at >= 0 else fill for at in order.tolist()]
     if holds_pandas(values, len(axes) - 1):
         return [
             by_label(row, name, *(axes if getattr(row, "ndim", 0) >= len(axes) else axes[1:]))
@@ -40,27 +49,37 @@ def by_label(values: Any, name: str, *axes: Sequence[Hashable] | None) -> Any:
     return values
 
 
+def is_dict(values: Any) -> bool:
+    """Whether this is a mapping, and no SciPy DOK matrix."""
+    return isinstance(values, Mapping) and not hasattr(values, "shape")
+
+
 def positions_among(given: Sequence[Any], labels: Sequence[Hashable]) -> Array:
     """Where each given label stands, or −1. Text, as read from a file, also matches a number."""
     known = {str(label): at for at, label in enumerate(labels)} if str in map(type, given) else {}
     position: dict[Any, int] = known | {label: at for at, label in enumerate(labels)}
-    return np.array([position.get(x, -1) if isinstance(x, Hashable) else -1 for x in given], int)
+    return np.array([position.get(x, -1) if is_hashable(x) else -1 for x in given], int)
 
 
-def _order(given: list[Hashable], wanted: Sequence[Hashable], place: str) -> Array:
-    """Where each wanted label stands among the given ones."""
-    positions = positions_among(given, wanted)
-    if (positions < 0).all() and given == list(range(len(given))):
+def _order(given: list[Hashable], wanted: Sequence[Hashable], place: str, complete: bool) -> Array:
+    if given == list(range(len(given))) and (positions_among(given, wanted) < 0).all():
         return np.arange(len(given))  # pandas' own numbering, which names nothing in the model
+    return order_of(given, wanted, place, complete, ", or pass .to_numpy() to go by position")
+
+
+def order_of(
+    given: list[Hashable], wanted: Sequence[Hashable], place: str, complete: bool, hint: str = ""
+) -> Array:
+    """Where each wanted label stands among the given ones; −1 if they need not be `complete`."""
+    positions = positions_among(given, wanted)
     counts = np.bincount(positions[positions >= 0], minlength=len(wanted))
     if (positions < 0).any():
         fault = f"{show(given[positions.argmin()])} is not among {list_labels(wanted)}"
-    elif (counts != 1).any():
-        at = int((counts != 1).argmax())
+    elif (wrong := (counts > 1) | (counts < complete)).any():
+        at = int(wrong.argmax())
         fault = f"{show(wanted[at])} is {'repeated' if counts[at] else 'missing'}"
     else:
-        return np.argsort(positions)
-    raise InvalidArgument(
-        f"in {place}, {fault}. Use each of the model's labels once, or pass .to_numpy() to go "
-        "by position."
-    )
+        order = np.full(len(wanted), -1)
+        order[positions] = np.arange(len(given))
+        return order
+    raise InvalidArgument(f"in {place}, {fault}. Use each of the model's labels once{hint}.")

@@ -1,8 +1,6 @@
-"""From the arrays and nested lists that users hold to an outcome table, numbers untouched."""
+"""From the arrays that users hold to an outcome table, numbers untouched."""
 
 import sys
-from collections.abc import Hashable, Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -121,6 +119,11 @@ def _outcome_rewards(
             f"rewards has shape {rewards.shape}; it must be {shapes[0]}, {shapes[1]} or "
             f"{shapes[2]}, or sparse and shaped as the sparse transitions."
         )
+    if rewards.ndim == 1 and (unpaid := (rewards != 0) & ~allowed.any(axis=1)).any():
+        raise InvalidModel(
+            f"rewards[{unpaid.argmax()}] is {show(rewards[unpaid.argmax()])}, but that state has "
+            "no action, so it would never be paid. Pay it on the way in, as (S, A, S) rewards."
+        )
     if rewards.ndim > 1 and not allowed.all():
         rewards = rewards.copy()
         rewards[~allowed] = 0
@@ -137,81 +140,3 @@ def _outcome_rewards(
             rewards.reshape(-1, states)[np.repeat(np.arange(len(counts)), counts), next_state]
         )
     return np.repeat(np.broadcast_to(rewards.reshape(states, -1), allowed.shape).ravel(), counts)
-
-
-def table_from_nested(
-    nested: Any, states: Sequence[Hashable] | None, actions: Sequence[Hashable] | None
-) -> tuple[OutcomeTable, Sequence[Hashable] | None, Sequence[Hashable] | None]:
-    """The outcomes of `nested[s][a]`, and the labels. Mappings go by label, lists by position."""
-    by_state = _items(nested, "the table")
-    by_action = [_items(row, f"table[{show(state)}]") for state, row in by_state]
-    state_keys, states = _keys([nested], [by_state], states)
-    action_keys, actions = _keys([row for _, row in by_state], by_action, actions)
-    rows = []
-    for (state, _), choices in zip(by_state, by_action, strict=True):
-        for action, outcomes in choices:
-            if outcomes is not None and not _is_list(outcomes):
-                raise _not_an_outcome(state, action, outcomes)
-            for outcome in () if outcomes is None else outcomes:
-                if not _is_list(outcome) or len(outcome) not in (3, 4):
-                    raise _not_an_outcome(state, action, outcome)
-                probability, successor, reward, terminated = (*outcome, False)[:4]
-                if not isinstance(terminated, Integral | np.bool_) or terminated not in (0, 1):
-                    raise _not_an_outcome(state, action, outcome)
-                try:
-                    where = state_keys[state], action_keys[action], state_keys[successor]
-                except (KeyError, TypeError):
-                    raise InvalidModel(
-                        f"table[{show(state)}][{show(action)}] has the outcome {show(outcome)}, "
-                        "whose state, action or next state is not in the model. Add it."
-                    ) from None
-                rows.append((*where, probability, reward, terminated))
-    if not rows:
-        raise InvalidModel("the table has no outcomes; give each state at least one action.")
-    state, action, successor, probability, reward, ended = zip(*rows, strict=True)
-    table = OutcomeTable.from_rows(
-        (len(state_keys), len(action_keys)),
-        np.array(state),
-        np.array(action),
-        np.fromiter(probability, dtype=object),
-        np.array(successor),
-        np.fromiter(reward, dtype=object),
-        np.array(ended, dtype=bool),
-    )
-    return table, states, actions
-
-
-def _is_list(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.ndim > 0
-    return isinstance(value, tuple | list | Sequence) and not isinstance(value, str | bytes)
-
-
-def _items(container: Any, name: str) -> list[tuple[Any, Any]]:
-    if isinstance(container, Mapping):
-        return list(container.items())
-    if not _is_list(container):
-        raise InvalidModel(f"{name} is {show(container)}; it must be a list or a dict.")
-    return list(enumerate(container))
-
-
-def _keys(
-    containers: list[Any], items: list[list[tuple[Any, Any]]], labels: Sequence[Hashable] | None
-) -> tuple[dict[Any, int], Sequence[Hashable] | None]:
-    """Each key's position, and the labels: as given, else sorted numbers, else first seen first."""
-    keys = list(dict.fromkeys(key for pairs in items for key, _ in pairs))
-    if all(isinstance(key, Integral) for key in keys):
-        keys.sort()
-    if any(isinstance(container, Mapping) for container in containers):
-        if labels is None:
-            labels = keys
-        elif isinstance(labels, Sequence | np.ndarray) and all(key in labels for key in keys[:1]):
-            keys = list(labels)
-    return {key: position for position, key in enumerate(keys)}, labels
-
-
-def _not_an_outcome(state: Any, action: Any, value: Any) -> InvalidModel:
-    return InvalidModel(
-        f"table[{show(state)}][{show(action)}] holds {show(value)}; it must be a list of "
-        "(probability, next state, reward, terminated), with terminated True or False."
-    )

@@ -1,8 +1,10 @@
 """A finite Markov decision process, held as its outcomes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -15,21 +17,36 @@ from mvexact.model import layouts
 from mvexact.model.building import (
     checked_table,
     choose_system,
+    end_states_of,
     narrow_type,
     narrowed,
     read_discounts,
+    read_grid,
     read_initial,
 )
+from mvexact.model.chains import CHAIN_DISCOUNT, chain_arrays
 from mvexact.model.docstrings import documented
+from mvexact.model.exploring import MAX_STATES, explore, read_starts
+from mvexact.model.frames import labels_at
 from mvexact.model.labelled import by_label, holds_pandas
-from mvexact.model.printing import model_code
+from mvexact.model.nested import table_from_nested
+from mvexact.model.printing import model_code, model_summary
 from mvexact.model.table import Outcomes, OutcomeTable
-from mvexact.model.validation import masked_entries, name_pair, read_flag, read_labels, reported_as
+from mvexact.model.validation import (
+    masked_entries,
+    name_pair,
+    read_count,
+    read_flag,
+    read_labels,
+    reported_as,
+)
 
 Labels = Sequence[Hashable] | None
 
 MAX_DENSE_ENTRIES = 2**26
-_MAX_OUTCOMES_IN_REPR = 150
+_MAX_OUTCOMES_AS_CODE = 150
+# So few take about a millisecond in fractions, and then nothing has to be compiled.
+_MAX_OUTCOMES_IN_FRACTIONS = 64
 
 
 @documented
@@ -47,7 +64,7 @@ class MDP:
     $start
     $labels
     available : array_like, optional
-        (S, A): which actions each state offers; by default all.
+        (S, A): which actions each state offers; by default all. A state with none is an end state.
     $exact
 
     Examples
@@ -61,7 +78,11 @@ class MDP:
     table: OutcomeTable
     discount: Scalar
     initial_weights: Array
-    """The initial distribution as given; floats may miss 1 by up to 1e-4."""
+    """The initial distribution as given; floats may miss 1 by their rounding."""
+    row_rounding: float = 0.0
+    """The most by which a row of transitions missed 1 as it was given."""
+    grid: tuple[int, int] | None = None
+    """(rows, columns), if figures are to show the states as cells, row by row."""
     is_sparse: bool
     """Whether `transitions` is a SciPy sparse matrix."""
     derived: dict[Any, Any]
@@ -114,6 +135,7 @@ class MDP:
         states: Labels = None,
         actions: Labels = None,
         exact: bool | None = None,
+        grid: tuple[int, int] | None = None,
     ) -> "MDP":
         """A model from each state and action's list of outcomes.
 
@@ -121,12 +143,14 @@ class MDP:
         ----------
         table : list, dict or OutcomeTable
             `table[s][a] = [(probability, next state, reward, terminated), ...]`. Lists go by
-            position and dicts by label. An action with no outcomes is unavailable. An
-            `OutcomeTable` of flat arrays suits millions of outcomes.
+            position and dicts by label. An action with no outcomes is unavailable, and a state
+            with no actions is an end state. A terminated outcome's next state may be None or −1.
+            An `OutcomeTable` of flat arrays suits millions of outcomes.
         $discount
         $start
         $labels
         $exact
+        $grid
 
         Returns
         -------
@@ -144,13 +168,164 @@ class MDP:
                 kept = ("offsets", "next_state", "terminated")
                 table = replace(table, **{name: getattr(table, name).copy() for name in kept})
             else:
-                table, states, actions = layouts.table_from_nested(table, states, actions)
+                table, states, actions = table_from_nested(table, states, actions)
             system = choose_system([table.probability, table.reward], [discount, initial], exact)
             mdp = cls.__new__(cls)
             mdp._build(
                 system, table, discount, initial, start, _read_labels(states, actions, table.shape)
             )
+            vars(mdp)["grid"] = read_grid(grid, mdp.n_states)
         return mdp
+
+    @classmethod
+    @documented
+    def from_function(
+        cls,
+        step: Callable[[Any, Any], Iterable[Any]],
+        actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
+        discount: Any,
+        initial: Any = None,
+        *,
+        start: Hashable | None = None,
+        exact: bool | None = None,
+        max_states: int = MAX_STATES,
+    ) -> "MDP":
+        """The model of the states that some rules can reach from a start.
+
+        Parameters
+        ----------
+        step : function
+            `step(state, action)` lists or yields (probability, next state, reward, terminated),
+            where the last may be left out. States are any hashable labels. A terminated outcome's
+            next state is not explored, and may be None. An action with no outcomes is unavailable.
+        actions : list or function
+            The actions, or a function from a state to its actions. An end state has none.
+        $discount
+        initial : dict or Series, optional
+            The probability of beginning in each state.
+        start : label, optional
+            The one state to begin in, in place of `initial`.
+        $exact
+        max_states : int
+            Finding more raises `LimitExceeded`, as the model may be infinite. Above its default it
+            also raises the limit on outcomes, which is 10 times as many.
+
+        Returns
+        -------
+        MDP
+            States that are all numbers are in numeric order, and others in the order found.
+
+        Examples
+        --------
+        >>> def step(coins, bet):
+        ...     after = coins + bet, coins - bet
+        ...     return [("1/2", left, int(left == 4), left in (0, 4)) for left in after]
+        >>> bets = lambda coins: range(1, min(coins, 4 - coins) + 1)
+        >>> MDP.from_function(step, bets, discount=1, start=1).states
+        (0, 1, 2, 3, 4)
+        """
+        with reported_as(InvalidModel):
+            limit = read_count(max_states, "max_states")
+            table, states, offered = explore(step, actions, read_starts(initial, start), limit)
+        return cls.from_outcomes(
+            table, discount, initial, start=start, states=states, actions=offered, exact=exact
+        )
+
+    @classmethod
+    @documented
+    def from_samples(
+        cls,
+        table: Any,
+        discount: Any,
+        initial: Any = None,
+        *,
+        start: Hashable | None = None,
+        exact: bool | None = None,
+        columns: Any = None,
+        unexplored: Literal["error", "absorbing", "drop"] = "error",
+        as_written: bool = False,
+    ) -> "MDP":
+        """The empirical model of a log: an outcome's probability is its share of the tries.
+
+        Parameters
+        ----------
+        table : DataFrame, mapping of columns, Trajectories or path
+            One step to a row, in any order, in the columns state, action, reward, next_state and
+            maybe terminated. A path names a CSV file.
+        $discount
+        $start
+        exact : bool, optional
+            True for fractions, so that a probability is exactly a ratio of counts. By default the
+            model holds floats, unless a reward is a fraction.
+        $columns
+        unexplored : {"error", "absorbing", "drop"}
+            What to do if the log reaches a state, without terminating, and never leaves it: refuse;
+            let it stay and pay 0, which may make it the best place to be; or leave out the steps
+            that lead only there.
+        $as_written
+
+        Returns
+        -------
+        MDP
+            An action that was never tried in a state is unavailable there. Unless a start is given,
+            it is uniform over the states that the log leaves.
+
+        Examples
+        --------
+        >>> log = {"state": [0, 0, 0], "action": ["a"] * 3, "reward": [1, 1, 4], "next": [0, 0, 0]}
+        >>> [str(o.probability) for o in MDP.from_samples(log, 0.9, exact=True).outcomes[0][0]]
+        ['2/3', '1/3']
+        """
+        # Tables and files are the business of io, which is built on this class.
+        read_log = import_module("mvexact.io.logs").read_log
+        mdp: MDP = read_log(
+            table, discount, initial, start, exact, columns, unexplored, as_written
+        )[0]
+        return mdp
+
+    @classmethod
+    @documented
+    def from_chain(
+        cls,
+        matrix: Any,
+        rewards: Any = None,
+        discount: Any = CHAIN_DISCOUNT,
+        initial: Any = None,
+        *,
+        start: Hashable | None = None,
+        states: Labels = None,
+        exact: bool | None = None,
+    ) -> "MDP":
+        """A Markov chain, as a model with one action.
+
+        Parameters
+        ----------
+        matrix : array_like, sparse matrix, DataFrame or dict of dicts
+            (S, S), with a row for the state that is left. A DataFrame or dict names the states.
+        rewards : array_like, optional
+            (S,), paid on leaving each state, or (S, S), for each step; 0 by default.
+        $discount
+            The stationary and long-run distributions do not depend on it.
+        $start
+        states : sequence, optional
+            Distinct labels in array order; 0, 1, ... by default.
+        $exact
+
+        Returns
+        -------
+        MDP
+            With a uniform start unless one is given.
+
+        Examples
+        --------
+        >>> weather = {"sun": {"sun": "1/2", "rain": "1/2"}, "rain": {"sun": "1/4", "rain": "3/4"}}
+        >>> from mvexact import evaluate
+        >>> evaluate(MDP.from_chain(weather)).stationary_distribution
+        array([Fraction(1, 3), Fraction(2, 3)], dtype=object)
+        """
+        with reported_as(InvalidModel):
+            transitions, paid, states = chain_arrays(matrix, rewards, states)
+        return cls(transitions, paid, discount, initial, start=start, states=states, exact=exact)
 
     def _build(
         self,
@@ -170,11 +345,14 @@ class MDP:
         )
         discount, given_discount = read_discounts(discount, system, literal)
         too_large = table.shape[0] ** 2 * table.shape[1] > MAX_DENSE_ENTRIES
+        checked = checked_table(table, system, *labels, available, literal)
         vars(self).update(
             system=system,
             discount=discount,
             _given_discount=given_discount,
-            table=checked_table(table, system, *labels, available, literal),
+            table=checked.table,
+            actionless=checked.actionless,
+            row_rounding=checked.row_rounding,
             initial_weights=read_initial(initial, start, system, labels[0], literal),
             is_sparse=system is System.FLOAT and (sparse or too_large),
             derived={},
@@ -212,6 +390,22 @@ class MDP:
     @lazy
     def all_available(self) -> bool:
         return bool(self.available.all())
+
+    @lazy
+    def actionless(self) -> Mask:
+        """(S,): the states that were given no action. They have the first: it stays and pays 0."""
+        return frozen(np.zeros(self.n_states, dtype=bool))
+
+    @lazy
+    def given_table(self) -> OutcomeTable:
+        """`table` without the stays of the `actionless` states."""
+        has_stays = self.actionless.any()
+        return self.table.select(~self.actionless[self.table.origins]) if has_stays else self.table
+
+    @lazy
+    def end_states(self) -> Mask:
+        """(S,): the states that only stay and pay 0, or that only terminated outcomes enter."""
+        return frozen(end_states_of(self.table, self.initial_weights != 0))
 
     @lazy
     def initial(self) -> Array:
@@ -270,6 +464,9 @@ class MDP:
         return self._mean(self.table.reward)
 
     def _mean(self, per_outcome: Array) -> Array:
+        if self.system is System.FLOAT and len(per_outcome) <= _MAX_OUTCOMES_IN_FRACTIONS:
+            exact = System.EXACT.convert(per_outcome, "outcomes", literal=True)
+            return frozen(self.exact(literal=True)._mean(exact).astype(float))
         numbers, table = numbers_of(self.system), self.table
         rows = transitions_of(
             numbers, table.offsets, table.next_state, table.probability, table.shape
@@ -332,14 +529,20 @@ class MDP:
 
     @documented
     def replace(
-        self, *, discount: Any = None, initial: Any = None, start: Hashable | None = None
+        self,
+        *,
+        discount: Any = None,
+        initial: Any = None,
+        start: Hashable | None = None,
+        grid: tuple[int, int] | None = None,
     ) -> "MDP":
-        """The same dynamics with another discount or start.
+        """The same dynamics with another discount, start or layout.
 
         Parameters
         ----------
         $discount
         $start
+        $grid
 
         Returns
         -------
@@ -347,7 +550,45 @@ class MDP:
             What is not given stays as it is, and so does the number system unless a symbol enters.
         """
         system = System.SYMBOLIC if has_symbols(discount, initial) else self.system
-        return self._rebuilt(system, discount, initial, start)
+        mdp = self._rebuilt(system, discount, initial, start)
+        vars(mdp)["grid"] = read_grid(grid, self.n_states) or self.grid
+        return mdp
+
+    def map_rewards(self, fn: Callable[..., Any], *, with_labels: bool = False) -> "MDP":
+        """The same dynamics, with each outcome's reward changed.
+
+        Nothing is paid after termination or in a state that was given no action, whatever `fn` is.
+
+        Parameters
+        ----------
+        fn : function
+            `fn(reward)` is the new reward. An exact model passes it a `Fraction`.
+        with_labels : bool
+            Whether to call `fn(state, action, reward, next_state)` instead, as for shaping. A
+            terminated outcome that named no next state has its own state there.
+
+        Returns
+        -------
+        MDP
+            In the same number system, unless a symbol enters.
+
+        Examples
+        --------
+        >>> MDP([[[1], [1]]], [[-5, 3]], 0.9).map_rewards(lambda r: max(r, -1)).expected_rewards
+        array([[-1.,  3.]])
+        """
+        if not callable(fn):
+            raise InvalidArgument(f"fn is {show(fn)}; give a function of the reward.")
+        table = self.given_table
+        if read_flag(with_labels, "with_labels"):
+            state, action = np.divmod(table.pairs, self.n_actions)
+            steps = labels_at(self.states, state), labels_at(self.actions, action), table.reward
+            columns = *steps, labels_at(self.states, table.next_state)
+            mapped = map(fn, *(column.tolist() for column in columns))
+        else:
+            mapped = map(cache(fn), table.reward.tolist())
+        reward = np.fromiter(mapped, object, len(table.reward))
+        return self._rebuilt(System.SYMBOLIC if has_symbols(reward) else self.system, reward=reward)
 
     def _rebuilt(
         self,
@@ -356,12 +597,13 @@ class MDP:
         initial: Any = None,
         start: Hashable | None = None,
         literal: bool = False,
+        reward: Array | None = None,
     ) -> "MDP":
-        own = self.table.probability, self.table.reward, self._given_discount
-        probability, reward, own_discount, own_initial = map(
-            narrowed, (*own, self.initial_weights), self._narrow_types
-        )
-        table = replace(self.table, probability=probability, reward=reward)
+        table = self.given_table
+        own = table.probability, table.reward, self._given_discount, self.initial_weights
+        probability, own_reward, own_discount, own_initial = map(narrowed, own, self._narrow_types)
+        reward = own_reward if reward is None else reward
+        table = replace(table, probability=probability, reward=reward)
         discount = own_discount if discount is None else discount
         initial = own_initial if initial is None and start is None else initial
         mdp = MDP.__new__(MDP)
@@ -369,6 +611,7 @@ class MDP:
             mdp._build(
                 system, table, discount, initial, start, self._labels, self.is_sparse, None, literal
             )
+        vars(mdp).update(grid=self.grid, row_rounding=self.row_rounding)
         return mdp
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -379,7 +622,8 @@ class MDP:
 
     def __getstate__(self) -> dict[str, Any]:
         names = "system", "table", "discount", "_given_discount", "initial_weights", "is_sparse"
-        return {name: getattr(self, name) for name in (*names, "_labels", "_narrow_types")}
+        others = "_labels", "_narrow_types", "actionless", "row_rounding", "grid"
+        return {name: getattr(self, name) for name in (*names, *others)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         table, (states, actions) = state["table"].sealed(), state["_labels"]
@@ -403,13 +647,21 @@ class MDP:
         return hash((self.table.shape, len(self.table.reward), self.discount))
 
     def __repr__(self) -> str:
-        """A summary; or for a small model, `code()`."""
-        if len(self.table.reward) <= _MAX_OUTCOMES_IN_REPR:
+        if len(self.table.reward) <= _MAX_OUTCOMES_AS_CODE:
             return self.code()
         return (
             f"<{self.system.value} MDP: {self.n_states:,} states, {self.n_actions:,} actions, "
             f"{len(self.table.reward):,} outcomes, discount {self.unrounded_discount}>"
         )
+
+    def __str__(self) -> str:
+        return model_summary(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis shows a small failing model as code, and IPython shows the summary."""
+        is_failing_case = type(printer).__module__.startswith("hypothesis")
+        is_small = len(self.table.reward) <= _MAX_OUTCOMES_AS_CODE
+        printer.text(self.code() if is_failing_case and is_small else str(self))
 
     def code(self) -> str:
         """Python that rebuilds this model.
@@ -423,8 +675,9 @@ class MDP:
             "states": None if self.states == tuple(range(self.n_states)) else list(self.states),
             "actions": None if self.actions == tuple(range(self.n_actions)) else list(self.actions),
             "exact": True if self.system is System.EXACT else None,
+            "grid": self.grid,
         }
-        return model_code(self.table, self.unrounded_discount, self.initial_weights, options)
+        return model_code(self.given_table, self.unrounded_discount, self.initial_weights, options)
 
 
 def _read_labels(

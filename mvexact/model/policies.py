@@ -1,7 +1,6 @@
 """Every way of giving a policy, read into one array of probabilities."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from mvexact.arithmetic.systems import (
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
-from mvexact.model.labelled import by_label, positions_among
+from mvexact.model.labelled import by_label, is_dict, order_of, positions_among
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import list_labels, masked_entries, read_distribution
 
@@ -36,8 +35,9 @@ def read_policy(
     """A read-only (S, A) array of probabilities in `system`, by default the model's.
 
     `policy` is None (uniform over the available actions), (S,) positions in `mdp.actions`, (S, A)
-    probabilities, a `ParametricPolicy`, or with `batch` (B, S, A). A pandas object is matched by
-    its labels. Symbols make the result symbolic. Float rows stay as given, within 1e-4 of 1.
+    probabilities, a `ParametricPolicy`, or with `batch` (B, S, A). A pandas object, a dict or a
+    function goes by label. An end state whose entry is no choice at all takes its first available
+    action. Symbols make the result symbolic. Float rows stay as given, and may miss 1 by rounding.
     """
     try:
         return frozen(_probabilities(mdp, policy, system or mdp.system, batch))
@@ -51,65 +51,130 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
     literal = isinstance(policy, ParametricPolicy)
-    given = policy.action_probabilities(mdp) if literal else policy
+    given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
     array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
     shape = mdp.table.shape
     if array.shape == shape[:1]:
         masked_entries(given, "policy")
-        positions = _positions_in_series(array, mdp.actions) if is_pandas(given) else array
-        probabilities = system.convert(_chosen_actions(positions, shape[1]), "policy")
-    elif array.shape == shape or (batch and array.shape[1:] == shape and len(array)):
-        if (masked := masked_entries(given, "policy", mdp.available)).any():
-            array = np.where(masked, 0, array)
-        if has_symbols(array):
-            system = System.SYMBOLIC
-        probabilities = read_distribution(array, system, "policy", literal=literal)
-    else:
+        array = _chosen_actions(
+            mdp, _positions_in_series(mdp, array) if is_pandas(given) else array
+        )
+        return _require_available(mdp, system.convert(array, "policy"))
+    if array.shape != shape and not (batch and array.shape[1:] == shape and len(array)):
         raise InvalidPolicy(
             f"policy has shape {array.shape}; give {shape[:1]} action positions or {shape} "
             f"probabilities{', or a batch of those' if batch else ''}."
         )
-    if not mdp.all_available:
-        _require_available(mdp, probabilities)
-    return probabilities
+    if (masked := masked_entries(given, "policy", mdp.available)).any():
+        array = np.where(masked, 0, array)
+    if has_symbols(array):
+        system = System.SYMBOLIC
+    try:
+        return _require_available(mdp, read_distribution(array, system, "policy", literal=literal))
+    except InvalidArgument:  # Finding the end states would slow every call that needs none.
+        array = with_end_states(mdp, array)
+    return _require_available(mdp, read_distribution(array, system, "policy", literal=literal))
 
 
-def _positions_in_series(chosen: Array, actions: Sequence[Hashable]) -> Array:
+def with_end_states(mdp: MDP, probabilities: Array) -> Array:
+    """With the first available action in each end state that has zeros, NaN or no such action."""
+    chosen = (probabilities != 0) & (probabilities == probabilities)
+    lacking = mdp.end_states & (~chosen.any(axis=-1) | (chosen & ~mdp.available).any(axis=-1))
+    first = np.arange(mdp.n_actions) == mdp.available.argmax(axis=1)[:, None]
+    return np.where(lacking[..., None], first.astype(np.int8), probabilities)
+
+
+def _without_labels(mdp: MDP, policy: Any) -> Any:
+    """A dict or a function as an array, and so a pandas object that leaves states out."""
+    if isinstance(policy, np.ndarray):
+        return policy
+    if hasattr(type(policy), "rule"):
+        raise InvalidPolicy(
+            "policy depends on the time, and this needs one that does not. Use "
+            "evaluate(..., horizon=), or pass policy[t] for the rule of one step."
+        )
+    if is_pandas(policy) and len(policy) < mdp.n_states and policy.index.is_unique:
+        policy = policy.to_dict() if policy.ndim == 1 else policy.to_dict("index")
+    if is_dict(policy):
+        entries = list(policy.values())
+        default = getattr(policy, "default_factory", None)
+        entries.append(default() if default else None)
+        order = order_of(list(policy), mdp.states, "the keys of policy", complete=False)
+        return _from_choices(mdp, [entries[at] for at in order.tolist()])
+    if callable(policy) and not has_symbols(policy):
+        asked = zip(mdp.states, mdp.actionless.tolist(), strict=True)
+        return _from_choices(mdp, [None if is_end else policy(state) for state, is_end in asked])
+    return policy
+
+
+def _from_choices(mdp: MDP, choices: list[Any]) -> Array:
+    """(S, A), from each state's action, or its actions' probabilities, or None."""
+    actions = mdp.actions
+    choices = [x.item() if getattr(x, "shape", None) == () else x for x in choices]
+    positions = positions_among(choices, actions)
+    has_no_choice = mdp.end_states | (mdp.available.sum(axis=1) == 1)
+    rows = {}
+    for at in np.flatnonzero(positions < 0).tolist():
+        choice = choices[at]
+        if is_dict(choice) or hasattr(choice, "__array__") or isinstance(choice, list | tuple):
+            name = f"policy at state {show(mdp.states[at])}"
+            rows[at] = as_array(by_label(choice, name, actions, fill=0), name)
+            if rows[at].shape == (len(actions),):
+                continue
+        elif mdp.end_states[at] or (choice is None and has_no_choice[at]):
+            positions[at] = mdp.available[at].argmax()
+            continue
+        raise InvalidPolicy(
+            f"policy gives {'nothing' if choice is None else show(choice)} for state "
+            f"{show(mdp.states[at])}. Give one of the actions {list_labels(actions)}, or a dict or "
+            "list of their probabilities."
+        )
+    kind = np.result_type(np.int8, *{row.dtype for row in rows.values()})
+    probabilities = (positions[:, None] == np.arange(len(actions))).astype(np.int8).astype(kind)
+    for at, row in rows.items():
+        probabilities[at] = row
+    return np.asarray(probabilities)
+
+
+def _positions_in_series(mdp: MDP, chosen: Array) -> Array:
     """A Series may hold the actions' labels or their positions, if it is clear which."""
-    entries = chosen.tolist()
+    entries, actions = chosen.tolist(), mdp.actions
     as_labels = positions_among(entries, actions)
     as_positions = positions_among(entries, range(len(actions)))
-    fitting = [reading for reading in (as_labels, as_positions) if reading.min() >= 0]
+    is_blank = mdp.end_states & (as_labels < 0) & (as_positions < 0)
+    fitting = [reading for reading in (as_labels, as_positions) if (reading[~is_blank] >= 0).all()]
     if not fitting:
         raise InvalidPolicy(
-            f"policy holds {show(entries[as_labels.argmin()])}, but the actions are "
+            f"policy holds {show(entries[(as_labels + is_blank).argmin()])}, but the actions are "
             f"{list_labels(actions)}. Give one of them for each state."
         )
     if not np.array_equal(fitting[0], fitting[-1]):
         raise InvalidPolicy(
             f"policy holds {show(entries)}, which may be labels or positions of the actions "
-            f"{list_labels(actions)}. Give a DataFrame of probabilities, or an array of positions."
+            f"{list_labels(actions)}. Give a dict of labels, or an array of positions."
         )
     return fitting[0]
 
 
-def _chosen_actions(positions: Array, actions: int) -> Array:
-    chosen = positions[:, None] == np.arange(actions)
+def _chosen_actions(mdp: MDP, positions: Array) -> Array:
+    chosen = positions[:, None] == np.arange(mdp.n_actions)
+    if np.count_nonzero(chosen & mdp.available) < len(positions):
+        chosen = with_end_states(mdp, chosen)
     if np.count_nonzero(chosen) < len(positions):
         state = int(chosen.any(axis=1).argmin())
         raise InvalidPolicy(
             f"policy[{state}] is {show(positions[state])}; it must be a position in mdp.actions, "
-            f"from 0 to {actions - 1}."
+            f"from 0 to {mdp.n_actions - 1}. To go by label, give a dict."
         )
     return np.asarray(chosen)
 
 
-def _require_available(mdp: MDP, probabilities: Array) -> None:
-    forbidden = (probabilities != 0) & ~mdp.available
-    if forbidden.any():
+def _require_available(mdp: MDP, probabilities: Array) -> Array:
+    if not mdp.all_available and (forbidden := (probabilities != 0) & ~mdp.available).any():
         *member, state, action = index = first_index(forbidden)
         raise InvalidPolicy(
             f"policy{member or ''} gives probability {show(probabilities[index])} to "
             f"{mdp.name_pair(state * mdp.n_actions + action)}, which is unavailable. "
             "Set it to 0; see mdp.available."
         )
+    return probabilities

@@ -27,7 +27,7 @@ class OutcomeTable:
     """All outcomes in flat arrays: those of (s, a) are `offsets[s*A + a]` up to the next offset.
 
     In a model's table no probability is 0, an unavailable action has no outcomes, and the arrays
-    are read-only. Float probabilities are as given, so a row may miss 1 by up to 1e-4.
+    are read-only. Float probabilities are as given, so a row may miss 1 by their rounding.
     """
 
     shape: tuple[int, int]
@@ -68,6 +68,11 @@ class OutcomeTable:
     def pairs(self) -> Array:
         """s*A + a for each outcome."""
         return np.repeat(np.arange(len(self.offsets) - 1), self.counts)
+
+    @property
+    def origins(self) -> Array:
+        """The state that each outcome leaves."""
+        return np.repeat(np.arange(self.shape[0]), np.diff(self.offsets[:: self.shape[1]]))
 
     def row_sums(self, values: Array, system: System) -> Array:
         """The sum of stored per-outcome values in each (s, a), flat."""
@@ -130,6 +135,14 @@ def offsets_from(counts: Array) -> Array:
     offsets = np.zeros(len(counts) + 1, dtype=np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def sorted_codes(values: Array) -> tuple[Array, Array]:
+    """The distinct values in order, and each value's position among them."""
+    if values.dtype.kind != "i" or values.min() < 0 or values.max() > 4 * len(values):
+        return np.unique(values, return_inverse=True)
+    is_present = np.bincount(values) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[values]
 
 
 def require_size(shape: tuple[int, int], outcomes: int) -> None:

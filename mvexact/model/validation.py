@@ -1,12 +1,12 @@
 """Checks that models, policies and other arguments share."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
 from math import fsum
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import (
     Array,
+    Floats,
     Mask,
     Place,
     Scalar,
@@ -21,13 +22,14 @@ from mvexact.arithmetic.systems import (
     as_array,
     describe,
     first_index,
+    has_symbols,
     provably,
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidModel, LimitExceeded
 
-ROW_SUM_TOLERANCE = Fraction(1, 10_000)
-_FLOAT_TOLERANCE = 1e-4 * (1 + 1e-9)  # so that 0.3333 three times passes despite rounding
+_ALWAYS_FORGIVEN, _NEVER_FORGIVEN = 1e-4, 1e-2
+_SLACK = 1 + 1e-9  # so that 0.3333 three times passes despite rounding
 _FLOAT_ROUNDING = 1e-15
 
 
@@ -90,38 +92,67 @@ def require_unit_sums(
     sums: Array,
     system: System,
     place: Place,
-    given_row: Callable[[tuple[int, ...]], Array],
-    hint: str = "",
-) -> None:
-    """A row may miss 1 by 1e-4 if it was given with a decimal, and otherwise not at all."""
+    given: Array,
+    offsets: Array | None = None,
+    advice: Callable[[], str | None] = lambda: None,
+) -> float:
+    """Refuse a row that misses 1 by more than its decimals explain; return the largest miss.
 
-    def refusal(index: tuple[int, ...], hint: str) -> InvalidArgument:
-        return InvalidArgument(
-            f"{describe(place, index)} sums to {show(sums[index])}, not 1. "
-            f"Correct the probabilities, or divide them by their sum.{hint}"
-        )
-
+    The rows are along the last axis of `given`, or between its `offsets`.
+    """
     if system is System.FLOAT:
-        gaps = np.abs(sums - 1)
+        gaps = np.abs(sums - 1).reshape(-1)
         if gaps.max() <= _FLOAT_ROUNDING:
-            return
-        off, far = gaps > _FLOAT_ROUNDING, ~(gaps <= _FLOAT_TOLERANCE)
+            return 0.0
+        off = np.flatnonzero(~(gaps <= _FLOAT_ROUNDING))
+        gaps = gaps[off]
     else:
         if system is System.SYMBOLIC:
             numbers = numbers_of(system)
             sums = np.asarray(numbers.export(numbers.lift(sums)))
-        off = np.asarray(sums != 1)
-        far = ~provably(lambda total: abs(total - 1) <= ROW_SUM_TOLERANCE, sums)
+        off = np.flatnonzero(sums != 1)
+        if not len(off):
+            return 0.0
+        totals = sums.reshape(-1)[off]
+        gaps = np.array([1 if has_symbols(x) else float(min(abs(x - 1), 1)) for x in totals])
+    if offsets is None:
+        offsets = np.arange(0, given.size + 1, given.shape[-1])
+    given = given.reshape(-1)
+
+    def refusal(row: int, way_out: str | None) -> InvalidArgument:
+        index = tuple(map(int, np.unravel_index(row, sums.shape)))
+        return InvalidArgument(
+            f"{describe(place, index)} sums to {show(sums[index])}, not 1. "
+            + (way_out or "Correct the probabilities, or divide them by their sum.")
+        )
+
+    far = ~(gaps <= _NEVER_FORGIVEN * _SLACK)
+    if (doubtful := ~far & (gaps > _ALWAYS_FORGIVEN * _SLACK)).any():
+        far[doubtful] = gaps[doubtful] > _rounding_allowance(given, offsets, off[doubtful]) * _SLACK
     if far.any():
-        raise refusal(first_index(far), hint)
-    if not off.any() or given_row(first_index(off)).dtype != object:
-        return
-    for index in map(tuple, np.argwhere(off).tolist()):
-        row = given_row(index)
-        if not any(map(_may_be_rounded, row)):
-            if system is System.FLOAT and abs(fsum(system.convert(row, "")) - 1) <= _FLOAT_ROUNDING:
-                continue
-            raise refusal(index, " Decimals may be rounded, but fractions may not.")
+        raise refusal(int(off[far.argmax()]), advice())
+    for row in off.tolist() if given.dtype == object else ():
+        entries = given[offsets[row] : offsets[row + 1]]
+        if not any(map(_may_be_rounded, entries)):
+            total = fsum(system.convert(entries, "")) if system is System.FLOAT else 0
+            if abs(total - 1) > _FLOAT_ROUNDING:
+                raise refusal(row, "Decimals may be rounded, but fractions may not; correct them.")
+    return float(gaps.max())
+
+
+def _rounding_allowance(given: Array, offsets: Array, rows: Array) -> Floats:
+    """Half a unit in the last place for each entry of these rows, if they have 3 places or more."""
+    lengths = np.diff(offsets)[rows]
+    starts = np.cumsum(lengths) - lengths
+    entries = given[np.arange(lengths.sum()) + np.repeat(offsets[rows] - starts, lengths)]
+    if has_symbols(entries):
+        return np.zeros(len(rows))
+    floats = System.FLOAT.convert(entries, "a probability")
+    places = np.full(len(floats), np.inf)
+    for count in range(7, 1, -1):
+        places[abs(floats - floats.round(count)) <= 2.0**-24 * floats] = count  # float32's too
+    places = np.maximum.reduceat(places, starts)
+    return np.where(places >= 3, np.add.reduceat(floats != 0, starts) * 10**-places / 2, 0)
 
 
 def read_distribution(values: Any, system: System, name: str, *, literal: bool = False) -> Array:
@@ -134,7 +165,7 @@ def read_distribution(values: Any, system: System, name: str, *, literal: bool =
     probabilities = system.convert(given, name, literal=literal)
     require_non_negative(probabilities, name)
     sums = np.asarray(np.einsum("...i->...", probabilities))  # sum() is slow on short rows
-    require_unit_sums(sums, system, name, given.__getitem__)
+    require_unit_sums(sums, system, name, given)
     if system is System.FLOAT:
         return probabilities
     numbers = numbers_of(system)
@@ -254,14 +285,36 @@ def read_labels(labels: Any, count: int, name: str) -> Sequence[Hashable]:
 
 
 def position_of(label: Any, labels: Sequence[Hashable], name: str) -> int:
-    """Where a label stands. Text, as from a file or a command line, also matches a number."""
+    """Where a label stands. Text, as from a command line, also matches a number or a tuple."""
     if isinstance(label, Hashable) and label in labels:
         return labels.index(label)
-    if isinstance(label, str):
-        for position, candidate in enumerate(labels):
-            if str(candidate) == label:
-                return position
+    if isinstance(label, str | tuple):
+        for spell in str, _without_brackets:
+            wanted = spell(label)
+            found = [at for at, candidate in enumerate(labels) if spell(candidate) == wanted]
+            if len(found) == 1:
+                return found[0]
     raise InvalidArgument(f"{name} is {show(label)}, but the labels are {list_labels(labels)}.")
+
+
+def _without_brackets(label: Hashable) -> str:
+    """0,0 for (0, 0), and a,1 for ('a', 1)."""
+    return ",".join(part.strip("()[]'\" ") for part in str(label).split(","))
+
+
+def is_hashable(label: Any) -> bool:
+    try:
+        hash(label)
+    except TypeError:
+        return False
+    return True
+
+
+def in_natural_order(labels: Iterable[Hashable]) -> list[Any]:
+    """Distinct labels: sorted if all are numbers, and otherwise as they first appear."""
+    listed: list[Any] = list(dict.fromkeys(labels))
+    are_numbers = all(issubclass(kind, Real) for kind in set(map(type, listed)))
+    return sorted(listed) if are_numbers else listed
 
 
 def name_pair(states: Sequence[Hashable], actions: Sequence[Hashable], pair: int) -> str:

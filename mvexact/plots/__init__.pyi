@@ -5,6 +5,7 @@ from .pages import save_audit as save_audit
 from .pages import save_evaluation as save_evaluation
 from .pages import save_frontier as save_frontier
 from .pages import save_optimum as save_optimum
+from .returns import return_distribution as return_distribution
 from .risk import frontier as frontier
 from .risk import rewards as rewards
 from .sampling import audit as audit

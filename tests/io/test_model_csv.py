@@ -75,7 +75,7 @@ def test_every_way_of_saving_gives_the_same_model(write, text):
         ("", "empty"),
         (HEADER, "no rows"),
         (ROWS, "no header.*'10,1,2,0.25,-1200.5'"),
-        (TABLE.replace("reward", "cost"), "line 1.*no column reward"),
+        (TABLE.replace("reward", "cost"), "'cost' holds numbers.*no column reward"),
         (each_line(lambda line: line + "," + line.split(",")[-1]), "two columns.*'reward'"),
         ("3,1,2,1,0\n" + TABLE, "line 1.*above the header"),
         (TABLE.replace("0.75", "n/a"), "line 3, column 'probability' is 'n/a'"),

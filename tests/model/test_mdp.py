@@ -145,7 +145,8 @@ def changed(array, index, value):
         ({"start": 7}, r"start is 7.*\{0, 1\}"),
         ({"states": ["a", "a"]}, "repeats the label 'a'"),
         ({"actions": ["a"]}, "1 labels"),
-        ({"available": [[1, 1], [0, 0]]}, "state 1 has no available action"),
+        ({"available": [[0, 0], [0, 0]]}, "no state has an available action"),
+        ({"available": [[1, 1], [0, 0]], "rewards": [0, 5]}, r"rewards\[1\] is 5.*never be paid"),
     ],
 )
 def test_a_bad_model_is_refused_by_place_and_value(options, message):
