@@ -6,6 +6,7 @@ not rest on how h was found. Policy iteration solves all components at once. Whi
 is then a problem of total reward, which pays a component's gain for stopping in it.
 """
 
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -25,7 +26,7 @@ from mvexact.arithmetic.ordering import (
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.core.endings import end_components, towards
 from mvexact.core.gaps import gaps_by_state
-from mvexact.core.planning import GAP_SHARE, Candidate, Planner
+from mvexact.core.planning import GAP_SHARE, Candidate, DiscountedPlanner, Planner
 from mvexact.core.precision import Undecided
 from mvexact.core.proposals import SWEEP_STATES, Proposer
 from mvexact.core.structure import Structure
@@ -37,6 +38,8 @@ from mvexact.model.table import OutcomeTable
 
 _LEAK = Fraction(1, 2**60)
 """At a discount this near 1, sweeps in floats compute just what they would with no discount."""
+_SWEEP_ROUNDS, _PLAIN_ROUNDS = 16, 4
+_FARSIGHTED_DISCOUNT = 1 - 2.0**-30
 
 
 class AveragePlanner(Planner):
@@ -50,10 +53,10 @@ class AveragePlanner(Planner):
     ) -> Candidate:
         if actions is None:
             actions = best_allowed(middle(rewards), self.allowed)
-            if self.precision > Precision.STANDARD and self.process.size > SWEEP_STATES:
-                actions = self._swept(rewards, actions).actions
         if self.precision is Precision.STANDARD:
             return self._by_sweeps(rewards, actions, gap_share)
+        if self.process.size > SWEEP_STATES and self.precision is not Precision.EXACT:
+            actions = self._farsighted_actions(rewards, actions)
         candidate, ceilings = self._within_components(rewards, actions)
         if self._component_count > 1:
             candidate, ceilings = self._across_components(rewards, candidate, ceilings)
@@ -66,13 +69,26 @@ class AveragePlanner(Planner):
     def proposer(self) -> Proposer:
         return Proposer(self.process, 1 - _LEAK)
 
-    def _swept(self, rewards: Working, actions: Array) -> Any:
-        floats = self.proposer.floats(rewards)
-        return self.proposer.sweeper.bracket(floats, actions, np.zeros(len(actions)))
+    @lazy
+    def _farsighted(self) -> DiscountedPlanner:
+        mdp = self.mdp.replace(discount=_FARSIGHTED_DISCOUNT)
+        return DiscountedPlanner(mdp, Precision.STANDARD, self.tolerance)
+
+    def _farsighted_actions(self, rewards: Working, actions: Array) -> Array:
+        """Policy iteration meets policies with wells that take 1e100 steps to leave, whose bias
+        floats cannot hold. A discount bounds their values, and leads to all but the same policy."""
+        planner = self._farsighted
+        with suppress(Undecided):
+            for count, candidate in enumerate(planner.rounds(rewards, planner.candidate(actions))):
+                actions = candidate.actions
+                if count == _PLAIN_ROUNDS:  # a threshold is creeping, and sweeps move it faster
+                    return planner.solve(rewards, actions).actions
+        return actions
 
     def _by_sweeps(self, rewards: Working, actions: Array, gap_share: float) -> Candidate:
         """Where the best gain is one number and the chain mixes fast, Odoni's bounds soon meet."""
-        found = self._swept(rewards, actions)
+        start = np.zeros(len(actions))
+        found = self.proposer.sweeper.bracket(middle(rewards), actions, start, rounds=_SWEEP_ROUNDS)
         self.hint, gains = found.actions, found.values * float(_LEAK)
         error = found.bound * float(_LEAK) + float(np.ptp(gains) + radius(rewards).max())
         if not 4 * error <= self.tolerance * np.abs(gains).max():

@@ -80,6 +80,7 @@ class Sweeper:
         values: Floats | None = None,
         tolerance: float = 0,
         until_settled: bool = False,
+        rounds: int | None = None,
     ) -> Bracket:
         """Sweep until the bound is within `tolerance`, or is no longer worth sweeping for.
 
@@ -91,7 +92,7 @@ class Sweeper:
         previous, idle, has_tried_outward, is_outward = np.inf, 0, False, False
         with np.errstate(all="ignore"), _thread_pool(self.states, len(self.rows[1])) as on_threads:
             x = np.zeros(self.states) if values is None else values.copy()
-            for rounds_left in range(100 + 2 * isqrt(self.states), -1, -1):
+            for rounds_left in range(rounds or 100 + 2 * isqrt(self.states), -1, -1):
                 x -= x[0]  # a constant changes nothing but the rounding
                 rounding = self._roundings * (size + _largest(x)) + TINY
                 parts = on_threads(
