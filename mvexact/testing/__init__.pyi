@@ -1,4 +1,5 @@
-from .advantages import check_advantages as check_advantages
+from .agents.check import AgentReport as AgentReport
+from .agents.check import check_agent as check_agent
 from .estimates import EstimatorReport as EstimatorReport
 from .estimates import check_estimator as check_estimator
 from .evaluations import check_evaluation as check_evaluation
@@ -10,6 +11,10 @@ from .strategies import features as features
 from .strategies import mdps as mdps
 from .strategies import policies as policies
 from .strategies import softmax_policies as softmax_policies
+from .targets.projections import check_categorical_projection as check_categorical_projection
+from .targets.q_targets import check_q_target as check_q_target
+from .targets.returns import check_advantages as check_advantages
+from .targets.returns import check_off_policy_returns as check_off_policy_returns
 from .td_updates import check_td_update as check_td_update
 from .trials import Mismatch as Mismatch
 from .vectors import write_vectors as write_vectors

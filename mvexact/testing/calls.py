@@ -1,6 +1,6 @@
 """Calling a user's function: it gets its own copies, and may answer in any array library."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from copy import copy
 from typing import Any
 
@@ -20,10 +20,16 @@ class UnusableAnswer(Exception):
         self.kind = kind
 
 
-def call(fn: Callable[..., Any], arguments: dict[str, Any], *axes: Sequence[Hashable]) -> Any:
+def call(
+    fn: Callable[..., Any],
+    arguments: dict[str, Any],
+    *axes: Sequence[Hashable],
+    in_place: Collection[str] = (),
+) -> Any:
     """`fn(*arguments.values())`, as nested lists if it returns any kind of array.
 
-    A pandas answer is put in the order of the labels in `axes`.
+    A pandas answer is put in the order of the labels in `axes`. The function may change the
+    arguments named `in_place`; if it changes one and returns nothing, that one is its answer.
     """
     given = [copy(each) if _numbers(each) is not None else each for each in arguments.values()]
     try:
@@ -33,14 +39,22 @@ def call(fn: Callable[..., Any], arguments: dict[str, Any], *axes: Sequence[Hash
         if isinstance(error, ValueError) and "read-only" in str(error):
             message += "\nIt changes its inputs, or needs to be able to. Work on a copy."
         raise UnusableAnswer(type(error).__name__, message) from error
+    updated = []
     for (name, original), used in zip(arguments.items(), given, strict=True):
         before, after = _numbers(original), _numbers(used)
-        if used is not original and not np.array_equal(before, after):
+        if used is original or np.array_equal(before, after):
+            continue
+        updated.append(used)
+        if name not in in_place:
             raise UnusableAnswer(
                 "changed",
                 f"The function changed its input `{name}` from {show(_plain(before))} to "
                 f"{show(_plain(after))}. Work on a copy, and return the result.",
             )
+    if result is None and len(updated) == 1:
+        result = updated[0]
+    elif result is None and not updated and len(in_place) == 1:  # an update that changes nothing
+        result = arguments[next(iter(in_place))]
     try:
         return _plain(by_label(result, "the answer", *axes))
     except InvalidArgument as error:

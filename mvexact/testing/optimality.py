@@ -98,7 +98,9 @@ def check_optimal(
     def compare(arguments: Arguments) -> Trial:
         mdp = arguments["mdp"]
         return grade(
-            mdp, risk_aversion, _read(call(fn, arguments, mdp.states, mdp.actions), mdp, quantity)
+            mdp,
+            risk_aversion,
+            read_optimum(call(fn, arguments, mdp.states, mdp.actions), mdp, quantity),
         )
 
     def policy_fit(change: Callable[[MDP], MDP], risk_aversion: Scalar, trial: Trial) -> float:
@@ -127,10 +129,10 @@ def check_optimal(
     run_check(cases, compare, bugs, examples, seed)
 
 
-def _read(result: object, mdp: MDP, quantity: str) -> Array:
+def read_optimum(result: object, mdp: MDP, quantity: str) -> Array:
     shape = mdp.table.shape
     if quantity == "value":
-        return read_answer(result, shape[:1])
+        return read_answer(result, shape[:1], (shape[0], 1)).ravel()
     if quantity == "action_value":
         return read_answer(result, shape, compared=mdp.available)
     policy = read_answer(result, shape[:1], shape)

@@ -45,6 +45,21 @@ documented_check = documenter(
             How many cases to try, in rounds of ten. Each listed case gets a round at least.
         seed : int
             The same seed and Hypothesis version give the same cases.""",
+    arrays="""
+        examples : int
+            How many short random cases to try, beside those that every check of this kind tries.
+        seed : int
+            The same seed and NumPy version give the same cases.""",
+    rollout_kind="""
+        layout : {"time", "time_batch", "batch_time"}
+            Whether the arrays are (T,), (T, B) or (B, T), for B environments.
+        discount_per_step : bool
+            Whether `discount` is an array like the rewards. Entry t discounts what follows step t,
+            and is not 0 where that step terminates.
+        max_steps : int, optional
+            The longest rollout. By default 4,096, or fewer with a warning for slow quadratic code.
+        termination, truncation : bool
+            Whether the code handles such ends of episodes.""",
     raises="""
         Raises
         ------

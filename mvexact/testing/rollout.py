@@ -1,6 +1,7 @@
 """Recorded steps, as an advantage estimator sees them, and their true advantages and returns."""
 
 from fractions import Fraction
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,13 @@ from mvexact.arithmetic.systems import Array, Mask, Scalar, System, as_array, sy
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_count, read_flag, read_unit_interval
 from mvexact.testing.specifications import DISCOUNTS, REWARDS
-from mvexact.testing.strategies import read_sizes
+from mvexact.testing.steps import Steps, joined
+from mvexact.testing.strategies import SEEDS, read_sizes
 
 TRACE_DECAYS = tuple(map(Fraction, ("1/2", "1", "19/20", "1/4", "9/10", "0")))
 ENDS = (*[(False, False)] * 6, *[(True, False), (False, True)] * 2, (True, True))
+# Hypothesis gives an example about 8 kB of choices, so a longer rollout grows from one seed.
+_DRAWN_STEPS = 64
 
 
 class Rollout(NamedTuple):
@@ -64,11 +68,7 @@ class Rollout(NamedTuple):
         ndarray
             (T,).
         """
-        rollout = self.checked()
-        sums = rollout._targets() - rollout.values
-        for t in rollout._continuing()[::-1]:
-            sums[t] += rollout.discount * rollout.trace_decay * sums[t + 1]
-        return np.asarray(sums)
+        return Steps(*self.checked()).advantages()
 
     def lambda_returns(self) -> Array:
         """The advantages plus the values.
@@ -93,29 +93,15 @@ class Rollout(NamedTuple):
         ndarray
             (T,).
         """
-        rollout = self.checked()
-        returns, within = rollout._targets(), rollout._continuing()
-        for _ in range(min(read_count(steps, "steps"), len(returns)) - 1):
-            returns[within] = rollout.rewards[within] + rollout.discount * returns[within + 1]
-        return returns
-
-    def _targets(self) -> Array:
-        return np.asarray(self.rewards + self.discount * self.next_values * ~self.terminated)
-
-    def _continuing(self) -> Array:
-        """The steps that the next one follows in the same episode."""
-        return np.flatnonzero(~(self.terminated | self.truncated)[:-1])
+        return Steps(*self.checked()).n_step_returns(read_count(steps, "steps"))
 
 
 def without_ends(rollout: Rollout, terminations: bool, truncations: bool) -> Rollout:
     """A checked rollout in which the episodes run on through those kinds of end."""
     terminated = rollout.terminated & (not terminations)
     truncated = rollout.truncated & (not truncations)
-    joined = np.flatnonzero(
-        (rollout.terminated | rollout.truncated)[:-1] & ~(terminated | truncated)[:-1]
-    )
-    next_values = rollout.next_values.copy()
-    next_values[joined] = rollout.values[joined + 1]
+    is_joined = (rollout.terminated | rollout.truncated) & ~(terminated | truncated)
+    next_values = joined(rollout.values, rollout.next_values, ~is_joined)
     return rollout._replace(next_values=next_values, terminated=terminated, truncated=truncated)
 
 
@@ -134,7 +120,8 @@ def rollouts(
     Parameters
     ----------
     min_steps, max_steps : int
-        The length; by default up to 12.
+        The length; by default up to 12. Past 64 steps a rollout grows from a seed, holds episodes
+        of any length, and shrinks only in size.
     discount, trace_decay : number or strategy, optional
         By default, simple fractions from 0 to 1.
     termination, truncation : bool
@@ -162,8 +149,20 @@ def rollouts(
         listed = usual if given is None else [given]
         return st.sampled_from([read_unit_interval(rate, name, system) for rate in listed])
 
+    def grown(length: int, end_chance: float, seed: bytes) -> list[Any]:
+        random = Random(seed)
+        flags = [
+            random.choice(ends) if random.random() < end_chance else ends[0] for _ in range(length)
+        ]
+        return [(*random.choices(REWARDS, k=3), each) for each in flags]
+
+    short, long = lengths[: max(_DRAWN_STEPS + 1 - lengths[0], 0)], lengths[-1] > _DRAWN_STEPS
+    steps = [st.lists(step, min_size=short[0], max_size=short[-1])] if short else []
+    if long:
+        end_chances = st.sampled_from((0, 0.005, 0.05, 1))
+        steps.append(st.builds(grown, st.sampled_from(lengths), end_chances, SEEDS))
     return st.tuples(
-        st.lists(step, min_size=lengths[0], max_size=lengths[-1]),
+        st.one_of(steps),
         rates(discount, (*DISCOUNTS, 1), "discount"),
         rates(trace_decay, TRACE_DECAYS, "trace_decay"),
     ).map(lambda drawn: rollout_from(system, *drawn))
@@ -176,7 +175,5 @@ def rollout_from(
     *numbers, flags = zip(*steps, strict=True)
     rewards, values, next_values = system.convert(numbers, "rollout")
     terminated, truncated = np.array(flags, dtype=bool).T.copy()
-    rollout = Rollout(rewards, values, next_values, terminated, truncated, discount, trace_decay)
-    within = rollout._continuing()
-    next_values[within] = values[within + 1]
-    return rollout
+    next_values = joined(values, next_values, terminated | truncated)
+    return Rollout(rewards, values, next_values, terminated, truncated, discount, trace_decay)

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from itertools import cycle, islice
 from random import Random
@@ -54,9 +54,17 @@ def draw_round(strategy: st.SearchStrategy[Example], random: Random) -> list[Exa
 
 
 def run_check(
-    sources: Sequence[Cases], compare: Compare, bugs: Iterable[KnownBug], examples: int, seed: int
+    sources: Sequence[Cases],
+    compare: Compare,
+    bugs: Iterable[KnownBug],
+    examples: int,
+    seed: int,
+    difference: Callable[[Trial, Sequence[Trial]], str | None] | None = None,
 ) -> None:
-    """Take rounds from the sources in turn, at least one from each, and raise at a failure."""
+    """Take rounds from the sources in turn, at least one from each, and raise at a failure.
+
+    `difference` gives "yours minus right" from the failure and further trials.
+    """
     __tracebackhide__ = True
     random = Random(read_count(seed, "seed", 0))
     rounds = max(-(-read_effort(examples, "examples") // ROUND), len(sources))
@@ -77,8 +85,10 @@ def run_check(
         if isinstance(search.failure, UnusableAnswer):
             raise no_answer(search.arguments, search.failure)
         if search.failure is not None:
-            cause = diagnose(search.failure, partial(more_trials, search.source), bugs)
-            raise wrong_answer(search.failure, cause)
+            others = cache(partial(more_trials, search.source))
+            cause = diagnose(search.failure, others, bugs)
+            formula = None if difference is None else difference(search.failure, others())
+            raise wrong_answer(search.failure, cause, difference=formula)
     for search in searches:
         if not search.outcomes:
             raise InvalidArgument(

@@ -32,7 +32,7 @@ POLICY_KINDS = ("any", "positive", "deterministic", "hostile")
 # Hypothesis gives an example about 8 kB of choices, so larger things grow from one seed.
 _DRAWN_STATES, _DRAWN_ACTIONS, _DRAWN_ENTRIES = 8, 4, 256
 # Hypothesis mixes constants from whatever modules are loaded into wide ranges, but not into these.
-_SEEDS = st.tuples(*[st.integers(0, 63)] * 4).map(bytes)
+SEEDS = st.tuples(*[st.integers(0, 63)] * 4).map(bytes)
 _ENTRIES = (0, 1, -1, 2, -2, 3)
 _PARAMETERS = (0, 1, -1, 0.5, -0.5, 0.25)
 
@@ -220,7 +220,7 @@ def arrays(entries: tuple[Scalar, ...], shape: tuple[int, ...]) -> st.SearchStra
     flat: st.SearchStrategy[Any] = (
         st.tuples(*[st.sampled_from(entries)] * count)
         if count <= _DRAWN_ENTRIES
-        else _SEEDS.map(lambda seed: Random(seed).choices(entries, k=count))
+        else SEEDS.map(lambda seed: Random(seed).choices(entries, k=count))
     )
     return flat.map(lambda drawn: np.array(drawn, dtype=object).reshape(shape))
 
@@ -245,7 +245,7 @@ def _specifications(states: range, actions: range) -> st.SearchStrategy[ModelSpe
     def seeded(drawn: tuple[int, int, bytes]) -> ModelSpecification:
         return random_specification(Random(drawn[2]), drawn[0], drawn[1])
 
-    large = st.tuples(st.sampled_from(states), st.sampled_from(actions), _SEEDS).map(seeded)
+    large = st.tuples(st.sampled_from(states), st.sampled_from(actions), SEEDS).map(seeded)
     few_states = range(states[0], min(states[-1], _DRAWN_STATES) + 1)
     few_actions = range(actions[0], min(actions[-1], _DRAWN_ACTIONS) + 1)
     if not few_states or not few_actions:

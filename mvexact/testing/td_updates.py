@@ -11,7 +11,7 @@ from mvexact.arithmetic.systems import Floats
 from mvexact.estimators.enumeration import enumerate_td_update
 from mvexact.model.mdp import MDP
 from mvexact.testing import strategies
-from mvexact.testing.calls import call, read_answer
+from mvexact.testing.calls import UnusableAnswer, call, read_answer
 from mvexact.testing.diagnosis import (
     DISCOUNTED_TWICE,
     LAST_REWARD_DROPPED,
@@ -24,12 +24,23 @@ from mvexact.testing.options import (
     read_tolerance,
     require_function,
 )
+from mvexact.testing.polynomials import by_termination, regress
 from mvexact.testing.search import run_check
 from mvexact.testing.trials import Arguments, Trial
 from mvexact.testing.truth import without_kernels
 
 _COEFFICIENTS = (0, 1, -1, 2, -0.5, 3)
 _STEP_SIZES = (0.5, 0.25, 0.1)
+_STEP = (
+    "coefficients",
+    "features",
+    "reward",
+    "next_features",
+    "terminated",
+    "discount",
+    "step_size",
+)
+_REGRESSION_STEPS = 50
 
 
 @documented_check
@@ -50,8 +61,9 @@ def check_td_update(
     ----------
     fn : callable
         `fn(coefficients, features, reward, next_features, terminated, discount, step_size)` takes
-        one step, with (K,) arrays and plain numbers, and returns the new coefficients. A terminated
-        step's `next_features` are not zero: heeding the flag is the function's job.
+        one step, with (K,) arrays and plain numbers, and returns the new coefficients or updates
+        them in place. A terminated step's `next_features` are not zero: heeding the flag is the
+        function's job.
     termination : bool
         Whether steps may terminate.
     $tolerance
@@ -72,7 +84,9 @@ def check_td_update(
 
     def checked(**step: Any) -> Floats:
         count = len(step["coefficients"])
-        return read_answer(call(fn, step, range(count)), (count,))
+        return read_answer(
+            call(fn, step, range(count), in_place=["coefficients"]), (count,), (count, 1)
+        ).ravel()
 
     def compare(arguments: Arguments) -> Trial:
         found, expected = _mean_update(arguments, checked)
@@ -89,7 +103,34 @@ def check_td_update(
         )
         for states, actions in ((1, 1), (2, 1), (3, 2))
     ]
-    run_check(sources, compare, bugs, examples, seed)
+    run_check(sources, compare, bugs, examples, seed, lambda *_: _difference(checked, termination))
+
+
+def _difference(update: Callable[..., Floats], termination: bool) -> str | None:
+    """From random steps, with each coefficient of each as a row of a regression."""
+    random, rows, formulas = np.random.default_rng(0), [], {}
+    for terminated in (np.False_, np.True_)[: 1 + termination]:
+        for _ in range(_REGRESSION_STEPS):
+            w, x, next_x = random.normal(size=(3, 3))
+            reward, discount, step_size = map(float, random.uniform([-2, 0.1, 0.1], [2, 1, 1]))
+            step: Arguments = dict(
+                zip(_STEP, (w, x, reward, next_x, terminated, discount, step_size), strict=True)
+            )
+            try:
+                gap = update(**step) - _update(**step)
+            except UnusableAnswer:
+                return None
+            numbers = {"": 1, "·reward": reward, "·value": x @ w, "·next_value": next_x @ w}
+            terms = {"coefficients": w, "step_size·coefficients": step_size * w} | {
+                f"step_size{factor}·{name}": step_size * number * vector
+                for factor, number in numbers.items()
+                for name, vector in (("features", x), ("next_features", next_x))
+            }
+            rows.append([gap, np.full(3, discount), *terms.values()])
+        gaps, discounts, *columns = np.hstack(rows[-_REGRESSION_STEPS:])
+        named = dict(zip(terms, columns, strict=True))
+        formulas[bool(terminated)] = regress(gaps, 1 + abs(gaps), named, discounts)
+    return by_termination(formulas)
 
 
 @st.composite

@@ -114,12 +114,21 @@ def test_a_function_that_gives_nothing_to_compare(fn, report):
     assert isinstance(mismatch.__cause__, Exception) == ("raised" in str(mismatch))
 
 
-def test_an_update_in_place_is_reported():
-    def in_place(w, *step):
-        w[:] = user.td_update(w, *step)
-        return w
+@pytest.mark.parametrize("returned", [lambda w: w, lambda w: w[:, None], lambda w: None])
+def test_an_update_in_place_is_accepted(returned):
+    def in_place(w, x, reward, next_x, terminated, discount, step_size):
+        w += step_size * (reward + discount * ~terminated * next_x @ w - x @ w) * x
+        return returned(w)
 
-    assert "changed its input `coefficients`" in str(failure(check_td_update, in_place))
+    check_td_update(in_place, examples=10)
+
+
+def test_an_update_that_changes_the_features_is_reported():
+    def zeroing(w, x, reward, next_x, terminated, *rates):
+        next_x *= ~terminated
+        return user.td_update(w, x, reward, next_x, terminated, *rates)
+
+    assert "changed its input `next_features`" in str(failure(check_td_update, zeroing))
 
 
 def test_a_shifted_softmax_policy_is_reported():

@@ -101,7 +101,7 @@ CORRECT = {
     "TD by its error": (TD, user.td_update),
     "TD by a float32 matrix": (TD, user.float32_td_update),
     "backward GAE": (GAE, user.gae),
-    "forward λ-returns": (check("advantages", "lambda_return"), user.lambda_returns),
+    "forward λ-returns": (check("advantages", "lambda_return", max_steps=24), user.lambda_returns),
     "n-step returns": (check("advantages", "n_step_return"), user.n_step),
     "policy iteration": (OPTIMAL, user.policy_iteration),
     "all ties at once": (OPTIMAL, user.all_ties),

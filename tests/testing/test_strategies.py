@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
+from hypothesis.vendor.pretty import pretty
 from scipy.sparse.csgraph import connected_components
 
 from mvexact import MDP, evaluate, examples
@@ -228,7 +229,7 @@ def test_what_each_strategy_shrinks_to():
 def test_a_failing_model_shrinks_to_paper_size_and_prints_as_code():
     mdp = simplest(mdps(), lambda mdp: 0 < mdp.termination.max() < 1)
     assert mdp.outcomes == [[[(0.5, 0, 0, False), (0.5, 0, 0, True)]]]
-    assert eval(repr(mdp), {"MDP": MDP}) == mdp
+    assert eval(pretty(mdp), {"MDP": MDP}) == mdp
 
 
 @pytest.mark.parametrize(

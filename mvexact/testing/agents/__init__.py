@@ -1,0 +1,1 @@
+"""The check of a whole learner, through Gymnasium environments."""

@@ -1,0 +1,1 @@
+"""Checks of the functions that turn arrays of experience into learning targets."""
