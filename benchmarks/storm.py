@@ -1,6 +1,6 @@
-"""A discounted chain in Storm, whose exact and symbolic engines need the discount as a jump."""
+"""Our models in Storm, whose exact and symbolic engines need a discount as a jump."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 import stormpy
 from stormpy.datastructures import SparseMatrixBuilder
-from stormpy.models import SparseDtmc, SparseModelComponents, SparseRewardModel, StateLabeling
+from stormpy.models import (
+    SparseDtmc,
+    SparseMdp,
+    SparseModelComponents,
+    SparseRewardModel,
+    StateLabeling,
+)
 from stormpy.numbers.developer import cln
 
 
@@ -81,3 +87,26 @@ class StormChain:
             point = {self._variable: stormpy.RationalFunctionCoefficient(str(at))}
             values = [entry.evaluate(point) for entry in self.entries(result)]
         return [Fraction(str(value)) for value in values]
+
+
+def long_run_query(mdp: Any) -> Callable[[], float]:
+    """Storm's work for the best average reward, from state 0 of a model that never terminates."""
+    builder = SparseMatrixBuilder[float](force_dimensions=False, has_custom_row_grouping=True)
+    for row, (successors, masses) in enumerate(_rows(mdp.transitions)):
+        if row % mdp.n_actions == 0:
+            builder.new_row_group(row)
+        for successor, mass in zip(successors.tolist(), masses.tolist(), strict=True):
+            builder.add_next_value(row, successor, mass)
+    labels = StateLabeling(mdp.n_states)
+    labels.add_label("init")
+    labels.add_label_to_state("init", 0)
+    paid = SparseRewardModel[float](
+        optional_state_action_reward_vector=mdp.expected_rewards.ravel().tolist()
+    )
+    model = SparseMdp[float](
+        SparseModelComponents[float](
+            transition_matrix=builder.build(), state_labeling=labels, reward_models={"r": paid}
+        )
+    )
+    query = stormpy.parse_property("Rmax=? [LRA]")
+    return lambda: stormpy.model_checking(model, query)[0]

@@ -23,17 +23,21 @@ def afresh(mdp, work):
     return best_time(run)
 
 
-def quantecon(mdp):
+def discrete_dp(mdp):
     from quantecon.markov import DiscreteDP
     from scipy.sparse import csr_matrix
 
     states, actions = np.divmod(np.arange(mdp.n_states * mdp.n_actions), mdp.n_actions)
     rows = csr_matrix(mdp.transitions, copy=True)
-    model = DiscreteDP(mdp.expected_rewards.ravel().copy(), rows, mdp.discount, states, actions)
+    return DiscreteDP(mdp.expected_rewards.ravel().copy(), rows, mdp.discount, states, actions)
+
+
+def quantecon(mdp):
+    model = discrete_dp(mdp)
     return best_time(lambda: model.solve("mpi", epsilon=TOLERANCE, max_iter=10**6).v)
 
 
-def mdpsolver(mdp):
+def mdpsolver_model(mdp):
     import mdpsolver
 
     shape = mdp.n_states, mdp.n_actions
@@ -44,11 +48,16 @@ def mdpsolver(mdp):
         return [flat[start : start + shape[1]] for start in range(0, len(flat), shape[1])]
 
     given = {"tranMatProbs": nested(rows.data), "tranMatColumns": nested(rows.indices)}
+    model = mdpsolver.model()
+    model.mdp(discount=mdp.discount, rewards=mdp.expected_rewards.tolist(), **given)
+    return model
+
+
+def mdpsolver(mdp):
     times = []
     # A solved model starts from its last answer, so each run needs a new one.
     for parallel in (False, True):
-        model = mdpsolver.model()
-        model.mdp(discount=mdp.discount, rewards=mdp.expected_rewards.tolist(), **given)
+        model = mdpsolver_model(mdp)
         start = time.perf_counter()
         model.solve(algorithm="mpi", tolerance=TOLERANCE, parallel=parallel)
         times.append(time.perf_counter() - start)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mvexact.arithmetic.systems import Scalar
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.quantities import PER_STATE, QUANTITIES, SCALAR
+from mvexact.core.quantities import ALL_QUANTITIES, PER_STATE, SCALAR
 from mvexact.plots.digits import entry_bound
 
 
@@ -18,13 +18,17 @@ class Entry(NamedTuple):
 
 def entries(result: Evaluation, name: str, states: Iterable[int] = ()) -> Iterator[Entry]:
     """A scalar, or an array's entries in these states. Unavailable actions have none."""
-    mdp, whole, axes = result.mdp, getattr(result, name), QUANTITIES[name].axes
+    mdp, whole, axes = result.mdp, getattr(result, name), ALL_QUANTITIES[name].axes
 
     def entry(label: str | None, value: Scalar) -> Entry:
         return Entry(label, value, entry_bound(result, name, value))
 
     if axes == SCALAR:
         yield entry(None, whole)
+    elif name == "value_by_time":
+        for state in states:
+            for time, value in enumerate(whole[:, state]):
+                yield entry(f"{mdp.states[state]}, t = {time}", value)
     elif axes == PER_STATE:
         yield from (entry(str(mdp.states[state]), whole[state]) for state in states)
     else:

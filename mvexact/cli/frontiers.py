@@ -1,11 +1,13 @@
 """The report of `frontier`."""
 
 import math
+from typing import Any
 
 import numpy as np
 from typer import echo
 
-from mvexact.arithmetic.systems import Array, Scalar
+from mvexact.arithmetic.systems import Scalar
+from mvexact.cli.evaluations import plain_policy
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
 from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table
@@ -15,13 +17,16 @@ from mvexact.plots.digits import decimal, entry_bound
 from mvexact.solvers.control.frontiers import Frontier, Segment
 
 _CHANGES_SHOWN = 3
-_FIELDS = "lowest_risk_aversion", "highest_risk_aversion", "mean_reward", "volatility", "policy"
 
 
 def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
     segments = front.segments
     if as_json:
-        listed = [{name: getattr(segment, name) for name in _FIELDS} for segment in segments]
+        names = list(front.columns)
+        listed = [
+            {name: getattr(each, name) for name in names} | {"policy": plain_policy(each.policy)}
+            for each in segments
+        ]
         fields = {
             "breakpoints": front.breakpoints,
             "segments": listed,
@@ -50,7 +55,13 @@ def _figures(front: Frontier, segment: Segment) -> list[str]:
     figures = [_figure(segment.lowest_risk_aversion)]
     if not isinstance(segment.mean_reward, float):
         return [*figures, _figure(segment.mean_reward), _figure(segment.volatility)]
-    result = evaluate(front.mdp, segment.policy, tolerance=front.tolerance)
+    result = evaluate(
+        front.mdp,
+        segment.policy,
+        tolerance=front.tolerance,
+        horizon=front.horizon,
+        criterion=front.criterion,
+    )
     for name in "mean_reward", "volatility":
         value = getattr(result, name)
         figures.append(decimal(value, 10, entry_bound(result, name, value)))
@@ -63,8 +74,15 @@ def _figure(value: Scalar) -> str:
     return text if len(text) <= 32 else f"≈ {decimal(value, 10)}"
 
 
-def _changes(mdp: MDP, before: Array, after: Array) -> str:
-    states = np.flatnonzero((before != after).any(axis=1)).tolist()
-    named = [f"{mdp.states[s]}: {mdp.actions[after[s].argmax()]}" for s in states[:_CHANGES_SHOWN]]
-    rest = len(states) - len(named)
+def _changes(mdp: MDP, before: Any, after: Any) -> str:
+    old, new = (getattr(each, "positions", None) for each in (before, after))
+    if old is None or new is None:
+        old, new = before.argmax(axis=1), after.argmax(axis=1)
+    places = np.argwhere(old != new).tolist()
+    named = [
+        f"{mdp.states[place[-1]]}{f' at t = {place[0]}' * (len(place) - 1)}: "
+        f"{mdp.actions[new[tuple(place)]]}"
+        for place in places[:_CHANGES_SHOWN]
+    ]
+    rest = len(places) - len(named)
     return ", ".join(named) + (f" and {rest:,} more" if rest else "")

@@ -1,5 +1,6 @@
 """An evaluation's results as a LaTeX align* environment."""
 
+import math
 import re
 from typing import Any
 
@@ -9,7 +10,7 @@ from mvexact.arithmetic.systems import Scalar, System
 from mvexact.cli.entries import entries
 from mvexact.cli.terminal import printable
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.quantities import QUANTITIES
+from mvexact.core.quantities import ALL_QUANTITIES
 from mvexact.plots.digits import decimal
 
 _SYMBOLS = {
@@ -18,6 +19,7 @@ _SYMBOLS = {
     "ν": r"\nu",
     "η": r"\eta",
     "σ": r"\sigma",
+    "2∞": r"2_\infty",
     "π": r"\pi",
     "μ0·": r"\mu_0 \cdot ",
     "μ∞": r"\mu_\infty",
@@ -38,7 +40,7 @@ _ESCAPES = {special: f"\\{special}" for special in "#$%&_{}"} | {
 def aligned(result: Evaluation, results: dict[str, Any]) -> str:
     lines = []
     for name in results:
-        symbol = QUANTITIES[name].symbol
+        symbol = ALL_QUANTITIES[name].symbol
         for plain, command in _SYMBOLS.items():
             symbol = symbol.replace(plain, command)
         for label, value, bound in entries(result, name, range(result.mdp.n_states)):
@@ -53,6 +55,8 @@ def _text(label: str) -> str:
 
 
 def _formula(value: Scalar, bound: float) -> str:
+    if value == math.inf:
+        return r"\infty"
     if isinstance(value, float):
         text = decimal(value, bound=bound).replace("±", r"\pm")
         return re.sub(r"e([+-]\d+)", lambda power: rf" \cdot 10^{{{int(power[1])}}}", text)

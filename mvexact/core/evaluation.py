@@ -32,9 +32,11 @@ from mvexact.core.quantities import (
     unit_size,
     value_size,
 )
+from mvexact.core.tables import OF_THE_CHAIN, table_of
 from mvexact.docstrings import documented
 from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError
 from mvexact.lazy import lazy
+from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.time_varying import TimeVaryingPolicy, read_time_varying
@@ -43,7 +45,6 @@ from mvexact.model.validation import read_choice, read_horizon, read_positive, r
 # Matrix entries in one run of a batch. Large arrays get huge pages, which halves the set-up time.
 _FEWEST_ENTRIES, _MOST_ENTRIES = 2**15, 2**21
 _BATCH_ENTRIES_KEPT = 2**25
-_ON_CLASSES = "stationary_distribution", "long_run_distribution"
 
 
 @documented
@@ -237,6 +238,7 @@ class Evaluation:
 
     optimality_gaps: Mapping[str, float] = MappingProxyType({})
     """Of an optimum in floats: by how much another policy's quantity could still be higher."""
+    _with_entrywise_gaps: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -310,7 +312,13 @@ class Evaluation:
         float or ndarray
             0 if every entry is within the tolerance of its own size, and else the error bound.
         """
-        return self._certified(_named(name)).noise
+        (result, _, noise), gap = self._certified(_named(name)), self.optimality_gaps.get(name)
+        if not gap:
+            return noise
+        is_entrywise = name in self._with_entrywise_gaps or gap <= self.tolerance * np.min(
+            abs(result)
+        )
+        return 0 if is_entrywise and not noise else self.error_bound(name)
 
     def with_risk_aversion(self, risk_aversion: Any) -> "Evaluation":
         """The same policy at another λ, with no new solve.
@@ -330,6 +338,24 @@ class Evaluation:
         other.risk_aversion = _read_risk_aversions(risk_aversion, self.system)
         other._results, other.optimality_gaps = {}, {}
         return other
+
+    def to_frame(self, *names: str) -> Any:
+        """Quantities as a pandas DataFrame, indexed by the model's labels.
+
+        Parameters
+        ----------
+        *names : str
+            Attributes, or "policy" for its probabilities. By default, the main ones by state, after
+            each state's action if the policy is deterministic.
+
+        Returns
+        -------
+        DataFrame
+            With a row for each state, or each state and action if some quantity needs that. A list
+            of λ or a batch adds a level to the index.
+        """
+        columns, axes = table_of(self, names)
+        return frame(columns, **axes)
 
     def _certified(self, quantity: Quantity[Any]) -> Certified:
         known = self._results.get(quantity.name)
@@ -428,7 +454,7 @@ class BatchEvaluation(Evaluation):
         process = Process.of(self.mdp)
         # Closed classes differ from policy to policy, so what rests on them cannot be stacked.
         criterion = self.certify.criterion
-        can_stack = isinstance(criterion, Discounted) and quantity.name not in _ON_CLASSES
+        can_stack = isinstance(criterion, Discounted) and quantity.name not in OF_THE_CHAIN
         if not can_stack or not process.transitions.is_dense:
             return _stacked(map_on_threads(one_by_one, range(len(self))))
         share = len(self) * process.size**2 / thread_count()
@@ -449,8 +475,14 @@ class BatchEvaluation(Evaluation):
         return Certified(*map(np.concatenate, zip(*runs, strict=True)))
 
 
-def attach_gaps(optimum: Evaluation, gaps: dict[str, float]) -> None:
-    """Record an optimum's gaps, which have used up half of its tolerance."""
+def attach_gaps(
+    optimum: Evaluation, gaps: dict[str, float], entrywise: tuple[str, ...] = ()
+) -> None:
+    """Record an optimum's gaps, which have used up half of its tolerance.
+
+    In each entry of the quantities named in `entrywise`, the gap is that small beside the entry.
+    """
+    optimum._with_entrywise_gaps = entrywise
     if any(gaps.values()):
         optimum.optimality_gaps, optimum.certify.tolerance = gaps, optimum.tolerance / 2
 

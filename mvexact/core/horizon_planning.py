@@ -42,17 +42,18 @@ class HorizonPlanner(Planner):
         is_short = steps * mdp.n_states <= _DECISIONS_PER_OUTCOME * len(mdp.table.reward)
         find: Callable[[], Array]
         if is_short or process.is_exact or rewards is not process.mean_of(REWARD):
-            best, first = self._induction(rewards, record := self._empty_record())
+            best, first, widest = self._induction(rewards, record := self._empty_record())
             find = record.view
         else:
-            best, first = self._induction(rewards, None)
+            best, first, widest = self._induction(rewards, None)
             find = partial(self._recorded, rewards)
         if not is_finite(best):
             raise Undecided
         policy = TimeVaryingActions(mdp, steps, first[: mdp.n_states], find, mdp.system)
         candidate = Candidate(self, policy)
         candidate.keep(rewards, best)
-        candidate.gaps = 2 * radius(best)
+        # The largest gap covers the later times too, whose values users can read.
+        candidate.gaps = 2 * (radius(best) + max(widest - radius(best).max(), 0))
         candidate.gap = float(candidate.gaps.max())
         return candidate
 
@@ -70,20 +71,23 @@ class HorizonPlanner(Planner):
         self._induction(rewards, record := self._empty_record())
         return record
 
-    def _induction(self, rewards: Any, record: Array | None) -> tuple[Working, Array]:
-        """The values and actions of time 0. The actions of all times go in `record`."""
+    def _induction(self, rewards: Any, record: Array | None) -> tuple[Working, Array, float]:
+        """Time 0's values and actions, and the largest radius. All actions go in `record`."""
         process: Any = self.process
         if self.precision is Precision.STANDARD:
             from mvexact.linalg.floating.sweeps import Sweeper
 
             sweeper = Sweeper(process.transitions, process.discount)
             found = sweeper.induction(rewards, self.criterion.steps, record)
-            return with_radius(self.numbers.lift(found.values), found.bound), found.actions
+            values = with_radius(self.numbers.lift(found.values), found.bound)
+            return values, found.actions, found.bound
         values = self.numbers.lift(np.zeros(process.size, dtype=bool))
+        widest = 0.0
         for time in reversed(range(self.criterion.steps)):
             values, actions = process.transitions.best_backup(
                 rewards, process.discount, values, process.available
             )
+            widest = max(widest, radius(values).max())
             if record is not None:
                 record[time] = actions[: record.shape[1]]
-        return values, actions
+        return values, actions, widest

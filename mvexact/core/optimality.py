@@ -111,10 +111,14 @@ def require_optimal(planner: Planner, candidate: Candidate, result: Evaluation) 
     everywhere, at_start = float(gaps.max()), scales.at_start(gaps)
     per_step = at_start * float(limits(planner.criterion.first_weight(planner.process))[1])
     of_values = "value", "action_value", "transformed_value", "transformed_action_value"
-    of_all_states = dict.fromkeys((*of_values, "gain"), everywhere)
+    of_all_states = dict.fromkeys((*of_values, "gain", "value_by_time"), everywhere)
     of_start = {"expected_return": at_start, "mean_reward": per_step, "objective": per_step}
     gap_of = of_all_states | of_start
-    attach_gaps(result, {name: gap_of[name] for name in result.quantities if name in gap_of})
+    attach_gaps(
+        result,
+        {name: gap_of[name] for name in result.quantities if name in gap_of},
+        ("value", "transformed_value", "gain") if grade is Grade.ENTRYWISE else (),
+    )
     if grade < wanted:
         raise Undecided(acceptable=result)
 

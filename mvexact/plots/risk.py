@@ -32,7 +32,10 @@ if TYPE_CHECKING:
 def frontier(
     front: Frontier, *, learners: Mapping[str, Any] | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """J against ν² for each optimal policy. The slope between two is the λ at which they tie.
+    """J against ν²: the policies that are optimal for some λ, on the boundary that policies attain.
+
+    The boundary bulges towards more volatility between them, since a mixture of two policies also
+    varies by the difference of their means. Each label is the λ at which two neighbours tie.
 
     Parameters
     ----------
@@ -51,7 +54,9 @@ def frontier(
     ax = axes(ax)
     points = floats([[each.volatility, each.mean_reward] for each in front.segments])
     size = 6 if len(points) <= 30 else 2
-    ax.plot(*points.T, ":o", color=BLUE, markersize=size, label="optimal for some λ", zorder=3)
+    ax.plot(*points.T, "o", color=BLUE, markersize=size, label="optimal for some λ", zorder=3)
+    means, volatilities = front.boundary()
+    ax.plot(volatilities, means, color=BLUE, linewidth=1, label="least ν² for each J", zorder=2)
     styles = zip(cycle(COLOURS[1:]), cycle(MARKERS[1:]))
     for (name, learner), (colour, marker) in zip((learners or {}).items(), styles, strict=False):
         result = getattr(learner, "evaluation", learner)
@@ -106,7 +111,6 @@ def _label_breakpoints(ax: "Axes", middles: Floats, breakpoints: Floats) -> None
     for (across, height), risk_aversion in zip(middles, breakpoints, strict=True):
         if last - height >= gap:
             last = height
-            ax.plot(across, height, "x", color="black", markersize=4, zorder=4)
             ax.annotate(
                 f"λ = {risk_aversion:.3g}",
                 (across, height),

@@ -31,6 +31,7 @@ from mvexact.docstrings import documented
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision
+from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_positive, read_risk_aversion
 from mvexact.solvers.control.chords import ChordHull
@@ -103,6 +104,22 @@ class Frontier:
         count = bisect_right(self.segments, aversion, key=lambda each: each.lowest_risk_aversion)
         policy = self.segments[count - 1].policy
         return evaluate(self.mdp, policy, aversion, **options)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Each number of a segment, for all the segments."""
+        names = "lowest_risk_aversion", "highest_risk_aversion", "mean_reward", "volatility"
+        return {name: np.array([getattr(each, name) for each in self.segments]) for name in names}
+
+    def to_frame(self) -> Any:
+        """The segments as a pandas DataFrame.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `segments`, with its range of λ, its J and its ν².
+        """
+        return frame(self.columns, segment=range(len(self.segments)))
 
     def boundary(self, points: int = 400) -> tuple[Floats, Floats]:
         """The least ν² that policies attain at each J, for drawing: it has no error bound.

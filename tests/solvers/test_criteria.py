@@ -1,0 +1,246 @@
+"""Horizons, average reward and the cap: known values, large models, and what is refused."""
+
+import json
+import math
+import pickle
+import tracemalloc
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import sparse
+from typer.testing import CliRunner
+
+import mvexact as mv
+from mvexact.cli.app import app
+from mvexact.errors import InvalidArgument, InvalidPolicy, LimitExceeded, Undefined
+from mvexact.linalg.floating import transitions
+from verify import criteria as referee
+from verify.test_criteria import random_model
+
+AVERAGE = {"criterion": "average"}
+CHAIN_WALK = mv.examples.chain_walk()
+
+
+def queue(states):
+    """Arrivals at 0.4; a slow server lets the queue fill, and two dearer ones drain it."""
+    s = np.arange(states)
+    rows = [
+        sparse.csr_array((np.full(states, p), (s, to.clip(0, states - 1))), (states, states))
+        for rate in (0.2, 0.45, 0.58)
+        for to, p in ((s + 1, 0.4), (s - 1, rate), (s, 0.6 - rate))
+    ]
+    stacked = sparse.vstack([sum(rows[first : first + 3]) for first in (0, 3, 6)], "csr")
+    by_state = stacked[(s[:, None] + states * np.arange(3)).ravel()]
+    return mv.MDP(by_state, -(s[:, None] + np.array([0.0, 3, 12])), 0.99, start=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "horizon", "chance"),
+    [("FrozenLake-v1", 100, 0.7441902878292673), ("FrozenLake8x8-v1", 200, 0.9132201502016232)],
+)
+def test_the_chance_of_crossing_the_lake_in_time(name, horizon, chance):
+    best = mv.optimize(mv.from_gymnasium(name, discount=1), horizon=horizon)
+    assert best.expected_return == pytest.approx(chance, rel=1e-15)
+    assert mv.evaluate(best.mdp, best.policy).expected_return == pytest.approx(chance, rel=1e-15)
+    assert best.noise_level("value") == 0
+
+
+@pytest.mark.parametrize("mdp", [CHAIN_WALK, CHAIN_WALK.exact()], ids=["float", "exact"])
+def test_the_chain_walks_known_optima(mdp):
+    objectives = [float(mv.optimize(mdp, each, **AVERAGE).objective) for each in (0, "0.05")]
+    assert objectives == pytest.approx([1.93354272001, -0.20736346207], abs=1e-11)
+    capped = mv.optimize(mdp, max_volatility=10)
+    assert float(capped.mean_reward) == pytest.approx(-0.82533346027, abs=1e-11)
+    assert 10 - 1e-11 < capped.volatility <= 10
+    assert 0 < capped.error_bound("mean_reward") < 1e-12
+
+
+def test_the_boundary_is_what_the_cap_attains():
+    means, volatilities = mv.frontier(CHAIN_WALK).boundary(9)
+    for mean, volatility in zip(means, volatilities, strict=True):
+        assert referee.least_volatility(CHAIN_WALK, mean) == pytest.approx(volatility, 1e-6)
+
+
+def test_a_cap_takes_the_largest_of_feasible_means_that_are_no_interval():
+    """Sure rewards of 0 and 10, and a gamble on 11 ± 20. Mixing the first two is volatile too."""
+    rows = [[(1, 0, 0, False)], [(1, 0, 10, False)], [("1/2", 0, r, False) for r in (-9, 31)]]
+    mdp = mv.MDP.from_outcomes([rows], "1/2")
+    assert mv.optimize(mdp, max_volatility=0).mean_reward == 10
+    assert mv.optimize(mdp.floating(), max_volatility=0).mean_reward == 10
+    rational = mv.optimize(mdp, max_volatility=Fraction(801, 4))
+    assert (rational.mean_reward, rational.error_bound("mean_reward")) == (Fraction(21, 2), 0)
+
+
+def test_a_cap_at_a_printed_volatility_is_met_by_that_policy():
+    for options in {}, AVERAGE, {"horizon": 3}:
+        for segment in mv.frontier(CHAIN_WALK, **options).segments[-2:]:
+            best = mv.optimize(CHAIN_WALK, max_volatility=segment.volatility, **options)
+            assert best.mean_reward == pytest.approx(segment.mean_reward, 1e-12)
+
+
+def test_an_average_cap_that_needs_one_coin_toss_says_so():
+    leave = [(1, 1, 0, False)]
+    table = [[[(1, 0, 0, False)], leave], [[("1/2", 1, r, False) for r in (-2, 4)], []]]
+    with pytest.raises(Undefined, match=r"is 0\.5, .* toss a coin"):
+        mv.optimize(mv.MDP.from_outcomes(table, 1, start=0), max_volatility="19/4", **AVERAGE)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_sparse_routes_bounds_hold(seed, monkeypatch):
+    monkeypatch.setattr(transitions, "ALWAYS_DENSE_STATES", 0)
+    monkeypatch.setattr(transitions, "DENSE_FILL", math.inf)
+    mdp = random_model(seed, states=70 if seed % 2 else 9, actions=3).floating()
+    for options, name in ({"horizon": 30}, "value"), (AVERAGE, "gain"):
+        for aversion, read in (0, name), (0.25, "objective"):
+            best = mv.optimize(mdp, aversion, **options)
+            truth = getattr(mv.optimize(mdp.exact(literal=True), aversion, **options), read)
+            errors = np.frompyfunc(Fraction, 1, 1)(getattr(best, read)) - truth
+            assert np.max(abs(errors)) <= best.error_bound(read) < 1e-9
+
+
+def test_backward_induction_agrees_with_quantecon():
+    markov = pytest.importorskip("quantecon.markov")
+    mdp = mv.examples.garnet(600, discount=0.95)
+    pairs = np.divmod(np.arange(mdp.available.size), mdp.n_actions)
+    rows, rewards = sparse.csr_matrix(mdp.transitions, copy=True), mdp.expected_rewards.flatten()
+    values, actions = markov.backward_induction(markov.DiscreteDP(rewards, rows, 0.95, *pairs), 25)
+    best = mv.optimize(mdp, horizon=25)
+    np.testing.assert_allclose(best.value_by_time, values, 1e-13)
+    assert np.array_equal(best.policy.positions, actions)
+
+
+def test_values_alone_take_memory_that_does_not_grow_with_the_horizon():
+    mdp = mv.examples.garnet(1000, 2, 2, discount=0.9)
+
+    def peak(horizon):
+        tracemalloc.start()
+        try:
+            assert mv.optimize(mdp, horizon=horizon).value.min() > 0
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(100)
+    assert peak(2000) < 1.2 * peak(100) < 1000 * 2000 / 2
+    best = mv.optimize(mdp, horizon=100)
+    np.testing.assert_allclose(mv.evaluate(mdp, best.policy).value, best.value, 1e-12)
+
+
+def test_a_long_queue_has_the_gain_of_its_best_thresholds():
+    """A birth and death chain's masses are products, so every pair of thresholds can be tried."""
+    states, lengths = 600, np.arange(600)
+
+    def gain(medium, fast):
+        actions = (lengths >= medium).astype(int) + (lengths >= fast)
+        masses = np.cumprod(np.r_[1, 0.4 / np.array([0.2, 0.45, 0.58])[actions[1:]]])
+        return -masses @ (lengths + np.array([0, 3, 12])[actions]) / masses.sum()
+
+    truth = max(gain(medium, fast) for fast in range(20) for medium in range(fast + 1))
+    np.testing.assert_allclose(mv.optimize(queue(states), **AVERAGE).gain, truth, 1e-13)
+
+
+def test_a_better_class_behind_an_astronomically_long_wait_is_found():
+    wait = [(1e-40, 2, 0.0, False), (1.0, 0, 0.0, False)]
+    table = [
+        [[(1.0, 1, 5.0, False)], wait],
+        [[(1.0, 1, 1.0, False)], []],
+        [[(1.0, 2, 2.0, False)], []],
+    ]
+    assert mv.optimize(mv.MDP.from_outcomes(table, 1), **AVERAGE).gain.tolist() == [2, 1, 2]
+
+
+@pytest.mark.parametrize(("other", "variance"), [(0.1 + 0.2, 0), (0.3 + 1e-12, math.inf)])
+def test_classes_have_one_gain_if_that_was_meant(other, variance):
+    mdp = mv.MDP(np.eye(2)[:, None], [0.3, other], 1)
+    assert mv.evaluate(mdp, **AVERAGE).asymptotic_variance == variance
+
+
+def test_a_large_offset_costs_the_bias_no_digits():
+    mdp = mv.MDP([[[0.5, 0.5]], [[0.25, 0.75]]], [1e15, 1e15 + 2], 1)
+    result = mv.evaluate(mdp, **AVERAGE)
+    assert (*result.bias, result.asymptotic_variance) == (-16 / 9, 8 / 9, 40 / 27)
+
+
+@pytest.mark.parametrize("options", [{"horizon": 4}, AVERAGE], ids=str)
+def test_batches_lists_of_aversions_and_pickles_keep_the_criterion(options):
+    policies = np.array([np.full((15, 2), 0.5), np.tile([0.25, 0.75], (15, 1))])
+    batch = mv.evaluate(CHAIN_WALK, policies, [0, 1], **options)
+    single = mv.evaluate(CHAIN_WALK, policies[1], 1, **options)
+    assert batch.objective[1, 1] == batch[1].with_risk_aversion(1).objective == single.objective
+    assert single.objective != mv.evaluate(CHAIN_WALK, policies[1], 1).objective
+    best = mv.optimize(CHAIN_WALK, 0.05, **options)
+    assert pickle.loads(pickle.dumps(best)).objective == best.objective
+
+
+def test_what_a_criterion_lacks_says_so():
+    for options, name, way_out in [
+        (AVERAGE, "value", "Read gain"),
+        ({"horizon": 3}, "stationary_distribution", "neither horizon="),
+        ({"horizon": 3}, "gain", "criterion='average'"),
+        ({}, "value_by_time", "with horizon="),
+    ]:
+        with pytest.raises(Undefined, match=f"no {name}.*{way_out}"):
+            getattr(mv.evaluate(CHAIN_WALK, **options), name)
+
+
+@pytest.mark.parametrize("options", [{"horizon": 3}, AVERAGE], ids=str)
+def test_discounted_closed_forms_refuse_other_criteria(options):
+    result, features = mv.evaluate(CHAIN_WALK, **options), np.eye(15)
+    for ask in mv.probability_gradient, mv.visit_weights, lambda r: mv.td_fixed_point(r, features):
+        with pytest.raises(Undefined, match="only for the discounted sum"):
+            ask(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "text"),
+    [
+        ({"horizon": 0}, InvalidArgument, "from 1 up"),
+        ({"horizon": 10**9}, LimitExceeded, "1,000,000"),
+        ({"horizon": 10**6}, LimitExceeded, "floating"),
+        ({"horizon": 3, **AVERAGE}, InvalidArgument, "choose one"),
+        ({"criterion": "total"}, InvalidArgument, "discounted, average"),
+        ({"max_volatility": -1}, InvalidArgument, "0 or more"),
+        ({"max_volatility": 9, "risk_aversion": 1}, InvalidArgument, "choose one"),
+        ({"max_volatility": 1}, Undefined, "the least is"),
+    ],
+)
+def test_bad_options_are_refused(options, error, text):
+    with pytest.raises(error, match=text):
+        mv.optimize(CHAIN_WALK.exact(), **options)
+
+
+def test_a_time_varying_policy_must_fit_the_horizon_and_the_model():
+    policy = mv.TimeVaryingPolicy([[0] * 15, [2] * 15])
+    with pytest.raises(InvalidPolicy, match="rules for 2 steps"):
+        mv.evaluate(CHAIN_WALK, policy, horizon=3)
+    with pytest.raises(InvalidPolicy, match="at time 1"):
+        mv.evaluate(CHAIN_WALK, policy)
+
+
+def test_frames_are_indexed_by_label():
+    best = mv.optimize(CHAIN_WALK, horizon=3)
+    assert best.to_frame()["first_action"][4] == CHAIN_WALK.actions[best.policy[0][4].argmax()]
+    assert best.to_frame("value_by_time")["value_by_time"][1, 4] == best.value_by_time[1, 4]
+    sweep = mv.evaluate(CHAIN_WALK, risk_aversion=[0, 2])
+    frame = sweep.to_frame("objective", "value", "transformed_advantage", "policy")
+    row = sweep.objective[1], sweep.value[3], sweep.transformed_advantage[1, 3, 1], 0.5
+    assert tuple(frame.loc[2, 3, "right"]) == row
+    front = mv.frontier(CHAIN_WALK)
+    assert np.array_equal(front.to_frame()["lowest_risk_aversion"][1:], front.breakpoints)
+
+
+def test_the_commands_take_the_criteria(tmp_path):
+    def run(*words):
+        ran = CliRunner().invoke(app, [*map(str, words), "--json"])
+        assert ran.exit_code == 0, ran.output
+        return json.loads(ran.stdout)
+
+    lake, saved = "gym:FrozenLake-v1", tmp_path / "policy.csv"
+    best = run("optimize", lake, "--horizon", 100, "-o", saved, "--csv", tmp_path / "values.csv")
+    assert run("evaluate", lake, "--policy", saved)["value"] == best["value"]
+    assert (tmp_path / "values.csv").read_text().splitlines()[1].startswith("0,0,0.74419028782926")
+    assert run("optimize", "chain-walk", "--max-volatility", 10)["volatility"] <= 10
+    assert run("evaluate", "chain-walk", "--criterion", "average", "--exact")["gain"][0] == "-4/5"
+    front = run("frontier", "chain-walk", "--horizon", 2)
+    assert front["breakpoints"] == mv.frontier(CHAIN_WALK, horizon=2).breakpoints.tolist()
