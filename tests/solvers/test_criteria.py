@@ -103,7 +103,7 @@ def test_backward_induction_agrees_with_quantecon():
     markov = pytest.importorskip("quantecon.markov")
     mdp = mv.examples.garnet(600, discount=0.95)
     pairs = np.divmod(np.arange(mdp.available.size), mdp.n_actions)
-    rows, rewards = sparse.csr_matrix(mdp.transitions, copy=True), mdp.expected_rewards.flatten()
+    rows, rewards = sparse.csr_matrix(mdp.transitions.reshape(-1, 600), copy=True), mdp.expected_rewards.flatten()
     values, actions = markov.backward_induction(markov.DiscreteDP(rewards, rows, 0.95, *pairs), 25)
     best = mv.optimize(mdp, horizon=25)
     np.testing.assert_allclose(best.value_by_time, values, 1e-13)
@@ -187,7 +187,7 @@ def test_what_a_criterion_lacks_says_so():
 @pytest.mark.parametrize("options", [{"horizon": 3}, AVERAGE], ids=str)
 def test_discounted_closed_forms_refuse_other_criteria(options):
     result, features = mv.evaluate(CHAIN_WALK, **options), np.eye(15)
-    for ask in mv.probability_gradient, mv.visit_weights, lambda r: mv.td_fixed_point(r, features):
+    for ask in mv.ended_states, mv.visit_weights, lambda r: mv.td_fixed_point(r, features):
         with pytest.raises(Undefined, match="only for the discounted sum"):
             ask(result)
 
@@ -238,7 +238,7 @@ def test_the_commands_take_the_criteria(tmp_path):
 
     lake, saved = "gym:FrozenLake-v1", tmp_path / "policy.csv"
     best = run("optimize", lake, "--horizon", 100, "-o", saved, "--csv", tmp_path / "values.csv")
-    assert run("evaluate", lake, "--policy", saved)["value"] == best["value"]
+    assert run("evaluate", lake, "--horizon", 100, "--policy", saved)["value"] == best["value"]
     assert (tmp_path / "values.csv").read_text().splitlines()[1].startswith("0,0,0.74419028782926")
     assert run("optimize", "chain-walk", "--max-volatility", 10)["volatility"] <= 10
     assert run("evaluate", "chain-walk", "--criterion", "average", "--exact")["gain"][0] == "-4/5"
