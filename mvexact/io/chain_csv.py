@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Hashable
-from itertools import islice
+from itertools import islice, takewhile
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -50,12 +51,8 @@ def read_chain_csv(
     exact = table.has_fractions(numeric) if exact is None else exact
     numbers = table.numbers(numeric, exact)
     chances = numbers[:size].T
-    state, successor = np.nonzero(chances)
-    if empty := np.flatnonzero(np.bincount(state, minlength=size) == 0).tolist():
-        raise InvalidFile(
-            f"the row of state {show(states[empty[0]])} has only zeros. If that state is never "
-            "left, put a 1 on the diagonal. If the columns sum to 1, transpose the matrix."
-        )
+    # The diagonal keeps a row of zeros from passing for an end state.
+    state, successor = np.nonzero((chances != 0) | np.eye(size, dtype=bool))
     if exact:
         require_summable(chances[state, successor], state)
     outcomes = OutcomeTable(
@@ -80,9 +77,13 @@ def _find_table(text: str) -> CsvTable:
     ]
     hashed = {cell for _, row in rows for cell in row[1:] if is_comment(cell)}
     rows = [(line, row) for line, row in rows if row[0] in hashed or not is_comment(row[0])]
+    rows = [(line, row) for line, row in rows if not _is_title(row)]
     first = next((at for at, (_, row) in enumerate(rows) if _has_numbers(row)), None)
     if first is None:
         raise NoMatrix("it has no row of numbers")
+    if margin := min(len(list(takewhile(not_, row))) for _, row in rows[first:]):
+        text = re.sub(rf"(?m)^(?: *{re.escape(separator)}){{{margin}}}", "", text)
+        rows = [(line, row if any(row[:margin]) else row[margin:]) for line, row in rows]
     width = max(len(row) for _, row in rows[first:])
 
     def table_under(line: int, names: list[str]) -> CsvTable:
@@ -99,9 +100,15 @@ def _find_table(text: str) -> CsvTable:
         return table_under(*rows[first - 1])
     table = table_under(line - 1, [])
     # Numbers are a header if they make one row too many.
-    labels = {read_label(cell) for cell in top if not column_key(cell).startswith("reward")}
-    is_header = len(table) == len(labels) + 1 > 2 and float not in map(type, labels)
+    labels = [cell for cell in top if not column_key(cell).startswith("reward")]
+    is_header = len(table) == len(labels) + 1 > 2 and _may_be_labels(labels)
     return table_under(line, top) if is_header else table
+
+
+def _may_be_labels(cells: list[str]) -> bool:
+    """Whether these are distinct, and none is a number with a fractional part."""
+    are_whole = all(re.fullmatch(r"-?\d+(\.0*)?", x.strip()) or not is_number(x) for x in cells)
+    return are_whole and len(set(map(read_label, cells))) == len(cells)
 
 
 def _fit(lines: list[str], separator: str) -> int:
@@ -112,10 +119,14 @@ def _fit(lines: list[str], separator: str) -> int:
 
 
 def _has_numbers(row: list[str]) -> bool:
-    """Whether most cells after the first are numbers. A title such as Year,2024 is not such."""
+    """Whether most cells after the first are numbers."""
     filled = list(islice(filter(None, row[len(row) > 1 :]), _CELLS_SAMPLED))
-    is_title = len(filled) == 1 and re.fullmatch(r"\d{4,}", filled[0])
-    return 2 * sum(map(is_number, filled)) >= len(filled) and not is_title
+    return 2 * sum(map(is_number, filled)) >= len(filled)
+
+
+def _is_title(row: list[str]) -> bool:
+    """Such as Year,2024."""
+    return len(row) == 2 and not is_number(row[0]) and bool(re.fullmatch(r"\d{4,}", row[1]))
 
 
 def _may_lack_corner(names: list[str], last_label: str) -> bool:
@@ -155,10 +166,10 @@ class _Matrix:
         first, names = self.entries[0], self.table.header.names
         if self._is_text(first) or (self.has_header and not names[first]):
             return True
-        labels = set(map(read_label, self.table.cells(first)))
-        is_named = labels <= set(map(read_label, names[first + 1 :]))
-        is_spare = len(self.entries) == len(labels) + 1 and float not in map(type, labels)
-        return len(self.entries) > len(labels) == len(self.table) and (is_named or is_spare)
+        cells = list(self.table.cells(first))
+        is_named = set(map(read_label, cells)) <= set(map(read_label, names[first + 1 :]))
+        spare = len(self.entries) - len(cells)
+        return (spare > 0 and is_named) or (spare == 1 and _may_be_labels(cells))
 
     def states_and_columns(self) -> tuple[list[Any], list[int]]:
         """The states in the order of the rows, and the column of each."""
@@ -170,7 +181,7 @@ class _Matrix:
             return with_padding(down), [self.entries[at] for at in _matched(down, across)]
         if len(self.entries) != size:
             raise NoMatrix(f"it has {size:,} rows of {len(self.entries):,} numbers")
-        is_beside = down and not (across and only_count(down, across))
+        is_beside = down and (not across or only_count(across, down))
         return with_padding(down if is_beside else across or list(range(size))), self.entries
 
     def _labels(self, cells: list[str], place: str) -> list[Hashable]:

@@ -1,7 +1,7 @@
 """Logs of observed steps, in a CSV file or in columns, and their empirical model."""
 
 import os
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
 from itertools import count
@@ -194,7 +194,7 @@ def _column(name: str, values: Any) -> Array:
     """A vector. The rows of a matrix, and entries that are lists, become tuples."""
     if isinstance(values, _Positions):
         return values.positions
-    if isinstance(values, str) or not hasattr(values, "__len__") or np.ndim(values[:0]) == 0:
+    if not isinstance(values, list | tuple | range | deque) and not getattr(values, "ndim", 0):
         raise InvalidModel(f"the column {show(name)} is {show(values)}; give a list or an array.")
     if hasattr(values, "__array__"):
         masked_entries(values, f"the column {show(name)}")

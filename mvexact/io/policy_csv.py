@@ -152,7 +152,8 @@ class _PolicyText:
     def _named(self, cells: list[str]) -> dict[str, int]:
         columns = find_columns(cells, COLUMNS)
         # Split at its spaces, a title such as "best action" would pass for a header.
-        return columns if len(columns) > 1 or not any(cells[:-1]) else {}
+        is_header = len(columns) > 1 or not any(cells[:-1]) or len(self._state_columns(cells)) > 1
+        return columns if is_header else {}
 
     def _state_columns(self, names: list[str]) -> list[int]:
         """The column that is named so; or the first ones, if they are the index of a frame."""
@@ -260,6 +261,8 @@ class _PolicyText:
             if row[0] in self.names or not is_comment(row[0])
         ]
         for start, (_, row) in enumerate(rows):
+            if row == ["0"] and len(rows) - start > self.mdp.n_states and not self._is_action("0"):
+                continue  # what pandas calls a Series that has no name
             if is_number(row[0]) or self._is_action(row[0]):
                 # If a row is lacking, the one above is no title, and its bad cell should be named.
                 is_short = start > 0 and len(rows) - start == self.mdp.n_states - 1 > 1

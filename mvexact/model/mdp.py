@@ -647,8 +647,6 @@ class MDP:
         return hash((self.table.shape, len(self.table.reward), self.discount))
 
     def __repr__(self) -> str:
-        if len(self.table.reward) <= _MAX_OUTCOMES_AS_CODE:
-            return self.code()
         return (
             f"<{self.system.value} MDP: {self.n_states:,} states, {self.n_actions:,} actions, "
             f"{len(self.table.reward):,} outcomes, discount {self.unrounded_discount}>"

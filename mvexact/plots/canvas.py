@@ -1,12 +1,13 @@
 """Axes, colours, text and files."""
 
 from collections.abc import Hashable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System, as_array, has_symbols
-from mvexact.core.quantities import QUANTITIES
+from mvexact.core.quantities import ALL_QUANTITIES
 from mvexact.docstrings import documenter
 from mvexact.errors import InvalidFile, Undefined, import_extra
 from mvexact.io.atomic import PathLike, open_atomically, read_path
@@ -22,7 +23,8 @@ BLUE, VERMILION = COLOURS[:2]
 MARKERS = "os^Dv<"
 FORMATS = ".png", ".pdf", ".svg"
 PANEL_INCHES = 4.2, 3.1
-_LONGEST_TEXT, _TICKS = 40, 10
+_LONGEST_TEXT, _LONGEST_TICK, _LETTERS_ACROSS = 40, 14, 40
+_TICKS, _NAMED_TICKS = 10, 30
 
 documented = documenter(
     ax="""
@@ -107,7 +109,7 @@ def save(figure: "Figure", path: PathLike) -> None:
     """
     check_path(path)
     with open_atomically(path) as file:
-        figure.savefig(file, format=read_path(path).suffix[1:].lower(), dpi=110)
+        figure.savefig(file, format=read_path(path).suffix[1:].lower(), dpi=150)
 
 
 def floats(values: Any, name: str = "the values") -> Floats:
@@ -133,7 +135,7 @@ def literal(text: Any, longest: int = _LONGEST_TEXT) -> str:
 
 def quantity_label(quantity: str) -> str:
     """Such as "mean reward J"."""
-    symbol = QUANTITIES[quantity].symbol.replace("^λ", r"$^\lambda$")
+    symbol = ALL_QUANTITIES[quantity].symbol.replace("^λ", r"$^\lambda$")
     return f"{quantity.replace('_', ' ')} {symbol}"
 
 
@@ -141,14 +143,19 @@ def label_ticks(axis: "Axis", labels: Sequence[Hashable]) -> None:
     """Show labels at whole positions, as many as fit."""
     from matplotlib.ticker import MaxNLocator
 
-    longest = max(len(literal(label, 12)) for label in (*labels[:100], labels[-1]))
-    is_long = axis.axis_name == "x" and longest > 5  # type: ignore[attr-defined]
-    fitting = _TICKS if longest <= 2 else 2 * _TICKS if is_long else 3 * _TICKS // longest - 1
-    locator = MaxNLocator(fitting, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
-    spread = locator.tick_values(0, max(len(labels) - 1, 1))
-    ticks = [int(tick) for tick in spread if 0 <= tick < len(labels)]
-    turned: dict[str, Any] = {"rotation": 45, "ha": "right"} if is_long else {}
-    axis.set_ticks(ticks, [literal(labels[tick], 12) for tick in ticks], **turned)
+    longest = max(len(literal(label, _LONGEST_TICK)) for label in (*labels[:100], labels[-1]))
+    is_across = axis.axis_name == "x"  # type: ignore[attr-defined]
+    if len(labels) <= _NAMED_TICKS and not all(isinstance(label, Real) for label in labels):
+        ticks = list(range(len(labels)))  # a name cannot be guessed from its neighbours
+    else:
+        fitting = _TICKS if longest <= 2 else 2 * _TICKS if longest > 5 else 30 // longest - 1
+        locator = MaxNLocator(fitting, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+        spread = locator.tick_values(0, max(len(labels) - 1, 1))
+        ticks = [int(tick) for tick in spread if 0 <= tick < len(labels)]
+    style: dict[str, Any] = {"fontsize": "x-small"} if len(ticks) > 1.5 * _TICKS else {}
+    if is_across and len(ticks) * (longest + 1) > _LETTERS_ACROSS:
+        style |= {"rotation": 90} if style else {"rotation": 45, "ha": "right"}
+    axis.set_ticks(ticks, [literal(labels[tick], _LONGEST_TICK) for tick in ticks], **style)
 
 
 def legend(ax: "Axes", crowded: bool = False) -> None:
@@ -166,7 +173,8 @@ def share_legend(figure: "Figure") -> None:
         if (own := ax.get_legend()) is not None:
             own.remove()
     options: dict[str, Any] = {"loc": "outside lower center", "ncols": 4, "frameon": False}
-    figure.legend(entries.values(), entries.keys(), **options)
+    if entries:
+        figure.legend(entries.values(), entries.keys(), **options)
 
 
 def next_colour(ax: "Axes") -> str:

@@ -15,7 +15,7 @@ def entry_bound(result: Evaluation, name: str, entry: Scalar) -> float:
         return 0.0
     # With no noise, each entry is within the tolerance of its own size, however small that is.
     own = result.noise_level(name) or result.tolerance * abs(entry)
-    return float(min(own + result.optimality_gaps.get(name, 0), result.error_bound(name)))
+    return float(min(own, result.error_bound(name)))
 
 
 def decimal(value: Scalar, digits: int = 12, bound: float = 0.0) -> str:

@@ -1,37 +1,44 @@
 """One whole figure for each command's `--plot`."""
 
+from functools import partial
 from typing import Any
 
-from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.quantities import QUANTITIES
+from mvexact.core.quantities import ALL_QUANTITIES
 from mvexact.io.atomic import PathLike
 from mvexact.plots import risk, sampling, states
-from mvexact.plots.canvas import documented, floats, panels, save
+from mvexact.plots.canvas import documented, floats, panels, save, share_legend
 from mvexact.plots.digits import decimal, entry_bound, stated_discount
+from mvexact.plots.grids import fit_figure
+from mvexact.plots.layouts import grid_of
 from mvexact.solvers.control.frontiers import Frontier
 
 
 @documented
 def save_evaluation(result: Evaluation, path: PathLike) -> None:
-    """V, W, V^λ and d; at discount 1, where only those exist, V and the variance of the return.
+    """V, W, V^λ and d, or what the criterion has in their place.
+
+    At discount 1 that is V and the variance of the return. Under the average criterion it is the
+    gain, the bias and the long-run distribution, and if nothing is ever paid only the last.
 
     Parameters
     ----------
     $result
     $path
     """
-    if not criterion_of(result.mdp).has_mean_reward:
-        figure, grid = panels(1, 2, _summary(result))
-        states.values(result, "value", ax=grid[0, 0])
-        states.values(result, "return_variance", ax=grid[0, 1])
-    else:
-        figure, grid = panels(2, 2, _summary(result))
+    states.require_single(result)
+    if result.horizon is None and not (result.mdp.table.reward != 0).any():
+        _save_page(result, path, [states.distribution], title="")
+        return
+    if result.criterion == "average":
+        names = ["gain", "bias"]
+    elif _has_mean_reward(result):
         last = "transformed_value" if result.risk_aversion != 0 else "return_variance"
-        for ax, quantity in zip(grid.flat, ["value", "volatility_value", last], strict=False):
-            states.values(result, quantity, ax=ax)
-        states.distribution(result, ax=grid[1, 1])
-    save(figure, path)
+        names = ["value", "volatility_value", last]
+    else:
+        names = ["value", "return_variance"]
+    drawings: list[Any] = [partial(states.values, quantity=name) for name in names]
+    _save_page(result, path, drawings + [states.distribution] * _has_mean_reward(result))
 
 
 @documented
@@ -43,13 +50,31 @@ def save_optimum(result: Evaluation, path: PathLike) -> None:
     $result
     $path
     """
-    is_discounted = criterion_of(result.mdp).has_mean_reward
-    figure, (row,) = panels(1, 2 + is_discounted, _summary(result))
-    states.policy(result, ax=row[0])
-    states.values(result, "transformed_value" if result.risk_aversion != 0 else "value", ax=row[1])
-    if is_discounted:
-        states.distribution(result, ax=row[2])
+    states.require_single(result)
+    drawings: list[Any] = [states.policy] * (grid_of(result.mdp) is None)
+    drawings.append(
+        partial(states.values, quantity="bias" if result.criterion == "average" else None)
+    )
+    _save_page(result, path, drawings + [states.distribution] * _has_mean_reward(result))
+
+
+def _save_page(
+    result: Evaluation, path: PathLike, drawings: list[Any], title: str | None = None
+) -> None:
+    rows = 2 if len(drawings) == 4 else 1
+    grid, title = grid_of(result.mdp), _summary(result) if title is None else title
+    figure, axes = panels(rows, len(drawings) // rows, title)
+    if grid:
+        fit_figure(figure, grid, *axes.shape)
+    for draw, ax in zip(drawings, axes.flat, strict=True):
+        draw(result, ax=ax)
+    if grid:
+        share_legend(figure)
     save(figure, path)
+
+
+def _has_mean_reward(result: Evaluation) -> bool:
+    return bool(result.certify.criterion.has_mean_reward)
 
 
 @documented
@@ -82,13 +107,14 @@ def save_audit(report: Any, path: PathLike) -> None:
 
 
 def _summary(result: Evaluation) -> str:
-    states.require_single(result)
-    parts, names = [f"γ = {stated_discount(result.mdp)}"], ["expected_return"]
-    if criterion_of(result.mdp).has_mean_reward:
+    is_average, names = result.criterion == "average", ["expected_return"]
+    parts = ["average reward" if is_average else f"γ = {stated_discount(result.mdp)}"]
+    parts += [f"H = {result.horizon}"] * (result.horizon is not None)
+    if _has_mean_reward(result):
         parts.append(f"λ = {floats(result.risk_aversion):.6g}")
         names = ["mean_reward", "volatility", "objective"]
     for name in names:
         value = getattr(result, name)
         shown = decimal(float(floats(value, name)), 6, entry_bound(result, name, value))
-        parts.append(f"{QUANTITIES[name].symbol} = {shown}")
+        parts.append(f"{ALL_QUANTITIES[name].symbol} = {shown}")
     return ",   ".join(parts)
