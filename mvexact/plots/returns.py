@@ -17,7 +17,6 @@ from mvexact.plots.canvas import (
     legend,
     panels,
     save,
-    share_legend,
 )
 from mvexact.plots.digits import stated_discount
 from mvexact.plots.states import FEW_STATES
@@ -64,7 +63,8 @@ def return_distribution(
     $axes
     """
     levels = Levels(level, read_single(result).system)
-    return _draw(law_to_show(result, width, horizon), levels, cumulative, ax)
+    legend(ax := _draw(law_to_show(result, width, horizon), levels, cumulative, ax))
+    return ax
 
 
 def save_law(law: ReturnLaw, levels: Levels, path: PathLike) -> None:
@@ -75,8 +75,7 @@ def save_law(law: ReturnLaw, levels: Levels, path: PathLike) -> None:
         title += f",   horizon {timeline.horizon:,}"
     figure, (row,) = panels(1, 2, title, scale=1.2)
     _draw(law, levels, False, row[0])
-    _draw(law, levels, True, row[1])
-    share_legend(figure)
+    legend(_draw(law, levels, True, row[1]))
     save(figure, path)
 
 
@@ -99,9 +98,8 @@ def _draw(law: ReturnLaw, levels: Levels, cumulative: bool, ax: "Axes | None") -
         _draw_steps(ax, values[shown], below[shown], (below - masses)[shown][0])
     else:
         _draw_masses(ax, values[shown], masses[shown], found.width)
-    accuracy = f", to within {law.width / 2:g}" if law.width else ""
+    accuracy = f", to within {found.width / 2:.2g}" if law.width else ""
     ax.set(xlabel=f"return G{accuracy}", ylim=0)
-    legend(ax)
     return ax
 
 

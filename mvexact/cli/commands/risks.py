@@ -57,8 +57,8 @@ def risk(
         float | None,
         Option(
             metavar="NUMBER",
-            help="The widest interval for the return. Default: none if its values can be listed, "
-            "and else one that takes some seconds at most.",
+            help="The widest interval for the return. Default: none if its values are few, "
+            "and else one that keeps the work brief.",
         ),
     ] = None,
     order: Annotated[

@@ -20,17 +20,16 @@ from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.core.formulas import Formulas
 from mvexact.errors import LimitExceeded, Undefined
 from mvexact.lazy import lazy
-from mvexact.model.table import offsets_from
 from mvexact.model.validation import read_discount
 from mvexact.solvers.risk.arguments import Level
 from mvexact.solvers.risk.atoms import Atoms, Distribution, exponential_utility
-from mvexact.solvers.risk.timeline import Timeline
+from mvexact.solvers.risk.timeline import Timeline, distinct
 
 MAX_VALUES = 1_000_000
 MAX_MOVES_AT_ONCE = 10_000_000
 MAX_SECONDS = 20.0
 """Estimated from the count and the length of the numbers, never from a clock."""
-_STEP_SECONDS, _MOVE_SECONDS, _SUM_SECONDS, _BIT_SECONDS = 1e-4, 1e-7, 5e-7, 3e-10
+_STEP_SECONDS, _MOVE_SECONDS, _SUM_SECONDS, _BIT_SECONDS = 1e-4, 5e-8, 5e-7, 3e-10
 _VALUE_SECONDS = 1e-5
 
 
@@ -45,31 +44,35 @@ class _Returns(Atoms):
     def __init__(self, timeline: Timeline, terms: _Terms, formulas: Formulas, limit: float) -> None:
         """`limit` is the most seconds that this may take."""
         self.numbers, self._seconds_left = formulas.numbers, limit
-        self._spend((timeline.steps or 0) * _STEP_SECONDS)
+        self._spend((steps := timeline.steps or 0) * _STEP_SECONDS)
         numbers, (grows, shrinks) = self.numbers, terms.discount.as_integer_ratio()
         denominator = lcm(*(reward.denominator for reward in terms.rewards))
         paid = np.array([int(reward * denominator) for reward in terms.rewards], dtype=object)
         # A run is in a `state`, and `which` points to its sum's numerator.
         state, masses = timeline.first_states, timeline.start(formulas)
         numerators, which, weight = np.zeros(1, dtype=object), np.zeros_like(state), 1
-        for time in range(timeline.steps or 0):
+        for time in range(steps):
             moves = timeline.moves(time, formulas)
-            counts = moves.starts[state + 1] - moves.starts[state]
+            count = (moves.starts[state + 1] - moves.starts[state]).sum()
             each = _MOVE_SECONDS + 2 * operation_seconds(numbers, masses, 1)
-            self._spend(counts.sum() * each, fits=counts.sum() <= MAX_MOVES_AT_ONCE)
-            run = np.arange(len(state)).repeat(counts)
-            move = np.arange(len(run)) + (moves.starts[state] - offsets_from(counts)[:-1])[run]
+            bits = denominator.bit_length() * _BIT_SECONDS
+            seconds = count * each + len(numerators) * 2 * (_SUM_SECONDS + bits)
+            # Sums rarely grow fewer, so the later steps will cost as much. That refuses early.
+            is_in_time = seconds * (steps - time) / 2 < self._seconds_left
+            self._spend(count * each, fits=is_in_time and count <= MAX_MOVES_AT_ONCE)
+            run, move = moves.leaving(state)
             # Long integers are slow, so each pair of a sum and a reward is added only once.
-            pairs, pair = np.unique(which[run] * len(paid) + moves.kind[move], return_inverse=True)
-            self._spend(len(pairs) * (_SUM_SECONDS + denominator.bit_length() * _BIT_SECONDS))
+            keys = which[run] * len(paid) + moves.kind[move]
+            pairs, pair = distinct(keys, len(numerators) * len(paid))
+            self._spend(len(pairs) * (_SUM_SECONDS + bits), fits=len(pairs) <= 4 * MAX_VALUES)
             earlier, kind = np.divmod(pairs, len(paid))
-            kinds, kind = np.unique(kind, return_inverse=True)
+            kinds, kind = distinct(kind, len(paid))
             sums = numerators[earlier] + (weight * paid[kinds])[kind]
-            numerators, later = _distinct(sums * shrinks)
+            numerators, later = _hashed(sums * shrinks)
             weight, denominator = weight * grows, denominator * shrinks
             self._spend(0, fits=len(numerators) <= MAX_VALUES)
             keys = later[pair] * timeline.size + moves.next_state[move]
-            keys, merged = np.unique(keys, return_inverse=True)
+            keys, merged = distinct(keys, len(numerators) * timeline.size)
             flows = masses[run] * moves.probability[move]
             masses = numbers.scatter(flows, merged, len(keys))
             which, state = np.divmod(keys, timeline.size)
@@ -92,7 +95,7 @@ class _Returns(Atoms):
         return self.numbers.lift(self._fractions)
 
 
-def _distinct(integers: Array) -> tuple[Array, Array]:
+def _hashed(integers: Array) -> tuple[Array, Array]:
     """`np.unique` with its inverse, by hashing and so in no order."""
     places: dict[int, int] = {}
     inverse = [places.setdefault(integer, len(places)) for integer in integers.tolist()]

@@ -21,7 +21,8 @@ ReturnLaw: TypeAlias = ListedLaw | LatticeLaw
 
 _BRIEF_SECONDS = 1.0
 _BRIEF_LOAD = 0.2
-_SHARE_OF_DEVIATION, _SHARE_OF_REWARD = 2e-3, 1e-6
+_FINEST, _COARSEST = 2e-3, 3
+"""The widths to choose from, in deviations of the return."""
 
 
 def _law(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
@@ -34,7 +35,7 @@ def law_to_show(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
     """For a report or a figure, which choose a width themselves if none is given.
 
     The law is listed if that is brief. Otherwise the width is a small share of the return's
-    deviation, or as much more as keeps the work to some seconds.
+    deviation, or as much more as keeps the work brief, or failing that within the limits.
     """
     require_numbers(result, "the law of the return")
     if width is not None:
@@ -43,14 +44,27 @@ def law_to_show(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
     if timeline.steps is not None:
         with suppress(LimitExceeded):
             return ListedLaw(timeline, _BRIEF_SECONDS).prepared()
-    variance = return_moments(result, 2, horizon, central=True)[2]
+    deviation = math.sqrt(return_moments(result, 2, horizon, central=True)[2])
+    finest = max(deviation * _FINEST, _rounding(timeline))
+    for load in _BRIEF_LOAD, 1:
+        width = finest
+        while width <= max(deviation * _COARSEST, finest):
+            law = LatticeLaw(timeline, _rounded_up(width))
+            if law.lattice.load < load:
+                return law
+            width = law.width * max(law.lattice.load / load, 1.5)
+    raise LimitExceeded(
+        f"the return has a deviation of {deviation:.3g}, and no width near that is within the "
+        "limits. Pass a larger width=, a shorter horizon= or a lower discount."
+    )
+
+
+def _rounding(timeline: Timeline) -> float:
+    """A width that is safely above the rounding of a sum in floats."""
+    shrinkage = 1 - float(timeline.result.mdp.discount)
+    terms = min(timeline.steps or math.inf, 1 / shrinkage if shrinkage else MAX_STEPS)
     largest = float(abs(System.FLOAT.convert(timeline.rewards, "a reward")).max())
-    width = max(math.sqrt(variance) * _SHARE_OF_DEVIATION, largest * _SHARE_OF_REWARD)
-    while (law := LatticeLaw(timeline, _rounded_up(width))).lattice.load > _BRIEF_LOAD:
-        width = law.width * max(law.lattice.load / _BRIEF_LOAD, 1.5)
-        if width > largest * (timeline.steps or MAX_STEPS):  # a wider one would say nothing
-            break
-    return law
+    return 1e-12 * largest * terms * (terms + 10)
 
 
 def _rounded_up(width: float) -> float:

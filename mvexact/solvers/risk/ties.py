@@ -15,7 +15,7 @@ from mvexact.core.average import AverageFormulas
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.lazy import lazy
-from mvexact.solvers.risk.arguments import Level, is_time_varying
+from mvexact.solvers.risk.arguments import Level, chain_at, is_time_varying
 from mvexact.solvers.risk.rounding import rounding_of, step_rounding
 from mvexact.solvers.risk.timeline import Timeline
 
@@ -27,14 +27,19 @@ class Ties:
         self._of_start = rounding_of(formulas.process.initial_weights, result.system)
         self._of_discount = float(rounding_of(result.mdp.discount, result.system))
 
+    @lazy
+    def _largest(self) -> float:
+        result, formulas = self._result, self._result.certify.formulas
+        times = range(1, len(result.policy) if is_time_varying(result) else 1)
+        later = (step_rounding(chain_at(formulas, time)).max() for time in times)
+        return float(max(self._of_steps.max(), self._of_start.max(), self._of_discount, *later))
+
     def most_slack(self, formulas: Formulas, level: Level) -> Working:
         """A bound that needs no solve, and spares nearly every mass the exact one."""
         result, lift = self._result, formulas.numbers.lift
         if result.system is not System.FLOAT:
             return lift(0)
-        if is_time_varying(result):  # the later rules have their own rounding
-            return lift(1)
-        largest = max(self._of_steps.max(), self._of_start.max(), self._of_discount, level.rounding)
+        largest = max(self._largest, level.rounding)
         if formulas.criterion.kind == "discounted":
             return 8 * lift(largest) / formulas.process.one_minus_discount
         # In the long run, by the matrix-tree theorem, each state's row counts at most twice.

@@ -13,12 +13,22 @@ from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
+from mvexact.model.table import offsets_from
 from mvexact.solvers.risk.arguments import Level, chain_at, is_time_varying, read_return_horizon
 from mvexact.solvers.risk.rounding import rounding_of, step_rounding
 
 U = 2.0**-53
 _OUTCOMES_KEPT = 2**22
 """The moves of a time-varying policy are built again when needed, unless they are few."""
+
+
+def distinct(numbers: Array, bound: int) -> tuple[Array, Array]:
+    """`np.unique` with its inverse, for whole numbers below a bound. A low bound needs no sort."""
+    if bound > 16 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    occurs = np.zeros(bound, dtype=bool)
+    occurs[numbers] = True
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[numbers]
 
 
 class Moves:
@@ -43,6 +53,13 @@ class Moves:
     def rounding(self) -> Floats:
         """How far each chance may be from the one that was meant, as a share of it."""
         return np.asarray(step_rounding(self._chain)[self._kept])
+
+    def leaving(self, states: Array) -> tuple[Array, Array]:
+        """All the moves out of a list of states: each one's place in that list, and its own."""
+        counts = self.starts[states + 1] - self.starts[states]
+        places = np.arange(len(states)).repeat(counts)
+        shifts = self.starts[states] - offsets_from(counts)[:-1]
+        return places, np.arange(len(places)) + shifts[places]
 
     def mean(self, per_move: Floats) -> Floats:
         """For each state, along the last axis."""
@@ -84,7 +101,7 @@ class Timeline:
         paying = table.pairs[drawn & (table.reward != 0)] // process.n_actions
         depth = latest[paying].max(initial=-1) + 1
         depth = min(depth, 1) if result.mdp.discount == 0 else depth
-        steps = float(depth) if horizon is None else min(float(depth), horizon)
+        steps = float(depth) if horizon is None else min(float(depth), horizon, 2**100)
         self.steps = None if steps == math.inf else int(steps)
         self.first_states = np.flatnonzero(self._starting[reachable])
         self.size = int(reachable.sum())
@@ -98,6 +115,7 @@ class Timeline:
             return Moves(chain_at(formulas, rule), reachable, rewards)
 
         self._moves_of = moves_of
+        self._path_errors: dict[int, Floats] = {}
 
     def moves(self, time: int, formulas: Formulas | None = None) -> Moves:
         """At the precision of some formulas; by default the model's own."""
@@ -125,12 +143,21 @@ class Timeline:
         """How far rounding can move the gap between a level and a mass near it, over some steps."""
         if self.result.system is not System.FLOAT:
             return 0.0
-        later, mass = np.zeros((3, self.size)), float(min(level.value, 1 - level.value))
-        for moves in map(self.moves, reversed(range(steps))):  # along the worst path
-            errors = moves.path_errors + later[:, moves.next_state]
-            later = np.maximum.reduceat(errors, moves.starts[:-1], axis=1)
-        products, relative, absolute = later[:, self.first_states].max(axis=1)
+        if steps not in self._path_errors:
+            self._path_errors[steps] = self._worst_path_errors(steps)
+        products, relative, absolute = self._path_errors[steps]
+        mass = float(min(level.value, 1 - level.value))
         start = self.start_rounding
         inputs = min(mass * (relative + 2 * start.max()), absolute + self.initial @ start)
         own = level.rounding * level.value
         return float(mass * (products + 4 * U * (len(start) + 8)) + inputs + own)
+
+    def _worst_path_errors(self, steps: int) -> Floats:
+        states, errors = self.first_states, np.zeros((3, len(self.first_states)))
+        for moves in map(self.moves, range(steps)):
+            source, move = moves.leaving(states)
+            states, merged = distinct(moves.next_state[move], self.size)
+            earlier, errors = errors, np.zeros((3, len(states)))
+            for worst, before, added in zip(errors, earlier, moves.path_errors, strict=True):
+                np.maximum.at(worst, merged, before[source] + added[move])
+        return np.asarray(errors.max(axis=1))
