@@ -110,8 +110,8 @@ class ListedLaw:
     def __init__(self, timeline: Timeline, seconds: float = MAX_SECONDS) -> None:
         if timeline.steps is None:
             raise Undefined(
-                "a reward can follow a cycle, so the return's values cannot be listed. Pass "
-                "horizon=, or with a discount below 1 pass width=, such as width=0.01."
+                "a reward can follow a cycle, so the return's values cannot be listed. Give a "
+                "horizon=, or pass width=, such as width=0.01."
             )
         self.timeline, self._result = timeline, timeline.result
         self._meant, self._binary = (

@@ -15,7 +15,6 @@ from mvexact.solvers.risk.intervals import LatticeLaw
 from mvexact.solvers.risk.listing import ListedLaw
 from mvexact.solvers.risk.moments import return_moments
 from mvexact.solvers.risk.timeline import Timeline
-from mvexact.solvers.risk.truncation import MAX_STEPS
 
 ReturnLaw: TypeAlias = ListedLaw | LatticeLaw
 
@@ -62,7 +61,7 @@ def law_to_show(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
 def _rounding(timeline: Timeline) -> float:
     """A width that is safely above the rounding of a sum in floats."""
     shrinkage = 1 - float(timeline.result.mdp.discount)
-    terms = min(timeline.steps or math.inf, 1 / shrinkage if shrinkage else MAX_STEPS)
+    terms = min(timeline.steps or math.inf, 1 / shrinkage if shrinkage else math.inf)
     largest = float(abs(System.FLOAT.convert(timeline.rewards, "a reward")).max())
     return 1e-12 * largest * terms * (terms + 10)
 

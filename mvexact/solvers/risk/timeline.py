@@ -12,6 +12,7 @@ from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.structure import Structure
+from mvexact.errors import Undefined
 from mvexact.lazy import lazy
 from mvexact.model.table import offsets_from
 from mvexact.solvers.risk.arguments import Level, chain_at, is_time_varying, read_return_horizon
@@ -103,6 +104,11 @@ class Timeline:
         depth = min(depth, 1) if result.mdp.discount == 0 else depth
         steps = float(depth) if horizon is None else min(float(depth), horizon, 2**100)
         self.steps = None if steps == math.inf else int(steps)
+        if self.steps is None and result.mdp.discount == 1:
+            raise Undefined(
+                "at discount 1 a reward can follow a cycle, so the return has no bounded tail to "
+                "cut off. Pass horizon=, or use a discount below 1."
+            )
         self.first_states = np.flatnonzero(self._starting[reachable])
         self.size = int(reachable.sum())
         self.outcomes = np.bincount(table.pairs[drawn] // process.n_actions)

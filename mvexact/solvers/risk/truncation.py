@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, System
-from mvexact.errors import Inaccurate, LimitExceeded, Undefined
+from mvexact.errors import Inaccurate, LimitExceeded
 from mvexact.solvers.risk.timeline import Timeline, U
 
 MAX_STEPS = 200_000
@@ -50,11 +50,6 @@ class Truncation:
     def _cut(self, horizon: int | None, allowance: float) -> tuple[int, tuple[float, float]]:
         """The steps to keep, and the least and the most that the later ones can add."""
         shrinkage = float(1 - self.timeline.result.mdp.unrounded_discount)
-        if horizon is None and shrinkage == 0:
-            raise Undefined(
-                "at discount 1 a reward can follow a cycle, so the return has no bounded tail to "
-                "cut off. Pass horizon=, or use a discount below 1."
-            )
         low, high = float(self.rewards[0]), float(self.rewards[-1])
         if horizon is not None:
             low, high = min(low, 0), max(high, 0)
