@@ -54,7 +54,7 @@ def _unexplained(wrong_answer: Callable[[Trial], ArrayLike], trial: Trial) -> fl
             answer = np.asarray(wrong_answer(trial), dtype=float)
         except (MvexactError, np.linalg.LinAlgError):
             return 1
-    if not np.isfinite(answer).all():
+    if answer.shape != trial.found.shape or not np.isfinite(answer).all():
         return 1
     if not trial.matches(answer, _ROUNDING):
         return math.inf

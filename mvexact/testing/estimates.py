@@ -27,6 +27,7 @@ from mvexact.model.mdp import MDP
 from mvexact.model.table import Outcome
 from mvexact.model.validation import read_choice, read_count, read_positive
 from mvexact.testing.calls import UnusableAnswer, call, read_answer
+from mvexact.testing.criteria import Weighting
 from mvexact.testing.diagnosis import diagnose
 from mvexact.testing.evaluation_bugs import evaluation_bugs
 from mvexact.testing.options import (
@@ -220,7 +221,9 @@ def check_estimator(
             raise no_answer(test.arguments, fault) from fault.__cause__
         if failure is not None:
             more_trials = partial(_diagnosis_trials, test, tests, runs)
-            cause = diagnose(test.for_diagnosis(), more_trials, evaluation_bugs(quantity, penalty))
+            cause = diagnose(
+                test.for_diagnosis(), more_trials, evaluation_bugs(quantity, penalty, Weighting())
+            )
             raise wrong_answer(failure, cause, test.explanation(rate))
     return EstimatorReport(
         tuple(test.mdp for test in tests),

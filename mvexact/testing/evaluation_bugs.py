@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
-from mvexact.core.evaluation import evaluate
-from mvexact.core.quantities import QUANTITIES
+from mvexact.core.quantities import ALL_QUANTITIES
+from mvexact.model.mdp import MDP
 from mvexact.testing.buggy_evaluator import BuggyEvaluator
+from mvexact.testing.criteria import Weighting, problem_bugs
 from mvexact.testing.diagnosis import (
     ALSO,
     COMMON_BUGS,
@@ -20,7 +21,7 @@ from mvexact.testing.diagnosis import (
     known_bug,
 )
 from mvexact.testing.trials import Trial
-from mvexact.testing.truth import truth_of, without_kernels
+from mvexact.testing.truth import truth_of
 
 _MAX_SWEEPS = 5000
 _ROUNDING = "rounding: the plain formulas lose the same digits in float64"
@@ -54,6 +55,10 @@ _MISTAKES = {
     "discounts_twice": DISCOUNTED_TWICE,
     "centres_on_return": "a missing factor 1−γ in J: rewards are centred on the expected return",
 }
+_RELATIVE = known_bug(
+    "these are relative values: the first state's value is subtracted from all",
+    lambda trial: trial.expected - trial.expected[0],
+)
 
 
 def evaluator_for(trial: Trial, risk_aversion: float, **mistakes: bool) -> BuggyEvaluator:
@@ -101,17 +106,25 @@ def evaluator_bugs(
     ]
 
 
-def evaluation_bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
-    def another(name: str, trial: Trial) -> Floats:
-        mdp, policy = without_kernels(trial.arguments["mdp"]), trial.arguments["policy"]
-        return truth_of(evaluate(mdp, policy, risk_aversion), name)
+def evaluation_bugs(quantity: str, risk_aversion: float, weighting: Weighting) -> list[KnownBug]:
+    def answer(name: str, weighting: Weighting, mdp: MDP, trial: Trial) -> Floats:
+        return truth_of(weighting.evaluate(mdp, trial.arguments["policy"], risk_aversion), name)
 
-    bugs = evaluator_bugs(lambda _, evaluator: evaluator.quantity(quantity), risk_aversion)
-    for name, other in QUANTITIES.items():
+    def another(name: str, trial: Trial) -> Floats:
+        return answer(name, weighting, trial.arguments["mdp"], trial)
+
+    if is_discounted := weighting.kind == "discounted":
+        bugs = evaluator_bugs(lambda _, evaluator: evaluator.quantity(quantity), risk_aversion)
+    else:
+        bugs = COMMON_BUGS + problem_bugs(weighting, partial(answer, quantity), optimizes=False)
+    for name in weighting.quantities:
+        other = ALL_QUANTITIES[name]
         is_repeat = other.takes_risk_aversion and not risk_aversion  # of a plain quantity
-        if name != quantity and other.axes == QUANTITIES[quantity].axes and not is_repeat:
+        if name != quantity and other.axes == ALL_QUANTITIES[quantity].axes and not is_repeat:
             bugs.append(known_bug(f"this is {name}, not {quantity}", partial(another, name)))
-    return bugs + iteration_bugs(BuggyEvaluator.average) if quantity == "value" else bugs
+    if quantity == "value" and is_discounted:
+        return bugs + iteration_bugs(BuggyEvaluator.average)
+    return [*bugs, _RELATIVE] if quantity == "bias" else bugs
 
 
 def iteration_bugs(to_values: Callable[[BuggyEvaluator, Floats], Floats]) -> list[KnownBug]:
@@ -127,8 +140,7 @@ def iteration_bugs(to_values: Callable[[BuggyEvaluator, Floats], Floats]) -> lis
             sweeps.append(to_values(evaluator, rewards + onward @ sweeps[-1]))
         return sweeps[int(abs(np.array(sweeps) - trial.found).max(axis=1).argmin())]
 
-    relative = "these are relative values: the first state's value is subtracted from all"
     return [
-        known_bug(relative, lambda trial: trial.expected - trial.expected[0]),
+        _RELATIVE,
         known_bug("the iteration stopped before the values converged", nearest_sweep),
     ]

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from mvexact.arithmetic.systems import Scalar
-from mvexact.core.evaluation import evaluate
-from mvexact.core.quantities import QUANTITIES
 from mvexact.model.validation import read_choice
 from mvexact.testing.calls import call, read_answer
+from mvexact.testing.criteria import Weighting
 from mvexact.testing.evaluation_bugs import evaluation_bugs
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
@@ -21,7 +20,7 @@ from mvexact.testing.options import (
 from mvexact.testing.search import run_check
 from mvexact.testing.strategies import policies
 from mvexact.testing.trials import Arguments, Trial
-from mvexact.testing.truth import compared_entries, scale_of, truth_of, without_kernels
+from mvexact.testing.truth import compared_entries, scale_of, truth_of
 
 
 @documented_check
@@ -30,6 +29,8 @@ def check_evaluation(
     quantity: str = "value",
     *,
     risk_aversion: Scalar = 0,
+    horizon: int | None = None,
+    criterion: str = "discounted",
     models: Models = None,
     rewards: str = "random",
     termination: bool = True,
@@ -46,8 +47,9 @@ def check_evaluation(
         `fn(mdp, policy)`, where `policy` is (S, A) probabilities. Entries at unavailable actions
         are not compared.
     quantity : str
-        The attribute, such as "value" or "volatility".
+        The attribute, such as "value" or "volatility"; or under average reward, "gain" or "bias".
     $risk_aversion
+    $weighting
     $models
     $unavailable_actions
     $tolerance
@@ -66,12 +68,13 @@ def check_evaluation(
     """
     __tracebackhide__ = True
     require_function(fn)
-    quantity = read_choice(quantity, "quantity", list(QUANTITIES))
+    weighting = Weighting(horizon, criterion)
+    quantity = read_choice(quantity, "quantity", weighting.quantities)
     penalty, tolerance = risk_aversion_for(quantity, risk_aversion), read_tolerance(tolerance)
 
     def compare(arguments: Arguments) -> Trial:
         mdp = arguments["mdp"]
-        result = evaluate(without_kernels(mdp), arguments["policy"], risk_aversion)
+        result = weighting.evaluate(mdp, arguments["policy"], risk_aversion)
         expected = truth_of(result, quantity)
         found = read_answer(
             call(fn, arguments, mdp.states, mdp.actions),
@@ -88,5 +91,6 @@ def check_evaluation(
         ]
     else:
         sources = supported.sources(models)
+        sources = sources if models is not None else list(map(weighting.widened, sources))
     cases = [with_policies(source, policies) for source in sources]
-    run_check(cases, compare, evaluation_bugs(quantity, penalty), examples, seed)
+    run_check(cases, compare, evaluation_bugs(quantity, penalty, weighting), examples, seed)

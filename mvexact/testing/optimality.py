@@ -2,27 +2,22 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Scalar, System
-from mvexact.core.evaluation import evaluate
 from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import read_policy
+from mvexact.model.time_varying import TimeVaryingPolicy
 from mvexact.model.validation import read_choice, read_risk_aversion
-from mvexact.solvers.control import optimize
 from mvexact.testing.buggy_evaluator import BuggyEvaluator
 from mvexact.testing.calls import UnusableAnswer, call, read_answer
+from mvexact.testing.criteria import OTHER_PROBLEMS, Weighting, problem_bugs
 from mvexact.testing.diagnosis import (
     COMMON_BUGS,
-    DISCOUNTED_TWICE,
-    TERMINATION_IGNORED,
     KnownBug,
-    known_bug,
 )
 from mvexact.testing.evaluation_bugs import iteration_bugs, wrong_factors
 from mvexact.testing.options import (
@@ -35,10 +30,11 @@ from mvexact.testing.options import (
 )
 from mvexact.testing.search import run_check
 from mvexact.testing.trials import Arguments, Trial
-from mvexact.testing.truth import scale_of, truth_of, without_kernels
+from mvexact.testing.truth import scale_of, truth_of
 
 # A policy fits a bug perfectly or not at all, and small models have few. So a fit is weak evidence.
 _POLICY_FIT = 1 / 25
+_VALUES = ("value", "action_value", "value_by_time", "gain")
 
 
 @documented_check
@@ -47,6 +43,8 @@ def check_optimal(
     quantity: str = "policy",
     *,
     risk_aversion: Scalar = 0,
+    horizon: int | None = None,
+    criterion: str = "discounted",
     models: Models = None,
     rewards: str = "random",
     termination: bool = True,
@@ -60,11 +58,14 @@ def check_optimal(
     Parameters
     ----------
     fn : callable
-        `fn(mdp)` gives the quantity. A policy is (S,) action positions or (S, A) probabilities. It
-        must attain the optimal value in every state, or with a risk aversion the optimal objective.
-    quantity : {"policy", "value", "action_value"}
-        An optimal policy, V* or Q*.
+        `fn(mdp)` gives the quantity. A policy is (S,) action positions or (S, A) probabilities,
+        and under a horizon (H, S) or (H, S, A). It must attain the optimal value or gain in every
+        state, or with a risk aversion the optimal objective.
+    quantity : {"policy", "value", "action_value", "value_by_time", "gain"}
+        An optimal policy, V* or Q*; under a horizon those of time 0, or V* as (H + 1, S). Average
+        reward has only the policy and the optimal gain.
     $risk_aversion
+    $weighting
     $models
     $unavailable_actions
     $tolerance
@@ -74,7 +75,9 @@ def check_optimal(
     """
     __tracebackhide__ = True
     require_function(fn)
-    quantity = read_choice(quantity, "quantity", ["policy", "value", "action_value"])
+    weighting = Weighting(horizon, criterion)
+    values = [name for name in _VALUES if name in weighting.quantities]
+    quantity = read_choice(quantity, "quantity", ["policy", *values])
     penalty, tolerance = read_risk_aversion(risk_aversion, System.FLOAT), read_tolerance(tolerance)
     if penalty and quantity != "policy":
         raise InvalidArgument(
@@ -83,13 +86,14 @@ def check_optimal(
         )
 
     def grade(mdp: MDP, risk_aversion: Scalar, answer: Array) -> Trial:
-        best = optimize(without_kernels(mdp), risk_aversion)
-        name = quantity if quantity != "policy" else "objective" if risk_aversion else "value"
+        best = weighting.optimize(mdp, risk_aversion)
+        name = quantity if quantity != "policy" else "objective" if risk_aversion else values[0]
         expected, allowed = truth_of(best, name), tolerance * scale_of(best, name)
         if quantity != "policy":
             return Trial(name, {"mdp": mdp}, expected, answer, allowed)
         try:
-            found = truth_of(evaluate(best.mdp, answer, risk_aversion), name)
+            policy = answer if horizon is None else TimeVaryingPolicy(answer)
+            found = truth_of(weighting.evaluate(mdp, policy, risk_aversion), name)
         except Undefined as error:
             message = f"The function's policy has no value: {error}"
             raise UnusableAnswer("endless", message) from None
@@ -100,7 +104,7 @@ def check_optimal(
         return grade(
             mdp,
             risk_aversion,
-            read_optimum(call(fn, arguments, mdp.states, mdp.actions), mdp, quantity),
+            read_optimum(call(fn, arguments, mdp.states, mdp.actions), mdp, quantity, horizon),
         )
 
     def policy_fit(change: Callable[[MDP], MDP], risk_aversion: Scalar, trial: Trial) -> float:
@@ -117,52 +121,47 @@ def check_optimal(
     if quantity == "policy":
         bugs = [
             KnownBug(cause, [partial(policy_fit, change, risk_aversion)])
-            for cause, change in _OTHER_PROBLEMS.items()
+            for cause, change in OTHER_PROBLEMS.items()
         ]
         risk_neutral = partial(policy_fit, lambda mdp: mdp, 0)
         bugs.append(KnownBug("the risk aversion is ignored", [risk_neutral]))
     else:
-        bugs = _value_bugs(quantity)
+        bugs = _value_bugs(quantity, weighting)
     supported = SupportedModels(rewards, termination, unavailable_actions)
     sources = supported.sources(models, min_actions=2)
+    sources = sources if models is not None else list(map(weighting.widened, sources))
     cases = [source.map(lambda mdp: {"mdp": mdp}) for source in sources]
     run_check(cases, compare, bugs, examples, seed)
 
 
-def read_optimum(result: object, mdp: MDP, quantity: str) -> Array:
+def read_optimum(result: object, mdp: MDP, quantity: str, horizon: int | None = None) -> Array:
+    """A policy comes as integer positions or as probabilities, with time first under a horizon."""
     shape = mdp.table.shape
-    if quantity == "value":
-        return read_answer(result, shape[:1], (shape[0], 1)).ravel()
     if quantity == "action_value":
         return read_answer(result, shape, compared=mdp.available)
-    policy = read_answer(result, shape[:1], shape)
+    if quantity == "value_by_time":
+        return read_answer(result, ((horizon or 0) + 1, shape[0]))
+    if quantity != "policy":
+        return read_answer(result, shape[:1], (shape[0], 1)).ravel()
+    times = () if horizon is None else (horizon,)
+    if isinstance(result, TimeVaryingPolicy):
+        result = result.probabilities
+    policy = read_answer(result, (*times, shape[0]), (*times, *shape))
     try:
-        read_policy(mdp, policy)
+        TimeVaryingPolicy(policy).action_probabilities(mdp) if times else read_policy(mdp, policy)
     except InvalidPolicy as error:
         raise UnusableAnswer("policy", f"The function returned no valid policy: {error}") from None
-    return policy.astype(int) if policy.ndim == 1 else policy
+    return policy.astype(int) if policy.ndim == len(times) + 1 else policy
 
 
-def _with(mdp: MDP, **columns: Any) -> MDP:
-    return MDP.from_outcomes(replace(mdp.table, **columns), mdp.discount, mdp.initial)
-
-
-_OTHER_PROBLEMS: dict[str, Callable[[MDP], MDP]] = {
-    TERMINATION_IGNORED: lambda mdp: _with(mdp, terminated=np.zeros_like(mdp.table.terminated)),
-    "only the first reward counts": lambda mdp: mdp.replace(discount=0),
-    "the rewards are minimised": lambda mdp: _with(mdp, reward=-mdp.table.reward),
-    DISCOUNTED_TWICE: lambda mdp: mdp.replace(discount=mdp.discount**2),
-}
-
-
-def _value_bugs(quantity: str) -> list[KnownBug]:
-    def optimum(change: Callable[[MDP], MDP], trial: Trial) -> Floats:
-        return truth_of(optimize(without_kernels(change(trial.arguments["mdp"]))), quantity)
+def _value_bugs(quantity: str, weighting: Weighting) -> list[KnownBug]:
+    def optimum(weighting: Weighting, mdp: MDP, trial: Trial) -> Floats:
+        return truth_of(weighting.optimize(mdp), quantity)
 
     def greedy(evaluator: BuggyEvaluator, action_values: Floats) -> Floats:
         return np.asarray(np.where(evaluator.mdp.available, action_values, -np.inf).max(axis=1))
 
     bugs = COMMON_BUGS + wrong_factors(lambda trial: trial.expected)
-    for cause, change in _OTHER_PROBLEMS.items():
-        bugs.append(known_bug(cause, partial(optimum, change)))
-    return bugs + iteration_bugs(greedy) if quantity == "value" else bugs
+    bugs += problem_bugs(weighting, optimum, optimizes=True)
+    is_iterated = quantity == "value" and weighting.horizon is None
+    return bugs + iteration_bugs(greedy) if is_iterated else bugs

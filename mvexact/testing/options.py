@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from hypothesis import strategies as st
 
 from mvexact.arithmetic.systems import Scalar, System, show
-from mvexact.core.quantities import QUANTITIES
+from mvexact.core.quantities import ALL_QUANTITIES
 from mvexact.docstrings import documenter
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
@@ -27,6 +27,12 @@ documented_check = documenter(
     risk_aversion="""
         risk_aversion : number
             λ of the truth; `fn` is not passed it. A quantity that has no λ refuses one above 0.""",
+    weighting="""
+        horizon : int, optional
+            H of the truth, in which only the steps 0 to H − 1 count; `fn` is not passed it. The
+            default models then include discount 1.
+        criterion : {"discounted", "average"}
+            That of the truth. The default models may have several closed classes, or periods.""",
     models="""
         models : MDP, list of MDP or strategy, optional
             The models to try, in place of the default ones.
@@ -56,6 +62,8 @@ documented_check = documenter(
         discount_per_step : bool
             Whether `discount` is an array like the rewards. Entry t discounts what follows step t,
             and is not 0 where that step terminates.
+        discount, trace_decay : float, optional
+            The only value to try, for code that has it built in. It is still passed to `fn`.
         max_steps : int, optional
             The longest rollout. By default 4,096, or fewer with a warning for slow quadratic code.
         termination, truncation : bool
@@ -94,7 +102,7 @@ def read_tolerance(tolerance: float) -> float:
 def risk_aversion_for(quantity: str, risk_aversion: Scalar) -> float:
     """λ as a float. It is refused where it would change nothing."""
     number = float(read_risk_aversion(risk_aversion, System.FLOAT))
-    if number and not QUANTITIES[quantity].takes_risk_aversion:
+    if number and not ALL_QUANTITIES[quantity].takes_risk_aversion:
         raise InvalidArgument(
             f"risk_aversion is {show(risk_aversion)}, but {quantity} does not depend on it. "
             'Leave it out, or check a quantity that does, such as "objective".'

@@ -6,9 +6,10 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Floats, Mask
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.quantities import PER_ACTION, QUANTITIES
+from mvexact.core.quantities import ALL_QUANTITIES, PER_ACTION
 from mvexact.errors import Undefined
 from mvexact.model.mdp import MDP
+from mvexact.model.time_varying import TimeVaryingPolicy
 
 _MOST_EXACT_OUTCOMES = 64
 
@@ -23,19 +24,22 @@ def without_kernels(mdp: MDP) -> MDP:
 
 def truth_of(result: Evaluation, quantity: str) -> Floats:
     """A plain array, with 0 at unavailable actions."""
-    return np.asarray(getattr(result, quantity), dtype=float)
+    truth = np.asarray(getattr(result, quantity), dtype=float)
+    if np.isinf(truth).any():
+        raise Undefined(f"{quantity} is infinite.")
+    return truth
 
 
 def compared_entries(mdp: MDP, quantity: str) -> Mask | None:
     """The entries that have a truth; None if all do."""
-    return mdp.available if QUANTITIES[quantity].axes == PER_ACTION else None
+    return mdp.available if ALL_QUANTITIES[quantity].axes == PER_ACTION else None
 
 
 def size_of_terms(result: Evaluation, quantity: str, reward: float, horizon: float) -> float:
     """How large the terms of a quantity can be, if no reward or episode is larger than these."""
     if quantity.endswith("return_variance"):  # as E[G²] − V²
         return reward * horizon * reward * horizon
-    return QUANTITIES[quantity].natural_size(reward, horizon, float(result.risk_aversion))
+    return ALL_QUANTITIES[quantity].natural_size(reward, horizon, float(result.risk_aversion))
 
 
 def scale_of(result: Evaluation, quantity: str) -> Floats:
@@ -44,7 +48,12 @@ def scale_of(result: Evaluation, quantity: str) -> Floats:
     An action that the policy never takes sets only the scale of its own entry, so that a huge
     penalty there cannot hide errors elsewhere.
     """
-    table, played = result.mdp.table, result.policy != 0
+    table, policy = result.mdp.table, result.policy
+    played = (
+        (policy.probabilities != 0).any(axis=0)
+        if isinstance(policy, TimeVaryingPolicy)
+        else policy != 0
+    )
     rewards = np.zeros(table.shape)
     np.maximum.at(rewards.reshape(-1), table.pairs, np.abs(table.reward).astype(float))
     collected, largest_value = float(rewards[played].max()) or 1.0, 0.0
@@ -55,7 +64,7 @@ def scale_of(result: Evaluation, quantity: str) -> Floats:
         return size_of_terms(result, quantity, reward, max(1, largest_value / reward))
 
     truth = np.abs(truth_of(result, quantity))
-    if QUANTITIES[quantity].axes != PER_ACTION:
+    if ALL_QUANTITIES[quantity].axes != PER_ACTION:
         return np.asarray(max(terms(collected), truth.max()))
     own = np.vectorize(terms, otypes=[float])(rewards.clip(collected))
     return np.asarray(np.maximum(own, truth.clip(truth[played].max())))

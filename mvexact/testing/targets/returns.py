@@ -5,9 +5,15 @@ from math import inf
 
 from hypothesis import strategies as st
 
-from mvexact.arithmetic.systems import show
+from mvexact.arithmetic.systems import System, show
 from mvexact.errors import InvalidArgument
-from mvexact.model.validation import read_choice, read_count, read_flag, read_positive
+from mvexact.model.validation import (
+    read_choice,
+    read_count,
+    read_flag,
+    read_positive,
+    read_unit_interval,
+)
 from mvexact.testing.options import DEFAULT_TOLERANCE, documented_check
 from mvexact.testing.rollout import Rollout, without_ends
 from mvexact.testing.search import run_check
@@ -28,6 +34,8 @@ def check_advantages(
     *,
     layout: str = "time",
     discount_per_step: bool = False,
+    discount: float | None = None,
+    trace_decay: float | None = None,
     max_steps: int | None = None,
     termination: bool = True,
     truncation: bool = True,
@@ -56,14 +64,15 @@ def check_advantages(
     """
     __tracebackhide__ = True
     target = Target(read_choice(quantity, "quantity", ON_POLICY))
-    options = layout, discount_per_step, max_steps, termination, truncation, tolerance
+    fixed = {"discount": discount, "trace_decay": trace_decay}
+    options = layout, discount_per_step, fixed, max_steps, termination, truncation, tolerance
     subject = _subject(fn, target, *options)
     if rollouts is None:
         return _check_default_cases(subject, max_steps, examples, seed)
-    if layout != "time" or discount_per_step or max_steps is not None:
+    if layout != "time" or discount_per_step or subject.kind.fixed or max_steps is not None:
         raise InvalidArgument(
-            "layout=, discount_per_step= and max_steps= shape the default rollouts, but rollouts= "
-            "replaces those. Leave out one or the other."
+            "layout=, discount_per_step=, discount=, trace_decay= and max_steps= shape the default "
+            "rollouts, but rollouts= replaces those. Leave out one or the other."
         )
     sources = _sources(rollouts, subject.kind.termination, subject.kind.truncation)
     if quantity == "n_step_return":
@@ -82,6 +91,8 @@ def check_off_policy_returns(
     trace_clip: float | None = None,
     layout: str = "time",
     discount_per_step: bool = False,
+    discount: float | None = None,
+    trace_decay: float | None = None,
     max_steps: int | None = None,
     termination: bool = True,
     truncation: bool = True,
@@ -129,7 +140,8 @@ def check_off_policy_returns(
         clip(weight_clip, "weight_clip", quantity == "v_trace"),
         clip(trace_clip, "trace_clip", quantity != "per_decision"),
     )
-    options = layout, discount_per_step, max_steps, termination, truncation, tolerance
+    fixed = {"discount": discount, "trace_decay": trace_decay}
+    options = layout, discount_per_step, fixed, max_steps, termination, truncation, tolerance
     _check_default_cases(_subject(fn, target, *options), max_steps, examples, seed)
 
 
@@ -138,11 +150,21 @@ def _subject(
     target: Target,
     layout: str,
     discount_per_step: bool,
+    fixed: dict[str, float | None],
     max_steps: int | None,
     termination: bool,
     truncation: bool,
     tolerance: float,
 ) -> RolloutSubject:
+    rates = {
+        name: float(read_unit_interval(rate, name, System.FLOAT))
+        for name, rate in fixed.items()
+        if rate is not None
+    }
+    if "discount" in rates and discount_per_step:
+        raise InvalidArgument("discount= fixes what discount_per_step= varies. Leave one out.")
+    if "trace_decay" in rates and target.quantity == "n_step_return":
+        raise InvalidArgument("an n-step return has no trace_decay. Leave it out.")
     kind = RolloutKind(
         read_choice(layout, "layout", _LAYOUTS) != "time",
         read_flag(discount_per_step, "discount_per_step"),
@@ -150,6 +172,7 @@ def _subject(
         read_flag(truncation, "truncation"),
         LONGEST if max_steps is None else read_count(max_steps, "max_steps", most=_MOST_STEPS),
         target.quantity,
+        rates,
     )
     return RolloutSubject(fn, target, kind, layout == "batch_time", tolerance)
 

@@ -111,9 +111,11 @@ _MISTAKES: dict[str, list[Change]] = {
     DISCOUNTED_TWICE: [lambda s: s._replace(discount=s.discount**2)],
 }
 _TRACE_MISTAKES: dict[str, list[Change]] = {
-    "the trace decay is ignored": [
-        lambda s: s._replace(trace_decay=1),
-        lambda s: s._replace(trace_decay=0),
+    "the trace decay is ignored; if the code has none, pass trace_decay=1": [
+        lambda s: s._replace(trace_decay=1)
+    ],
+    "the trace decay is ignored: nothing is carried from later steps": [
+        lambda s: s._replace(trace_decay=0)
     ],
     "the sum decays by the trace decay alone, without the discount": [lambda s: _decaying_by(s, 1)],
     "the discount and the trace decay are swapped": [

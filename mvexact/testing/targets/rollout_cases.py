@@ -34,6 +34,8 @@ class RolloutKind:
     truncation: bool
     max_steps: int
     quantity: str
+    fixed: dict[str, float]
+    """The discount or trace decay, if the function has it built in."""
 
     def short_cases(self, random: Generator, examples: int) -> Iterator[Arguments]:
         ends = list(product({False, self.termination}, {False, self.truncation}))
@@ -95,8 +97,8 @@ class RolloutKind:
             if discount in (0, 1):
                 case["discount"] = np.where(random.random(shape) < 0.5, discount, 0.9)
         if self.quantity == "n_step_return":
-            return consistent(case | {"steps": int(count)})
-        return consistent(case | {"trace_decay": float(trace_decay)})
+            return consistent(case | {"steps": int(count)} | self.fixed)
+        return consistent(case | {"trace_decay": float(trace_decay)} | self.fixed)
 
 
 def draw_rewards(random: Generator, shape: tuple[int, ...], size: float, index: int) -> Array:

@@ -104,7 +104,8 @@ class RolloutSubject(Subject):
         yield from flag_condition(case, "terminated", "when a step is terminated")
         yield from flag_condition(case, "truncated", "when a step is truncated")
         for name in ("discount", "trace_decay"):
-            yield from rate_conditions(case, name) if name in case else ()
+            if name in case and name not in self.kind.fixed:
+                yield from rate_conditions(case, name)
         if case.get("steps", 1) > 1:
             fewer = changing(["steps"], partial(min, case["steps"] - 1))
             yield Condition("n", f"when n is above {case['steps'] - 1}", fewer)
