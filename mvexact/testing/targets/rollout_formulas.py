@@ -167,7 +167,7 @@ class Reader:
         for count in range(1, _MOST_POWERS + 1):
             # Three or more high powers would fit anything smooth.
             choices = np.array(list(combinations(_POWERS[: 24 if count < 3 else 9], count)))
-            bases = np.linalg.qr(nodes[:, None] ** choices[:, None, :].astype(float)).Q
+            bases = np.linalg.qr(nodes[:, None] ** choices[:, None, :].astype(float))[0]
             errors = abs(np.einsum("cnk,cmk,m->cn", bases, bases, gaps) - gaps).max(axis=1)
             if errors.min() <= _NOISE * max(1, abs(gaps).max()):
                 return np.asarray(choices[errors.argmin()])
