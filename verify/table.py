@@ -12,7 +12,8 @@ START = "<!-- The rest of this page is written by `python -m verify.table`. -->\
 def current_page():
     def line(cells):
         escapes = str.maketrans({mark: f"\\{mark}" for mark in "|*<"})
-        return f"| {' | '.join(cell.translate(escapes) for cell in cells)} |\n"
+        shown = (cell if cell.startswith("`") else cell.translate(escapes) for cell in cells)
+        return f"| {' | '.join(shown)} |\n"
 
     rows = [claim.row() for claim in CLAIMS.values()]
     head = line(rows[0]) + line("---" for _ in rows[0])

@@ -8,8 +8,9 @@ import sympy
 from sympy import QQ, Rational
 
 import mvexact as mv
-from mvexact.symbolic import J, R, eta, generic_mdp, generic_policy, lam, mean, prove
+from mvexact.symbolic import generic_mdp, generic_policy, prove
 from mvexact.theory import mean_reward_moments
+from mvexact.theory.claims import CLAIMS, Method
 
 RISK_AVERSION = sympy.Symbol("lam")
 
@@ -45,6 +46,16 @@ def test_the_gradient_theorem_on_a_generic_model(states, rewards):
         wanted = mass * (a * e - c * b), scale * shared * b * e
         _, first, second = slope[1].cofactors(wanted[1])
         assert slope[0] and slope[0] * second == wanted[0] * first
+
+
+@pytest.mark.claim("performance-difference")
+def test_the_performance_difference_between_two_generic_policies():
+    mdp = generic_mdp(1, 3)
+    old, new = (mv.evaluate(mdp, generic_policy(mdp, name), RISK_AVERSION) for name in ("pi", "b"))
+    gain = (new.occupancy * old.transformed_advantage).sum()
+    missing = sympy.cancel(new.objective - old.objective - gain)
+    assert missing != 0
+    assert sympy.expand(missing - RISK_AVERSION * (new.mean_reward - old.mean_reward) ** 2) == 0
 
 
 @pytest.mark.claim("variance-of-squared-estimate")
@@ -95,16 +106,12 @@ def test_the_fenchel_form_on_a_generic_model():
     assert (inner - weight * y**2 * D) * D == objective - weight * (mean_reward - y * D) ** 2
 
 
-@pytest.mark.claim("fenchel-form")
-def test_the_fenchel_form_for_every_model():
-    def inner(y):
-        return mean(R - lam * R**2 + 2 * lam * y * R) - lam * y**2
-
-    assert prove(inner(J) == eta)
-    # Both sides are quadratics in y, so three values settle it for all.
-    for y in (-1, 0, 1):
-        assert prove(inner(y) == eta - lam * (J - y) ** 2)
-        assert prove(inner(y) <= eta)
+def test_what_the_table_calls_proved_is_proved():
+    for claim in CLAIMS.values():
+        is_marked = Method.PROVED in claim.methods or Method.PARTLY_PROVED in claim.methods
+        assert is_marked == bool(claim.lemmas), claim.name
+        for lemma in claim.lemmas:
+            assert prove(lemma)
 
 
 def test_enough_steps_shrink_a_geometric_term():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -30,7 +30,10 @@ def report_claims(*, as_json: bool) -> None:
     for claim in claims:
         row = claim.row()
         note = f"\n{claim.note}" if claim.note else ""
-        statement = Text.assemble((claim.name, "bold"), f"\n{claim.statement}", (note, "dim"))
+        proved = "".join(f"\nproved: {lemma}" for lemma in claim.lemmas)
+        statement = Text.assemble(
+            (claim.name, "bold"), f"\n{claim.statement}", (note + proved, "dim")
+        )
         table.add_row(statement, *(Text(row[column]) for column in columns))
     console = Console()
     (console if console.is_terminal else Console(width=140)).print(table)
@@ -38,10 +41,17 @@ def report_claims(*, as_json: bool) -> None:
     echo("; ".join(f"{verdict}: {count}" for verdict, count in counts.most_common()))
 
 
-def report_verdict(verdict: "Verdict", *, as_json: bool) -> None:
-    if not as_json:
-        echo(str(verdict))
-        return
-    example = verdict.counterexample
-    shown = example and vars(example) | {"mdp": model_to_plain(example.mdp)}
-    print_json(vars(verdict) | {"counterexample": shown})
+def report_verdict(verdict: "Verdict", *, as_json: bool, as_latex: bool) -> None:
+    if as_json:
+        print_json(_plain_verdict(verdict))
+    else:
+        echo(verdict.latex if as_latex else verdict.text)
+
+
+def _plain_verdict(verdict: "Verdict") -> dict[str, Any]:
+    fields = vars(verdict) | {"parts": list(map(_plain_verdict, verdict.parts))}
+    if example := verdict.counterexample:
+        models = {name: model_to_plain(model) for name, model in example.models.items()}
+        shown = {"mdp": model_to_plain(example.mdp), "models": models}
+        fields["counterexample"] = vars(example) | shown
+    return fields

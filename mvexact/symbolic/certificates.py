@@ -5,37 +5,32 @@ exactly, and the sum is multiplied out and compared with the factor.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
 from itertools import islice
+from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mpoly
 
-from mvexact.arithmetic.exact.functions import (
-    RationalFunction,
-    common_field,
-    factorise,
-    parts,
-    quotient,
-)
-from mvexact.symbolic.facts import Fact, facts
-from mvexact.symbolic.normal_form import normal_form, variable, written
-from mvexact.symbolic.terms import gamma
+from mvexact.arithmetic.exact.functions import common_field, count_terms, parts
+from mvexact.errors import LimitExceeded
+from mvexact.symbolic.facts import Fact, basic_facts, facts_of, further_facts
+from mvexact.symbolic.folding import Folder, product
+from mvexact.symbolic.forms import ONE, Form, above_and_below, factors_of
+from mvexact.symbolic.names import gamma, lam
+from mvexact.symbolic.normal_form import NO_CASE, Case, Rewriter
+from mvexact.symbolic.sentences import Sentence, joined, say
+from mvexact.symbolic.terms import Level, Term, as_term
 
 MAX_CANDIDATES = 3000
 MAX_FACTORS = 4
 _MOST_TERMS = 200
+_MOST_FURTHER_FACTS = 200
 _MOST_SIMPLEX_STEPS = 500
 
-
-class NormalisedFact(NamedTuple):
-    """A fact, with its normal form."""
-
-    fact: Fact
-    form: Any
-
-
-Signs: TypeAlias = dict[int, list[str]]
+Signs: TypeAlias = dict[int, list[Sentence]]
 """Each sign s, 1 or −1, for which s·form ≥ 0 (if strict, > 0) was proved, with the steps."""
 
 
@@ -43,109 +38,174 @@ class _Product(NamedTuple):
     polynomial: fmpz_mpoly
     denominator: Any
     facts: tuple[Fact, ...]
+    grades: frozenset[tuple[int, int]]
+    """Each term's order in the rewards and degree in λ."""
     powers: tuple[int, int, int] = (0, 0, 0)
     """The powers of γ, 1 − γ and λ that multiply the facts."""
 
-    def written(self, weight: fmpq) -> str:
-        names = zip(("gamma", "(1 - gamma)", "lam"), self.powers, strict=True)
-        factors = [name if n == 1 else f"{name}**{n}" for name, n in names if n]
-        factors += [fact.term.bracketed(2) for fact in self.facts]
+    def term(self, weight: fmpq) -> Term:
+        bases = zip((gamma, 1 - gamma, lam), self.powers, strict=True)
+        factors = [base if n == 1 else base**n for base, n in bases if n]
         weight *= self.denominator
-        return "*".join(factors if factors and weight == 1 else [str(weight), *factors])
+        number = [] if weight == 1 else [as_term(Fraction(int(weight.p), int(weight.q)))]
+        return product([*number, *factors, *(fact.term for fact in self.facts)])
 
 
-def signs_of(form: Any, known: Sequence[NormalisedFact], strict: bool) -> Signs:
-    """The signs that can be proved for a form whose denominator is known not to be 0."""
-    if not isinstance(form, RationalFunction):
-        return {sign: [] for sign in (1, -1) if (sign * form > 0 if strict else sign * form >= 0)}
-    (top, above), (bottom, below) = factorise(form.numerator), factorise(form.denominator)
-    signs: Signs = {1 if top * bottom > 0 else -1: []}
-    for factors, never_zero in ((above, strict), (below, False)):
+class Certifier:
+    """It may use the `defined` terms, and what their shapes show in this `case`.
+
+    Only if it `persists` does it go on to the further facts, which are many.
+    """
+
+    def __init__(
+        self,
+        rewriter: Rewriter,
+        folder: Folder,
+        case: Case,
+        defined: Sequence[Term],
+        persists: bool,
+    ) -> None:
+        self.rewriter, self.folder, self._persists = rewriter, folder, persists
+        self._atoms, self._case, self._defined = rewriter.atoms, case, defined
+
+    def signs(self, form: Form, *, strict: bool, wanted: tuple[int, ...] = ()) -> Signs:
+        """The signs that can be proved. More facts are tried until the `wanted` ones are there."""
+        if not form:
+            return {} if strict else {1: [], -1: []}
+        constant, factors = factors_of(form)
+        sign = 1 if constant > 0 else -1
+        attempts = [(factors, False), (factors, True)]
+        above = [factor**power for factor, power in factors if power > 0]
+        if len(above) > 1:  # a fact may hold a factor that its own sign does not explain
+            whole = prod(above, start=ONE), 1
+            attempts.append(([whole, *(each for each in factors if each[1] < 0)], True))
+        for powers, goes_further in attempts if self._persists else attempts[:1]:
+            signs = self._of_product(sign, powers, strict, goes_further)
+            if signs and signs.keys() >= set(wanted):
+                break
+        return signs
+
+    def _of_product(
+        self, sign: int, factors: list[tuple[Form, int]], strict: bool, goes_further: bool
+    ) -> Signs:
+        """A strict sign needs that of the denominator too, for the rules may have divided by γ."""
+        signs: Signs = {sign: []}
         for factor, power in factors:
-            if signs and (power % 2 or never_zero):
-                element = quotient(form.field, factor, form.field.ring.constant(1))
-                found = _SignSearch(element, known).signs(never_zero)
+            if signs and (power % 2 or strict):
+                plain = 0 if self._case else self._atoms.plain_sign(factor, strict=strict)
+                found: Signs = {plain: []}
+                if not plain:
+                    found = _SignSearch(factor, self._facts(factor, goes_further), self).signs(
+                        strict
+                    )
                 signs = {
-                    so_far * sign**power: before + steps
+                    so_far * own ** abs(power): before + steps
                     for so_far, before in signs.items()
-                    for sign, steps in found.items()
+                    for own, steps in found.items()
                 }
-    return signs
+        return signs
+
+    def _facts(self, target: Form, goes_further: bool) -> list[tuple[Fact, Form]]:
+        """Each with its form, which is a polynomial."""
+        within, scope = self._atoms.within(target), self._atoms.scope
+        atoms = [self.folder.atom(atom)[1] for atom in within]
+        level = Level.STEP if goes_further else max(Level.STATE, *(each.level for each in within))
+        facts = [(fact, NO_CASE) for fact in basic_facts(atoms, scope)]
+        shown = (fact for term in self._defined if term.level <= level for fact in facts_of(term))
+        facts += [(fact, self._case) for fact in shown]
+        if goes_further:
+            further = islice(further_facts(atoms, self._defined, scope), _MOST_FURTHER_FACTS)
+            facts += [(fact, self._case) for fact in further]
+        polynomials = []
+        for fact, case in facts:
+            with suppress(LimitExceeded, ZeroDivisionError):
+                form = self.rewriter.form(fact.term, case)
+                if 0 < count_terms(form) <= _MOST_TERMS:
+                    polynomials += self._cleared(fact, form, goes_further)
+        return polynomials
+
+    def _cleared(self, fact: Fact, form: Form, goes_further: bool) -> list[tuple[Fact, Form]]:
+        """The fact times a multiplier that is never negative, unless none clears its divisor."""
+        multiplier, is_reduced = ONE, goes_further and not fact.is_strict
+        for factor, power in factors_of(form if is_reduced else 1 / above_and_below(form)[1])[1]:
+            sign = self._atoms.plain_sign(factor, strict=power > 0)
+            if power < 0 and power % 2 and not sign:
+                return []
+            if power < 0 or sign:
+                multiplier *= ((sign or 1) * factor) ** -power
+        if multiplier == 1:
+            return [(fact, form)]
+        term = self.folder.times(multiplier, fact.term)
+        return [(Fact(term, fact.reason), form * multiplier)]
 
 
 class _SignSearch:
     """The search for a sum of products of facts that equals one polynomial, or its negative."""
 
-    def __init__(self, element: RationalFunction, known: Sequence[NormalisedFact]) -> None:
-        self._element = element
-        degrees = zip(element.field.generators, element.numerator.degrees(), strict=True)
-        used = [each for each, degree in degrees if degree > 0]
-        general = facts({each.family for each in used}, max(each.order for each in used))
-        usable = [*(NormalisedFact(fact, normal_form(fact.term, {})) for fact in general), *known]
-        one_minus_gamma = 1 - variable("gamma")
-        field = common_field(
-            [element, one_minus_gamma, variable("lam"), *(each.form for each in usable)]
-        )
+    def __init__(self, element: Form, facts: list[tuple[Fact, Form]], owner: Certifier) -> None:
+        self._element, self._folder, rewriter = element, owner.folder, owner.rewriter
+        field = common_field([element, rewriter.gamma, rewriter.lam, *(form for _, form in facts)])
         assert field is not None
         self._field, self._target = field, parts(element, field)[0]
-        self._gamma, self._lam = (parts(variable(name), field)[0] for name in ("gamma", "lam"))
-        self._scaling = np.array(
-            [(x.order, x.family == "lam", x.family == "gamma") for x in field.generators]
-        )
+        self._gamma, self._lam = parts(rewriter.gamma, field)[0], parts(rewriter.lam, field)[0]
+        atoms = rewriter.atoms.of_field(field)
+        self._scaling = np.array([(atom.order, str(atom.term) == "lam") for atom in atoms])
+        self._position_of_gamma = [str(atom.term) for atom in atoms].index("gamma")
         self._facts: list[_Product] = []
-        for fact, form in usable:
+        for fact, form in facts:
             top, bottom = parts(form, field)
-            while not bottom.is_constant() and (bottom % (1 - self._gamma)).is_zero():
-                fact = fact._replace(term=(1 - gamma) * fact.term)
-                bottom = bottom / (1 - self._gamma)
-            is_new = all(top != each.polynomial for each in self._facts)
-            if is_new and bottom.is_constant() and not top.is_constant() and len(top) < _MOST_TERMS:
+            if not top.is_constant() and all(top != each.polynomial for each in self._facts):
+                assert bottom.is_constant()
                 scale = bottom.leading_coefficient()
-                self._facts.append(_Product(top if scale > 0 else -top, abs(scale), (fact,)))
+                self._facts.append(_Product(top, scale, (fact,), self._grades(top)))
 
-    def _degrees(self, polynomial: fmpz_mpoly) -> tuple[set[tuple[int, int]], int]:
-        """Each term's order in the rewards and degree in λ; and the degree in γ."""
+    def _grades(self, polynomial: fmpz_mpoly) -> frozenset[tuple[int, int]]:
         grades = np.array(polynomial.monoms(), dtype=int) @ self._scaling
-        return {(order, lam) for order, lam, _ in grades.tolist()}, int(grades[:, 2].max())
+        return frozenset(map(tuple, grades.tolist()))
+
+    def _degree_in_gamma(self, polynomial: fmpz_mpoly) -> int:
+        return int(polynomial.degrees()[self._position_of_gamma])
+
+    def _times(self, a: _Product, b: _Product) -> _Product:
+        polynomial = a.polynomial * b.polynomial
+        grades = frozenset((i + k, j + m) for i, j in a.grades for k, m in b.grades)
+        if len(a.grades) > 1 and len(b.grades) > 1:  # only then can a grade cancel
+            grades = self._grades(polynomial)
+        return _Product(polynomial, a.denominator * b.denominator, a.facts + b.facts, grades)
 
     def _products(self, highest_order: int) -> Iterator[_Product]:
         """Products of facts up to this order in the rewards, the shortest first."""
-        orders = [max(self._degrees(each.polynomial)[0])[0] for each in self._facts]
-        level = [(_Product(self._field.ring.constant(1), 1, ()), 0, 0)]
+        orders = [max(each.grades)[0] for each in self._facts]
+        level = [(_Product(self._field.ring.constant(1), 1, (), frozenset({(0, 0)})), 0, 0)]
         yield level[0][0]
         for _ in range(MAX_FACTORS):
             shorter, level = level, []
-            for product, first, order in shorter:
+            for short, first, order in shorter:
                 for index, fact in enumerate(self._facts[first:], first):
-                    size = len(product.polynomial) * len(fact.polynomial)
+                    size = len(short.polynomial) * len(fact.polynomial)
                     if order + orders[index] <= highest_order and size <= _MOST_TERMS:
-                        longer = _Product(
-                            product.polynomial * fact.polynomial,
-                            product.denominator * fact.denominator,
-                            product.facts + fact.facts,
-                        )
+                        longer = self._times(short, fact)
                         level.append((longer, index, order + orders[index]))
                         yield longer
 
     def _candidates(self, extra_degree: int) -> Iterator[_Product]:
         """Products times γ^i (1 − γ)^j λ^k, whose terms scale as some of the target's do."""
-        wanted, degree = self._degrees(self._target)
-        for product in islice(self._products(max(wanted)[0]), MAX_CANDIDATES):
-            grades, own_degree = self._degrees(product.polynomial)
-            spare = degree + extra_degree - own_degree
-            for k in range(max(lam for _, lam in wanted) + 1):
-                if {(order, lam + k) for order, lam in grades} <= wanted:
+        wanted, degree = self._grades(self._target), self._degree_in_gamma(self._target)
+        for each in islice(self._products(max(wanted)[0]), MAX_CANDIDATES):
+            spare = degree + extra_degree - self._degree_in_gamma(each.polynomial)
+            for k in range(max(n for _, n in wanted) + 1):
+                if {(order, n + k) for order, n in each.grades} <= wanted:
                     for i in range(spare + 1):
                         scale = self._gamma**i * (1 - self._gamma) ** (spare - i) * self._lam**k
-                        yield product._replace(
-                            polynomial=product.polynomial * scale, powers=(i, spare - i, k)
+                        yield each._replace(
+                            polynomial=each.polynomial * scale, powers=(i, spare - i, k)
                         )
 
     def signs(self, strict: bool) -> Signs:
         """Both signs are found if the case taken for an abs() forces the polynomial to be 0."""
         signs: Signs = {}
         # Multiplying by (γ + (1 − γ))⁴ finds more polynomials that stay above 0 on [0, 1].
-        for extra_degree in (0, 4) if self._degrees(self._target)[1] > 1 else (0,):
+        for extra_degree in (0, 4) if self._degree_in_gamma(self._target) > 1 else (0,):
             if signs or len(self._target) > _MOST_TERMS:
                 break
             candidates = list(islice(self._candidates(extra_degree), MAX_CANDIDATES))
@@ -154,19 +214,22 @@ class _SignSearch:
                     signs[sign] = self._steps(sign, found, strict)
         return signs
 
-    def _steps(self, sign: int, found: list[tuple[fmpq, _Product]], strict: bool) -> list[str]:
-        used = {str(fact.term): fact.reason for _, each in found for fact in each.facts}
-        steps = [f"{term} >= 0: {reason}." for term, reason in used.items()]
-        factor = written(self._element * sign)
-        total = " + ".join(each.written(weight) for weight, each in found)
-        if factor not in (total, total[1:-1]):
-            steps.append(f"{factor} = {total} {'>' if strict else '>='} 0.")
+    def _steps(self, sign: int, found: list[tuple[fmpq, _Product]], strict: bool) -> list[Sentence]:
+        used = {str(fact.term): fact for _, each in found for fact in each.facts}
+        steps = [
+            say("${} > 0$: {}." if fact.is_strict else "${} >= 0$: {}.", fact.term, fact.reason)
+            for fact in used.values()
+        ]
+        factor = self._folder.written(self._element * sign)
+        total = joined(" + ", (say("{}", each.term(weight)) for weight, each in found))
+        if factor.text != total.text:
+            steps.append(say("${} = {} > 0$." if strict else "${} = {} >= 0$.", factor, total))
         return steps
 
 
-def _is_positive(product: _Product) -> bool:
-    """Only a power of 1 − γ is never 0."""
-    return not (product.facts or product.powers[0] or product.powers[2])
+def _is_positive(each: _Product) -> bool:
+    """γ and λ can be 0, and 1 − γ cannot."""
+    return all(fact.is_strict for fact in each.facts) and not (each.powers[0] or each.powers[2])
 
 
 def _combination(

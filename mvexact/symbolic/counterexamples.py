@@ -1,56 +1,37 @@
-"""The search for a small rational model on which a claim fails.
+"""The search for a small rational model on which a claim fails, steered towards equality."""
 
-It computes with the evaluator, and shares nothing with the normal forms. One action is enough: a
-policy only mixes outcomes, and termination is a state that stays and pays 0.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from fractions import Fraction
+from heapq import nsmallest
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
+from flint import fmpq
 
 from mvexact.arithmetic.systems import Array, show
-from mvexact.core.chain import PolicyChain
-from mvexact.core.formulas import Formulas
-from mvexact.core.process import Process
+from mvexact.io import to_plain
 from mvexact.model.mdp import MDP
-from mvexact.model.policies import read_policy
-from mvexact.symbolic.terms import ARITHMETIC, RELATIONS, Claim, Term
+from mvexact.symbolic import names
+from mvexact.symbolic.instances import Instance, Key, draw, simpler, varied
+from mvexact.symbolic.scope import Scope
+from mvexact.symbolic.sentences import Sentence, code, joined, say
+from mvexact.symbolic.terms import RELATIONS, Claim, Level, Term, summands
+from mvexact.symbolic.valuation import NoValue, Valuation
 
 MODELS_BY_SIZE = {1: 150, 2: 450, 3: 300, 4: 100}
-
-_ATTRIBUTES = {
-    "V": "value",
-    "M": "second_moment_value",
-    "W": "volatility_value",
-    "Vlam": "transformed_value",
-    "J": "mean_reward",
-    "nu2": "volatility",
-    "eta": "objective",
-    "sigma2": "total_return_variance",
-}
-
-
-def _fractions(text: str) -> tuple[Fraction, ...]:
-    return tuple(map(Fraction, text.split()))
-
-
-# Simplest first: shrinking moves left.
-_DISCOUNTS = _fractions("1/2 0 1/3 3/4 9/10 1/10 99/100 1/100 999999/1000000")
-_RISK_AVERSIONS = _fractions("0 1 2 1/2 10 1/10 1000 1/1000 1000000")
-_REWARDS = _fractions("0 1 -1 2 -2 3 1/2 -1/2")
-_SCALES = _fractions("1 10 1/10 1000 1/1000 1000000")
-_WEIGHTS = 1, 2, 3, 9, 99, 9999
+_SPOT_CHECK_SIZES = (1, 2, 2, 3) * 5
+STEERED_WALKS, STEERED_STEPS = 5, 100
 
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
     """The two sides' values under `evaluate(mdp, policy, risk_aversion)`.
 
-    `state` is where a claim about vectors fails, and None for a claim about numbers.
+    The claim fails at `state`, `action`, `reward` and `next_state`, which are None unless it
+    depends on them. `policies`, `models` and `free` hold its other names, and `derivatives` those
+    of `policy`, from the first up.
     """
 
     mdp: MDP
@@ -59,143 +40,184 @@ class Counterexample:
     state: int | None
     left: Fraction
     right: Fraction
+    action: int | None = None
+    reward: Fraction | None = None
+    next_state: int | None = None
+    policies: dict[str, Array] = field(default_factory=dict)
+    models: dict[str, MDP] = field(default_factory=dict)
+    free: dict[str, Any] = field(default_factory=dict)
+    derivatives: tuple[Array, ...] = ()
 
     def __repr__(self) -> str:
-        where = "" if self.state is None else f" in state {self.state}"
-        return (
-            f"mdp = {self.mdp.code()}\nWith its only policy and lam = {self.risk_aversion}, the "
-            f"left side is {show(self.left)}{where} and the right side is {show(self.right)}."
-        )
+        return described(self).text
 
 
-def sides(claim: Claim, mdp: MDP, policy: Array, risk_aversion: Fraction) -> tuple[Array, Array]:
-    """Both sides in each state of an exact model. Raises ZeroDivisionError if one is undefined."""
-    process = Process.of(mdp)
-    formulas, numbers = Formulas(PolicyChain(process, policy)), process.numbers
-    constants = {"gamma": mdp.discount, "lam": risk_aversion, "Rmax": max(abs(mdp.table.reward))}
-
-    def compute(term: Term, reward: Any = None) -> Any:
-        kind, content = term.kind, term.content
-        if kind == "name" and content in _ATTRIBUTES:
-            working = getattr(formulas, _ATTRIBUTES[content])
-            return working(risk_aversion) if callable(working) else working
-        if not term.operands:
-            return reward if term.has_reward else numbers.lift(constants.get(content, content))
-        if kind in ("value", "mean"):
-            values = formulas.value_of(
-                process.expect(
-                    lambda step: compute(term.operands[0], step.reward) + 0 * step.reward
-                )
-            )
-            return values if kind == "value" else formulas.mean_from(values)
-        operands = [compute(operand, reward) for operand in term.operands]
-        if kind == "**":
-            return operands[0] ** content
-        return abs(operands[0]) if kind == "abs" else ARITHMETIC[kind](*operands)
-
-    left, right = (
-        np.broadcast_to(numbers.export(compute(side)), process.size)[: mdp.n_states]
-        for side in (claim.left, claim.right)
+def described(example: Counterexample) -> Sentence:
+    has_choice = example.mdp.n_actions > 1
+    lines = [f"mdp = {example.mdp.code()}"]
+    lines += [f"{name} = {model.code()}" for name, model in example.models.items()]
+    slopes = {"d" * n + "pi": each for n, each in enumerate(example.derivatives, start=1)}
+    policies = {"pi": example.policy, **slopes, **example.policies} if has_choice else {}
+    tables = [*policies.items(), *example.free.items()]
+    lines += [f"{name} = {_literal(to_plain(table))}" for name, table in tables]
+    place = {"in state": example.state, "for action": example.action}
+    place |= {"with reward": example.reward, "and next state": example.next_state}  # type: ignore[dict-item]
+    where = "".join(f" {words} {each}" for words, each in place.items() if each is not None)
+    sides = say(
+        "With {}${} = {}$, the left side is {}{} and the right side is {}.",
+        "" if has_choice else "its only policy and ",
+        names.lam,
+        str(example.risk_aversion),
+        show(example.left),
+        where,
+        show(example.right),
     )
-    return left, right
+    legend = [
+        say("Here dpi is ${}$, and each further d is one more derivative.", names.grad(names.pi))
+    ]
+    return joined("\n", [code("\n".join(lines)), *legend * bool(slopes and has_choice), sides])
 
 
-class _WeightedOutcome(NamedTuple):
-    state: int
-    weight: int
-    next_state: int
-    reward: Fraction
+def _literal(plain: Any) -> str:
+    """Whole numbers bare, and fractions as text, as in the code of a model."""
+    if isinstance(plain, list):
+        return f"[{', '.join(map(_literal, plain))}]"
+    return repr(plain) if "/" in plain else str(plain)
 
 
-class _Case(NamedTuple):
-    """A model and a risk aversion, in parts that can be simplified one at a time."""
-
-    discount: Fraction
-    risk_aversion: Fraction
-    scale: Fraction
-    starts: tuple[int, ...]
-    """Each state's weight in the initial distribution."""
-    outcomes: tuple[_WeightedOutcome, ...]
-
-    def model(self) -> MDP:
-        table = []
-        for state in range(len(self.starts)):
-            own = [outcome for outcome in self.outcomes if outcome.state == state]
-            total = sum(outcome.weight for outcome in own)
-            table.append([[(Fraction(w, total), to, self.scale * r) for _, w, to, r in own]])
-        initial = [Fraction(weight, sum(self.starts)) for weight in self.starts]
-        return MDP.from_outcomes(table, self.discount, initial, exact=True)
-
-    def is_model(self) -> bool:
-        return any(self.starts) and len({each.state for each in self.outcomes}) == len(self.starts)
-
-    def simpler(self) -> Iterator["_Case"]:
-        starts, outcomes = self.starts, self.outcomes
-        for gone in range(len(starts)):
-            kept = tuple(
-                _WeightedOutcome(state - (state > gone), weight, max(to - (to >= gone), 0), reward)
-                for state, weight, to, reward in outcomes
-                if state != gone
-            )
-            yield self._replace(starts=starts[:gone] + starts[gone + 1 :], outcomes=kept)
-        for index, outcome in enumerate(outcomes):
-            changed = _each_simpler(outcome, weight=_WEIGHTS, reward=_REWARDS, next_state=range(4))
-            for middle in [(), *((each,) for each in changed)]:
-                yield self._replace(outcomes=outcomes[:index] + middle + outcomes[index + 1 :])
-        for index, weight in enumerate(starts):
-            for less in (each for each in (0, *_WEIGHTS) if each < weight):
-                yield self._replace(starts=(*starts[:index], less, *starts[index + 1 :]))
-        yield from _each_simpler(
-            self, discount=_DISCOUNTS, risk_aversion=_RISK_AVERSIONS, scale=_SCALES
-        )
+class Trial(NamedTuple):
+    valuation: Valuation
+    failing_step: int | None
 
 
-def _each_simpler(record: Any, **choices: Any) -> Iterator[Any]:
-    for field, options in choices.items():
-        for option in options[: options.index(getattr(record, field))]:
-            yield record._replace(**{field: option})
+class Search(NamedTuple):
+    """A failure; or on how many different models the claim held, and the least gap on them."""
+
+    failure: Trial | None
+    held: int = 0
+    gap: fmpq | None = None
 
 
-def _random_case(random: Random, states: int) -> _Case:
-    def pick(options: tuple[Any, ...]) -> Any:
-        """Half the time from the simple end, where inequalities tend to be tight."""
-        return random.choice(options[:3] if random.random() < 0.5 else options)
-
-    outcomes = tuple(
-        _WeightedOutcome(
-            state, pick(_WEIGHTS), random.choice([state, *range(states)]), pick(_REWARDS)
-        )
-        for state in range(states)
-        for _ in range(random.choice([1, 1, 2, 3]))
-    )
-    starts = pick(_WEIGHTS), *(pick((0, *_WEIGHTS)) for _ in range(states - 1))
-    return _Case(random.choice(_DISCOUNTS), pick(_RISK_AVERSIONS), pick(_SCALES), starts, outcomes)
-
-
-def _failure(claim: Claim, case: _Case) -> Counterexample | None:
-    mdp = case.model()
-    policy = read_policy(mdp, None)
-    try:
-        lefts, rights = sides(claim, mdp, policy, case.risk_aversion)
-    except ZeroDivisionError:
-        return None
-    is_vector = claim.left.is_vector or claim.right.is_vector
-    for state, (left, right) in enumerate(zip(lefts, rights, strict=True)):
-        if not RELATIONS[claim.relation](left, right):
-            where = state if is_vector else None
-            return Counterexample(mdp, policy, case.risk_aversion, where, left, right)
-    return None
-
-
-def search(claim: Claim, seed: int) -> Counterexample | None:
-    """Try ever larger models, and shrink the first failure until nothing simpler fails."""
+def spot_check(claim: Claim, scope: Scope, seed: int) -> Trial | None:
+    """A failure among a few models, which takes milliseconds."""
     random = Random(seed)
-    cases = (_random_case(random, n) for n, count in MODELS_BY_SIZE.items() for _ in range(count))
-    found = None
-    while True:
-        for case in filter(_Case.is_model, cases):
-            if failure := _failure(claim, case):
-                found, cases = failure, (each for each in case.simpler())
-                break
-        else:
-            return found
+    trials = (_trial(claim, scope, draw(scope, size, random)) for size in _SPOT_CHECK_SIZES)
+    return next(filter(_fails, trials), None)
+
+
+def search(claim: Claim, scope: Scope, seed: int) -> Search:
+    """Try ever larger models, and then vary those on which the sides are nearest."""
+    random = Random(seed)
+    gaps: dict[tuple[Any, ...], fmpq | None] = {}
+
+    def attempt(instance: Instance) -> Trial | None:
+        trial = _trial(claim, scope, instance)
+        if trial and not _fails(trial):
+            gaps[tuple(instance.items())] = _gap(claim, trial.valuation)
+        return trial
+
+    for size, count in MODELS_BY_SIZE.items():
+        for _ in range(count):
+            if _fails(trial := attempt(draw(scope, size, random))):
+                return Search(trial)
+    # A start that is tight already says nothing of which way to go.
+    for items in nsmallest(STEERED_WALKS, filter(gaps.get, gaps), key=lambda x: gaps[x] or 0):
+        for _ in range(STEERED_STEPS):
+            instance = varied(dict(items), random)
+            if _fails(trial := attempt(instance)):
+                return Search(trial)
+            if trial and 0 < (gaps[tuple(instance.items())] or 0) <= (gaps[items] or 0):
+                items = tuple(instance.items())
+    return Search(None, len(gaps), min((x for x in gaps.values() if x is not None), default=None))
+
+
+def _points(valuation: Valuation) -> list[int]:
+    return [number for number, step in enumerate(valuation.steps) if not step.model]
+
+
+def _trial(claim: Claim, scope: Scope, instance: Instance) -> Trial | None:
+    try:
+        valuation = Valuation(instance, scope)
+        left, right = valuation.at_steps(claim.left), valuation.at_steps(claim.right)
+    except NoValue:
+        return None
+    holds = RELATIONS[claim.relation]
+    failing = (point for point in _points(valuation) if not holds(left[point], right[point]))
+    return Trial(valuation, next(failing, None))
+
+
+def _fails(trial: Trial | None) -> bool:
+    return trial is not None and trial.failing_step is not None
+
+
+def _gap(claim: Claim, valuation: Valuation) -> fmpq | None:
+    """An inequality's least margin, as a share of the largest term, where there is one."""
+    if claim.relation == "==":
+        return None
+    left, right = valuation.at_steps(claim.left), valuation.at_steps(claim.right)
+    terms = [valuation.at_steps(each) for each in summands(claim.left) + summands(claim.right)]
+    sizes = ((point, max(abs(term[point]) for term in terms)) for point in _points(valuation))
+    return min((abs(left[n] - right[n]) / size for n, size in sizes if size), default=None)
+
+
+def shrunk(claim: Claim, scope: Scope, failure: Trial) -> Counterexample:
+    """Simplify it until nothing simpler fails."""
+    smaller: Trial | None = failure
+    while smaller:
+        failure = smaller
+        trials = (_trial(claim, scope, each) for each in simpler(failure.valuation.instance))
+        smaller = next(filter(_fails, trials), None)
+    assert failure.failing_step is not None
+    return counterexample(claim, scope, failure.valuation, failure.failing_step)
+
+
+def counterexample(claim: Claim, scope: Scope, valuation: Valuation, point: int) -> Counterexample:
+    """The instance in the numbers and arrays that users get."""
+    steps, instance = valuation.steps, valuation.instance
+    rows = [[pair for pair in valuation.pairs if pair[0] == s] for s in valuation.states]
+    places = {pair: (s, a) for s, row in enumerate(rows) for a, pair in enumerate(row)}
+    shape = len(rows), max(map(len, rows))
+
+    def table(term: Term) -> Any:
+        entries = np.full(shape, Fraction(0))
+        for step, entry in zip(steps, valuation.at_steps(term), strict=True):
+            entries[places[step.pair]] = _fraction(entry)
+        return (entries[0, 0], entries[:, 0], entries)[term.level]
+
+    def model(name: str) -> MDP:
+        outcomes: Any = [[[] for _ in range(shape[1])] for _ in rows]
+        for step in (step for step in steps if step.model == name):
+            s, a = places[step.pair]
+            outcomes[s][a].append(
+                (_fraction(step.probability), step.successor, _fraction(step.reward))
+            )
+        initial = list(map(_fraction, valuation.initial))
+        return MDP.from_outcomes(outcomes, table(names.gamma), initial, exact=True)
+
+    level, step = max(claim.left.level, claim.right.level), steps[point]
+    return Counterexample(
+        model(""),
+        table(names.pi),
+        _fraction(instance[Key("lam")]),
+        step.state if level >= Level.STATE else None,
+        _fraction(valuation.at_steps(claim.left)[point]),
+        _fraction(valuation.at_steps(claim.right)[point]),
+        places[step.pair][1] if level >= Level.PAIR else None,
+        _fraction(step.reward) if level is Level.STEP else None,
+        step.successor if level is Level.STEP else None,
+        {policy: table(names.chance(policy)) for policy in scope.policies[1:]},
+        {name: model(name) for name in scope.models[1:]},
+        {term.content: table(term) for term in scope.free},
+        tuple(map(table, _derivatives(scope.derivatives))),
+    )
+
+
+def _derivatives(count: int) -> Iterable[Term]:
+    term: Term = names.pi
+    for _ in range(count):
+        term = names.grad(term)
+        yield term
+
+
+def _fraction(number: fmpq) -> Fraction:
+    return Fraction(int(number.p), int(number.q))

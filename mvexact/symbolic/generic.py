@@ -3,9 +3,9 @@
 import numpy as np
 import sympy
 
-from mvexact.arithmetic.systems import Array, Mask
+from mvexact.arithmetic.systems import Array, Mask, show
 from mvexact.docstrings import documented
-from mvexact.errors import LimitExceeded
+from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import read_choice, read_count
 
@@ -52,25 +52,44 @@ def generic_mdp(states: int, actions: int, *, rewards: str = "action") -> MDP:
 
 
 @documented
-def generic_policy(mdp: MDP) -> Array:
+def generic_policy(mdp: MDP, name: str = "pi") -> Array:
     """The most general policy of a model.
 
     Parameters
     ----------
     $mdp
+    name : str
+        What its symbols start with. Policies with different names are independent.
 
     Returns
     -------
     ndarray
-        (S, A) symbols `pi_s_a`, but a state's last available action gets 1 minus the others.
+        (S, A) symbols `name_s_a`, but a state's last available action gets 1 minus the others.
 
     Examples
     --------
     >>> generic_policy(generic_mdp(1, 2))
     array([[pi_0_0, 1 - pi_0_0]], dtype=object)
+    >>> generic_policy(generic_mdp(1, 2), "b")
+    array([[b_0_0, 1 - b_0_0]], dtype=object)
     """
     require_model(mdp)
-    return _distributions("pi", mdp.table.shape, mdp.available)
+    if not isinstance(name, str) or not name.isidentifier():
+        raise InvalidArgument(f'name is {show(name)}; give a word such as "b".')
+    policy = _distributions(name, mdp.table.shape, mdp.available)
+    if shared := _symbols(policy) & _symbols(mdp.table.reward, mdp.table.probability):
+        raise InvalidArgument(
+            f"name is {name!r}, but the model has the symbol {min(map(str, shared))} already. "
+            "Choose another name."
+        )
+    return policy
+
+
+def _symbols(*arrays: Array) -> set[sympy.Symbol]:
+    entries = (entry for array in arrays for entry in array.flat)
+    return {
+        each for entry in entries if isinstance(entry, sympy.Expr) for each in entry.free_symbols
+    }
 
 
 def _distributions(name: str, shape: tuple[int, ...], allowed: Mask | bool = True) -> Array:

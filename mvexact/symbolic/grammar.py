@@ -1,38 +1,78 @@
 """Claims and expressions from text, which is parsed and never evaluated.
 
-claim   = sum ("==" | "<=" | ">=" | "<" | ">") sum
+chain   = sum relation sum {relation sum}
 sum     = product {("+" | "-") product}
-product = signed {("*" | "/") signed}
-signed  = ("+" | "-") signed | atom [("**" | "^") whole number]
-atom    = number | name | function "(" sum ")" | "(" sum ")"
+product = signed {["*" | "/"] signed}
+signed  = ("+" | "-") signed | atom [("**" | "^") whole number | "²" | "³" | "⁴"]
+atom    = number | name [index] [point] | operator [index] "(" sum ["," sum] ")" | "(" sum ")"
+index   = "[" [policy] ["@" model] "]"
+point   = "(s)" | "(s,a)" | "(s')" | "(a|s)"
 """
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, NoReturn
 
 import sympy
 
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import System, show
 from mvexact.errors import InvalidArgument, LimitExceeded
-from mvexact.symbolic.terms import ARITHMETIC, NAMES, RELATIONS, Claim, Term, as_term, mean, value
+from mvexact.symbolic import names
+from mvexact.symbolic.terms import ARITHMETIC, RELATIONS, Claim, Level, Term, as_term
 
 MAX_CHARACTERS = 2000
 MAX_NESTING = 30
 
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|[=<>]=|\S")
-_FUNCTIONS: dict[str, Callable[[Term], Term]] = {"value": value, "mean": mean, "abs": abs}
+_SUPERSCRIPTS = {"²": 2, "³": 3, "⁴": 4}
+_SYMBOL = "|".join(re.escape(each) for each in names.SYMBOLS)
+_WORD = rf"(?!\d)(?:(?!{_SYMBOL})[^\W²³⁴])+'*"
+_CLAIM_TOKEN = re.compile(rf"{_NUMBER}|{_SYMBOL}|{_WORD}|\[[^\[\]]*\]|\*\*|[=<>]=|\S")
+_EXPRESSION_TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|[=<>]=|\S")
+_SPELLINGS = names.SYMBOLS | {"=": "==", "≤": "<=", "≥": ">=", "−": "-", "·": "*", "×": "*"}
+_POINTS = {
+    ("(", "s", ")"): Level.STATE,
+    ("(", "s'", ")"): Level.STATE,
+    ("(", "s", ",", "a", ")"): Level.PAIR,
+    ("(", "a", "|", "s", ")"): Level.PAIR,
+}
 
 
-def parse_claim(text: str) -> Claim:
+class Token(NamedTuple):
+    """`word` is what `text` means, and `line` is how a message names the line that holds it."""
+
+    word: str
+    text: str
+    line: str
+    column: int
+
+
+def tokens_of(text: str, line: str, *, is_claim: bool = True) -> list[Token]:
+    if not isinstance(text, str):
+        raise InvalidArgument(f"{line} is {show(text)}; give it as text.")
+    if len(text) > MAX_CHARACTERS:
+        raise LimitExceeded(
+            f"{line} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. "
+            "Split it up."
+        )
+    pattern, spellings = (_CLAIM_TOKEN, _SPELLINGS) if is_claim else (_EXPRESSION_TOKEN, {})
+    return [
+        Token(spellings.get(match[0], match[0]), match[0], line, match.start() + 1)
+        for match in pattern.finditer(text)
+    ]
+
+
+def parse_claim(text: str, *, free: str = "") -> Claim:
     """Read a claim from text, without evaluating it.
 
     Parameters
     ----------
     text : str
         Two expressions in the names of `prove`, joined by ==, <=, >=, < or >.
+    free : str
+        Further names, such as "y, f(s), q(s,a)".
 
     Returns
     -------
@@ -42,13 +82,14 @@ def parse_claim(text: str) -> Claim:
     --------
     >>> parse_claim("abs(J)^2 <= mean(R^2)")
     abs(J)**2 <= mean(R**2)
+    >>> parse_claim("η[b] = J − λ(J − y)²", free="y")
+    eta[b] == J - lam*(J - y)**2
     """
-    parser = _Parser(text, "the claim", NAMES, _FUNCTIONS)
-    left = parser.sum()
-    relation = parser.take(*RELATIONS) or parser.fail("an operator, or ==, <=, >=, < or >")
-    right = parser.sum()
+    known = {term.content: term for term in names.free(free)}
+    parser = Parser(tokens_of(text, "the claim"), "the claim", names.NAMES | known)
+    claim = parser.claim(parser.sum())
     parser.finish()
-    return Claim(left, relation, right)
+    return claim
 
 
 def parse_expression(text: str, name: str = "the expression") -> Any:
@@ -71,14 +112,14 @@ def parse_expression(text: str, name: str = "the expression") -> Any:
     >>> parse_expression("1 - eps/2"), parse_expression("0.9")
     (1 - eps/2, 9/10)
     """
-    parser = _Parser(text, name, None, {})
+    parser = Parser(tokens_of(text, name, is_claim=False), name, None)
     term = parser.sum()
     parser.finish()
     numbers = numbers_of(System.SYMBOLIC)
 
     def compute(term: Term) -> Any:
         if not term.operands:
-            return numbers.lift(sympy.Symbol(term.content) if term.kind == "name" else term.content)
+            return numbers.lift(sympy.Symbol(term.content) if term.kind == "free" else term.content)
         operands = [compute(operand) for operand in term.operands]
         return (
             operands[0] ** term.content if term.kind == "**" else ARITHMETIC[term.kind](*operands)
@@ -90,64 +131,66 @@ def parse_expression(text: str, name: str = "the expression") -> Any:
         raise InvalidArgument(f"{name} is {show(text)}, which divides by 0; correct it.") from None
 
 
-class _Parser:
+class Parser:
     def __init__(
-        self,
-        text: str,
-        subject: str,
-        names: Mapping[str, Term] | None,
-        functions: Mapping[str, Callable[[Term], Term]],
+        self, tokens: Sequence[Token], last_line: str, known: Mapping[str, Term] | None
     ) -> None:
-        """With `names` None, any name will do."""
-        if not isinstance(text, str):
-            raise InvalidArgument(f"{subject} is {show(text)}; give it as text.")
-        if len(text) > MAX_CHARACTERS:
-            raise LimitExceeded(
-                f"{subject} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. "
-                "Split it up."
-            )
-        self._subject, self._names, self._functions = subject, names, functions
-        self._tokens = [(match[0], match.start()) for match in _TOKEN.finditer(text)]
-        self._tokens.append(("", len(text)))
+        """With `known` None, any name will do, and there are no operators."""
+        self._tokens, self._known = [*tokens, Token("", "", last_line, 0)], known
         self._position = self._depth = 0
 
     @property
-    def _next(self) -> str:
-        return self._tokens[self._position][0]
+    def token(self) -> Token:
+        return self._tokens[self._position]
 
     def take(self, *choices: str) -> str | None:
-        token = self._next
-        if token not in choices:
+        word = self.token.word
+        if word not in choices:
             return None
         self._position += 1
-        return token
+        return word
 
     def fail(self, wanted: str) -> NoReturn:
-        token, column = self._tokens[self._position]
-        found = f"has {show(token)} at character {column + 1}" if token else "ends"
-        raise InvalidArgument(f"{self._subject} {found}, where it needs {wanted}.")
+        _, text, line, column = self.token
+        found = f"has {show(text)} at character {column}" if text else "ends"
+        raise InvalidArgument(f"{line} {found}, where it needs {wanted}.")
 
     def finish(self) -> None:
-        if self._next:
+        if self.token.word:
             self.fail("+, -, *, / or its end")
+
+    def claim(self, left: Term) -> Claim:
+        relation = self.take(*RELATIONS) or self.fail("an operator, or ==, <=, >=, < or >")
+        return Claim(left, relation, self.sum())
 
     def sum(self) -> Term:
         term = self._product()
         while sign := self.take("+", "-"):
-            term = Term(sign, (term, self._product()))
+            term = Term(sign, (term, self._product())).within_limits()
         return term
 
     def _product(self) -> Term:
-        term = self._signed()
-        while sign := self.take("*", "/"):
-            term = Term(sign, (term, self._signed()))
+        term, last = self._signed(), "*"
+        while (sign := self.take("*", "/")) or self._omits_times():
+            if not sign and last == "/":
+                self.fail("* or brackets, to show how far the divisor reaches")
+            last = sign or "*"
+            term = Term(last, (term, self._signed())).within_limits()
         return term
+
+    def _omits_times(self) -> bool:
+        """As in 2λJ, λ(J − y)² and (1 − γ)V. Elsewhere f(x) would be misread as a product."""
+        before, after = self._tokens[self._position - 1], self.token
+        if self._known is None or before.line != after.line:
+            return False
+        is_factor = after.word in ("(", *self._known, *names.OPERATORS)
+        return is_factor and (before.text in ("γ", "λ", ")") or after.text in ("γ", "λ"))
 
     def _signed(self) -> Term:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise LimitExceeded(
-                f"{self._subject} nests brackets and signs more than {MAX_NESTING} deep, the "
+                f"{self.token.line} nests brackets and signs more than {MAX_NESTING} deep, the "
                 "limit. Flatten it."
             )
         if sign := self.take("+", "-"):
@@ -156,12 +199,14 @@ class _Parser:
             term = self._atom()
             if self.take("**", "^"):
                 term = term ** self._exponent()
+            elif power := self.take(*_SUPERSCRIPTS):
+                term = term ** _SUPERSCRIPTS[power]
         self._depth -= 1
-        return term
+        return term.within_limits()
 
     def _exponent(self) -> int:
         bracket = self.take("(")
-        sign, digits = self.take("+", "-") or "", self._next
+        sign, digits = self.take("+", "-") or "", self.token.word
         if not re.fullmatch("[0-9]+", digits):
             self.fail("a whole number as the exponent")
         self.take(digits)
@@ -170,18 +215,74 @@ class _Parser:
         return int(sign + digits)
 
     def _atom(self) -> Term:
-        token = self._next
-        if re.fullmatch(_NUMBER, token):
-            return as_term(self.take(token))
-        if self._names is None and token.isidentifier():
-            return Term("name", content=self.take(token))
-        if self._names is not None and self.take(*self._names):
-            return self._names[token]
-        function = self.take(*self._functions)
-        if not self.take("("):
-            known = [*(self._names or ["a name"]), *(f"{name}()" for name in self._functions)]
-            self.fail("a bracket" if function else f"a number, a bracket or {', '.join(known)}")
-        term = self.sum()
+        word = self.token.word
+        if re.fullmatch(_NUMBER, word):
+            return as_term(self.take(word))
+        if self.take("("):
+            return self._closed(self.sum())
+        if self._known is None:
+            if not word.isidentifier():
+                self.fail("a number, a bracket or a name")
+            return Term("free", content=self.take(word))
+        if word in self._known:
+            return self._at_point(self._indexed(self._known[word]))
+        if word not in names.OPERATORS:
+            known = ", ".join([*self._known, *(f"{name}()" for name in names.OPERATORS)])
+            advice = f'. Declare a name of your own as free: "{word}", "{word}(s)" or "{word}(s,a)"'
+            self.fail(f"a number, a bracket or {known}{advice * word.isidentifier()}")
+        return self._application()
+
+    def _closed(self, term: Term) -> Term:
         if not self.take(")"):
             self.fail("an operator or a closing bracket")
-        return self._functions[function](term) if function else term
+        return term
+
+    def _indexed(self, named: Any) -> Any:
+        self._position += 1
+        token = self.token
+        if not token.word.startswith("[") or not isinstance(named, names.Quantity | names.Operator):
+            return named
+        if token.word == "[":
+            self.fail("a policy or a model in closed brackets, such as [b], [@m] or [b@m]")
+        self._position += 1
+        with placed(token):
+            return named[token.word[1:-1]]
+
+    def _at_point(self, term: Term) -> Term:
+        """V(s) is V, and V(s') is next(V)."""
+        ahead = tuple(token.word for token in self._tokens[self._position : self._position + 5])
+        for point, level in _POINTS.items():
+            if ahead[: len(point)] == point:
+                if term.level is not level:
+                    arguments = {Level.STATE: "(s) or (s')", Level.PAIR: "(s,a)"}.get(term.level)
+                    self.fail(f"an operator, since {term} takes {arguments or 'no arguments'}")
+                self._position += len(point)
+                return next(term) if "s'" in point else term
+        return term
+
+    def _application(self) -> Term:
+        token = self.token
+        operator = self._indexed(names.OPERATORS[token.word])
+        if token.text == "∇" and self.token.word in (self._known or ()):
+            operands = [self._atom()]
+            if self.token.word in ("**", "^", *_SUPERSCRIPTS):
+                self.fail("brackets, to show whether the power is taken before the derivative")
+        else:
+            if not self.take("("):
+                self.fail("a bracket")
+            operands = [self.sum()]
+            if self.take(","):
+                operands.append(self.sum())
+            self._closed(operands[0])
+        with placed(token):
+            term: Term = operator(*operands)
+        return term
+
+
+@contextmanager
+def placed(token: Token) -> Iterator[None]:
+    """Begin an error with the token's place."""
+    try:
+        yield
+    except InvalidArgument as error:
+        raise InvalidArgument(f"{token.line}, at character {token.column}: {error}") from None

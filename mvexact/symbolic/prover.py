@@ -1,84 +1,71 @@
 """`prove`: a proof for every finite MDP, a counterexample, or an honest "undecided"."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
+from mvexact.io.reading import blamed_on, read_text
 from mvexact.model.validation import read_count
-from mvexact.symbolic.counterexamples import MODELS_BY_SIZE, Counterexample, search
-from mvexact.symbolic.grammar import parse_claim
-from mvexact.symbolic.proofs import NoProof, proof
+from mvexact.symbolic.derivations import Step, read_steps, require_few
+from mvexact.symbolic.scope import Scope
 from mvexact.symbolic.terms import Claim
-
-_SCOPE = "in every finite MDP and state, for every policy, 0 <= gamma < 1 and lam >= 0"
-
-
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """`steps` if it is proved; else what was `tried`, and a `counterexample` if it is refuted."""
-
-    claim: str
-    verdict: Literal["proved", "refuted", "undecided"]
-    steps: tuple[str, ...] = ()
-    counterexample: Counterexample | None = None
-    tried: tuple[str, ...] = ()
-
-    def __bool__(self) -> bool:
-        """Whether the claim is proved, so that `assert prove(...)` means what it says."""
-        return self.verdict == "proved"
-
-    def __repr__(self) -> str:
-        lines = [f"{self.verdict.capitalize()}: {self.claim}"]
-        if self.verdict == "proved":
-            lines += [f"  {number}. {step}" for number, step in enumerate(self.steps, start=1)]
-            lines.append(f"It holds {_SCOPE}.")
-        lines += self.tried
-        if self.counterexample is not None:
-            lines.append(repr(self.counterexample))
-        return "\n".join(lines)
+from mvexact.symbolic.verdicts import Verdict, decide, of_derivation
 
 
-def prove(claim: str | Claim, *, seed: int = 0) -> Verdict:
-    """Decide an identity or inequality for every finite MDP and policy.
+def prove(
+    claim: str | Claim | Sequence[str | Claim] | PathLike[str], *, free: str = "", seed: int = 0
+) -> Verdict:
+    """Decide an identity, an inequality or a derivation, for every finite MDP and policy.
 
     Parameters
     ----------
-    claim : str or Claim
-        In V, M, W, Vlam, J, nu2, eta, sigma2, gamma, lam, Rmax, and value(), mean() and abs(). A
-        claim about vectors is about each of their entries.
+    claim : str, Claim, list of them, or Path
+        In the quantities V, Q, A, M, W, X, Vlam, Qlam, Alam, var, J, nu2, eta and sigma2; gamma,
+        lam, Rmax, R, pi and psi; and next(), P(), E(), sum_a(), value(), mean(), start(), grad()
+        and abs(). V[b] is V under a policy b, and V[@m] is V in a model m. A chain such as
+        a == b == c, several lines, a list, or the Path of a text file is a derivation.
+    free : str
+        Further names for the text, such as "y, f(s), q(s,a)": any number, any function of states,
+        and any function of pairs.
     seed : int
         It fixes the models that are searched for a counterexample.
 
     Returns
     -------
     Verdict
-        "proved", "refuted" or "undecided". It is true only if the claim is proved.
+        "proved", "refuted" or "undecided". It is true only if every step is proved.
 
     Examples
     --------
-    >>> prove("nu2 == mean(R**2) - J**2").verdict
+    >>> prove("V[b] - V == value[b](A)").verdict
     'proved'
-    >>> prove("M == V**2").counterexample.mdp.n_states
-    1
+    >>> prove("grad(J) == mean(psi*(Q - f))", free="f(s)").verdict
+    'proved'
+    >>> prove("eta[b] - eta == mean[b](Alam)").difference
+    'lam*(J[b] - J)**2'
     """
     seed = read_count(seed, "seed", least=0)
-    if isinstance(claim, str):
-        claim = parse_claim(claim)
-    if not isinstance(claim, Claim):
+    steps = _steps(claim, free)
+    verdicts = [decide(step.claim, step.scope, seed) for step in steps]
+    return verdicts[0] if len(steps) == 1 else of_derivation(steps, verdicts)
+
+
+def _steps(given: object, free: str) -> list[Step]:
+    if isinstance(given, str):
+        return read_steps(given, free)
+    if isinstance(given, Claim):
+        return [Step(given, Scope.of([given.left, given.right]))]
+    if isinstance(given, PathLike):
+        with blamed_on(Path(given)):
+            return read_steps(read_text(Path(given)), free)
+    if not isinstance(given, list | tuple) or not given:
         raise InvalidArgument(
-            f'claim is {show(claim)}; give text such as "eta <= J", or compare terms made of the '
+            f'claim is {show(given)}; give text such as "eta <= J", or compare terms made of the '
             "names in mvexact.symbolic."
         )
-    try:
-        return Verdict(str(claim), "proved", tuple(proof(claim)))
-    except NoProof as reason:
-        no_proof = f"No proof: {reason}."
-    counterexample = search(claim, seed)
-    if counterexample is not None:
-        return Verdict(str(claim), "refuted", counterexample=counterexample, tried=(no_proof,))
-    searched = (
-        f"No counterexample: it did not fail on {sum(MODELS_BY_SIZE.values()):,} exact models of 1 "
-        f"to {max(MODELS_BY_SIZE)} states (seed {seed}), which proves nothing."
-    )
-    return Verdict(str(claim), "undecided", tried=(no_proof, searched))
+    if all(isinstance(each, str) for each in given):
+        return read_steps("\n".join(given), free)
+    require_few(len(given))
+    return [step for each in given for step in _steps(each, free)]

@@ -1,9 +1,9 @@
 """Any text gives what it says or one of our errors."""
 
-import ast
 import re
 from contextlib import suppress
 from fractions import Fraction
+from random import Random
 
 import pytest
 import sympy
@@ -12,22 +12,14 @@ from hypothesis import strategies as st
 
 from mvexact.errors import InvalidArgument, LimitExceeded, MvexactError
 from mvexact.symbolic import parse_claim, parse_expression
+from mvexact.symbolic.derivations import read_steps
 from mvexact.symbolic.proofs import NoProof, proof
+from tests.symbolic.judge import FREE, Judge, random_setting, random_text
 
 PIECES = [
-    *"+-*/()^<>.,= \n\0²٣λ_'",
-    "**",
-    "==",
-    "<=",
-    "J",
-    "V",
-    "R",
-    "gamma",
-    "mean(",
-    "abs(",
-    "0",
-    "2",
-    "1e9",
+    *"+-*/()^<>.,= \n\0²٣λ_'[]@;#∇≤|",
+    *("**", "==", "<=", "J", "V", "R", "Q", "gamma", "pi", "0", "2", "1e9", "[b]", "[@m]", "(s')"),
+    *("mean(", "abs(", "next(", "grad(", "value(", "let x = ", "free x(s)", "x", "V^λ"),
 ]
 NOISE = st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(max_size=20)
 FORMS = ["{}+{}", "{} - {}", "{}*{}", "{}/{}", "-{}", "+{}", "({})", "({})**2", "({})**-1"]
@@ -45,11 +37,94 @@ def test_damaged_text_gives_a_result_or_our_error(text, noise, position, length)
     damaged = text[:position] + noise + text[position + length :]
     with suppress(MvexactError):
         assert isinstance(parse_expression(damaged), sympy.Expr)
-    for candidate in (damaged, f"{damaged} == V"):
-        with suppress(MvexactError, NoProof):
-            claim = parse_claim(candidate)
-            ast.parse(str(claim))
-            proof(claim)
+    read_and_argue(f"{damaged} == V")
+
+
+@given(st.integers(0, 10**6), NOISE, st.integers(0, 60), st.integers(0, 3))
+def test_a_damaged_derivation_gives_steps_or_our_error(seed, noise, position, length):
+    a, b = (random_text(Random(seed + n), 3, 1) for n in range(2))
+    text = f"{a} == {b}\n  == {a}"
+    read_and_argue(text[:position] + noise + text[position + length :])
+
+
+def read_and_argue(text):
+    with suppress(MvexactError, NoProof):
+        for claim, scope, _ in read_steps(text, FREE):
+            proof(claim, scope, persists=False)
+
+
+def test_a_claim_prints_as_text_that_reads_the_same():
+    for seed in range(15):
+        random = Random(seed)
+        text = random_text(random, 3, 2)
+        printed = str(parse_claim(f"{text} == 0", free=FREE).left)
+        assert str(parse_claim(f"{printed} == 0", free=FREE).left) == printed
+        judge = Judge(random_setting(random, positive=["pi"], moving=True))
+        assert judge.values(printed) == judge.values(text)
+
+
+@pytest.mark.parametrize(
+    ("printed", "plain"),
+    [
+        ("V^λ = (1 + 2λJ) V − λJ²/(1 − γ)", "Vlam == (1 + 2*lam*J)*V - lam*J**2/(1 - gamma)"),
+        ("σ² ≤ ν²/(1 − γ)²", "sigma2 <= nu2/(1 - gamma)**2"),
+        ("∇η ≥ mean(ψ·A^λ)", "grad(eta) >= mean(psi*Alam)"),
+        ("Q(s,a) = P(R + γV(s'))", "Q == P(R + gamma*next(V))"),
+        ("π[π'](a|s)/π = V[pi] + V[ b @ m ](s)", "pi[π']/pi == V + V[b@m]"),
+    ],
+)
+def test_the_notation_of_papers_is_read(printed, plain):
+    assert str(parse_claim(printed)) == plain
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        ("J == V == M", ["J == V", "V == M"]),
+        ("J == V\r\n  <= M  # why\r\n\r\nM = W", ["J == V", "V <= M", "M == W"]),
+        ("J\n== V\n - M\n + W", ["J == V - M + W"]),
+        ("J ==\n mean(\nR\n)\n-J == V; V == M;", ["J == mean(R)", "-J == V", "V == M"]),
+        ("free g(s)\nlet δ = R -\n g\nδ == g", ["δ == g"]),
+        ("let d = R\n-d == J", ["-d == J"]),
+    ],
+)
+def test_lines_are_steps_unless_they_go_on(text, steps):
+    assert [str(step.claim) for step in read_steps(text, "")] == steps
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("J == J\n  == mean(next(Q))", "line 2, at character 11: `next` takes"),
+        ("J == (1 - gamma)\nV", "line 2 ends"),
+        ("let V = J; V == J", "V is, or holds, a word of the language"),
+        ("let d = J; let d = V; d == d", "at character 12: d has a meaning already"),
+        ("let d J", "needs =, as in"),
+        ("free f(x)", "needs a declaration"),
+        ("free f(s); free f; f == f", "f has a meaning already"),
+        ("# nothing", "the claim ends"),
+    ],
+)
+def test_errors_in_a_derivation_name_the_place(text, message):
+    with pytest.raises(InvalidArgument, match=message):
+        read_steps(text, "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "J == J\n" * 101,
+        "J" + " == J" * 101,
+        "\n" * 50_001,
+        "grad(grad(grad(psi))) == 0",
+        " + ".join(f"J[b{n}]" for n in range(12)) + " == 0",
+        "let a0 = J\n" + "".join(f"let a{n + 1} = a{n} + a{n}\n" for n in range(60)),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_derivation_past_a_limit_is_refused(text):
+    with pytest.raises(LimitExceeded):
+        read_steps(text, "")
 
 
 def python_value(text):
@@ -80,16 +155,34 @@ def test_sympys_own_names_are_plain_symbols():
     [
         ("", "ends, where it needs a number"),
         ("J", "ends, where it needs an operator, or =="),
-        ("J = 1", "'=' at character 3"),
+        ("J != 1", "'!' at character 3"),
         ("2J == 1", "'J' at character 2"),
         ("0 <= J <= 1", "'<=' at character 8"),
-        ("Q == V", "'Q' at character 1, where it needs .* Vlam"),
+        ("U == V", "'U' at character 1, where it needs .* Vlam.* Declare"),
+        (
+            "V == next(Q)",
+            "character 6: `next` takes a function of the state, and Q depends on the a",
+        ),
+        ("J == start(R*V)", r"character 6: `start` .* R\*V depends on the step's reward"),
+        ("sum_a(R) == 1", r"state and the action, .* as in P\(R\)"),
+        ("grad(abs(J)) == 0", "differentiable"),
+        ("V == value(R, gamma*lam)", "character 6: a discount .* holds lam"),
+        ("V == value(R, 1)", "must be below 1"),
+        ("V == E(R, gamma)", "takes no discount"),
+        ("Q == P[m](R)", r"character 7: .* write P\[@m\]"),
+        ("V[b == V", r"'\[' at character 2"),
+        ("V[1] == V", "character 2: V has '1' in brackets"),
+        ("psi[b] == 0", "Drop the brackets"),
+        ("Q(s') == V", r"Q takes \(s,a\)"),
+        ("Q(V) == V", r"'\(' at character 2"),
+        ("1/2γ == V", "how far the divisor reaches"),
+        ("∇J² == V", "before the derivative"),
         ("(J == 1", "closing bracket"),
         ("mean R == J", "needs a bracket"),
         ("J**0.5 == 1", "whole number"),
         ("J**(1/2) == 1", "one whole number"),
         ("2**3**2 == 512", r"'\*\*' at character 5"),
-        ("J² == 1", "character 1"),
+        ("J²² == 1", "character 3"),
         ("print('x') == 1", "'print' at character 1"),
         ("1e99999 == 1", "exponents are limited"),
     ],

@@ -8,7 +8,15 @@ ROWS = (
         "∇η = E_d[ψ(Q^λ − V^λ)], and E_d[δψ] = ∇η + γ E_d[ψ·P(Φω − V^λ)]",
         "Eldowa 2021, (5.1)",
         Verdict.HOLDS,
-        (Method.EXACT,),
+        (
+            Method.PROVED,
+            Method.EXACT,
+        ),
+        lemmas=(
+            "grad(eta) == mean(psi*(Qlam - Vlam))",
+            "free f(s); mean(psi*(R - lam*(R - J)**2 + gamma*next(f) - f)) == grad(eta) "
+            "+ gamma*mean(psi*P(next(f - Vlam)))",
+        ),
     ),
     Claim(
         "restart-in-td-error",

@@ -12,7 +12,12 @@ ROWS = (
         "V^λ − V̂^λ = (1 + 2λĴ)(V − V̂) − λ(M − M̂) + 2λ(J − Ĵ)(V − J/(1 − γ)) + λ(J − Ĵ)²/(1 − γ)",
         DERIVED,
         Verdict.HOLDS,
-        _EXACT,
+        (Method.PROVED, Method.EXACT),
+        lemmas=(
+            "free j, v(s), m(s); Vlam - ((1 + 2*lam*j)*v - lam*m - lam*j**2/(1 - gamma)) == (1 "
+            "+ 2*lam*j)*(V - v) - lam*(M - m) + 2*lam*(J - j)*(V - J/(1 - gamma)) + lam*(J "
+            "- j)**2/(1 - gamma)",
+        ),
     ),
     Claim(
         "factored-error-decomposition",

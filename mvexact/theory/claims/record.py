@@ -23,6 +23,8 @@ class Verdict(StrEnum):
 class Method(StrEnum):
     """How a claim is checked."""
 
+    PROVED = "proved for all finite MDPs"
+    PARTLY_PROVED = "partly proved"
     SYMBOLIC = "symbolic"
     EXACT = "exact"
     INTERVALS = "intervals"
@@ -45,6 +47,7 @@ class Claim:
 
     `name` says what it states. `note` gives the correction, the counterexample, the exact quantity
     behind a loose bound, or why a cited result is not checked. `tightness` is for inequalities.
+    `lemmas` are what `mvexact.symbolic.prove` proves of it, as text that it takes.
     """
 
     name: str
@@ -54,6 +57,7 @@ class Claim:
     methods: tuple[Method, ...] = ()
     tightness: Tightness | None = None
     note: str = ""
+    lemmas: tuple[str, ...] = ()
 
     @property
     def tightest_ratios(self) -> dict[str, float]:
@@ -78,6 +82,7 @@ class Claim:
             "checked": ", ".join(self.methods),
             "tightest ratio": f"{'; '.join(ratios)}{remark}".strip(),
             "note": self.note,
+            "proved as": "; ".join(f"`{lemma}`" for lemma in self.lemmas),
         }
 
 
