@@ -59,7 +59,7 @@ def _steps(given: object, free: str) -> list[Step]:
         return [Step(given, Scope.of([given.left, given.right]))]
     if isinstance(given, PathLike):
         with blamed_on(Path(given)):
-            return read_steps(read_text(Path(given)), free)
+            return read_steps(read_text(Path(given), "a derivation as UTF-8 text"), free)
     if not isinstance(given, list | tuple) or not given:
         raise InvalidArgument(
             f'claim is {show(given)}; give text such as "eta <= J", or compare terms made of the '

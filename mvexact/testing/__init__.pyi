@@ -4,6 +4,7 @@ from .estimates import EstimatorReport as EstimatorReport
 from .estimates import check_estimator as check_estimator
 from .evaluations import check_evaluation as check_evaluation
 from .gradients import check_gradient as check_gradient
+from .identities import check_identity as check_identity
 from .optimality import check_optimal as check_optimal
 from .rollout import Rollout as Rollout
 from .rollout import rollouts as rollouts

@@ -223,7 +223,7 @@ SHAPES = [
             "E(next({1}))",
             "E(psi*{1})",
             "value{i}(E{i}(next(f)){c})",
-            "value{i}(next(f)*f)",
+            "value(1/(1 + (next(f) - f)**2))",
         ),
     ],
     ["P({3})", "({2}*grad(pi))", "P[@m]({3})", "P(next({1})*{3})"],
