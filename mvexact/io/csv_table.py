@@ -3,9 +3,8 @@
 import csv
 import io
 import re
-from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, count, islice, repeat
+from itertools import accumulate, chain, islice, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +13,7 @@ from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidFile
 from mvexact.io.cells import fold, is_comment, is_number, respell_all
 from mvexact.io.plain import plain_floats, read_numbers
-from mvexact.model.table import sorted_codes
+from mvexact.model.table import distinct_codes, sorted_codes
 
 SEPARATORS = ";\t|, "
 MAX_HEADER_LINE = 100
@@ -162,10 +161,8 @@ class CsvTable:
         if (integers := self._bare_integers(columns)) is not None:
             values, codes = sorted_codes(integers)
             return list(map(str, values.tolist())), codes.reshape(len(columns), -1)
-        positions: dict[str, int] = defaultdict(count().__next__)
-        cells = chain.from_iterable(map(self.cells, columns))
-        codes = np.fromiter(map(positions.__getitem__, cells), int, len(columns) * len(self))
-        return list(positions), codes.reshape(len(columns), -1)
+        cells, codes = distinct_codes(chain.from_iterable(map(self.cells, columns)))
+        return cells, codes.reshape(len(columns), -1)
 
     def numbers(self, columns: Sequence[int], exact: bool) -> Array:
         """(columns, rows) numbers, as `read_numbers` gives them."""

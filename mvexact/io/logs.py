@@ -1,10 +1,9 @@
 """Logs of observed steps, in a CSV file or in columns, and their empirical model."""
 
 import os
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from mvexact.model.building import choose_system
 from mvexact.model.frames import labels_at
 from mvexact.model.mdp import MDP
 from mvexact.model.nested import is_blank
-from mvexact.model.table import OutcomeTable, require_size, sorted_codes
+from mvexact.model.table import OutcomeTable, distinct_codes, require_size, sorted_codes
 from mvexact.model.validation import (
     in_natural_order,
     is_hashable,
@@ -171,9 +170,8 @@ def _from_columns(given: list[tuple[str, Any]], choice: ColumnChoice) -> Log:
         for role, column in zip(roles, codes, strict=True):
             refuse(role, is_missing[column], "only a terminated step's next state may be missing")
         used = np.flatnonzero(np.bincount(codes.ravel() + 1)[1:]).tolist()
-        labels = in_natural_order(values[code] for code in used)
-        position = {label: at for at, label in enumerate(labels)}
-        positions = np.array([*(position.get(value, -1) for value in values), -1])
+        positions = np.full(len(values) + 1, -1)
+        labels, positions[used] = in_natural_order([values[code] for code in used])
         if roles[0] in known:
             return labels_at(known[roles[0]].labels, labels).tolist(), positions[codes]
         return [_whole(label) for label in labels], positions[codes]
@@ -231,12 +229,10 @@ def _sampled_cells(column: Any) -> set[str]:
 
 def _distinct(column: Array) -> tuple[list[Any], Array]:
     """The distinct entries, and each entry's position among them."""
-    if column.dtype != object:
-        values, codes = sorted_codes(column)
-        return values.tolist(), codes
-    positions: dict[Hashable, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(positions.__getitem__, column.tolist()), int, len(column))
-    return list(positions), codes
+    if column.dtype == object:
+        return distinct_codes(column.tolist())
+    values, codes = sorted_codes(column)
+    return values.tolist(), codes
 
 
 def _is_missing(value: Any) -> bool:

@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from mvexact.arithmetic.systems import Array, as_array, is_pandas, show
 from mvexact.errors import InvalidModel, LimitExceeded
 from mvexact.model.labelled import is_dict
 from mvexact.model.nested import read_outcome
-from mvexact.model.table import OutcomeTable
+from mvexact.model.table import OutcomeTable, distinct_codes
 from mvexact.model.validation import in_natural_order, is_hashable
 from mvexact.progress import progress
 
 MAX_STATES = 1_000_000
 _OUTCOMES_PER_STATE, _BYTES_PER_STATE = 10, 256
-_OUTCOMES_BETWEEN_REPORTS = 4096
+_BLOCK_OUTCOMES = 4096
 _PLACE = "step({}, {}) gave"
 
 
@@ -39,34 +39,46 @@ def explore(
     """The outcomes, states and actions that a breadth-first search finds."""
     if not callable(step):
         raise InvalidModel(f"step is {show(step)}; give a function of a state and an action.")
+    actions = actions if callable(actions) else _listed(actions, "actions is")
     search = _Search(starts, max_states)
     with progress(max_states, f"states found, of at most {max_states:,}") as report:
-        search.run(step, actions if callable(actions) else _listed(actions, "actions is"), report)
-    return search.table(sorts_actions=callable(actions))
+        search.run(step, actions, report)
+    return search.table(actions)
+
+
+class _Block(NamedTuple):
+    """Some thousands of outcomes, in the order found."""
+
+    row_ends: Array
+    probability: Array
+    successor: Array
+    reward: Array
 
 
 class _Search:
-    """Outcomes are kept in flat lists, since the loop must cost little more than `step` does."""
+    """The loop must cost little more than `step` does, so it only appends to flat lists."""
 
     def __init__(self, starts: list[Hashable], max_states: int) -> None:
         self.states, self.max_states = list(starts), max_states
         self.position = {state: at for at, state in enumerate(starts)}
-        self.most_outcomes = _OUTCOMES_PER_STATE * max(max_states, MAX_STATES)
-        self.offered: list[Sequence[Hashable]] = []
-        """Each state's actions."""
-        self.row_ends: list[int] = []
-        """How many outcomes had been found after each of those."""
-        self.columns: tuple[list[Any], list[int], list[Any]] = [], [], []
-        self.endings: dict[int, Hashable] = {}
-        """The successor of each terminated outcome, which is not explored."""
+        self.room = max(max_states, MAX_STATES)
+        """The number of states that the limits on outcomes and bytes allow for."""
+        self.blocks: list[_Block] = []
+        self.outcome_count = 0
+        self.offered: list[Hashable] = []
+        """Each state's actions in turn, if they are not the same for all."""
+        self.offered_counts: list[int] = []
+        self.endings: list[Hashable] = []
+        """The successors of the terminated outcomes, which are not explored."""
 
     def run(self, step: Any, actions: Any, report: Callable[[int], None]) -> None:
         states, position, endings = self.states, self.position, self.endings
-        probabilities, successors, rewards = self.columns
-        row_ends, is_function, due = self.row_ends, callable(actions), 0
+        lists: tuple[list[Any], ...] = [], [], [], []
+        row_ends, probabilities, successors, rewards = lists
+        offered, is_function = actions, callable(actions)
         for state in states:
-            offered = _listed(actions(state), "actions({}) gave", state) if is_function else actions
-            self.offered.append(offered)
+            if is_function:
+                offered = self._offer(actions(state), state)
             for action in offered:
                 try:
                     outcomes = step(state, action)
@@ -77,55 +89,78 @@ class _Search:
                     raise
                 for outcome in outcomes:
                     try:
-                        if len(outcome) == 3:
-                            (probability, successor, reward), ended = outcome, False
-                        else:
+                        if len(outcome) == 4:
                             probability, successor, reward, ended = outcome
-                        if ended is not False and ended is not True:
-                            ended = read_outcome(outcome, _PLACE, state, action)[3]
-                        at = position.get(successor)
+                        else:
+                            probability, successor, reward = outcome
+                            ended = False
                         if not probability and probability == 0:
                             continue
+                        if ended is not False and _ends(outcome, state, action):
+                            endings.append(successor)
+                            successors.append(-1)
+                        elif successor in position:
+                            successors.append(position[successor])
+                        else:
+                            position[successor] = at = len(states)
+                            successors.append(at)
+                            states.append(successor)
                     except (TypeError, ValueError):
-                        read_outcome(outcome, _PLACE, state, action)
+                        probability = read_outcome(outcome, _PLACE, state, action)[0]
                         raise _not_a_number(probability, "probability") from None
-                    if ended:
-                        endings[len(rewards)], at = successor, -1
-                    elif at is None:
-                        at = position[successor] = len(states)
-                        states.append(successor)
                     probabilities.append(probability)
-                    successors.append(at)
                     rewards.append(reward)
                 row_ends.append(len(rewards))
-            if len(rewards) >= due:
-                due = len(rewards) + _OUTCOMES_BETWEEN_REPORTS
-                self._require_room()
+            if len(rewards) > _BLOCK_OUTCOMES:
+                self._store(lists)
                 report(len(states))
+        self._store(lists)
+
+    def _store(self, lists: tuple[list[Any], ...]) -> None:
+        """Move the lists into arrays, while they are still in the processor's cache."""
+        row_ends, probabilities, successors, rewards = lists
+        self.blocks.append(
+            _Block(
+                np.fromiter(row_ends, int, len(row_ends)) + self.outcome_count,
+                _numbers(probabilities, "probability"),
+                np.fromiter(successors, np.int32, len(successors)),
+                _numbers(rewards, "reward"),
+            )
+        )
+        self.outcome_count += len(rewards)
+        for each in lists:
+            each.clear()
+        self._require_room()
+
+    def _offer(self, actions: Any, state: Hashable) -> Sequence[Hashable]:
+        listed = actions if type(actions) is range else _listed(actions, "actions({}) gave", state)
+        self.offered += listed
+        self.offered_counts.append(len(listed))
+        return listed
 
     def _drawn(self, outcomes: Any, state: Hashable, action: Hashable) -> list[Any]:
         """The outcomes of a generator, which may have no end."""
-        if not isinstance(outcomes, Iterable) or is_dict(outcomes):
+        if not hasattr(outcomes, "__iter__") or isinstance(outcomes, dict):
             raise InvalidModel(
                 f"step gave {show(outcomes)}; it must give a list of (probability, next state, "
                 "reward, terminated), which is empty if the action is unavailable."
             )
-        most = max(self.max_states, MAX_STATES)
-        if len(drawn := list(islice(outcomes, most + 1))) > most:
+        drawn = list(islice(outcomes, self.room + 1))
+        if len(drawn) > self.room:
             raise LimitExceeded(
-                f"{_PLACE.format(show(state), show(action))} over {most:,} outcomes. Cut off the "
-                "tail of its distribution, or raise max_states."
+                f"{_PLACE.format(show(state), show(action))} over {self.room:,} outcomes. Cut off "
+                "the tail of its distribution, or raise max_states."
             )
         return drawn
 
     def _require_room(self) -> None:
-        count, latest = len(self.states), self.states[-1]
-        if count > self.max_states:
+        states, latest = len(self.states), self.states[-1]
+        if states > self.max_states:
             found = f"over {self.max_states:,} states"
-        elif len(self.columns[0]) > self.most_outcomes:
-            found = f"over {self.most_outcomes:,} outcomes in {count:,} states"
-        elif sys.getsizeof(latest) * count > _BYTES_PER_STATE * max(self.max_states, MAX_STATES):
-            found = f"{count:,} states of up to {sys.getsizeof(latest):,} bytes"
+        elif self.outcome_count > _OUTCOMES_PER_STATE * self.room:
+            found = f"over {_OUTCOMES_PER_STATE * self.room:,} outcomes in {states:,} states"
+        elif sys.getsizeof(latest) * states > _BYTES_PER_STATE * self.room:
+            found = f"{states:,} states of up to {sys.getsizeof(latest):,} bytes"
         else:
             return
         raise LimitExceeded(
@@ -133,36 +168,41 @@ class _Search:
             "infinite. Bound each part of the state, or raise max_states."
         )
 
-    def table(self, sorts_actions: bool) -> tuple[OutcomeTable, list[Hashable], list[Hashable]]:
-        probabilities, successors, rewards = self.columns
-        if None in self.position:
+    def table(self, actions: Any) -> tuple[OutcomeTable, list[Hashable], list[Hashable]]:
+        position, explored = self.position, len(self.states)
+        if None in position:
             raise InvalidModel("step gave the next state None without terminated=True. Add that.")
-        if not rewards:
+        if not self.outcome_count:
             raise InvalidModel(f"the start {show(self.states[0])} has no outcomes. Give it some.")
-        for outcome, label in self.endings.items():
-            if label is not None:
-                successors[outcome] = self.position.setdefault(label, len(self.position))
-        self.states = list(self.position)
+        row_ends, probability, successor, reward = map(_joined, zip(*self.blocks, strict=True))
+        ended = successor < 0
+        successor[ended] = [
+            -1 if label is None else position.setdefault(label, len(position))
+            for label in self.endings
+        ]
+        self.states += islice(position, explored, None)
         self._require_room()
-        ended = np.zeros(len(rewards), dtype=bool)
-        ended[list(self.endings)] = True
-        offered = list(chain.from_iterable(self.offered))
-        actions = in_natural_order(offered) if sorts_actions else list(self.offered[0])
-        states = in_natural_order(self.states)
-        # The last entry is for the successor −1 of an outcome that names none.
-        moved = np.append(_positions(self.states, states), -1)
-        counts = np.diff(self.row_ends, prepend=0)
-        origin = moved[: len(self.offered)].repeat(list(map(len, self.offered)))
-        table = OutcomeTable.from_rows(
-            (len(states), len(actions)),
-            origin.repeat(counts),
-            _positions(offered, actions).repeat(counts),
-            _numbers(probabilities, "probability"),
-            moved[np.fromiter(successors, int, len(successors))],
-            _numbers(rewards, "reward"),
-            ended,
-        )
-        return table, states, actions
+        states, moved = in_natural_order(self.states)
+        moved = np.append(moved, -1)  # for the successor −1 of an outcome that names none
+        if callable(actions):
+            seen, codes = distinct_codes(self.offered)
+            actions, places = in_natural_order(seen)
+            origin = moved[:explored].repeat(self.offered_counts)
+            action = places[codes]
+        else:
+            origin = moved[:explored].repeat(len(actions))
+            action = np.tile(np.arange(len(actions)), explored)
+        counts = np.diff(row_ends, prepend=0)
+        shape, columns = (len(states), len(actions)), (probability, moved[successor], reward, ended)
+        table = OutcomeTable.from_runs(shape, origin * len(actions) + action, counts, *columns)
+        return table, states, list(actions)
+
+
+def _ends(outcome: Any, state: Hashable, action: Hashable) -> bool:
+    if outcome[3] is True:
+        hash(outcome[1])
+        return True
+    return False if outcome[3] is np.False_ else read_outcome(outcome, _PLACE, state, action)[3]
 
 
 def _listed(actions: Any, place: str, state: Hashable = None) -> tuple[Hashable, ...]:
@@ -175,20 +215,22 @@ def _listed(actions: Any, place: str, state: Hashable = None) -> tuple[Hashable,
     return listed
 
 
-def _positions(labels: list[Hashable], among: list[Hashable]) -> Array:
-    if labels == among:
-        return np.arange(len(labels))
-    position = {label: at for at, label in enumerate(among)}
-    return np.fromiter(map(position.__getitem__, labels), int, len(labels))
-
-
 def _numbers(values: list[Any], name: str) -> Array:
     kinds = set(map(type, values))
-    if any(issubclass(kind, list | tuple) for kind in kinds):
-        raise _not_a_number(next(x for x in values if isinstance(x, list | tuple)), name)
+    if kinds & {list, tuple}:
+        raise _not_a_number(next(x for x in values if type(x) in (list, tuple)), name)
     if kinds <= {float, np.float64}:
         return np.fromiter(values, float, len(values))
-    return as_array(values, name) if np.ndarray not in kinds else np.fromiter(values, object)
+    if kinds <= {int, float, bool, np.int64, np.float64, np.bool_}:
+        return as_array(values, name)
+    return np.fromiter(values, object, len(values))
+
+
+def _joined(blocks: Iterable[Array]) -> Array:
+    """One array, in which no integer is rounded for standing beside a float."""
+    filled = [block for block in blocks if len(block)]
+    is_huge = any(x.dtype.kind in "iu" and abs(x).max() >= 2**53 for x in filled)
+    return np.concatenate(filled, dtype=object if is_huge else None)
 
 
 def _not_a_number(value: Any, name: str) -> InvalidModel:

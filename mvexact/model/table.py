@@ -1,7 +1,9 @@
 """A model's outcomes, as flat arrays and as nested lists."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +55,22 @@ class OutcomeTable:
         order = np.argsort(pairs, kind="stable")
         offsets = offsets_from(np.bincount(pairs, minlength=shape[0] * shape[1]))
         columns = (column[order] for column in (probability, next_state, reward, terminated))
+        return OutcomeTable(shape, offsets, *columns)
+
+    @staticmethod
+    def from_runs(
+        shape: tuple[int, int], pairs: Array, counts: Array, *columns: Array
+    ) -> "OutcomeTable":
+        """Order outcomes that come in one run for each of these rows s·A + a, of these lengths."""
+        require_size(shape, len(columns[0]))
+        lengths = np.zeros(shape[0] * shape[1], dtype=np.int64)
+        lengths[pairs] = counts
+        offsets = offsets_from(lengths)
+        shifts = offsets_from(counts)[:-1] - offsets[pairs]
+        if shifts.any():
+            order = np.empty(len(columns[0]), dtype=np.int64)
+            order[np.arange(len(order)) - shifts.repeat(counts)] = np.arange(len(order))
+            columns = tuple(column[order] for column in columns)
         return OutcomeTable(shape, offsets, *columns)
 
     @property
@@ -135,6 +153,13 @@ def offsets_from(counts: Array) -> Array:
     offsets = np.zeros(len(counts) + 1, dtype=np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def distinct_codes(values: Iterable[Hashable]) -> tuple[list[Any], Array]:
+    """The distinct values as they first appear, and each value's position among them."""
+    positions: dict[Hashable, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, values), int)
+    return list(positions), codes
 
 
 def sorted_codes(values: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """Checks that models, policies and other arguments share."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
@@ -270,7 +270,9 @@ def read_labels(labels: Any, count: int, name: str) -> Sequence[Hashable]:
     if labels is None or (isinstance(labels, range) and labels == range(count)):
         return range(count)
     try:
-        listed = tuple(item.item() if isinstance(item, np.generic) else item for item in labels)
+        listed = tuple(labels)
+        if any(issubclass(kind, np.generic) for kind in set(map(type, listed))):
+            listed = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
         distinct = set(listed)
     except TypeError:
         raise InvalidModel(
@@ -310,11 +312,14 @@ def is_hashable(label: Any) -> bool:
     return True
 
 
-def in_natural_order(labels: Iterable[Hashable]) -> list[Any]:
-    """Distinct labels: sorted if all are numbers, and otherwise as they first appear."""
-    listed: list[Any] = list(dict.fromkeys(labels))
-    are_numbers = all(issubclass(kind, Real) for kind in set(map(type, listed)))
-    return sorted(listed) if are_numbers else listed
+def in_natural_order(labels: Sequence[Hashable]) -> tuple[list[Any], Array]:
+    """Distinct labels, sorted if all are numbers; and where each has gone."""
+    if not all(issubclass(kind, Real) for kind in set(map(type, labels))):
+        return list(labels), np.arange(len(labels))
+    order = np.argsort(as_array(labels, "the labels"), kind="stable")
+    positions = np.empty_like(order)
+    positions[order] = np.arange(len(order))
+    return np.fromiter(labels, object, len(labels))[order].tolist(), positions
 
 
 def name_pair(states: Sequence[Hashable], actions: Sequence[Hashable], pair: int) -> str:

@@ -85,7 +85,7 @@ def test_what_ends_or_has_no_chance_is_not_explored():
 )
 def test_an_infinite_model_is_stopped(step, message, monkeypatch):
     monkeypatch.setattr(exploring, "MAX_STATES", 2000)
-    monkeypatch.setattr(exploring, "_OUTCOMES_BETWEEN_REPORTS", 100)
+    monkeypatch.setattr(exploring, "_BLOCK_OUTCOMES", 100)
     with pytest.raises(LimitExceeded, match=f"{message}.*max_states"):
         mv.MDP.from_function(step, [0], 0.9, start=0, max_states=2000)
 
