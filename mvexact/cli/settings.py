@@ -6,7 +6,9 @@ from typer import echo
 
 from mvexact.cli.inputs import Problem
 from mvexact.cli.terminal import print_table, printable
+from mvexact.model.mdp import MDP
 from mvexact.model.printing import describe_rounding, describe_start
+from mvexact.model.validation import list_labels
 from mvexact.plots.digits import stated_discount
 
 
@@ -17,6 +19,7 @@ def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
     rows: dict[str, Any] = {
         "model": f"{problem.name} ({size}, {mdp.system.value})",
         "ignored columns": ", ".join(problem.ignored_columns) or None,
+        "end states": _actionless(mdp),
         "rounding": describe_rounding(mdp.row_rounding),
         "criterion": "average reward" if is_average else None,
         "discount": None if is_average else discount,
@@ -28,6 +31,13 @@ def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
     if with_policy:
         rows |= {"policy": problem.policy_name, "risk aversion": problem.risk_aversion}
     print_table(row for row in rows.items() if row[1] is not None)
+
+
+def _actionless(mdp: MDP) -> str | None:
+    """A slip in a label, or a file cut short, looks just like an end state."""
+    if not mdp.actionless.any():
+        return None
+    return f"{list_labels(mdp.states, mdp.actionless)}, given no action, stay and pay 0"
 
 
 def _unused_time_limit(problem: Problem) -> str | None:

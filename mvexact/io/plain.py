@@ -13,6 +13,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import MAX_DIGITS, Array, System, parse_number, rationalize, show
 from mvexact.errors import InvalidFile, LimitExceeded
+from mvexact.model.time_varying import TimeVaryingPolicy
 from mvexact.model.validation import RoundedFraction
 
 DECIMAL = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
@@ -25,7 +26,7 @@ def to_plain(value: Any) -> Any:
     Parameters
     ----------
     value : object
-        A number, an array, or a container of them.
+        A number, an array, a `TimeVaryingPolicy`, or a container of them.
 
     Returns
     -------
@@ -45,6 +46,8 @@ def to_plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int | str):
         return value
+    if isinstance(value, TimeVaryingPolicy):
+        return to_plain(value.probabilities)
     if isinstance(value, Mapping):
         return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

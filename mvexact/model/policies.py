@@ -29,6 +29,10 @@ class ParametricPolicy(ABC):
         """(S, A), zero where an action is unavailable. Floats are read literally."""
 
 
+class NonStationaryPolicy:
+    """A policy with a rule for each time step, which `read_policy` must not take for one rule."""
+
+
 def read_policy(
     mdp: MDP, policy: Any, system: System | None = None, *, batch: bool = False
 ) -> Array:
@@ -88,7 +92,7 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
     """A dict or a function as an array, and so a pandas object that leaves states out."""
     if isinstance(policy, np.ndarray):
         return policy
-    if hasattr(type(policy), "rule"):
+    if isinstance(policy, NonStationaryPolicy) or hasattr(type(policy), "rule"):
         raise InvalidPolicy(
             "policy depends on the time, and this needs one that does not. Use "
             "evaluate(..., horizon=), or pass policy[t] for the rule of one step."

@@ -5,6 +5,7 @@ from typing import Any
 
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import ALL_QUANTITIES
+from mvexact.core.tables import OF_THE_CHAIN, usual_columns
 from mvexact.io.atomic import PathLike
 from mvexact.plots import risk, sampling, states
 from mvexact.plots.canvas import documented, floats, panels, save, share_legend
@@ -27,7 +28,7 @@ def save_evaluation(result: Evaluation, path: PathLike) -> None:
     $path
     """
     states.require_single(result)
-    if result.horizon is None and not (result.mdp.table.reward != 0).any():
+    if usual_columns(result) == list(OF_THE_CHAIN):
         _save_page(result, path, [states.distribution], title="")
         return
     if result.criterion == "average":

@@ -7,6 +7,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Floats, as_array, show
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import PER_STATE
+from mvexact.core.tables import first_rule, usual_columns
 from mvexact.errors import InvalidArgument
 from mvexact.model.labelled import by_label
 from mvexact.model.time_varying import TimeVaryingPolicy
@@ -148,10 +149,7 @@ def distribution(
     require_single(result)
     names = [name for name in result.quantities if name.endswith("_distribution")]
     if quantity is None:
-        is_chain = result.horizon is None and not (result.mdp.table.reward != 0).any()
-        quantity = (
-            "long_run_distribution" if is_chain or result.criterion == "average" else names[0]
-        )
+        quantity = usual_columns(result)[-1]
     mass = _per_state(result, read_choice(quantity, "quantity", names))
     if grid := grid_of(result.mdp):
         return _heat_map(ax, result, grid, quantity)
@@ -188,7 +186,7 @@ def policy(result: Evaluation, *, ax: "Axes | None" = None) -> "Axes":
         return _heat_map(ax, result, grid, None)
     ax, width = axes(ax), -(-mdp.n_states // MOST_COLUMNS)
     starts = np.arange(0, mdp.n_states, width)
-    mean = np.add.reduceat(_first_rule(result), starts)
+    mean = np.add.reduceat(floats(first_rule(result)), starts)
     mean /= mean.sum(axis=1, keepdims=True)
     image = ax.imshow(
         np.where(np.logical_or.reduceat(mdp.available, starts), mean, np.nan).T,
@@ -225,11 +223,6 @@ def main_quantity(result: Evaluation) -> str:
     return "value" if result.risk_aversion == 0 else "transformed_value"
 
 
-def _first_rule(result: Evaluation) -> Floats:
-    rules: Any = result.policy
-    return floats(rules[0] if isinstance(rules, TimeVaryingPolicy) else rules)
-
-
 def _label(result: Evaluation, quantity: str | None) -> str:
     if quantity is None:
         return "probability" + " at time 0" * isinstance(result.policy, TimeVaryingPolicy)
@@ -245,7 +238,7 @@ def _heat_map(given: "Axes | None", result: Evaluation, grid: Grid, quantity: st
         fit_figure(ax.figure, grid)
     picture = HeatMap(ax, result.mdp, grid, heights, quantity and _label(result, quantity))
     picture.mark_states()
-    picture.draw_policy(_first_rule(result))
+    picture.draw_policy(floats(first_rule(result)))
     if isinstance(result.policy, TimeVaryingPolicy):
         ax.set_title("the policy at time 0", fontsize="medium")
     if quantity is not None and heights is not None:

@@ -94,3 +94,7 @@ def test_a_time_varying_policy_brings_its_horizon():
 )
 def test_a_bad_option_is_named(words, named):
     assert named in run(f"evaluate {words} --discount 0.9", 2)
+
+
+def test_a_state_with_no_rows_is_named():
+    assert "end states {'wron'}, given no action" in run("chain -", piped="s,s',p\nworn,wron,1\n")
