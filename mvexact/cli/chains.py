@@ -12,6 +12,7 @@ from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
 from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
 from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.tables import OF_THE_CHAIN
 from mvexact.model.validation import position_of
 from mvexact.solvers.chains import (
     HITTING_QUANTITIES,
@@ -22,7 +23,6 @@ from mvexact.solvers.chains import (
 )
 from mvexact.solvers.risk.arguments import is_time_varying
 
-_DISTRIBUTIONS = ["stationary_distribution", "long_run_distribution"]
 _TABLE_DIGITS = 9
 
 
@@ -39,7 +39,7 @@ def report(
         endless = evaluate(result.mdp, result.policy, tolerance=result.tolerance)
     if as_json:
         fields = {**settings_fields(problem), "policy": result.policy}
-        distributions, notes = collect(endless, _DISTRIBUTIONS if structure else [])
+        distributions, notes = collect(endless, OF_THE_CHAIN if structure else [])
         bounds = {name: endless.error_bound(name) for name in distributions}
         fields |= (vars(structure) if structure else {}) | distributions | dict.fromkeys(notes)
         if hit:
@@ -66,7 +66,7 @@ def report(
 
 def _distribution_of(structure: ChainStructure) -> str:
     """The one to print: stationary if the long run does not depend on the start."""
-    return _DISTRIBUTIONS[len(structure.recurrent_classes) != 1 or structure.can_terminate]
+    return OF_THE_CHAIN[len(structure.recurrent_classes) != 1 or structure.can_terminate]
 
 
 def _print_classes(structure: ChainStructure) -> None:

@@ -45,7 +45,7 @@ def test_chain_abridges_a_large_model():
 
 def test_the_optimum_is_that_of_the_horizon():
     pytest.importorskip("gymnasium")
-    words = "gym:FrozenLake-v1", "--discount", 1, "--horizon", 100, "--policy", "optimal"
+    words = "gym:FrozenLake-v1", "--horizon", 100, "--policy", "optimal"
     success = pytest.approx(0.7441902878292673, rel=1e-12)
     assert as_json("chain", *words, "--target", 15)["probability_from_start"] == success
     assert "0.744190287829" in run("chain", *words, "--target", 15)
@@ -54,7 +54,7 @@ def test_the_optimum_is_that_of_the_horizon():
 
 
 def test_risk_lists_a_finite_law_in_fractions():
-    words = "--discount", 1, "--horizon", 2, "--exact", "--level", "1/4", "--level", 0.5
+    words = "--horizon", 2, "--exact", "--level", "1/4", "--level", 0.5
     printed = as_json("risk", written(COIN), *words, "--order", 1)
     found = printed["return"]
     assert found["distribution"]["probabilities"] == ["1/4", "1/2", "1/4"]

@@ -1,17 +1,22 @@
 """Commands about one policy's chain, and about the risk of what it earns."""
 
-from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import mvexact as mv
 from mvexact.cli import options as o
+from mvexact.cli.commands.solving import Timing
+
+if TYPE_CHECKING:
+    from mvexact.cli.inputs import Problem
+    from mvexact.core.evaluation import Evaluation
 
 
 def chain(
     model: o.Model,
     reading: o.Reading,
+    timing: Timing,
     policy: o.Policy = "uniform",
     risk_aversion: o.RiskAversion = "0",
     targets: Annotated[
@@ -21,28 +26,26 @@ def chain(
     termination: Annotated[
         bool, Option("--termination", help="Count every end of the episode as a hit.")
     ] = False,
-    horizon: Annotated[
-        int | None, Option(metavar="STEPS", help="Count only a hit within so many steps.")
-    ] = None,
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
 ) -> None:
     """Print a policy's classes, periods, long-run distribution and hitting times.
 
-    Only --policy optimal needs a discount.
+    Only --policy optimal needs a discount. With --horizon, only a hit within it counts.
     """
-    from mvexact.cli import chains, inputs
+    from mvexact.cli import chains
 
-    problem = inputs.read_problem(model, reading, exact, needs_discount=policy == "optimal")
-    problem = replace(problem, horizon=horizon).with_policy(policy, risk_aversion)
-    result = mv.evaluate(problem.mdp, problem.policy, horizon=horizon, tolerance=tolerance)
+    problem = timing.problem(model, reading, exact, needs_discount=policy == "optimal")
+    problem = problem.with_policy(policy, risk_aversion)
+    result = _evaluate(problem, tolerance)
     chains.report(problem, result, targets or [], termination, as_json=json)
 
 
 def risk(
     model: o.Model,
     reading: o.Reading,
+    timing: Timing,
     policy: o.Policy = "uniform",
     risk_aversion: o.RiskAversion = "0",
     levels: Annotated[
@@ -68,26 +71,27 @@ def risk(
         str | None,
         Option(metavar="NUMBER", help="Add the exponential utility; below 0 is risk-averse."),
     ] = None,
-    horizon: Annotated[
-        int | None, Option(metavar="STEPS", help="Count only so many steps.")
-    ] = None,
-    criterion: Annotated[
-        str, Option(metavar="NAME", help="discounted, or average for the long-run step reward.")
-    ] = "discounted",
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
     plot: o.Plot = None,
 ) -> None:
     """Print the quantiles and CVaR of a policy's return and step reward."""
-    from mvexact.cli import inputs, risks
+    from mvexact.cli import risks
 
-    problem = inputs.read_problem(model, reading, exact, needs_discount=criterion != "average")
-    problem = replace(problem, horizon=horizon, criterion=criterion)
+    problem = timing.problem(model, reading, exact, needs_discount=True)
     problem = problem.with_policy(policy, risk_aversion)
     problem.check_outputs(plot=plot)
-    result = mv.evaluate(
-        problem.mdp, problem.policy, horizon=horizon, criterion=criterion, tolerance=tolerance
-    )
+    result = _evaluate(problem, tolerance)
     asked = risks.Asked(levels or ["0.05"], width, order, sensitivity)
     risks.report(problem, result, asked, plot, as_json=json)
+
+
+def _evaluate(problem: "Problem", tolerance: float) -> "Evaluation":
+    return mv.evaluate(
+        problem.mdp,
+        problem.policy,
+        horizon=problem.horizon,
+        criterion=problem.criterion,
+        tolerance=tolerance,
+    )
