@@ -18,7 +18,6 @@ from mvexact.core.tables import OF_THE_CHAIN, first_rule, table_of, usual_column
 from mvexact.errors import InvalidArgument, MvexactError
 from mvexact.io.results_csv import write_csv
 from mvexact.model.mdp import MDP
-from mvexact.model.time_varying import TimeVaryingPolicy
 from mvexact.model.validation import read_choice
 from mvexact.plots.digits import decimal
 
@@ -91,17 +90,13 @@ def evaluation_fields(
     infinite = [name for name in _with_axes(results, SCALAR) if np.any(results[name] == np.inf)]
     return {
         **settings_fields(problem),
-        "policy": plain_policy(result.policy),
+        "policy": result.policy,
         "risk_aversion": result.risk_aversion,
         **results,
         **dict.fromkeys(notes),
         "error_bound": {name: result.error_bound(name) for name in results},
         "notes": notes | dict.fromkeys(infinite, "it is infinite"),
     }
-
-
-def plain_policy(policy: Any) -> Any:
-    return policy.probabilities if isinstance(policy, TimeVaryingPolicy) else policy
 
 
 def print_scalars(result: Evaluation, results: Results) -> None:

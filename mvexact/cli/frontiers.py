@@ -7,7 +7,6 @@ import numpy as np
 from typer import echo
 
 from mvexact.arithmetic.systems import Scalar
-from mvexact.cli.evaluations import plain_policy
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
 from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table
@@ -22,11 +21,8 @@ _CHANGES_SHOWN = 3
 def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
     segments = front.segments
     if as_json:
-        names = list(front.columns)
-        listed = [
-            {name: getattr(each, name) for name in names} | {"policy": plain_policy(each.policy)}
-            for each in segments
-        ]
+        names = [*front.columns, "policy"]
+        listed = [{name: getattr(each, name) for name in names} for each in segments]
         fields = {
             "breakpoints": front.breakpoints,
             "segments": listed,

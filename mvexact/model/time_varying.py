@@ -10,11 +10,11 @@ from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symb
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
-from mvexact.model.policies import read_policy
+from mvexact.model.policies import NonStationaryPolicy, read_policy
 from mvexact.model.validation import masked_entries, reported_as
 
 
-class TimeVaryingPolicy:
+class TimeVaryingPolicy(NonStationaryPolicy):
     """One decision rule for each of the time steps 0 to H − 1.
 
     `len(policy)` is H, and `policy[t]` is the rule of step t, which is a policy like any other.

@@ -103,7 +103,10 @@ def test_backward_induction_agrees_with_quantecon():
     markov = pytest.importorskip("quantecon.markov")
     mdp = mv.examples.garnet(600, discount=0.95)
     pairs = np.divmod(np.arange(mdp.available.size), mdp.n_actions)
-    rows, rewards = sparse.csr_matrix(mdp.transitions.reshape(-1, 600), copy=True), mdp.expected_rewards.flatten()
+    rows, rewards = (
+        sparse.csr_matrix(mdp.transitions.reshape(-1, 600), copy=True),
+        mdp.expected_rewards.flatten(),
+    )
     values, actions = markov.backward_induction(markov.DiscreteDP(rewards, rows, 0.95, *pairs), 25)
     best = mv.optimize(mdp, horizon=25)
     np.testing.assert_allclose(best.value_by_time, values, 1e-13)
