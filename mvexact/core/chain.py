@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Mask
+from mvexact.arithmetic.systems import Array, Mask, show
 from mvexact.core.process import Process, Steps
 from mvexact.core.structure import Structure
+from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision, Resolvent, TransitionMatrix
 from mvexact.model.mdp import MDP
@@ -104,6 +105,22 @@ class PolicyChain:
         if normalised:
             policy = policy / policy.sum(axis=1, keepdims=True)
         return np.asarray(mdp.probabilities * policy.ravel().repeat(mdp.table.counts))
+
+    def ratios_to(self, behaviour: "PolicyChain") -> Working:
+        """(size, A): π/b, and 0 for an action that the behaviour never takes."""
+        lift = self.numbers.lift
+        return self.policy * lift(behaviour.played) / (behaviour.policy + lift(~behaviour.played))
+
+    def require_covered(self, behaviour: "PolicyChain", among: Mask) -> None:
+        """Raise unless, in these states, the behaviour takes each action that this policy does."""
+        missed = self.played & ~behaviour.played & among[:, None]
+        if missed.any():
+            pair = int(missed.argmax())
+            raise InvalidPolicy(
+                f"the behaviour never takes {self.process.mdp.name_pair(pair)}, to which the "
+                f"target gives probability {show(self.stored_policy.flat[pair])}, so its data say "
+                "nothing of that action. Mix some of the target into the behaviour."
+            )
 
     def average(self, per_action: Working) -> Working:
         """Σ_a π(a|s) x(s, a)."""

@@ -10,6 +10,16 @@ documented = documenter(
         state_weights : array_like, optional
             The diagonal of D, which is divided by its sum: (S,), or (S, A) with (S, A, K)
             features. By default `visit_weights(result)`.""",
+    off_policy="""
+        behaviour : array_like, SoftmaxPolicy or EpsilonGreedyPolicy, optional
+            The policy b that acts, if it is not the evaluated one. Its visits are then the default
+            weights, and it must take each action that the evaluated policy π takes there.
+        algorithm : {"td", "emphatic", "retrace", "v_trace"}
+            "td" multiplies by the ratios ρ = π/b, and TDC has its fixed point too. "emphatic" and
+            "v_trace" need (S, K) features, and "retrace" (S, A, K).
+        weight_clip, trace_clip : number, optional
+            V-trace's cap ρ̄ on the ratio of the TD error, and its and Retrace's cap c̄ on the ratios
+            in the trace. Both are 1 by default.""",
     method="""
         method : {"direct", "factored"}
             "direct" learns from R − λ(R − J)². "factored" combines the fits of V and M, and adds

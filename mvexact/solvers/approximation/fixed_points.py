@@ -3,6 +3,8 @@
 With features Φ, weights D, mean rewards r and Z = (I − γℓP)⁻¹:
 
     A = −ΦᵀD Z (I − γP)Φ        b = ΦᵀD Z r
+
+`off_policy` has the forms for a behaviour policy.
 """
 
 from collections.abc import Callable
@@ -26,6 +28,7 @@ from mvexact.linalg.interface import Precision
 from mvexact.linalg.stability import is_stable
 from mvexact.model.validation import read_unit_interval
 from mvexact.solvers.approximation.docstrings import documented
+from mvexact.solvers.approximation.off_policy import read_algorithm
 from mvexact.solvers.approximation.problems import Inputs, Problem, Span, read_problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
@@ -86,6 +89,10 @@ def td_fixed_point(
     *,
     state_weights: Any = None,
     trace_decay: Any = 0,
+    behaviour: Any = None,
+    algorithm: str = "td",
+    weight_clip: Any = None,
+    trace_clip: Any = None,
     method: str = "direct",
     quantity: str = "transformed_value",
     mean_reward: Any = None,
@@ -93,7 +100,8 @@ def td_fixed_point(
 ) -> LinearFit:
     """The coefficients at which the mean step of linear TD(ℓ) is 0, and which LSTD estimates.
 
-    Under the default weights TD converges to them. Under others it may diverge: read `stable`.
+    Under the default weights TD converges to them. Under others, or off policy, it may diverge:
+    read `stable`.
 
     Parameters
     ----------
@@ -101,6 +109,7 @@ def td_fixed_point(
     $features
     $state_weights
     $trace_decay
+    $off_policy
     $method
     $quantity
     $mean_reward
@@ -120,8 +129,14 @@ def td_fixed_point(
     >>> td_fixed_point(evaluate(swap, risk_aversion=1), [1, 2], method="factored").values
     array([Fraction(-4, 9), Fraction(0, 1)], dtype=object)
     """
-    result, inputs = read_problem(result, features, state_weights, trace_decay, mean_reward)
+    result, inputs = read_problem(
+        result, features, state_weights, trace_decay, mean_reward, behaviour
+    )
     trace_decay = read_unit_interval(trace_decay, "trace_decay", result.system)
+    clips = {"weight_clip": weight_clip, "trace_clip": trace_clip}
+    inputs = inputs._replace(
+        algorithm=read_algorithm(result, inputs.features, algorithm, behaviour, trace_decay, clips)
+    )
 
     def compute(problem: Problem, target: Target) -> tuple[Any, ...]:
         span = problem.span(least_norm)
@@ -137,6 +152,10 @@ def td_system(
     *,
     state_weights: Any = None,
     trace_decay: Any = 0,
+    behaviour: Any = None,
+    algorithm: str = "td",
+    weight_clip: Any = None,
+    trace_clip: Any = None,
     method: str = "direct",
     quantity: str = "transformed_value",
     mean_reward: Any = None,
@@ -151,6 +170,7 @@ def td_system(
     $features
     $state_weights
     $trace_decay
+    $off_policy
     $method
     $quantity
     $mean_reward
@@ -160,8 +180,14 @@ def td_system(
     TDSystem
         The (K, K) `matrix` A and the (K,) `vector` b of the mean step Aω + b.
     """
-    result, inputs = read_problem(result, features, state_weights, trace_decay, mean_reward)
+    result, inputs = read_problem(
+        result, features, state_weights, trace_decay, mean_reward, behaviour
+    )
     trace_decay = read_unit_interval(trace_decay, "trace_decay", result.system)
+    clips = {"weight_clip": weight_clip, "trace_clip": trace_clip}
+    inputs = inputs._replace(
+        algorithm=read_algorithm(result, inputs.features, algorithm, behaviour, trace_decay, clips)
+    )
 
     def compute(member: Evaluation) -> tuple[Array, Array]:
         problem = Problem(member, *inputs)
@@ -193,12 +219,12 @@ def _mean_step(
 
 def fixed_point(span: Span, trace_decay: Scalar, space: Space, rewards: Rewards) -> Working:
     """Its coordinates in the span's basis."""
-    if span.is_square and space.is_closed:
-        trace_decay = 1  # every ℓ finds the true values
+    if span.is_square and space.is_closed and space.finds_true_values:
+        return span.project(space, rewards.values)
     vectors, formulas = span.basis(space).vectors, space.formulas
     trials, targets = _traced(space, vectors, rewards, trace_decay)
     if (
-        not (space.has_default_weights or trace_decay == 1)
+        not space.is_definite(trace_decay)
         and cancels(space.numbers, vectors, trials, partial(span.rough_weights, space))
         and formulas.criterion.horizon(formulas.chain) < _LONGEST_TELLING_HORIZON
     ):
@@ -210,14 +236,12 @@ def _traced(
     space: Space, features: Working, rewards: Rewards, trace_decay: Scalar
 ) -> tuple[Working, Working]:
     """Z(I − γP)Φ and Zr."""
-    if trace_decay == 1:
+    if space.is_monte_carlo(trace_decay):
         return features, rewards.values
     trials = space.minus_next(features)
     if trace_decay == 0:
         return trials, rewards.means
-    discount = space.process.discount * space.numbers.lift(trace_decay)
-    rows = space.numbers.concatenate([trials, rewards.means])
-    rows = space.accumulate(rows, space.formulas.resolvent_at(discount), discount)
+    rows = space.traced(space.numbers.concatenate([trials, rewards.means]), trace_decay)
     return rows[:-1], rows[-1:]
 
 
@@ -261,8 +285,8 @@ def linear_fit(
 
 def _is_stable(trace_decay: Scalar, problem: Problem) -> bool:
     """Within the row space of the weighted features, which TD's steps never leave."""
-    if problem.space.has_default_weights or trace_decay == 1:
-        return True  # A is negative definite there (Tsitsiklis and Van Roy 1997)
+    if problem.space.is_definite(trace_decay):
+        return True
     span, certify = problem.span(least_norm=True), problem.result.certify
 
     def attempt(precision: Precision) -> bool:

@@ -24,6 +24,7 @@ from mvexact.model.features import (
 )
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.validation import list_labels, read_flag
+from mvexact.solvers.approximation.off_policy import Algorithm, off_policy_space
 from mvexact.solvers.approximation.spaces import Pairs, Space, States
 
 
@@ -33,6 +34,7 @@ class Inputs(NamedTuple):
     features: Array
     state_weights: Array | None
     rounding: float
+    algorithm: Algorithm | None = None
 
 
 def read_problem(
@@ -60,10 +62,17 @@ class Problem:
         features: Array,
         state_weights: Array | None,
         rounding: float = 0.0,
+        algorithm: Algorithm | None = None,
     ) -> None:
         require_entries(features.shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
         self.result, self._rounding = result, rounding
-        self._kind, self._state_weights = (Pairs if features.ndim == 3 else States), state_weights
+        self._features, self._state_weights = features, state_weights
+        if algorithm is not None and algorithm.behaviour is None:
+            algorithm = algorithm._replace(behaviour=result.policy)
+        self._algorithm, self._is_from_start = (
+            algorithm,
+            state_weights is None and algorithm is None,
+        )
         self._spaces: dict[Formulas, Space] = {}
         self.space = self.space_of(result.certify.formulas)
         self.rows = self.space.padded_rows(np.moveaxis(features, -1, 0))
@@ -71,10 +80,16 @@ class Problem:
 
     def space_of(self, formulas: Formulas) -> Space:
         """The default weights lie where the start leads, so then no other state matters."""
-        formulas = formulas.from_start if self._state_weights is None else formulas
+        formulas = formulas.from_start if self._is_from_start else formulas
         if formulas not in self._spaces:
-            self._spaces[formulas] = self._kind(formulas, self._state_weights)
+            self._spaces[formulas] = self._new_space(formulas)
         return self._spaces[formulas]
+
+    def _new_space(self, formulas: Formulas) -> Space:
+        features, weights = self._features, self._state_weights
+        if self._algorithm is not None:
+            return off_policy_space(formulas, weights, self._algorithm, features)
+        return Pairs(formulas, weights) if features.ndim == 3 else States(formulas, weights)
 
     def certify(
         self,
@@ -90,13 +105,13 @@ class Problem:
                 lambda formulas: formula(self.space_of(formulas)),
                 natural_size,
                 entrywise=entrywise,
-                from_start=self._state_weights is None,
+                from_start=self._is_from_start,
             ).result
         except ZeroDivisionError:
             raise NotUnique(
                 f"the equations for the {name} are singular, though the features are independent: "
-                "under these weights they have no solution, or many. Leave state_weights= out, "
-                "or change the weights or the features."
+                "under these weights they have no solution, or many. Leave state_weights= and "
+                "behaviour= out, or change them or the features."
             ) from None
 
     def pivots(self, entries: Mask) -> rank.Pivots:

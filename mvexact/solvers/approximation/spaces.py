@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, Mask
+from mvexact.arithmetic.systems import Array, Mask, Scalar
 from mvexact.core.chain import PolicyChain, PolicySteps
 from mvexact.core.formulas import Formulas
 from mvexact.lazy import lazy
@@ -18,6 +18,9 @@ from mvexact.solvers.approximation import visits
 
 
 class Space(ABC):
+    finds_true_values = True
+    """Whether TD's fixed point is the true values, if the features can hold them."""
+
     def __init__(self, formulas: Formulas, state_weights: Array | None) -> None:
         """`state_weights` is stored, (S,) or for pairs (S, A); None for the default."""
         self.formulas, self.process, self.numbers = formulas, formulas.process, formulas.numbers
@@ -32,7 +35,10 @@ class Space(ABC):
     def _given_weights(self) -> Working:
         if self._given is None:
             return visits.default_weights(self.formulas)
-        return self.numbers.distribution(self._given.ravel()).reshape(self._given.shape)
+        return self._own_weights(self._given)
+
+    def _own_weights(self, given: Array) -> Working:
+        return self.numbers.distribution(given.ravel()).reshape(given.shape)
 
     @lazy
     def live(self) -> Mask:
@@ -97,6 +103,19 @@ class Space(ABC):
         """(I − γP) of each row."""
         later = self.process.transitions.expect(self.state_values(rows))
         return rows - self.process.discount * self.from_pairs(later)
+
+    def traced(self, rows: Working, trace_decay: Scalar) -> Working:
+        """(I − γℓP)⁻¹ of each row."""
+        discount = self.process.discount * self.numbers.lift(trace_decay)
+        return self.accumulate(rows, self.formulas.resolvent_at(discount), discount)
+
+    def is_monte_carlo(self, trace_decay: Scalar) -> bool:
+        """Whether the traces add the TD errors up to the true value less the estimate."""
+        return bool(trace_decay == 1)
+
+    def is_definite(self, trace_decay: Scalar) -> bool:
+        """Whether A is sure to be negative definite (Tsitsiklis and Van Roy 1997)."""
+        return self.has_default_weights or self.is_monte_carlo(trace_decay)
 
     @property
     @abstractmethod

@@ -1,0 +1,245 @@
+"""`off_policy`: what one policy's episodes say about another, and how noisily."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.systems import Array, System, as_array, frozen
+from mvexact.core.batches import read_evaluation
+from mvexact.core.evaluation import Evaluation, evaluate
+from mvexact.core.formulas import Formulas
+from mvexact.core.precision import DEFAULT_TOLERANCE, Infinite
+from mvexact.core.signals import REWARD, SQUARED_REWARD
+from mvexact.docstrings import documenter
+from mvexact.errors import InvalidArgument, Undefined
+from mvexact.lazy import lazy
+from mvexact.model.labelled import by_label
+from mvexact.model.mdp import MDP, require_model
+from mvexact.model.policies import read_policy
+from mvexact.model.validation import masked_entries, read_choice, read_horizon
+from mvexact.solvers.off_policy.behaviour import Behaviour, read_behaviour
+from mvexact.solvers.off_policy.variances import Variances
+
+ESTIMATORS = "ordinary", "per_decision", "doubly_robust"
+QUANTITIES = "expected_return", "mean_reward", "mean_square_reward"
+PARAMETERS = {
+    "two_policies": """
+        target, behaviour : array_like, SoftmaxPolicy or EpsilonGreedyPolicy
+            The policy π whose values are wanted, and the policy b that acts, in any form that
+            `evaluate` takes. Wherever π can lead, b must take each action that π takes.""",
+    "importance_sampler": """
+        estimator : {"per_decision", "ordinary", "doubly_robust"}
+            With ρ = π/b: G = ρ(R + γG'); the return times all of its episode's ratios; or
+            G = v(s) + ρ(R + γG' − q(s, a)), where v is the mean of q under π.""",
+    "control_values": """
+        action_values : array_like, optional
+            (S, A): the q of "doubly_robust". Any q leaves the mean as it is.""",
+}
+documented = documenter(**PARAMETERS)
+
+_MAX_HORIZON = 10**6
+_ROUNDING_OF_INPUTS = 2.0**-49
+
+
+class MeanAndVariance(NamedTuple):
+    """Of one estimate. An infinite variance is `math.inf`."""
+
+    mean: Any
+    variance: Any
+
+
+@documented
+def off_policy(
+    mdp: MDP, target: Any, behaviour: Any, *, tolerance: float = DEFAULT_TOLERANCE
+) -> "OffPolicy":
+    """The truth about estimating one policy's return from the episodes of another.
+
+    Parameters
+    ----------
+    $mdp
+    $two_policies
+    $tolerance
+
+    Returns
+    -------
+    OffPolicy
+        `ratios`, `density_ratio`, and the `moments` of each importance-sampling estimator.
+
+    Examples
+    --------
+    >>> bandit = MDP([[[1], [1]]], [[0, 1]], discount="1/2")
+    >>> off = off_policy(bandit, [["1/4", "3/4"]], [["1/2", "1/2"]])
+    >>> off.moments("per_decision", horizon=2)
+    MeanAndVariance(mean=Fraction(9, 8), variance=Fraction(135, 128))
+    >>> off.moments("ordinary").variance
+    inf
+    """
+    require_model(mdp)
+    result = evaluate(mdp, read_policy(mdp, target), tolerance=tolerance)
+    return OffPolicy(result, behaviour)
+
+
+class OffPolicy:
+    """A target and a behaviour policy on one model. `target` is the target's `Evaluation`."""
+
+    def __init__(self, target: Evaluation, behaviour: Any) -> None:
+        behaviour = read_behaviour(target.mdp, behaviour, target.system)
+        self.target = read_evaluation(target, behaviour)
+        self.behaviour = read_behaviour(self.target.mdp, behaviour, self.target.system)
+        formulas = self.target.certify.formulas
+        self._beside(formulas).require_coverage(formulas.chain.structure.reachable)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OffPolicy, (self.target, self.behaviour)
+
+    def _beside(self, formulas: Formulas) -> Behaviour:
+        return Behaviour(formulas, self.behaviour)
+
+    @lazy
+    def ratios(self) -> Array:
+        """(S, A): ρ = π/b, and 0 for an action that the behaviour never takes."""
+
+        def formula(formulas: Formulas) -> Working:
+            return formulas.process.visible(self._beside(formulas).ratios, -2)
+
+        return frozen(self.target.certify("ratios", formula, lambda *_: 1.0).result)
+
+    @lazy
+    def density_ratio(self) -> Array:
+        """(S, A): the target's occupancy over the behaviour's, and 0 where that is 0.
+
+        At discount 1 it compares the visits of an episode.
+        """
+
+        def formula(formulas: Formulas) -> Working:
+            behaviour, lift = self._beside(formulas), formulas.numbers.lift
+            acting = behaviour.formulas.from_start
+            seen = acting.visited & ~acting.ended
+            weights = formulas.state_weights * lift(seen & formulas.visited)
+            states = weights / (acting.state_weights * lift(seen) + lift(~seen))
+            return formulas.process.visible(states.reshape(-1, 1) * behaviour.ratios, -2)
+
+        found = self.target.certify(
+            "density_ratio", formula, lambda *_: 1.0, from_start=True, non_negative=True
+        )
+        return frozen(found.result)
+
+    @documented
+    def moments(
+        self,
+        estimator: str = "per_decision",
+        horizon: int | None = None,
+        *,
+        action_values: Any = None,
+        quantity: str = "expected_return",
+    ) -> MeanAndVariance:
+        """The exact mean and variance of the estimate from one episode of the behaviour.
+
+        The mean of n episodes has the same mean, and the variance over n.
+
+        Parameters
+        ----------
+        $importance_sampler
+        horizon : int, optional
+            The most steps in an episode. Without one, these are the limits as it grows.
+        $control_values
+        quantity : {"expected_return", "mean_reward", "mean_square_reward"}
+            What is estimated: Σ γᵗR; that over Σ γᵗ, which is J; or the same for R², which is
+            ν² + J². The `action_values` guess at the sums of R or R², before any division.
+
+        Returns
+        -------
+        MeanAndVariance
+            `mean`, and `variance`, which is `math.inf` if it is infinite.
+        """
+        result = self.target
+        control = read_control_values(result.mdp, estimator, action_values, result.system)
+        is_square = read_choice(quantity, "quantity", QUANTITIES) == "mean_square_reward"
+        is_total, horizon = quantity == "expected_return", read_horizon(horizon, most=_MAX_HORIZON)
+        if horizon is None:
+            self._require_limit(is_total)
+        rounding = _ROUNDING_OF_INPUTS * (result.system is System.FLOAT)
+
+        @cache
+        def variances(formulas: Formulas) -> Variances:
+            signal = SQUARED_REWARD if is_square else REWARD
+            return Variances(self._beside(formulas), signal, horizon, rounding)
+
+        def share(formulas: Formulas) -> Working | int:
+            return 1 if is_total else _share_of_the_first_step(formulas, horizon)
+
+        def mean(formulas: Formulas) -> Working:
+            return variances(formulas).mean * share(formulas)
+
+        def variance(formulas: Formulas) -> Working:
+            known = variances(formulas)
+            total = known.ordinary() if estimator == "ordinary" else known.doubly_robust(control)
+            return total * share(formulas) ** 2
+
+        def size(reward: float, steps: float) -> float:
+            paid = reward * reward if is_square else reward
+            return paid * min(steps, horizon or steps) if is_total else paid
+
+        first = result.certify("the mean", mean, size, from_start=True).result
+        try:
+            second = result.certify(
+                "the variance",
+                variance,
+                lambda *at: size(*at) * size(*at),
+                from_start=True,
+                non_negative=True,
+            ).result
+        except Infinite:
+            second = math.inf
+        return MeanAndVariance(first, second)
+
+    def _require_limit(self, is_total: bool) -> None:
+        if self.target.system is System.SYMBOLIC:
+            raise Undefined(
+                "without a horizon, whether the variance is finite depends on the symbols. Give a "
+                "horizon, or substitute numbers for them."
+            )
+        if not is_total:
+            self.target.certify.formulas.criterion.require_mean_reward("Give a horizon")
+
+    def __repr__(self) -> str:
+        mdp = self.target.mdp
+        return f"<OffPolicy: two policies on {mdp.n_states:,} states and {mdp.n_actions:,} actions>"
+
+
+def read_control_values(mdp: MDP, estimator: Any, action_values: Any, system: System) -> Array:
+    """The stored (S, A) q of an estimator, which is 0 unless it is the doubly robust one."""
+    needs_values = read_choice(estimator, "estimator", ESTIMATORS) == "doubly_robust"
+    if needs_values and action_values is None:
+        raise InvalidArgument(
+            'the "doubly_robust" estimator needs action_values=, an (S, A) guess at Q.'
+        )
+    if action_values is None:
+        return system.zeros(mdp.table.shape)
+    if not needs_values:
+        raise InvalidArgument(
+            f'the "{estimator}" estimator uses no action_values. Leave them out, or choose '
+            '"doubly_robust".'
+        )
+    given = by_label(action_values, "action_values", mdp.states, mdp.actions)
+    values = as_array(given, "action_values")
+    if values.shape != mdp.table.shape:
+        raise InvalidArgument(
+            f"action_values has shape {values.shape}; give {mdp.table.shape}, one for each state "
+            "and action."
+        )
+    masked_entries(given, "action_values", mdp.available)
+    return system.convert(np.where(mdp.available, values, 0), "action_values")
+
+
+def _share_of_the_first_step(formulas: Formulas, horizon: int | None) -> Working:
+    """1/Σ γᵗ."""
+    process = formulas.process
+    if horizon is None:
+        return process.one_minus_discount
+    if not formulas.criterion.has_mean_reward:
+        return 1 / formulas.numbers.lift(horizon)
+    return process.one_minus_discount / (1 - process.discount**horizon)
