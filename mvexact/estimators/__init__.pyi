@@ -7,6 +7,8 @@ from .actors import LearnedPolicy as LearnedPolicy
 from .auditing import Audit as Audit
 from .auditing import Row as Row
 from .auditing import audit as audit
+from .gradient_td import tdc as tdc
+from .importance import importance_sampling as importance_sampling
 from .least_squares import lstd as lstd
 from .mean_reward import monte_carlo_mean_reward as monte_carlo_mean_reward
 from .mean_volatility_actor_critic import actor_gradient as actor_gradient
@@ -22,5 +24,6 @@ from .returns import gradient_monte_carlo as gradient_monte_carlo
 from .returns import monte_carlo as monte_carlo
 from .step_sizes import Decay as Decay
 from .task import Trajectories as Trajectories
+from .temporal_difference import emphatic_td as emphatic_td
 from .temporal_difference import residual_gradient as residual_gradient
 from .temporal_difference import td as td

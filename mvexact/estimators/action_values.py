@@ -267,7 +267,8 @@ def _learn(
     limit = None if is_projected else divergence_limit(objective, mdp.table.reward, rows, initial)
     cost = rows.cost * mdp.n_actions + is_projected * rows.width / 4
     job = Job(begin, rows.width, 3 * rows.width, cost, limit)
-    return Estimate(*run_job(job, spec).columns(slice(None), initial.shape), target)
+    axes = {"state": mdp.states, "action": mdp.actions} if initial.ndim == 2 else {}
+    return Estimate(*run_job(job, spec).columns(slice(None), initial.shape), target, axes=axes)
 
 
 @loop

@@ -26,6 +26,7 @@ from mvexact.estimators.task import (
 )
 from mvexact.lazy import lazy
 from mvexact.model.features import read_value_coefficients
+from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice
@@ -106,6 +107,17 @@ class LearnedPolicy:
             raise InvalidArgument("these runs kept no path; run them with path=True.")
         found: Floats = getattr(self._along_path, read_choice(name, "name", list(QUANTITIES)))
         return found.reshape(self.path.shape[:2] + found.shape[1:])
+
+    def to_frame(self) -> Any:
+        """Each run's last policy as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The "probability" of each action, indexed by the run and the model's labels.
+        """
+        axes = {"run": range(len(self.samples)), "state": self.mdp.states}
+        return frame({"probability": self.policies}, **axes, action=self.mdp.actions)
 
     @lazy
     def _along_path(self) -> Evaluation:

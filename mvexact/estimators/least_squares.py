@@ -1,5 +1,6 @@
-"""LSTD: ω = (Σ φ(φ − γφ')ᵀ)⁺ Σ φR."""
+"""LSTD: ω = (Σ ρφ(φ − γφ')ᵀ)⁺ Σ ρφR, where ρ is 1 on policy."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from mvexact.estimators.task import PredictionTask, Runs, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_flag
 from mvexact.simulation.runner import Learner, scratch
+from mvexact.simulation.tables import ratio_of
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
@@ -32,6 +34,7 @@ def lstd(
     risk_aversion: Any = 0,
     *,
     pathwise: bool = False,
+    behaviour: Any = None,
     steps: int | None = None,
     episodes: int | None = None,
     trajectories: Trajectories | None = None,
@@ -53,6 +56,7 @@ def lstd(
     $risk_aversion
     pathwise : bool
         Drop the successor term of the path's last step (Eldowa 2021, Algorithm 4.1).
+    $behaviour
     $steps
     $episodes
     $trajectories
@@ -73,42 +77,61 @@ def lstd(
     >>> lstd(swap, steps=2).values.round(4).tolist()
     [[1.3333, 0.6667]]
     """
-    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path)
+    sampling = Sampling(steps, episodes, trajectories, horizon, runs, seed, path, behaviour)
     task = PredictionTask(mdp, policy, features, risk_aversion, mean_reward, sampling)
-    rows, width = task.rows, task.rows.width
-    if width > MAX_FEATURES:
-        raise LimitExceeded(
-            f"LSTD would solve for {width:,} coefficients, and the limit is {MAX_FEATURES:,}. "
-            "Pass fewer features, or use td."
-        )
+    sums = _Sums(task, read_flag(pathwise, "pathwise"))
+    return task.run(partial(sums.begin, _least_norm_solutions), sums.memory, sums.step_cost)
 
-    # Summing by state costs K a step instead of K², where a row for each state fits.
-    features, states = task.features, task.source.mdp.n_states
-    is_few = states <= task.spec.total * task.spec.unit_steps and states * width <= _MOST_BY_STATE
-    by_state = features is not None and is_few
-    tests = rows_of(None, ~task.source.ended) if by_state else rows
-    pathwise = read_flag(pathwise, "pathwise")
 
-    def begin(runs: Runs) -> Learner:
-        shape = len(runs.walkers), tests.width
-        sums = scratch(*shape, width), scratch(*shape), scratch(*shape)
+def lstd_sums(task: PredictionTask, pathwise: bool) -> Floats:
+    """(runs, K, K + 1): the matrix and the vector that `lstd` solves on the same task."""
+    sums, width = _Sums(task, pathwise), task.rows.width
+
+    def joined(matrices: Floats, vectors: Floats, squares: Floats) -> Floats:
+        return np.dstack([matrices, vectors]).reshape(len(vectors), -1)
+
+    found = task.readings(
+        partial(sums.begin, joined), width * (width + 1), sums.memory, sums.step_cost
+    )
+    return found.final.reshape(-1, width, width + 1)
+
+
+class _Sums:
+    """What LSTD adds up along each run."""
+
+    def __init__(self, task: PredictionTask, pathwise: bool) -> None:
+        rows, states, width = task.rows, task.source.mdp.n_states, task.rows.width
+        if width > MAX_FEATURES:
+            raise LimitExceeded(
+                f"LSTD would solve for {width:,} coefficients, and the limit is {MAX_FEATURES:,}. "
+                "Pass fewer features, or use td."
+            )
+        # Summing by state costs K a step instead of K², where a row for each state fits.
+        is_few = states <= task.spec.total * task.spec.unit_steps
+        self._features = task.features if is_few and states * width <= _MOST_BY_STATE else None
+        self._tests = rows if self._features is None else rows_of(None, ~task.source.target_ended)
+        self._pathwise, self.step_cost = pathwise, self._tests.cost * rows.cost
+        self.memory = (self._tests.width + 5 * width) * width
+
+    def begin(self, finish: Callable[[Floats, Floats, Floats], Floats], runs: Runs) -> Learner:
+        """`finish` makes each run's reading from its matrix, vector and squares of the features."""
+        shape, features = (len(runs.walkers), self._tests.width), self._features
+        sums = scratch(*shape, runs.rows.width), scratch(*shape), scratch(*shape)
 
         def read() -> Floats:
             matrices, vectors, squares = sums
-            if features is not None and by_state:
+            if features is not None:
                 with np.errstate(over="ignore", invalid="ignore"):
                     matrices, vectors = features.T @ matrices, features.T @ vectors[..., None]
                     vectors, squares = vectors[..., 0], (features.T**2 @ squares[..., None])[..., 0]
-            return _least_norm_solutions(matrices, vectors, squares)
+            return finish(matrices, vectors, squares)
 
-        return Learner(partial(_accumulate, runs, tests, pathwise, sums), read)
-
-    return task.run(begin, (tests.width + 5 * width) * width, tests.cost * rows.cost)
+        return Learner(partial(_accumulate, runs, self._tests, self._pathwise, sums), read)
 
 
 @loop
 def _accumulate(runs: Runs, tests: Any, pathwise: bool, sums: Any, stop: Stop) -> None:
-    """Σ ψ(φ − γφ')ᵀ, Σ ψR and Σ ψ², where ψ is a row of `tests`."""
+    """Σ ρψ(φ − γφ')ᵀ, Σ ρψR and Σ ρψ², where ψ is a row of `tests`."""
     table, walkers, objective, rows, centres = runs
     matrices, vectors, squares = sums
     for run in range(len(walkers)):
@@ -119,17 +142,19 @@ def _accumulate(runs: Runs, tests: Any, pathwise: bool, sums: Any, stop: Stop) -
             reward = transformed(objective, entry.reward, centres[run])
             if entry.ended:
                 reward += objective.discount * tail(objective, centres[run])
+            ratio = ratio_of(table, entry)
             for position in span(tests, entry.state):
-                row, value = tests.columns[position], tests.values[position]
+                row, value = tests.columns[position], ratio * tests.values[position]
                 vectors[run, row] += value * reward
-                squares[run, row] += value * value
+                squares[run, row] += value * tests.values[position]
                 add(rows, entry.state, value, matrix, row)
             # A pathwise step is linked to its successor only once another step has followed.
             linked = earlier if pathwise else entry
             if linked.ended or (pathwise and walker.steps == 1):
                 continue
+            weight = -objective.discount * ratio_of(table, linked)
             for position in span(tests, linked.state):
-                value = -objective.discount * tests.values[position]
+                value = weight * tests.values[position]
                 add(rows, linked.next_state, value, matrix, tests.columns[position])
 
 

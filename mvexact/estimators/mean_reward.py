@@ -7,20 +7,19 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
-from mvexact.errors import InvalidArgument
+from mvexact.estimators.importance import Weighting, weigh_returns
 from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate
 from mvexact.estimators.rewards import require_mean_reward
 from mvexact.estimators.targets import exact_attribute
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.simulation.episodes import Episodes
-from mvexact.simulation.recordings import read_trajectories, require_possible_starts
+from mvexact.simulation.episodes import episodes_of
 from mvexact.simulation.runner import Job, Learner, read_length, run_job, scratch
 from mvexact.simulation.streams import STRIDE, substream, uniform
 from mvexact.simulation.tables import choose, draw
 from mvexact.simulation.trajectories import Trajectories
-from mvexact.simulation.walking import ENDLESS, Stop, first_state, proceeds
+from mvexact.simulation.walking import Stop, first_state, proceeds
 
 MAX_HORIZON = 2**24
 _LANES = 16
@@ -31,6 +30,7 @@ def monte_carlo_mean_reward(
     mdp: MDP,
     policy: Any = None,
     *,
+    behaviour: Any = None,
     episodes: int | None = None,
     horizon: int | None = None,
     trajectories: Trajectories | None = None,
@@ -47,6 +47,8 @@ def monte_carlo_mean_reward(
     ----------
     $mdp
     $policy
+    $behaviour
+        Each reward gets the product of the ratios so far, whose variance grows with the horizon.
     $episodes
     $horizon
     $trajectories
@@ -66,20 +68,14 @@ def monte_carlo_mean_reward(
     >>> found.estimates.shape, float(found.target), round(float(found.mean), 1)
     ((10,), 0.5, 0.5)
     """
-    source = Episodes(mdp, policy, horizon)
+    source = episodes_of(mdp, policy, behaviour, horizon)
     require_mean_reward(source.mdp)
     discount = float(source.mdp.discount)
     target = partial(exact_attribute, source, 0, "mean_reward")
-    if trajectories is not None:
-        if episodes is not None or runs != 1 or path is not False:
-            raise InvalidArgument("trajectories fix the data; leave out episodes, runs and path.")
-        data = read_trajectories(source, trajectories)
-        require_possible_starts(source, data)
-        found = [
-            _from_record(data[run], discount, source.truncation) for run in range(len(data.states))
-        ]
-        estimates, samples = map(np.array, zip(*found, strict=True))
-        return Estimate(estimates, samples, None, None, target)
+    if trajectories is not None or behaviour is not None:
+        weighting = Weighting(1 - discount)
+        readings, _ = weigh_returns(source, weighting, episodes, trajectories, runs, seed, path)
+        return Estimate(*readings, target)
     spec = source.run_spec(None, read_length(episodes, "episodes"), runs, seed, path)
     length = source.horizon if horizon is None else read_episode_length(horizon, "horizon")
     table = source.table
@@ -98,24 +94,6 @@ def monte_carlo_mean_reward(
 def read_episode_length(value: Any, name: str) -> int:
     """The horizon of episodes that are drawn or kept whole."""
     return read_count(value, name, most=MAX_HORIZON)
-
-
-def _from_record(data: Trajectories, discount: float, horizon: int | None) -> tuple[float, int]:
-    ends = np.flatnonzero(data.terminated | data.truncated)
-    lengths, cut = np.diff(ends, prepend=-1), data.truncated[ends]
-    if horizon is None:
-        limits = lengths[:-1][cut[:-1]] if len(ends) > 1 else lengths
-        horizon = int(limits.min(initial=ENDLESS))
-    short = cut & (lengths < horizon)
-    if short[:-1].any() or short.all():
-        raise InvalidArgument(
-            f"horizon is {horizon}, but an episode was truncated after {lengths[short].min()} "
-            "steps. Lower the horizon, or leave it out."
-        )
-    times = np.arange(ends[-1] + 1) - (ends + 1 - lengths).repeat(lengths)
-    used = (times < horizon) & ~short.repeat(lengths)
-    total = (discount ** times[used] * data.rewards[used]).sum()
-    return (1 - discount) * total / np.count_nonzero(~short), int(used.sum())
 
 
 class Lanes(NamedTuple):

@@ -15,6 +15,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Floats, System, show
 from mvexact.errors import Diverged, InvalidArgument
 from mvexact.estimators import targets
+from mvexact.estimators.gradient_td import tdc
 from mvexact.estimators.least_squares import lstd
 from mvexact.estimators.mean_reward import monte_carlo_mean_reward
 from mvexact.estimators.parameters import documented
@@ -22,16 +23,15 @@ from mvexact.estimators.results import Estimate, Prediction
 from mvexact.estimators.returns import gradient_monte_carlo, monte_carlo
 from mvexact.estimators.rewards import Objective, read_objective, transformed_rewards
 from mvexact.estimators.task import PredictionTask, Sampling, read_state_features
-from mvexact.estimators.temporal_difference import residual_gradient, td
+from mvexact.estimators.temporal_difference import emphatic_td, residual_gradient, td
 from mvexact.lazy import lazy
 from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_flag
-from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.streams import independent_seed
 from mvexact.simulation.trajectories import Trajectories, record
 
-_BUILT_IN = td, lstd, residual_gradient, monte_carlo, gradient_monte_carlo
+_BUILT_IN = td, lstd, tdc, emphatic_td, residual_gradient, monte_carlo, gradient_monte_carlo
 
 
 @documented
@@ -45,6 +45,7 @@ def direct(
     mean_reward_episodes: int | None = None,
     mean_reward_horizon: int | None = None,
     shared: bool = False,
+    behaviour: Any = None,
     steps: int | None = None,
     episodes: int | None = None,
     trajectories: Trajectories | None = None,
@@ -57,6 +58,7 @@ def direct(
     trace_decay: Any = None,
     batch_size: int | None = None,
     pathwise: bool | None = None,
+    correction_step_size: Any = None,
     successors: int | None = None,
     visits: str | None = None,
 ) -> Prediction:
@@ -71,6 +73,7 @@ def direct(
     $risk_aversion
     $mean_reward_sizes
     $shared
+    $behaviour
     $steps
     $episodes
     $trajectories
@@ -105,6 +108,7 @@ def factored(
     mean_reward_episodes: int | None = None,
     mean_reward_horizon: int | None = None,
     shared: bool = False,
+    behaviour: Any = None,
     steps: int | None = None,
     episodes: int | None = None,
     trajectories: Trajectories | None = None,
@@ -117,6 +121,7 @@ def factored(
     trace_decay: Any = None,
     batch_size: int | None = None,
     pathwise: bool | None = None,
+    correction_step_size: Any = None,
     successors: int | None = None,
     visits: str | None = None,
 ) -> Prediction:
@@ -133,6 +138,7 @@ def factored(
     $risk_aversion
     $mean_reward_sizes
     $shared
+    $behaviour
     $steps
     $episodes
     $trajectories
@@ -173,6 +179,7 @@ def factored(
         partial(_combined_target, objective, mean_reward, value, second),
         None,
         {"mean_reward": mean_reward, "value": value, "second_moment_value": second},
+        axes=value.axes,
     )
 
 
@@ -226,7 +233,7 @@ class _Method:
         self._options, self._shared = options, read_flag(shared, "shared")
         self._sizes = mean_reward_episodes, mean_reward_horizon
         sampling = Sampling(**{name: options[name] for name in options.keys() & Sampling._fields})
-        self.source = Episodes(mdp, policy, sampling.horizon)
+        self.source = sampling.source(mdp, policy)
         self.objective = read_objective(self.source.mdp, risk_aversion, self.source.horizon)
         self.spec, self.data = sampling.read(self.source)
         self.spec.require_room(read_state_features(self.source, options.get("features"))[1].width)
@@ -234,7 +241,7 @@ class _Method:
     def values(self, mdp: MDP, risk_aversion: float, **changed: Any) -> Prediction:
         options = self._options | changed
         found: Prediction = self._estimator(
-            mdp, self.source.policy, risk_aversion=risk_aversion, **options
+            mdp, self.source.target.policy, risk_aversion=risk_aversion, **options
         )
         return found
 
@@ -244,7 +251,12 @@ class _Method:
     @lazy
     def mean_reward(self) -> Estimate:
         source, spec, (episodes, horizon) = self.source, self.spec, self._sizes
-        estimate = partial(monte_carlo_mean_reward, source.mdp, source.policy)
+        estimate = partial(
+            monte_carlo_mean_reward,
+            source.mdp,
+            source.target.policy,
+            behaviour=self._options.get("behaviour"),
+        )
         if not self._shared:
             episodes = read_count(episodes, "mean_reward_episodes")
             horizon, seed = (
@@ -291,7 +303,7 @@ def _run_custom(
         values.append(_read_values(estimator(replace(data, rewards=rewards)), mdp, run))
         samples.append(len(rewards))
     target = partial(targets.exact_attribute, task.source, risk_aversion, "transformed_value")
-    return Prediction(np.array(values), np.array(samples), None, None, target, None)
+    return Prediction(np.array(values), np.array(samples), None, None, target, None, axes=task.axes)
 
 
 def _read_values(found: Any, mdp: MDP, run: int) -> Floats:

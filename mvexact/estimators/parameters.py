@@ -2,9 +2,15 @@
 
 from mvexact.docstrings import documenter
 from mvexact.simulation.parameters import RUN_LENGTHS
+from mvexact.solvers.off_policy import PARAMETERS as OFF_POLICY_PARAMETERS
 
 documented = documenter(
     **RUN_LENGTHS,
+    **OFF_POLICY_PARAMETERS,
+    behaviour="""
+        behaviour : array_like, SoftmaxPolicy or EpsilonGreedyPolicy, optional
+            The policy b that acts, or that logged the `trajectories`, if it is not `policy`. Steps
+            are then weighted by the ratios ρ = π/b, so b must take each action that π takes.""",
     runs="""
         runs : int
             The number of independent runs. Run r is the same however many there are.""",
@@ -62,11 +68,12 @@ documented = documenter(
             biases the step.""",
     estimator="""
         estimator : callable
-            `td`, `lstd`, `residual_gradient`, `monte_carlo` or `gradient_monte_carlo`; or your own
-            function from one run's `Trajectories` to (S,) values.""",
+            `td`, `lstd`, `tdc`, `emphatic_td`, `residual_gradient`, `monte_carlo` or
+            `gradient_monte_carlo`; or your own function from one run's `Trajectories` to (S,)
+            values. With a `behaviour`, yours must apply the ratios itself.""",
     estimator_options="""
         step_size, initial_coefficients, trace_decay, batch_size : optional
             Passed on to the estimator. None leaves its own default, here and for `runs` and `seed`.
-        pathwise, successors, visits : optional
-            Likewise, for `lstd`, `residual_gradient` and `monte_carlo`.""",
+        pathwise, correction_step_size, successors, visits : optional
+            Likewise, for `lstd`, `tdc`, `residual_gradient` and `monte_carlo`.""",
 )

@@ -1,15 +1,20 @@
 """What estimators return: every run's result beside the exact answer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats
-from mvexact.errors import Undefined
+from mvexact.errors import NotUnique, Undefined
 from mvexact.lazy import lazy
+from mvexact.model.frames import frame
+from mvexact.model.validation import read_flag
 from mvexact.simulation.runner import require_room
+
+Axes: TypeAlias = Mapping[str, Sequence[Hashable]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +29,8 @@ class Estimate:
     path: Floats | None
     """(runs, len(times), ...): the estimates at those times."""
     _find_target: Callable[[], Any]
+    axes: Axes = field(default_factory=dict, kw_only=True)
+    """The labels of what is estimated, if it is a table over the states, or states and actions."""
 
     @lazy
     def target(self) -> Any:
@@ -50,6 +57,35 @@ class Estimate:
     def mean_square_error(self) -> float:
         """The mean over the runs of ‖estimate − target‖²."""
         return float(np.square(self.errors).sum() / len(self.estimates))
+
+    def to_frame(self, per_run: bool = False) -> Any:
+        """The estimates as a table, by the model's labels. A prediction gives its states' values.
+
+        Parameters
+        ----------
+        per_run : bool
+            Give each run's "estimate", in place of their "mean" and its "standard_error".
+
+        Returns
+        -------
+        pandas.DataFrame
+            With a "target" column if the target exists. One run has no "standard_error".
+        """
+        shown = self._shown()
+        axes = dict(self.axes)
+        if shown.estimates.ndim > 1 and not axes:
+            axes = {"parameter": range(shown.estimates.shape[1])}
+        columns = {"mean": shown.mean}
+        if read_flag(per_run, "per_run"):
+            columns, axes = {"estimate": shown.estimates}, {"run": range(len(self.samples))} | axes
+        elif len(self.samples) > 1:
+            columns["standard_error"] = shown.standard_error
+        with suppress(NotUnique, Undefined):
+            columns["target"] = shown.target
+        return frame(columns, **axes)
+
+    def _shown(self) -> "Estimate":
+        return self
 
     def __repr__(self) -> str:
         mean = np.array2string(np.asarray(self.mean), precision=4, threshold=6, edgeitems=2)
@@ -98,3 +134,6 @@ class Prediction(Estimate):
     def target_values(self) -> Floats:
         """(S,): the values that the estimator tends to."""
         return self.values_of(self.target)
+
+    def _shown(self) -> Estimate:
+        return Estimate(self.values, self.samples, None, None, lambda: self.target_values)

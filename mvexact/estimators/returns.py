@@ -14,6 +14,7 @@ from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Prediction
 from mvexact.estimators.rewards import Objective, transformed, value_after
 from mvexact.estimators.step_sizes import Decay, next_rate, read_schedule
+from mvexact.estimators.targets import Goal
 from mvexact.estimators.task import PredictionTask, Runs, Sampling
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_choice
@@ -182,7 +183,7 @@ def _learn(
         advance = partial(_follow_returns, runs, schedule, episode, state)
         return Learner(advance, lambda: coefficients)
 
-    return task.run(begin, 2 * rows.width, rows.cost, initial, trace_decay=1)
+    return task.run(begin, 2 * rows.width, rows.cost, initial, Goal(trace_decay=1))
 
 
 @loop

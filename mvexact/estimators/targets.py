@@ -1,17 +1,18 @@
 """The exact quantities that estimators tend to. Results keep these as partial calls, to pickle."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Floats, Mask, System, show
 from mvexact.core.evaluation import evaluate
+from mvexact.core.formulas import Formulas
 from mvexact.core.masking import mask_unavailable
 from mvexact.errors import NotUnique, Undefined
 from mvexact.estimators.rewards import Objective
-from mvexact.linalg.dense import solve_tested
-from mvexact.linalg.rank import pivots
+from mvexact.linalg.dense import orthogonal_part, solve_tested
+from mvexact.linalg.rank import pivots, row_space
 from mvexact.model.features import tabular
 from mvexact.model.greedy import EpsilonGreedyPolicy
 from mvexact.model.mdp import MDP
@@ -22,29 +23,46 @@ from mvexact.solvers.approximation.fixed_points import fitted
 from mvexact.solvers.approximation.problems import Problem
 from mvexact.solvers.approximation.spaces import Space
 from mvexact.solvers.approximation.targets import Rewards, Target
+from mvexact.solvers.off_policy.behaviour import Behaviour
+
+
+class Goal(NamedTuple):
+    """What a learner solves: the equations of TD(ℓ), or the least of one of `best_fit`'s errors."""
+
+    error: str | None = None
+    trace_decay: float = 0
+    is_emphatic: bool = False
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether a step's weight depends on the steps before it, and so on the horizon."""
+        return self.trace_decay > 0 or self.is_emphatic
+
+
+ONE_STEP = Goal()
 
 
 def exact_attribute(source: Episodes, risk_aversion: float, name: str) -> Any:
-    return getattr(source.evaluation.with_risk_aversion(risk_aversion), name)
+    return getattr(source.target.with_risk_aversion(risk_aversion), name)
 
 
 def prediction_target(
     source: Episodes,
     features: Floats | None,
     objective: Objective,
-    error: str | None,
-    trace_decay: float,
+    goal: Goal,
     data: Trajectories | None,
     initial: Floats | None,
 ) -> Floats:
     """Where runs arrive from `initial`, which is None for LSTD; else an error in their terms."""
-    if features is None and error != "td":
+    if features is None and goal.error != "td":
         learnt = _states_learnt(source, data)
         return np.where(
             learnt, solution(source, None, objective), 0 if initial is None else initial
         )
-    _require_one_limit(source, tabular(source.mdp) if features is None else features, data, initial)
-    return solution(source, features, objective, error, trace_decay, data)
+    features = tabular(source.mdp) if features is None else features
+    unchanged = _part_never_updated(source, features, data, initial)
+    return np.asarray(solution(source, features, objective, goal, data) + unchanged)
 
 
 def control_target(source: Episodes, exploration: float, initial: Floats) -> Floats:
@@ -73,15 +91,16 @@ def _states_learnt(source: Episodes, data: Trajectories | None) -> Mask:
 
 
 def _with_successors(source: Episodes, states: Mask) -> Mask:
-    entered = source.chain.structure.graph[np.flatnonzero(states)].indices
-    return (states | np.isin(np.arange(len(states)), entered)) & ~source.ended
+    entered = source.target.certify.formulas.chain.structure.graph[np.flatnonzero(states)].indices
+    return (states | np.isin(np.arange(len(states)), entered)) & ~source.target_ended
 
 
-def _require_one_limit(
+def _part_never_updated(
     source: Episodes, features: Floats, data: Trajectories | None, initial: Floats | None
-) -> None:
+) -> Floats | float:
     """Updates stay in the span of the features that a run sees. So where those are dependent, a
-    run from 0 arrives at the least coefficients, unless states that it leaves for good add more."""
+    run arrives at the least coefficients plus this part of the `initial` ones, unless states that
+    it leaves for good, or never steps from, add more."""
     seen, kept = _states_of_runs(source, data)
     if not features[kept].any():
         raise Undefined(
@@ -90,24 +109,32 @@ def _require_one_limit(
         )
     rank = len(pivots(System.FLOAT, features[kept]).columns)
     if rank == features.shape[1]:
-        return
+        return 0.0
     problem = (
         f"the {features.shape[1]} features have rank {rank} on the states that runs keep "
         "visiting, so the coefficients where a run settles depend on"
     )
     if (seen != kept).any() and len(pivots(System.FLOAT, features[seen]).columns) > rank:
         raise NotUnique(f"{problem} its first steps. Pass horizon= to restart the runs.")
-    if initial is None:
-        if len(pivots(System.FLOAT, features[_with_successors(source, kept)]).columns) > rank:
-            raise NotUnique(
-                f"{problem} states that it never steps from. Use longer episodes or more data, or "
-                "drop the dependent features."
-            )
-    elif initial.any():
+    if initial is not None and not initial.any():
+        return 0.0
+    if len(pivots(System.FLOAT, features[_with_successors(source, kept)]).columns) > rank:
         raise NotUnique(
-            f"{problem} where it began. Leave initial_coefficients out, or drop the dependent "
-            "features."
+            f"{problem} states that it never steps from. Use longer episodes or more data, or "
+            "drop the dependent features."
         )
+    if initial is None:
+        return 0.0
+    mixtures = row_space(System.FLOAT, pivots(System.FLOAT, features[kept]), features[kept])
+
+    def formula(formulas: Formulas) -> Working:
+        start, basis = (formulas.numbers.lift(each) for each in (initial[None], mixtures))
+        return (start - orthogonal_part(formulas.numbers, start, basis))[0]
+
+    size = float(np.abs(initial).max())
+    return np.asarray(
+        source.target.certify("the target", formula, lambda *_: size, entrywise=False).result
+    )
 
 
 def _states_of_runs(source: Episodes, data: Trajectories | None) -> tuple[Mask, Mask]:
@@ -158,30 +185,28 @@ def solution(
     source: Episodes,
     features: Floats | None,
     objective: Objective,
-    error: str | None = None,
-    trace_decay: float = 0,
+    goal: Goal = ONE_STEP,
     data: Trajectories | None = None,
 ) -> Floats:
-    """The least fixed point of TD(ℓ), or the least minimiser of one of `best_fit`'s errors.
-
-    States are weighted as the source visits them, or as recorded `data` did.
-    """
-    result = source.evaluation.with_risk_aversion(objective.risk_aversion)
-    if features is None and error != "td":
+    """The least one, with states weighted as the source visits them, or as recorded `data` did."""
+    result = source.target.with_risk_aversion(objective.risk_aversion)
+    if features is None:
         return np.asarray(result.transformed_value)
-    features = tabular(source.mdp) if features is None else features
     initial, horizon, weights = source.mdp.initial, source.truncation, _weights(source, data)
-    if data is not None and trace_decay:
+    if data is not None and goal.has_memory:
         initial, horizon = _recorded_episodes(data, source.mdp.n_states)
     options: dict[str, Any] = {"state_weights": weights, "least_norm": True}
     try:
-        if error is not None:
-            return best_fit(result, features, error, **options).coefficients
-        if horizon is None or trace_decay == 0:
-            return td_fixed_point(result, features, trace_decay=trace_decay, **options).coefficients
-        return _truncated_fixed_point(
-            Problem(result, features, weights), initial, horizon, trace_decay
-        )
+        if goal.error is not None:
+            return best_fit(result, features, goal.error, **options).coefficients
+        if horizon is not None and goal.has_memory:
+            problem = Problem(result, features, weights)
+            return _truncated_fixed_point(problem, source.policy, initial, horizon, goal)
+        options["algorithm"] = "emphatic" if goal.is_emphatic else "td"
+        options["behaviour"] = source.policy if source.ratios.size else None
+        return td_fixed_point(
+            result, features, trace_decay=goal.trace_decay, **options
+        ).coefficients
     except NotUnique:
         raise NotUnique(
             "with states weighted as these runs visit them, the estimator's equations have no "
@@ -206,18 +231,29 @@ def _recorded_episodes(data: Trajectories, states: int) -> tuple[Floats, int | N
 
 
 def _truncated_fixed_point(
-    problem: Problem, initial: Floats, horizon: int, trace_decay: float
+    problem: Problem, acting: Floats, initial: Floats, horizon: int, goal: Goal
 ) -> Floats:
-    """Truncation cuts traces short, so δ is weighted by Σ_t E[z_t; s_t = s], found step by step."""
+    """Truncation cuts traces short, so δ is weighted by Σ_t E[z_t; s_t = s], found step by step.
+
+    States are reached by the `acting` policy, and the ratios carry traces on as the target would.
+    """
     span = problem.span(least_norm=True)
     target = Target("transformed_value", problem.result.risk_aversion)
 
     def locate(space: Space, rewards: Rewards) -> Working:
         features, formulas = span.basis(space).vectors, space.formulas
-        decay = space.process.discount * space.numbers.lift(trace_decay)
-        traces = total = features * 0
-        for distribution in truncated_distributions(formulas.chain, initial, horizon):
-            traces = formulas.chain.matrix.advance(traces) * decay + features * distribution
+        discount, share = space.process.discount, space.numbers.lift(goal.trace_decay)
+        advance, traces = formulas.chain.matrix.advance, features * 0
+        total, follow_on = traces, traces[0]
+        for emphasis in truncated_distributions(
+            Behaviour(formulas, acting).chain, initial, horizon
+        ):
+            if goal.is_emphatic:
+                emphasis, follow_on = (
+                    emphasis + (1 - share) * follow_on,
+                    advance(emphasis + follow_on) * discount,
+                )
+            traces = advance(traces) * (discount * share) + features * emphasis
             total = total + traces
         return solve_tested(space.numbers, total, space.minus_next(features), rewards.means)
 

@@ -11,13 +11,13 @@ from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import targets
 from mvexact.estimators.linear import SparseRows, rows_of
-from mvexact.estimators.results import Prediction
+from mvexact.estimators.results import Axes, Prediction
 from mvexact.estimators.rewards import Objective, read_objective
 from mvexact.model.features import read_features, read_value_coefficients
 from mvexact.model.mdp import MDP
-from mvexact.simulation.episodes import Episodes
+from mvexact.simulation.episodes import Episodes, episodes_of
 from mvexact.simulation.recordings import read_trajectories, replay_table
-from mvexact.simulation.runner import Job, Learner, RunSpec, read_run_spec, run_job
+from mvexact.simulation.runner import Job, Learner, Readings, RunSpec, read_run_spec, run_job
 from mvexact.simulation.tables import AliasTable
 from mvexact.simulation.trajectories import Trajectories as Trajectories  # this package exports it
 
@@ -35,10 +35,14 @@ class Sampling(NamedTuple):
     runs: Any = 1
     seed: Any = 0
     path: Any = False
+    behaviour: Any = None
+
+    def source(self, mdp: MDP, policy: Any) -> Episodes:
+        return episodes_of(mdp, policy, self.behaviour, self.horizon)
 
     def read(self, source: Episodes) -> tuple[RunSpec, Trajectories | None]:
         """The runs to make, and the recorded data if there are any."""
-        steps, episodes, trajectories, horizon, runs, seed, path = self
+        steps, episodes, trajectories, horizon, runs, seed, path, _ = self
         if trajectories is None:
             return source.run_spec(steps, episodes, runs, seed, path), None
         if (steps, episodes, horizon, runs) != (None, None, None, 1):
@@ -74,19 +78,20 @@ class PredictionTask:
         mean_reward: Any,
         sampling: Sampling,
     ) -> None:
-        self.source = source = Episodes(mdp, policy, sampling.horizon)
+        self.source = source = sampling.source(mdp, policy)
         self.objective = read_objective(source.mdp, risk_aversion, source.horizon)
         self.features, self.rows = read_state_features(source, features)
         self.spec, self.data = sampling.read(source)
         self.spec.require_room(self.rows.width)
-        self.table = source.table if self.data is None else replay_table(self.data, source.ended)
+        self.table = source.table if self.data is None else replay_table(source, self.data)
+        source.require_coverage(np.zeros(0, int) if self.data is None else self.data.states)
         self.centres = read_centres(source, self.objective, mean_reward, len(self.spec.runs))
         self.is_tabular = self.features is None
 
     def read_initial(self, initial_coefficients: Any) -> Floats:
         initial = read_value_coefficients(self.source.mdp, self.features, initial_coefficients)
         if self.is_tabular:
-            initial[self.source.ended] = 0
+            initial[self.source.target_ended] = 0
         return initial
 
     def run(
@@ -95,20 +100,13 @@ class PredictionTask:
         memory: int,
         step_cost: float,
         initial: Floats | None = None,
-        error: str | None = None,
-        trace_decay: float = 0,
+        goal: targets.Goal = targets.ONE_STEP,
     ) -> Prediction:
         """Carry out a `Job` whose target is `targets.prediction_target`.
 
         A learner that steps from `initial` coefficients is watched for divergence.
         """
         objective, rows, limit = self.objective, self.rows, None
-
-        def begin_part(walkers: Array, part: slice) -> Learner:
-            if self.data is not None:  # each walker starts at its own recording
-                walkers["row"] = np.arange(part.start, part.stop) * self.spec.total
-            return begin(Runs(self.table, walkers, objective, rows, self.centres[part]))
-
         if initial is not None:
             rewards = self.table.entries["reward"]
             limit = divergence_limit(objective, rewards, rows, initial, self.centres)
@@ -117,26 +115,39 @@ class PredictionTask:
             self.source,
             self.features,
             objective,
-            error,
-            trace_decay,
+            goal,
             self.data,
             initial,
         )
-        job = Job(begin_part, rows.width, memory, step_cost, limit)
-        return Prediction(*run_job(job, self.spec), find_target, self.features)
+        readings = self.readings(begin, rows.width, memory, step_cost, limit)
+        return Prediction(*readings, find_target, self.features, axes=self.axes)
+
+    def readings(self, begin: Callable[[Runs], Learner], *sizes: Any) -> Readings:
+        """Of a `Job` with these fields after its first."""
+
+        def begin_part(walkers: Array, part: slice) -> Learner:
+            if self.data is not None:  # each walker starts at its own recording
+                walkers["row"] = np.arange(part.start, part.stop) * self.spec.total
+            return begin(Runs(self.table, walkers, self.objective, self.rows, self.centres[part]))
+
+        return run_job(Job(begin_part, *sizes), self.spec)
+
+    @property
+    def axes(self) -> Axes:
+        return {"state": self.source.mdp.states}
 
 
 def read_state_features(source: Episodes, features: Any) -> tuple[Floats | None, SparseRows]:
     """None for a table, or (S, K) floats with 0 where episodes have ended; and their rows."""
     if features is not None:
-        features = read_features(source.mdp, features) * ~source.ended[:, None]
-    return features, rows_of(features, ~source.ended)
+        features = read_features(source.mdp, features) * ~source.target_ended[:, None]
+    return features, rows_of(features, ~source.target_ended)
 
 
 def read_centres(source: Episodes, objective: Objective, mean_reward: Any, runs: int) -> Floats:
     """Each run's Ĵ."""
     if mean_reward is None and objective.risk_aversion:
-        mean_reward = source.evaluation.mean_reward
+        mean_reward = source.target.mean_reward
     centres = System.FLOAT.convert(0 if mean_reward is None else mean_reward, "mean_reward")
     if centres.shape not in ((), (runs,)):
         raise InvalidArgument(

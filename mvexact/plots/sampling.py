@@ -175,8 +175,8 @@ def audit(report: Any, *, ax: "Axes | None" = None) -> "Axes":
         colour = VERMILION if is_failed else BLUE
         if row.standard_error and row.estimate is not None and row.target is not None:
             distance = float(row.estimate - row.target) / float(row.standard_error)
-            bias = float(row.allowed_bias or 0) / float(row.standard_error)
-            ax.barh(height, 2 * bias, 0.5, -bias, color="0.85")
+            caught = float(row.detectable_error) / float(row.standard_error)
+            ax.barh(height, 2 * caught, 0.5, -caught, color="0.85")
             ax.plot(distance, height, "X" if is_failed else "o", color=colour)
         elif row.verdict == "passed":
             ax.text(0, height, "  no sampling error", color="0.4", size="small", va="center")
@@ -188,10 +188,12 @@ def audit(report: Any, *, ax: "Axes | None" = None) -> "Axes":
             color=colour if row.verdict in ("passed", "failed") else "0.4",
         )
     ax.axvline(0, color="black", lw=0.8, zorder=0)
-    reach = max([5, *(1.2 * abs(np.max(line.get_xdata())) for line in ax.lines)])
+    reach = max([11, *(1.2 * abs(np.max(line.get_xdata())) for line in ax.lines)])
     ax.set_yticks(range(len(rows)), [literal(row.name, 50) for row in rows])
     ax.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xlabel("estimate − target, in standard errors\n(grey: the bias allowed)")
+    ax.set_xlabel(
+        "estimate − target, in standard errors\n(grey: errors that might have gone unseen)"
+    )
     return ax
 
 

@@ -1,14 +1,18 @@
-"""The one compiled sampler, and what users see of it: trajectories and a Gymnasium environment."""
+"""The one compiled sampler, and what users see of it: trajectories and a Gymnasium environment.
+
+`expectation` lists the episodes that the sampler draws from.
+"""
 
 from typing import Any
 
 from mvexact.docstrings import documenter
 from mvexact.errors import import_extra
 from mvexact.model.mdp import MDP
+from mvexact.simulation.listing import expectation
 from mvexact.simulation.parameters import RUN_LENGTHS
 from mvexact.simulation.trajectories import Trajectories, sample
 
-__all__ = ["Trajectories", "sample", "to_gymnasium"]
+__all__ = ["Trajectories", "expectation", "sample", "to_gymnasium"]
 
 
 @documenter(**RUN_LENGTHS)

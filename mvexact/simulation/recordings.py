@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ from mvexact.arithmetic.systems import (
 from mvexact.errors import InvalidArgument
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.tables import ENTRY, NO_START, AliasTable
-from mvexact.simulation.trajectories import Trajectories
+from mvexact.simulation.trajectories import COLUMNS, Trajectories
+from mvexact.simulation.walking import ENDLESS
 
 FALSE_ALARM_RATE = 1e-12
 """How often data that do follow the policy are refused, at most."""
@@ -42,7 +43,7 @@ def read_trajectories(source: Episodes, given: Any) -> Trajectories:
     counts = dict.fromkeys(["states", "next_states"], mdp.n_states)
     counts |= {"actions": mdp.n_actions, "terminated": 2, "truncated": 2}
     columns = {}
-    for name in (field.name for field in fields(given)):
+    for name in COLUMNS:
         column = System.FLOAT.convert(as_array(getattr(given, name), name), name)
         if column.shape != shape:
             raise InvalidArgument(f"{name} has shape {column.shape}, but states has {shape}.")
@@ -50,7 +51,7 @@ def read_trajectories(source: Episodes, given: Any) -> Trajectories:
             _require_positions(column, name, counts[name])
             column = column.astype(bool if name in ("terminated", "truncated") else np.int64)
         columns[name] = column
-    data = Trajectories(**columns)
+    data = Trajectories(**columns, labels=(mdp.states, mdp.actions))
     _require_unbroken(data)
     _require_possible_actions(source, data)
     _require_possible_outcomes(source, data)
@@ -92,8 +93,8 @@ def _require_possible_actions(source: Episodes, data: Trajectories) -> None:
     if impossible.any():
         raise InvalidArgument(
             f"{_name_step(source, data, first_index(impossible))}, which the policy never takes "
-            f"({impossible.sum():,} of the {impossible.size:,} steps are like that). The "
-            "estimators are on-policy: pass the policy that logged the data."
+            f"({impossible.sum():,} of the {impossible.size:,} steps are like that). Pass "
+            "the policy that logged the data: as behaviour=, if it is not the one to evaluate."
         )
 
 
@@ -144,8 +145,9 @@ def _require_likely_actions(source: Episodes, data: Trajectories) -> None:
     ):
         if evidence > math.log(3 / FALSE_ALARM_RATE):
             raise InvalidArgument(
-                f"the trajectories do not follow the policy: {finding}. The estimators are "
-                "on-policy: pass the policy that logged the data, and each step once."
+                f"the trajectories do not follow the policy: {finding}. Give each step once, and "
+                "pass the policy that logged the data: as behaviour=, if it is not the one to "
+                "evaluate."
             )
 
 
@@ -192,7 +194,32 @@ def _evidence_by_action(
     )
 
 
-def require_possible_starts(source: Episodes, data: Trajectories) -> None:
+def read_whole_episodes(source: Episodes, given: Any) -> tuple[list[Trajectories], int | None]:
+    """Each run's episodes from the start, all cut at one horizon, without an unfinished last one.
+
+    The horizon is the source's, or else the shortest at which an episode was truncated.
+    """
+    data = read_trajectories(source, given)
+    _require_possible_starts(source, data)
+    ends = np.flatnonzero(data.terminated | data.truncated)
+    lengths, cut = np.diff(ends, prepend=-1), data.truncated.ravel()[ends]
+    is_last = (ends + 1) % data.states.shape[1] == 0
+    is_alone = lengths == data.states.shape[1]
+    limits = lengths[cut & (is_alone | ~is_last)]
+    horizon = source.truncation or (int(limits.min()) if len(limits) else None)
+    short = cut & (lengths < (horizon or ENDLESS))
+    if (short & (is_alone | ~is_last)).any():
+        raise InvalidArgument(
+            f"horizon is {horizon}, but an episode was truncated after {limits.min()} steps. "
+            "Lower the horizon, or leave it out."
+        )
+    times = np.arange(data.states.size) - (ends + 1 - lengths).repeat(lengths)
+    used = (times < (horizon or ENDLESS)) & ~short.repeat(lengths)
+    data.truncated.flat[times + 1 == horizon] = True
+    return [data[run][kept] for run, kept in enumerate(used.reshape(data.states.shape))], horizon
+
+
+def _require_possible_starts(source: Episodes, data: Trajectories) -> None:
     """For what is an average over the initial distribution."""
     begins = np.roll(data.terminated | data.truncated, 1, axis=-1)
     impossible = begins & (source.mdp.initial[data.states] == 0)
@@ -200,17 +227,17 @@ def require_possible_starts(source: Episodes, data: Trajectories) -> None:
         state = source.mdp.states[data.states[first_index(impossible)]]
         raise InvalidArgument(
             f"an episode of the trajectories begins in state {show(state)}, where the model never "
-            "starts, so its return says nothing of J. Give whole episodes, or the model's true "
-            "start= or initial=."
+            "starts, so its return says nothing of the start's. Give whole episodes, or the "
+            "model's true start= or initial=."
         )
 
 
-def replay_table(data: Trajectories, ended: Mask) -> AliasTable:
+def replay_table(source: Episodes, data: Trajectories) -> AliasTable:
     """Checked trajectories as a table; run r begins at row r·steps."""
     entries = np.zeros(data.states.size, ENTRY)
     entries["state"], entries["next_state"] = data.states.ravel(), data.next_states.ravel()
     entries["action"], entries["reward"] = data.actions.ravel(), data.rewards.ravel()
-    entries["ended"] = (data.terminated | ended[data.next_states]).ravel()
+    entries["ended"] = (data.terminated | source.ended[data.next_states]).ravel()
     entries["last"] = entries["ended"] | data.truncated.ravel()
     entries["threshold"], entries["onward"] = 1, np.arange(1, len(entries) + 1)
-    return AliasTable(np.arange(len(entries) + 1), entries, NO_START, np.zeros((0, 0)))
+    return AliasTable(np.arange(len(entries) + 1), entries, NO_START, ratios=source.ratios)

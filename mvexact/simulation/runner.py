@@ -217,6 +217,7 @@ class _RunGroup:
             raise Diverged(
                 f"run {self._spec.runs[self._first + run]} diverged within "
                 f"{self.counts('steps')[run]:,} steps: its numbers grew past anything that the "
-                "rewards allow. Lower the step size, or scale down the features or rewards."
+                "rewards allow. Lower the step size, or scale down the features or rewards. Off "
+                "policy, TD may diverge at any step size: see td_fixed_point(...).stable, and tdc."
             )
         return rows

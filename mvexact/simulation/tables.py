@@ -37,7 +37,11 @@ class AliasTable(NamedTuple):
     offsets: Array
     entries: Array
     start: int
-    choices: Floats
+    choices: Floats = np.zeros((0, 0))
+    stride: int = 0
+    """For a policy that depends on time, S: `choices` then has the rows of each time in turn."""
+    ratios: Floats = np.zeros((0, 0))
+    """(S, A): π/b, if the table is a behaviour policy's."""
 
 
 def policy_table(mdp: MDP, policy: Floats, ended: Mask) -> AliasTable:
@@ -62,7 +66,7 @@ def _model_table(mdp: MDP, offsets: Array, weights: Floats, ended: Mask) -> Alia
     beginnings["threshold"], beginnings["onward"] = mdp.initial[starts], starts
     offsets = np.append(offsets, len(entries))
     _build_aliases(offsets, entries)
-    return AliasTable(offsets, entries, len(offsets) - 2, np.zeros((0, 0)))
+    return AliasTable(offsets, entries, len(offsets) - 2)
 
 
 @loop
@@ -100,6 +104,11 @@ def draw(table: Any, row: int, number: float) -> Any:
     entry = table.entries[index]
     # Arithmetic instead of a branch, which no processor could predict.
     return np.uint32(index + (entry.alias - index) * (scaled - column >= entry.threshold))
+
+
+@inlined
+def ratio_of(table: Any, entry: Any) -> Any:
+    return table.ratios[entry.state, entry.action] if len(table.ratios) else 1.0
 
 
 @inlined

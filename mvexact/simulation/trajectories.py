@@ -1,6 +1,7 @@
 """Transitions as arrays: those that `sample` draws, and those that users bring."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ from mvexact.arithmetic.systems import Array, Mask
 from mvexact.compiled import loop
 from mvexact.docstrings import documenter
 from mvexact.errors import InvalidArgument
+from mvexact.model.frames import frame, labels_at
 from mvexact.model.mdp import MDP
-from mvexact.simulation.episodes import Episodes
+from mvexact.model.time_varying import TimeVaryingPolicy
+from mvexact.simulation.episodes import Episodes, TimeVaryingEpisodes
 from mvexact.simulation.parameters import RUN_LENGTHS
 from mvexact.simulation.runner import Job, Learner, RunSpec, require_room, run_job
 from mvexact.simulation.walking import Stop, proceeds, take_step
 
+COLUMNS = "states", "actions", "rewards", "next_states", "terminated", "truncated"
 _NUMBERS_IN_A_STEP = 4
 
 
@@ -33,6 +37,8 @@ class Trajectories:
     truncated : array_like
         Whether the record stops here, though the process would have gone on from `next_states`. The
         following step begins a new episode.
+    labels : tuple, optional
+        `(mdp.states, mdp.actions)`, for `to_frame`. `sample` fills them in.
     """
 
     states: Array
@@ -41,10 +47,30 @@ class Trajectories:
     next_states: Array
     terminated: Mask
     truncated: Mask
+    labels: tuple[Sequence[Hashable], Sequence[Hashable]] | None = field(default=None, kw_only=True)
 
     def __getitem__(self, index: Any) -> "Trajectories":
         """Every array, indexed alike."""
-        return Trajectories(*(np.asarray(getattr(self, f.name))[index] for f in fields(self)))
+        arrays = (np.asarray(getattr(self, name))[index] for name in COLUMNS)
+        return Trajectories(*arrays, labels=self.labels)
+
+    def to_frame(self) -> Any:
+        """The steps as a table, with states and actions by label if the `labels` are known.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns state, action, reward, next_state, terminated and truncated. The index is
+            the step, or the run and the step.
+        """
+        columns = {name.removesuffix("s"): np.asarray(getattr(self, name)) for name in COLUMNS}
+        if self.labels is not None:
+            states, actions = self.labels
+            for name, labels in ("state", states), ("action", actions), ("next_state", states):
+                columns[name] = labels_at(labels, columns[name])
+        shape = np.shape(self.states)
+        names = ("run", "step")[2 - len(shape) :]
+        return frame(columns, **dict(zip(names, map(range, shape), strict=True)))
 
     def __repr__(self) -> str:
         ends = np.count_nonzero(np.logical_or(self.terminated, self.truncated))
@@ -70,6 +96,8 @@ def sample(
     ----------
     $mdp
     $policy
+        A `TimeVaryingPolicy` counts time from the start of each episode. Its length is the default
+        horizon, and the longest.
     $steps
     $episodes
     $horizon
@@ -89,7 +117,8 @@ def sample(
     >>> data.states.tolist(), data.truncated.astype(int).tolist()
     ([0, 1, 0, 0, 1, 0], [0, 0, 1, 0, 0, 1])
     """
-    source = Episodes(mdp, policy, horizon)
+    kind = TimeVaryingEpisodes if isinstance(policy, TimeVaryingPolicy) else Episodes
+    source = kind(mdp, policy, horizon)
     if runs is not None and episodes is not None:
         raise InvalidArgument(
             "runs of whole episodes differ in length, so they make no array. Give steps= with "
@@ -128,7 +157,8 @@ def record(source: Episodes, spec: RunSpec) -> Trajectories:
         table.entries[name][drawn].astype(np.int64) for name in ("state", "action", "next_state")
     )
     rewards, ended = table.entries["reward"][drawn], table.entries["ended"][drawn]
-    return Trajectories(states, actions, rewards, next_states, ended, lasts & ~ended)
+    labels = source.mdp.states, source.mdp.actions
+    return Trajectories(states, actions, rewards, next_states, ended, lasts & ~ended, labels=labels)
 
 
 @loop

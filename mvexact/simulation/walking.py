@@ -90,5 +90,6 @@ def take_step(table: Any, walker: Any, horizon: int) -> Any:
     row = locate(table, walker)
     actions = table.choices.shape[1]
     if actions:
-        row = np.uint32(row * actions + choose(table.choices, row, next_uniform(walker)))
+        action = choose(table.choices, row + walker.time * table.stride, next_uniform(walker))
+        row = np.uint32(row * actions + action)
     return follow(table, walker, row, horizon)

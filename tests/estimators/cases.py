@@ -22,6 +22,7 @@ MODEL = mv.MDP.from_outcomes(
 FEATURES = np.array([[1.0, 0.0], [0.5, 0.75], [0.0, 1.0]])
 SOFTMAX = mv.SoftmaxPolicy.per_action(FEATURES, [[0.3, -0.2], [0.0, 0.4]])
 POLICY = SOFTMAX.action_probabilities(MODEL)
+BEHAVIOUR = np.array([[0.35, 0.65], [1, 0], [0.65, 0.35]])
 RISK_AVERSION = 0.2
 
 REFERENCE_TRANSITIONS = [[[0.75, 0.25], [0.5, 0.5]], [[0.5, 0.5], [0.25, 0.75]]]

@@ -235,7 +235,6 @@ FORK = mv.MDP([[[0, 0.5, 0.5]], [[0, 1, 0]], [[0, 0, 1]]], [0, 1, 2], 0.5, start
     ("problem", "options", "words"),
     [
         (BAIRD, {"initial_coefficients": 1}, "its first steps. Pass horizon="),
-        (BAIRD, {"initial_coefficients": 1, "horizon": 3}, "Leave initial_coefficients out"),
         ((FORK, None, np.ones(3)), {}, "closed classes.*Pass horizon="),
         ((FORK.replace(start=1), None, [1, 0, 0]), {}, "every feature is 0"),
     ],

@@ -372,7 +372,6 @@ def test_errors_advise_only_arguments_that_the_function_takes(mdp, features, adv
     softmax = mv.SoftmaxPolicy(np.ones((2, mdp.n_actions, 1)), [0])
     pairs = np.repeat(np.array(features)[:, None], mdp.n_actions, axis=1)
     for call in (
-        lambda: theory.td_moments(mdp, None, features, step_size=0.1, updates=1),
         lambda: theory.lstd_covariance(mdp, None, features),
         lambda: theory.actor_moments(mdp, softmax, features, batch_size=1),
         lambda: theory.sarsa_fixed_points(mdp, pairs, temperature=1, radius=1),
@@ -384,8 +383,10 @@ def test_errors_advise_only_arguments_that_the_function_takes(mdp, features, adv
 
 def test_dependent_features_on_baird_get_advice_that_can_be_followed():
     mdp, features = mv.examples.baird(), mv.examples.baird_features()
-    with pytest.raises(NotUnique, match=r"rank 7\. Keep only features that are independent"):
+    with pytest.raises(NotUnique, match=r"rank 7\..* or pass least_norm=True"):
         theory.td_moments(mdp, None, features, step_size=0.1, updates=5)
+    with pytest.raises(NotUnique, match="a start"):
+        theory.td_moments(TWO_ENDS, None, np.eye(2), step_size=0.1, updates=5)
 
 
 def test_sarsa_claims_no_bound_and_no_stability_at_a_bifurcation():

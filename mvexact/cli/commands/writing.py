@@ -24,7 +24,10 @@ def vectors(
 
 def study(
     name: Annotated[
-        str, Argument(help="chapter-6, optimisation, evaluation, rates, optima or all; or a MODEL.")
+        str,
+        Argument(
+            help="chapter-6, optimisation, evaluation, rates, optima, off-policy, all, or a MODEL."
+        ),
     ] = "chapter-6",
     model: Annotated[str | None, Argument(metavar="[MODEL]", help=o.MODEL_HELP)] = None,
     *,

@@ -1,10 +1,14 @@
 """`audit`: the estimators and the identities, checked on one model."""
 
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from mvexact.compiled import one_blas_thread
+from mvexact.errors import MvexactError
 from mvexact.estimators.auditing import averages, identities, learners
-from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE, Audit, Row, attempt
+from mvexact.estimators.auditing.laws import FALSE_ALARM_RATE
+from mvexact.estimators.auditing.rows import Audit, Row, Skipped
 from mvexact.estimators.auditing.setting import Setting
 from mvexact.estimators.parameters import documented
 from mvexact.model.mdp import MDP
@@ -14,9 +18,15 @@ __all__ = ["Audit", "Row", "audit"]
 
 @documented
 def audit(
-    mdp: MDP, policy: Any = None, risk_aversion: Any = 0, *, features: Any = None, seed: int = 0
+    mdp: MDP,
+    policy: Any = None,
+    risk_aversion: Any = 0,
+    *,
+    features: Any = None,
+    behaviour: Any = None,
+    seed: int = 0,
 ) -> Audit:
-    """Run each prediction estimator and the gradient estimate against its exact target, enumerate
+    """Compare each prediction estimator and the gradient estimate with its exact law, enumerate
     TD's update, and check the identities between the closed forms, with `==` on an exact model.
 
     A check that does not apply, or could not have seen a plain error, is skipped and says why.
@@ -27,7 +37,9 @@ def audit(
     $policy
     $risk_aversion
     features : array_like, optional
-        (S, K), for the linear learners. By default they get a table, or groups of like states.
+        (S, K), for the linear learners. By default they get groups of like states.
+    behaviour : array_like, SoftmaxPolicy or EpsilonGreedyPolicy, optional
+        Also check the estimators that learn about `policy` from this one's episodes.
     $seed
 
     Returns
@@ -36,11 +48,20 @@ def audit(
         A row for each check, and whether all `passed`.
     """
     setting = Setting(mdp, policy, risk_aversion, features, seed)
-    rows = (
-        attempt("Monte-Carlo J", partial(averages.check_mean_reward, setting)),
-        attempt("TD(0) update, enumerated", partial(averages.check_td_update, setting)),
-        *learners.check_learners(setting),
-        attempt("Monte-Carlo gradient", partial(averages.check_gradient, setting)),
-        *identities.check_identities(setting.result),
+    settings = {"": setting}
+    if behaviour is not None:
+        settings["off-policy "] = Setting(mdp, policy, risk_aversion, features, seed, behaviour)
+    rows, notes = [], []
+    with one_blas_thread():
+        for prefix, each in settings.items():
+            found = averages.check_averages(each) + learners.check_learners(each)
+            rows += [replace(row, name=prefix + row.name) for row in found]
+            with suppress(Skipped, MvexactError):
+                notes.append(f"The {prefix}learners follow {each.episodes.description}.")
+    notes.append(
+        "A learner's row shows the root mean square of its values, after runs that start at 0 and "
+        f"do not settle. Correct estimators fail with probability {FALSE_ALARM_RATE:g} at most."
     )
-    return Audit(rows, FALSE_ALARM_RATE, setting.notes)
+    return Audit(
+        (*rows, *identities.check_identities(setting.result)), FALSE_ALARM_RATE, tuple(notes)
+    )

@@ -11,7 +11,13 @@ from mvexact.core.chain import PolicyChain
 from mvexact.core.criteria import tail_value
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.signals import REWARD, SQUARED_REWARD, RewardSignal, squared_deviation
-from mvexact.estimators.auditing.rows import Row, Skipped, attempt, skip_without_mean_reward
+from mvexact.estimators.auditing.rows import (
+    Row,
+    Skipped,
+    attempt,
+    compared,
+    skip_without_mean_reward,
+)
 from mvexact.lazy import lazy
 
 _ROUNDING = {System.FLOAT: 1e-12, System.EXACT: 0, System.SYMBOLIC: 0}
@@ -29,9 +35,7 @@ def check_identities(result: Evaluation) -> list[Row]:
         "ν² = E_d[(R − J)²]": identities.volatility,
         "σ² ≤ ν²/(1−γ)²": identities.variance_bound,
     }
-    # A row whose terms overflow is skipped.
-    with np.errstate(over="ignore", invalid="ignore"):
-        return [attempt(name, check) for name, check in checks.items()]
+    return [attempt(name, check) for name, check in checks.items()]
 
 
 class _Identities:
@@ -55,15 +59,10 @@ class _Identities:
 
     def _equal(self, name: str, left: Any, right: Any, size: Any, known_to: Any) -> Row:
         """Floats may differ by their error bounds, and by rounding in terms of that size."""
-        left, right = np.atleast_1d(left), np.atleast_1d(right)
-        gaps = np.abs(left - right)
-        worst = gaps.argmax() if gaps.any() else np.abs(left).argmax()
         tolerance = float(known_to + self._rounding * np.max(size))
-        if not np.isfinite(tolerance):
-            raise Skipped("its terms leave the range of floats")
-        verdict = "passed" if gaps[worst] <= tolerance else "failed"
-        detail = f"tolerance {tolerance:.2g}" if tolerance else "compared exactly"
-        return Row(name, left.tolist()[worst], right.tolist()[worst], None, None, verdict, detail)
+        return compared(
+            name, left, right, tolerance, "to rounding" if tolerance else "compared exactly"
+        )
 
     def bellman(self, quantity: str, signal: RewardSignal, name: str, known_to: Any = 0) -> Row:
         values, table = getattr(self.result, quantity), self.table
@@ -124,4 +123,7 @@ class _Identities:
         known_to = self._bound("total_return_variance") + self._bound("volatility") / square
         slack = known_to + self._rounding * limit
         verdict = "passed" if variance <= limit + slack else "failed"
-        return Row(name, variance, limit, None, None, verdict, "an upper bound")
+        room = float(max(limit + slack - variance, slack))
+        return Row(
+            name, variance, limit, None, room, verdict, "an upper bound, so only an excess shows"
+        )

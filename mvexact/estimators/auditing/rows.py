@@ -1,19 +1,16 @@
-"""The findings of an audit, and how a sampled one is judged."""
+"""The findings of an audit."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
-from mvexact.arithmetic.systems import Floats, Scalar
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Scalar
 from mvexact.core.criteria import criterion_of
 from mvexact.errors import Diverged, Inaccurate, LimitExceeded, NotUnique, Undefined
+from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP
-
-FALSE_ALARM_RATE = 1e-6
-RATE_OF_A_ROW = FALSE_ALARM_RATE / 20  # there are fewer sampled rows than that
-ROUNDING = 1e-9
-VISIBLE_SHARE = 0.3
-"""A check has power if it would see an error of this share of its quantity's size."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,8 @@ class Row:
     estimate: Scalar | None
     target: Scalar | None
     standard_error: float | None
-    allowed_bias: float | None
+    detectable_error: float | None
+    """Any error past this size, added to the estimate, would have failed the row."""
     verdict: str
     detail: str
 
@@ -33,13 +31,30 @@ class Row:
 class Audit:
     rows: tuple[Row, ...]
     false_alarm_rate: float
-    """How often correct estimators fail any row; `notes` say how far that is guaranteed."""
+    """A bound on how often correct estimators fail any row."""
     notes: tuple[str, ...]
 
     @property
     def passed(self) -> bool:
         """Whether no row failed."""
         return all(row.verdict != "failed" for row in self.rows)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Each field of the rows."""
+        rows = list(map(asdict, self.rows))
+        return {f.name: np.array([row[f.name] for row in rows], object) for f in fields(Row)}
+
+    def to_frame(self) -> Any:
+        """The rows as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the rows' names.
+        """
+        columns = self.columns
+        return frame(columns, name=columns.pop("name").tolist()).infer_objects()
 
     def __repr__(self) -> str:
         verdicts = [row.verdict for row in self.rows]
@@ -53,7 +68,8 @@ class Skipped(Exception):
 
 def attempt(name: str, check: Callable[[str], Row]) -> Row:
     try:
-        return check(name)
+        with np.errstate(over="ignore", invalid="ignore"):  # see `require_finite`
+            return check(name)
     except (Skipped, Inaccurate, LimitExceeded) as reason:
         return Row(name, None, None, None, None, "skipped", str(reason))
     except (NotUnique, Undefined):
@@ -67,45 +83,19 @@ def skip_without_mean_reward(mdp: MDP) -> None:
         raise Skipped("there is no J at discount 1")
 
 
-def require_power(tolerance: float, size: float) -> None:
-    if not tolerance < VISIBLE_SHARE * size:
-        raise Skipped(_powerless(tolerance, size))
+def require_finite(*terms: Any) -> None:
+    if not all(np.isfinite(each).all() for each in terms):
+        raise Skipped("its terms leave the range of floats")
 
 
-def _powerless(tolerance: float, size: float) -> str:
-    if not size:
-        return "no power: the quantity is 0, which most faults would leave as it is"
-    return f"no power: it would miss an error of {tolerance:.2g}, in a quantity of size {size:.2g}"
-
-
-def judged(
-    name: str,
-    estimate: float,
-    target: float,
-    standard_error: float,
-    allowed_bias: float,
-    noise: float,
-    size: float,
-    detail: str,
-) -> Row:
-    """Passed if within the allowed bias and noise, and those are small beside the size."""
-    tolerance = allowed_bias + noise + ROUNDING * size
-    verdict = "passed" if abs(estimate - target) <= tolerance else "failed"
-    if verdict == "passed" and not tolerance < VISIBLE_SHARE * size:
-        verdict, detail = "skipped", _powerless(tolerance, size)
+def compared(name: str, found: Any, exact: Any, tolerance: float, detail: str) -> Row:
+    """The row of a check with no sampling error. It shows the largest entry, or the worst."""
+    found, exact = np.ravel(found), np.ravel(exact)
+    require_finite(tolerance)
+    gaps = np.abs(found - exact)
+    if gaps.max() <= tolerance:
+        shown, verdict, tolerance = np.abs(exact).argmax(), "passed", tolerance + gaps.max()
     else:
-        detail = f"{detail}; tolerance {tolerance:.2g}"
-    errors = float(standard_error), float(allowed_bias)
-    return Row(name, float(estimate), float(target), *errors, verdict, detail)
-
-
-def judged_runs(
-    name: str, estimates: Floats, target: float, allowed_bias: float, size: float, detail: str
-) -> Row:
-    """Student's test of independent runs."""
-    from scipy.special import stdtrit
-
-    runs, unit = len(estimates), max(abs(estimates).max(), size) or 1.0
-    standard_error = (estimates / unit).std(ddof=1) * unit / math.sqrt(runs)
-    noise = -stdtrit(runs - 1, RATE_OF_A_ROW / 2) * standard_error
-    return judged(name, estimates.mean(), target, standard_error, allowed_bias, noise, size, detail)
+        shown, verdict = gaps.argmax(), "failed"
+    estimate, target = found.tolist()[shown], exact.tolist()[shown]
+    return Row(name, estimate, target, None, float(tolerance), verdict, detail)

@@ -1,179 +1,209 @@
-"""What the checks of one audit share: the episodes, their exact frequencies, and the features.
+"""What the checks of one audit share: the model, the policies, and episodes short enough to list.
 
-Episodes are cut short and restarted, so that every model mixes, whatever its classes and periods.
-The float algebra here only sizes the experiments; targets come from the closed forms.
+Each episode starts afresh, so it changes a learner independently of the ones before. The list of
+all episodes then gives the exact law of a whole run.
 """
 
-import math
-from collections.abc import Iterator
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats
+from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.core.evaluation import evaluate
-from mvexact.estimators.auditing.rows import FALSE_ALARM_RATE
-from mvexact.estimators.enumeration import all_transitions
-from mvexact.estimators.rewards import read_objective, transformed_rewards
+from mvexact.estimators.auditing.rows import Skipped
+from mvexact.estimators.rewards import read_objective
 from mvexact.estimators.task import read_state_features
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
+from mvexact.model.table import OutcomeTable
 from mvexact.model.validation import read_count, read_risk_aversion
-from mvexact.simulation.episodes import Episodes, sampled_model, truncated_distributions
+from mvexact.simulation.episodes import Episodes, episodes_of
+from mvexact.simulation.listing import EpisodeTree
 from mvexact.simulation.streams import independent_seed
-from mvexact.theory.sampling.mean_reward import mean_reward_moments
 
-RUNS = 24
-_ENOUGH_VISITS = 50
-_MOST_TABULAR = 64
-# Exact targets cost outcomes × horizon × features, so large models get less of the last two.
-_EXACT_WORK = 2**24
-_MOMENT_WORK = 2**17
+_LONGEST_EPISODE = 4
+_MOST_EPISODES, _MOST_FROM_ONE_STATE = 2**14, 2**16
+_ENOUGH_STARTS = 8
+_GROUPS, _MOST_FEATURES, _LARGEST_TABLE = 8, 16, 20
 
 
 class Setting:
-    def __init__(self, mdp: MDP, policy: Any, risk_aversion: Any, features: Any, seed: Any) -> None:
-        self.mdp = sampled_model(mdp)
-        room = _EXACT_WORK // len(mdp.table.reward)
-        self.horizon = int(np.clip(room // 8, 4, 32))
-        self._most_groups = int(np.clip(room // self.horizon, 2, 16))
-        # A step is ten times slower once the model has outgrown the processor's cache.
-        self.run_length = int(np.clip(400 * room, 10_000, 200_000))
-        self.source = Episodes(self.mdp, policy, self.horizon)
-        self.policy = self.source.policy
-        self.objective = read_objective(self.mdp, risk_aversion, self.horizon)
+    def __init__(
+        self,
+        mdp: MDP,
+        policy: Any,
+        risk_aversion: Any,
+        features: Any,
+        seed: Any,
+        behaviour: Any = None,
+    ) -> None:
+        self.source = source = episodes_of(mdp, policy, behaviour, None)
+        source.require_coverage(np.zeros(0, int))
+        self.mdp, self.policy = source.mdp, source.target.policy
+        self.behaviour = None if behaviour is None else source.policy
+        self.objective = read_objective(self.mdp, risk_aversion, source.horizon)
         self.discount, self.risk_aversion, _ = self.objective
-        self.floats = self.source.evaluation.with_risk_aversion(self.risk_aversion)
-        self.result = self.floats
+        self.result = floats = source.target.with_risk_aversion(self.risk_aversion)
         if mdp is not self.mdp:
             self.result = evaluate(mdp, policy, read_risk_aversion(risk_aversion, mdp.system))
-        self.values: Floats = self.floats.transformed_value
-        self.mean_reward = float(self.floats.mean_reward) if self.risk_aversion else 0.0
-        self.given_features = read_state_features(self.source, features)[0]
-        self._seed, self._seeds_used = read_count(seed, "seed", 0), 0
-
-        self.steps, probabilities = all_transitions(self.mdp, self.policy, np.ones(mdp.n_states))
-        self.probabilities = probabilities * mdp.n_states
+        _ = floats.expected_return  # raises if the policy has no values to estimate
+        self.mean_reward = float(floats.mean_reward) if self.risk_aversion else 0.0
+        self.given_features = read_state_features(source, features)[0]
+        self._seed, self._numbers = read_count(seed, "seed", 0), count(1)
 
     def next_seed(self) -> int:
-        self._seeds_used += 1
-        return independent_seed(self._seed, self._seeds_used)
+        return independent_seed(self._seed, next(self._numbers))
 
     @lazy
-    def matrix(self) -> Any:
-        """(S, S), sparse, without the steps that end an episode."""
-        from scipy.sparse import csr_array
-
-        steps, size = self.steps, self.mdp.n_states
-        onward = self.probabilities * ~steps.terminated
-        return csr_array((onward, (steps.states, steps.next_states)), shape=(size, size))
-
-    def distributions(self, horizon: int) -> Iterator[Floats]:
-        """Pr(s_t = s and the episode has not ended), for t below the horizon."""
-        chain = self.source.chain
-        for each in truncated_distributions(chain, self.mdp.initial, horizon):
-            yield chain.numbers.export(chain.process.visible(each)) * ~self.source.ended
+    def _counts(self) -> list[Floats]:
+        """The number of episodes from each of the `_starts`, at the horizons 0, 1, 2, ..."""
+        counts = islice(EpisodeTree(self.source.evaluation).counts(), _LONGEST_EPISODE)
+        return [np.ones(len(self._starts)), *(each[self._starts] for each in counts)]
 
     @lazy
-    def in_an_episode(self) -> list[Floats]:
-        """The `distributions` up to the audit's own horizon."""
-        return list(self.distributions(self.horizon))
+    def _starts(self) -> Array:
+        """The states that runs can step from, shuffled with a preference for those that pay."""
+        source, mdp = self.source, self.mdp
+        reachable = source.chain.structure.reachable[: mdp.n_states]
+        states = np.flatnonzero(reachable & ~source.ended & ~source.target_ended)
+        if not len(states):
+            raise Skipped("every run has ended before its first step")
+        paid = np.abs(source.policy * mdp.expected_rewards).sum(axis=1)[states]
+        shares = 1 + paid / (paid.mean() or 1)
+        return states[np.argsort(np.random.default_rng(0).exponential(size=len(states)) / shares)]
+
+    def _fitting(self, horizon: int, most: float) -> Array:
+        """The first starts whose episodes number at most this."""
+        return self._starts[: np.searchsorted(self._counts[horizon].cumsum(), most, "right")]
 
     @lazy
-    def _visits(self) -> Floats:
-        return np.asarray(sum(self.in_an_episode))
+    def episodes(self) -> "Experiment":
+        """The longest ones that can be listed from enough states."""
+        for horizon in range(_LONGEST_EPISODE, 1, -1):
+            starts = self._fitting(horizon, _MOST_EPISODES)
+            if len(starts) >= min(_ENOUGH_STARTS, len(self._starts)):
+                return Experiment(self, starts, horizon)
+        starts = self._fitting(2, _MOST_FROM_ONE_STATE)
+        return Experiment(self, starts, 2) if len(starts) else self.single_steps
 
     @lazy
-    def episode_length(self) -> float:
-        """An episode that starts where runs have ended still takes a step."""
-        return float(self._visits.sum() + self.mdp.initial[self.source.ended].sum())
+    def single_steps(self) -> "Experiment":
+        starts = self._fitting(1, _MOST_EPISODES)
+        return Experiment(self, starts if len(starts) else self._starts[:1], 1)
 
     @lazy
-    def weights(self) -> Floats:
+    def tabular_episodes(self) -> "Experiment":
+        """Those that step from so few states that each can have a coefficient."""
+        if np.count_nonzero(self.episodes.weights) <= _LARGEST_TABLE:
+            return self.episodes
+        for horizon in range(self.episodes.horizon, 1, -1):
+            starts = self._starts[np.sum(self._counts[:horizon], axis=0).cumsum() <= _LARGEST_TABLE]
+            if len(starts) and len(self._fitting(horizon, _MOST_FROM_ONE_STATE)) >= len(starts):
+                return Experiment(self, starts, horizon)
+        return Experiment(self, self.single_steps.starts[:_LARGEST_TABLE], 1)
+
+
+class Experiment:
+    """Episodes of a few steps from even `starts`, on the part of the model that they can reach.
+
+    The arrays of steps are (episodes, horizon); `alive` is False once an episode is over.
+    """
+
+    def __init__(self, setting: Setting, starts: Array, horizon: int) -> None:
+        self.setting, self.starts, self.horizon = setting, starts, horizon
+        self.mdp, self._kept, is_inner = _part_in_reach(setting.source, starts, horizon)
+        self.policy, self.behaviour = (
+            None
+            if each is None
+            else np.where(is_inner[:, None], each[self._kept], self.mdp.available)
+            for each in (setting.policy, setting.behaviour)
+        )
+        self.source = source = episodes_of(self.mdp, self.policy, self.behaviour, horizon)
+        listed = EpisodeTree(source.evaluation).listing(horizon)
+        formulas = source.evaluation.certify.formulas
+        self.chances: Floats = formulas.numbers.export(listed.probabilities(formulas))
+        self.steps, self.lengths = listed.steps[listed.paths], listed.lengths
+        self.alive: Mask = np.arange(listed.paths.shape[1]) < listed.lengths[:, None]
+        pairs = self.steps.states, self.steps.actions
+        ratios = source.ratios[pairs] if source.ratios.size else 1
+        self.ratios: Floats = np.where(self.alive, ratios, 1.0)
+        self.rewards: Floats = self.steps.rewards * self.alive
+        self.length = float(self.chances @ self.lengths)
+        """The mean number of steps in an episode."""
+        states, shares = self.steps.states.ravel(), self.shares.ravel()
+        self.weights = np.asarray(np.bincount(states, shares, len(self._kept)), float)
         """The share of the steps that is taken from each state."""
-        return self._visits / self.episode_length
-
-    @lazy
-    def frequencies(self) -> Floats:
-        """The share of each of `steps`."""
-        return np.asarray(self.weights[self.steps.states] * self.probabilities)
-
-    def discounted_frequencies(self, horizon: int) -> Floats:
-        """(1 − γ) Σ_{t<horizon} γᵗ Pr(step t is this one), for each of `steps`."""
-        visits = sum(self.discount**t * each for t, each in enumerate(self.distributions(horizon)))
-        return np.asarray(
-            (1 - self.discount) * np.take(visits, self.steps.states) * self.probabilities
-        )
-
-    def episode_moments(self, horizon: int) -> tuple[float, float]:
-        """The mean and standard deviation of one episode's Ĵ; on a large model, a bound on that."""
-        if len(self.probabilities) * horizon <= _MOMENT_WORK:
-            exact = mean_reward_moments(self.mdp, self.policy, episodes=1, horizon=horizon)
-            return float(exact.mean), math.sqrt(max(exact.variance, 0))
-        # Ĵ is a weighted mean of the rewards and 0, so Jensen's inequality bounds its spread.
-        shares, rewards = self.discounted_frequencies(horizon), self.steps.rewards
-        mean, rest = float(shares @ rewards), max(1 - shares.sum(), 0)
-        return mean, root_mean_square(np.append(rewards, 0) - mean, np.append(shares, rest))
-
-    def size(self, values: Floats) -> float:
-        return float(self.weights @ np.abs(values))
-
-    def rewards(self, centre: float) -> Floats:
-        """Of each of `steps`, transformed, with the tail if it ends the episode."""
-        steps = self.steps
-        return transformed_rewards(self.objective, steps.rewards, steps.terminated, centre)
-
-    @lazy
-    def rounding(self) -> float:
-        """What floats can lose of a value, where R and λ(R − J)² cancel."""
-        if not self.risk_aversion:
-            return 0.0
-        largest = np.abs(self.steps.rewards[self.frequencies > 0]).max()
-        return float(1e-13 * largest / (1 - self.discount))
-
-    def change(self, values: Floats) -> Floats:
-        """γ·values(s') − values(s) on each of `steps`."""
-        steps = self.steps
-        later = values[steps.next_states] * ~steps.terminated
-        return np.asarray(self.discount * later - values[steps.states])
 
     @property
+    def shares(self) -> Floats:
+        """Of each step, among all that a run takes."""
+        return np.asarray(self.chances[:, None] * self.alive / self.length)
+
+    @lazy
+    def mean_reward(self) -> float:
+        """The target's J on this part of the model, where the learners need one."""
+        return float(self.source.target.mean_reward) if self.setting.risk_aversion else 0.0
+
+    @lazy
+    def table(self) -> Floats:
+        """A feature for each state that is stepped from."""
+        states = np.flatnonzero((self.weights > 0) & ~self.source.target_ended)
+        return np.asarray(np.arange(len(self.weights))[:, None] == states, float)
+
+    @lazy
     def features(self) -> Floats:
-        return self._described_features[0]
-
-    @lazy
-    def _described_features(self) -> tuple[Floats, str]:
-        if self.given_features is not None:
-            return self.given_features, f"the {self.given_features.shape[1]} given features"
-        weights = self.weights
-        often = weights * self.run_length >= _ENOUGH_VISITS
-        if often.sum() <= min(_MOST_TABULAR, 4 * self._most_groups) and weights[~often].sum() < 0.1:
-            groups = np.where(often, np.arange(len(often)), -1)
-            words = f"tabular features on the {often.sum()} states that they often visit"
-        else:
-            order = np.argsort(self.values, kind="stable")
-            below = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+        given, weights, live = self.setting.given_features, self.weights, ~self.source.target_ended
+        if given is None:
+            order = np.argsort((self.policy * self.mdp.expected_rewards).sum(axis=1), kind="stable")
             groups = np.empty(len(order), dtype=int)
-            groups[order] = np.minimum(below * self._most_groups, self._most_groups - 1)
-            groups[self.source.ended] = -1
-            words = "one feature for each group of states of like value, as a table would be large"
-        used = np.unique(groups[(groups >= 0) & (weights > 0)])
-        return (groups[:, None] == used).astype(float), words
+            groups[order] = (weights[order].cumsum() - weights[order] / 2) * _GROUPS
+            groups = np.where(live, groups.clip(max=_GROUPS - 1), -1)
+            return np.asarray(groups[:, None] == np.unique(groups[live & (weights > 0)]), float)
+        features = given[self._kept] * live[:, None]
+        if not features[weights > 0].any():
+            raise Skipped("every feature is 0 in the states that are visited")
+        if features.shape[1] > _MOST_FEATURES:
+            rows = (features * np.sqrt(weights)[:, None])[weights > 0]
+            features = features @ np.linalg.svd(rows, full_matrices=False)[2][:_MOST_FEATURES].T
+        return np.asarray(features)
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def description(self) -> str:
+        given = self.setting.given_features
+        features = f"up to {_GROUPS} features that group states of like reward"
+        if given is not None:
+            features = f"the {given.shape[1]} given features"
+            if given.shape[1] > _MOST_FEATURES:
+                features = f"the {_MOST_FEATURES} leading combinations of {features}"
         return (
-            f"Learners make {RUNS} runs of {self.run_length:,} steps, restarting after "
-            f"{self.horizon}, with {self._described_features[1]}. Shown is the mean value of the "
-            "states as visited.",
-            f"Correct estimators fail with probability {FALSE_ALARM_RATE:g} at most. That is "
-            "guaranteed for Monte-Carlo J; for the other sampled rows it is approximate, since it "
-            "rests on Student's test and on the allowed bias.",
+            f"episodes of up to {self.horizon} steps from {len(self.starts):,} states, all "
+            f"{len(self.chances):,} of which are listed, with {features}"
         )
 
 
-def root_mean_square(values: Floats, weights: Floats) -> float:
-    """Without squaring numbers that would leave the range of floats."""
-    values = values[weights > 0]
-    unit = np.abs(values).max(initial=0) or 1.0
-    return float(unit * np.sqrt(weights[weights > 0] @ np.square(values / unit)))
+def _part_in_reach(source: Episodes, starts: Array, horizon: int) -> tuple[MDP, Array, Mask]:
+    """A model with the same episodes, its states in the old one, and which are stepped from.
+
+    The others, which only a last step enters, terminate at once.
+    """
+    mdp, table, size = source.mdp, source.mdp.table, source.mdp.n_states
+    is_start = np.isin(np.arange(source.chain.process.size), starts)
+    distances = np.where(source.ended, np.inf, source.chain.structure.steps_from(is_start)[:size])
+    kept, is_inner = np.flatnonzero(distances <= horizon), distances < horizon
+    positions = np.zeros(size, dtype=np.int64)
+    positions[kept] = np.arange(len(kept))
+    table = table.select((is_inner[:, None] & (source.policy > 0)).ravel().repeat(table.counts))
+    states, actions = np.divmod(table.pairs, mdp.n_actions)
+    ends = table.terminated | source.ended[table.next_state]
+    outer = np.flatnonzero(~is_inner[kept])
+    part = OutcomeTable.from_rows(
+        (len(kept), mdp.n_actions),
+        np.append(positions[states], outer),
+        np.append(actions, 0 * outer),
+        np.append(table.probability, np.ones(len(outer))),
+        np.append(positions[table.next_state], outer),
+        np.append(table.reward, np.zeros(len(outer))),
+        np.append(ends, np.ones(len(outer), dtype=bool)),
+    )
+    return MDP.from_outcomes(part, mdp.discount, is_start[kept] / len(starts)), kept, is_inner[kept]

@@ -27,6 +27,8 @@ class Setting:
         self.result = result = evaluate(mdp, policy, risk_aversion)
         if result.system is System.SYMBOLIC:
             raise Undefined("a bound compares numbers; substitute a number for each symbol.")
+        if result.horizon is not None:
+            raise InvalidArgument("policy varies with time; a bound needs a stationary one.")
         if result.policy.ndim > 2 or np.ndim(result.risk_aversion):
             raise InvalidArgument("a bound takes one policy and one risk_aversion, not a batch.")
         if not criterion_of(mdp).has_mean_reward:

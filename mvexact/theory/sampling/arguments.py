@@ -20,6 +20,10 @@ def evaluate_one(mdp: MDP, policy: Any, risk_aversion: Any = 0) -> Evaluation:
     require_model(mdp)
     system = System.SYMBOLIC if has_symbols(risk_aversion) else mdp.system
     evaluation = evaluate(mdp, policy, read_risk_aversion(risk_aversion, system))
+    if evaluation.horizon is not None:
+        raise InvalidPolicy(
+            "policy varies with time; this needs a stationary one, such as policy[0]."
+        )
     if evaluation.policy.ndim != 2:
         raise InvalidPolicy(f"policy is a batch of {len(evaluation.policy)}; give one at a time.")
     return evaluation

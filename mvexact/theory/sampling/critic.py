@@ -25,8 +25,9 @@ from mvexact.linalg.dense import product, solve
 from mvexact.linalg.jump_systems import JumpSystem, Schedule
 from mvexact.model.features import read_features, read_value_coefficients, require_entries, tabular
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_positive
+from mvexact.model.validation import read_flag, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
+from mvexact.solvers.off_policy.behaviour import Behaviour, read_behaviour
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
 from mvexact.theory.sampling.mean_reward import EstimateLaw
@@ -49,6 +50,8 @@ def td_moments(
     step_size: Any,
     updates: int,
     batch_size: int = 1,
+    behaviour: Any = None,
+    least_norm: bool = False,
     initial_coefficients: Any = None,
     episodes: int | None = None,
     horizon: int | None = None,
@@ -67,6 +70,10 @@ def td_moments(
     $step_size
     $updates
     $batch_size
+    behaviour : array_like, SoftmaxPolicy or EpsilonGreedyPolicy, optional
+        The policy b that the path follows, if it is not `policy`. Each δ is then multiplied by π/b.
+    least_norm : bool
+        Accept dependent features, and take the shortest fixed point as the target.
     $initial_coefficients
     $estimate_sizes
     $recursion_tolerance
@@ -91,7 +98,12 @@ def td_moments(
         raise InvalidArgument("episodes and horizon describe Ĵ together; give both, or neither.")
     if episodes is not None:
         episodes, horizon = read_size(episodes, "episodes"), read_size(horizon, "horizon")
-    recursion = CriticRecursion(evaluation, features, initial_coefficients)
+    if behaviour is not None:
+        if episodes is not None:
+            raise InvalidArgument("off policy, J must be known; leave out episodes and horizon.")
+        behaviour = read_behaviour(mdp, behaviour, evaluation.system)
+    options = {"behaviour": behaviour, "least_norm": read_flag(least_norm, "least_norm")}
+    recursion = CriticRecursion(evaluation, features, initial_coefficients, **options)
     return recursion.moments(step_size, updates, batch_size, episodes, horizon, tolerance)
 
 
@@ -104,21 +116,30 @@ class CriticRecursion:
         features: Any,
         initial_coefficients: Any,
         is_search: bool = False,
+        behaviour: Any = None,
+        least_norm: bool = False,
     ) -> None:
         mdp, system = evaluation.mdp, evaluation.system
         self._evaluation, self._is_search = evaluation, is_search
-        self._is_tabular = features is None
+        self._is_tabular, self._least_norm = features is None, least_norm
         self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
         self._target = (
             evaluation.transformed_value
             if self._is_tabular
-            else td_fixed_point(evaluation, features).coefficients
+            else td_fixed_point(
+                evaluation, features, behaviour=behaviour, least_norm=least_norm
+            ).coefficients
         )
         self._start = read_value_coefficients(
             mdp, self._features, initial_coefficients, system=system
         )
         self._path = cache(
-            partial(_Path, features=self._features, risk_aversion=evaluation.risk_aversion)
+            partial(
+                _Path,
+                features=self._features,
+                risk_aversion=evaluation.risk_aversion,
+                behaviour=behaviour,
+            )
         )
         self._law, self._true_target = cache(EstimateLaw), cache(self._unrounded_target)
         self._powers = lru_cache(1)(lambda *_: {} if is_search else None)
@@ -143,7 +164,7 @@ class CriticRecursion:
             if episodes is not None and self._evaluation.risk_aversion != 0:
                 pulls += path.sensitivities()
                 powers = self._law(formulas, episodes, horizon).error_moments
-            known, push = len(pulls), lift(step_size) / batch_size * path.here
+            known, push = len(pulls), lift(step_size) / batch_size * path.tests
             pushes = [lift(np.zeros((len(steps.state), known), dtype=int)), push]
             schedule = Schedule(updates, 1, np.arange(known + count))
             if batch_size > 1:
@@ -177,9 +198,11 @@ class CriticRecursion:
         evaluation, rounded = self._evaluation, formulas.numbers.lift(self._target)
         if self._is_tabular:
             return formulas.process.visible(formulas.transformed_value(evaluation.risk_aversion))
-        if is_finite(target := self._path(formulas).fixed_point(rounded)):
+        if not self._least_norm and is_finite(target := self._path(formulas).fixed_point(rounded)):
             return target
-        # A is too ill-conditioned in these features, so fall back on td_fixed_point's promise.
+        # A is singular or ill-conditioned here, so fall back on td_fixed_point's promise.
+        if evaluation.system is not System.FLOAT:
+            return rounded
         floor = scale_floor(formulas, self._natural_size, from_start=True)
         return widened(rounded, evaluation.tolerance * max(abs(self._target).max(), floor))
 
@@ -273,14 +296,27 @@ def _future_sums(formulas: Formulas, noise: Working) -> Working:
 class _Path:
     """Each step that the path can take, in working numbers."""
 
-    def __init__(self, formulas: Formulas, features: Array, risk_aversion: Scalar) -> None:
-        self._formulas = formulas = formulas.from_start
+    def __init__(
+        self,
+        formulas: Formulas,
+        features: Array,
+        risk_aversion: Scalar,
+        behaviour: Array | None = None,
+    ) -> None:
         process, lift = formulas.process, formulas.numbers.lift
-        self.steps, self.ended = formulas.chain.steps, formulas.ended
+        if behaviour is None:
+            acting = formulas = formulas.from_start
+        else:
+            other = Behaviour(formulas, behaviour)
+            other.require_coverage(other.chain.structure.reachable)
+            acting, formulas = other.formulas.from_start, other.target_in_reach
+        self._formulas, self.steps, self.ended = acting, acting.chain.steps, acting.ended
         state, next_state = self.steps.state, self.steps.next_state
         require_entries((len(state), features.shape[1]), "the steps", MAX_STEP_ENTRIES)
-        self.features = lift(process.padded(features, 0)) * lift(~self.ended[:, None])
-        self.here = self.features[state]
+        self.features = lift(process.padded(features, 0)) * lift(~formulas.ended[:, None])
+        self.here = self.tests = self.features[state]
+        if behaviour is not None:
+            self.tests = self.here * other.ratios[state, self.steps.action][:, None]
         self.slopes = process.discount * self.features[next_state] - self.here
         self._signal, self._tails = REWARD, lift(0)
         if risk_aversion != 0:
@@ -303,14 +339,14 @@ class _Path:
     @lazy
     def matrix(self) -> Working:
         """A."""
-        return product(self._formulas.numbers, self.here.T * self.flows, self.slopes)
+        return product(self._formulas.numbers, self.tests.T * self.flows, self.slopes)
 
     def errors(self, coefficients: Working) -> Working:
         return self.rewards + self.slopes @ coefficients
 
     def fixed_point(self, guess: Working) -> Working:
         """ω*. The nearer the guess, the less the solve's own error matters."""
-        update = (self.flows * self.errors(guess)) @ self.here
+        update = (self.flows * self.errors(guess)) @ self.tests
         step: Working = solve(self._formulas.numbers, self.matrix.T, update.reshape(1, -1))[0]
         return guess - step
 
