@@ -15,6 +15,7 @@ from mvexact.examples import chain_walk
 from mvexact.io.atomic import PathLike, read_path
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import read_choice, read_count
+from mvexact.studies.importance import importance_sampling
 from mvexact.studies.learning import optima, optimisation
 from mvexact.studies.prediction import evaluation
 from mvexact.studies.rates import rates
@@ -29,7 +30,7 @@ def chapter_6(study: Study) -> None:
 
 def everything(study: Study) -> None:
     """All of the studies."""
-    for part in rates, optima, chapter_6:
+    for part in rates, optima, importance_sampling, chapter_6:
         part(study)
 
 
@@ -39,9 +40,12 @@ STUDIES: dict[str, Callable[[Study], None]] = {
     "evaluation": evaluation,
     "rates": rates,
     "optima": optima,
+    "off-policy": importance_sampling,
     "all": everything,
 }
-_TABLE_NAME = re.compile(r"(optimisation|evaluation|optima|rates(-.+)?)\.csv", re.IGNORECASE)
+_TABLE_NAME = re.compile(
+    r"(optimisation|evaluation|optima|off-policy(-runs)?|rates(-.+)?)\.csv", re.IGNORECASE
+)
 
 
 def tables_in(folder: PathLike) -> list[Path]:
@@ -64,7 +68,7 @@ def run_built_in(
     Parameters
     ----------
     name : str
-        "chapter-6", "optimisation", "evaluation", "rates", "optima" or "all".
+        "chapter-6", "optimisation", "evaluation", "rates", "optima", "off-policy" or "all".
     mdp : MDP, optional
         A model with a discount below 1; by default the chain walk.
     folder : str or Path

@@ -18,4 +18,5 @@ from .targets.returns import check_advantages as check_advantages
 from .targets.returns import check_off_policy_returns as check_off_policy_returns
 from .td_updates import check_td_update as check_td_update
 from .trials import Mismatch as Mismatch
+from .unbiased import check_unbiased as check_unbiased
 from .vectors import write_vectors as write_vectors
