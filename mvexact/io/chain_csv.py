@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable
-from itertools import islice, takewhile
+from itertools import compress, count, islice, takewhile
 from operator import not_
 from typing import Any
 
@@ -81,7 +81,8 @@ def _find_table(text: str) -> CsvTable:
     first = next((at for at, (_, row) in enumerate(rows) if _has_numbers(row)), None)
     if first is None:
         raise NoMatrix("it has no row of numbers")
-    if margin := min(len(list(takewhile(not_, row))) for _, row in rows[first:]):
+    wide = [row for _, row in rows[max(first - 1, 0) :] if len(row) >= len(rows[first][1])]
+    if margin := min(len(list(takewhile(not_, row))) for row in wide):
         text = re.sub(rf"(?m)^(?: *{re.escape(separator)}){{{margin}}}", "", text)
         rows = [(line, row if any(row[:margin]) else row[margin:]) for line, row in rows]
     width = max(len(row) for _, row in rows[first:])
@@ -94,7 +95,8 @@ def _find_table(text: str) -> CsvTable:
 
     (line, top), second = rows[first], rows[min(first + 1, len(rows) - 1)][1]
     has_corner = not is_number(top[0]) and (is_number(second[0]) or second[0] in top[1:])
-    if top is not second and (has_corner or not top[0]):
+    are_labels = second[0] in top[1:] or _may_be_labels(top[1:])
+    if top is not second and (has_corner or not top[0]) and are_labels:
         return table_under(line, top)
     if first and sum(map(bool, rows[first - 1][1])) >= max(width - 1, min(len(rows) - first, 2)):
         return table_under(*rows[first - 1])
@@ -141,21 +143,31 @@ class _Matrix:
         self.table, names = table, table.header.names
         self.read: Callable[[str], Hashable] = label_as_written if as_written else read_label
         self.has_header = any(names)
-        is_numbered = is_index(names, 0) and not self._is_text(0)
-        first = int(is_numbered and len(names) > 2 and self._is_text(1))  # as pandas' reset_index
+        first = self._likeliest_label_column()
         beside = set(map(str.strip, table.cells(first)))
         self.reward_column = [
             at
             for at in choice.positions(names, name_header(table.header)).values()
             if choice.renamed or (len(names[at]) > 1 and names[at] not in beside)
         ]
-        later = range(first + 1, len(names))
+        later = [at for at in range(len(names)) if at != first]
         unread = {at for at in later if names[at] not in beside and self._is_text(at)}
+        unread |= {0} if first and is_index(names, 0) else set()
         unread |= {at for at in choice.dismissed(names) if at is not None}
         self.ignored = [names[at] for at in sorted(unread) if names[at]]
         unread.update(self.reward_column)
         self.entries = [at for at in (first, *later) if at not in unread]
         self.label_column = self.entries.pop(0) if self._begins_with_labels() else None
+
+    def _likeliest_label_column(self) -> int:
+        """The column of text whose cells the header repeats, or else the first."""
+        names = self.table.header.names
+        above = set(map(fold, names)) - {""}
+        is_named = (
+            self._is_text(at) and any(fold(cell) in above for cell in self.table.cells(at))
+            for at in range(len(names))
+        )
+        return next(compress(count(), is_named), 0)
 
     def _is_text(self, column: int) -> bool:
         return not any(map(is_number, self.table.cells(column)))

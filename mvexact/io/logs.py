@@ -162,7 +162,7 @@ def _from_columns(given: list[tuple[str, Any]], choice: ColumnChoice) -> Log:
         kind = None if len({read[role].dtype for role in roles}) == 1 else object
         values, codes = _distinct(np.concatenate([read[role] for role in roles], dtype=kind))
         codes = codes.reshape(len(roles), rows)
-        if len(roles) == 2 and ended.any():
+        if len(roles) == 2:
             codes = without_blank_endings(
                 codes, ended, lambda code: _is_missing(values[code]) or is_blank(values[code])
             )

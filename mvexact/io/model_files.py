@@ -166,9 +166,9 @@ def _read_csv(
             raise
         first = text.lstrip()[:200].partition("\n")[0]
         raise InvalidFile(
-            f"no header was found, and the file begins with {show(first)}. Nor is it a chain's "
-            f"square matrix: {error}. Make {','.join(STANDARD_HEADER)} its first line, or name "
-            "its columns with columns= (--columns)."
+            f"it has no header of a transition table, and begins with {show(first)}. Nor is it a "
+            f"chain's square matrix: {error}. For a table, make {','.join(STANDARD_HEADER)} its "
+            "first line, or name its columns with columns= (--columns)."
         ) from None
 
 

@@ -54,12 +54,10 @@ def read_steps(
 ) -> Steps:
     pair, ended = [columns["state"], columns["next_state"]], terminated[rows]
     cells, codes = table.distinct(pair)
-    chosen = codes[:, rows]
-    if ended.any():
-        chosen = without_blank_endings(
-            chosen, ended, lambda code: _leads_nowhere(cells[code], as_written)
-        )
-    states, (state, successor) = _labelled(table, pair, cells, codes, chosen, as_written)
+    codes = without_blank_endings(
+        codes, terminated, lambda code: _leads_nowhere(cells[code], as_written)
+    )
+    states, (state, successor) = _labelled(table, pair, cells, codes, rows, as_written)
     actions, action = [0], np.zeros(len(state), dtype=int)
     if "action" in columns:
         actions, action = read_ids(table, columns["action"], as_written, rows)
@@ -67,13 +65,12 @@ def read_steps(
 
 
 def without_blank_endings(codes: Array, ended: Mask, is_blank: Callable[[int], bool]) -> Array:
-    """Codes of (states, successors), with −1 for a blank that only terminated rows lead to."""
+    """Codes of (states, successors), with −1 where a terminated row leads to a blank, no state."""
     state, successor = codes
-    only_ends = np.zeros(codes.max() + 1, dtype=bool)
-    only_ends[successor] = True
-    only_ends[state] = only_ends[successor[~ended]] = False
-    only_ends[only_ends] = list(map(is_blank, np.flatnonzero(only_ends).tolist()))
-    return np.where(only_ends[codes], -1, codes)
+    is_nowhere = np.bincount(successor[ended], minlength=codes.max() + 1) > 0
+    is_nowhere[state] = False
+    is_nowhere[is_nowhere] = list(map(is_blank, np.flatnonzero(is_nowhere).tolist()))
+    return np.array([state, np.where(ended & is_nowhere[successor], -1, successor)])
 
 
 def _leads_nowhere(cell: str, as_written: bool) -> bool:
@@ -87,7 +84,7 @@ def read_ids(
 ) -> tuple[list[Any], Array]:
     """A column's labels, and each row's position among them."""
     cells, codes = table.distinct([column])
-    labels, (positions,) = _labelled(table, [column], cells, codes, codes[:, rows], as_written)
+    labels, (positions,) = _labelled(table, [column], cells, codes, rows, as_written)
     return labels, positions
 
 
@@ -96,10 +93,11 @@ def _labelled(
     columns: list[int],
     cells: list[str],
     codes: Array,
-    chosen: Array,
+    rows: Mask | slice,
     as_written: bool,
 ) -> tuple[list[Any], Array]:
-    """The labels of the `chosen` codes, and their positions. The code −1 stays."""
+    """The labels in these rows, and their positions. The code −1 stays."""
+    chosen = codes[:, rows]
     used = np.flatnonzero(np.bincount(chosen.ravel() + 1)[1:]).tolist()
     read = label_as_written if as_written else read_label
     label_of: dict[str, Any] = {cells[code]: read(cells[code]) for code in used}

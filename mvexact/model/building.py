@@ -187,6 +187,13 @@ def read_grid(grid: Any, states: int) -> tuple[int, int] | None:
     return sides[0], sides[1]
 
 
+def initial_in_order(initial: Any, states: Sequence[Hashable]) -> Any:
+    """A dict, Series or function as a list of numbers, whose kind can then choose the system."""
+    if callable(initial) and not has_symbols(initial):
+        return list(map(initial, states))
+    return by_label(initial, "initial", states, fill=0)
+
+
 def read_initial(
     initial: Any, start: Hashable | None, system: System, states: Sequence[Hashable], literal: bool
 ) -> Array:
@@ -198,9 +205,7 @@ def read_initial(
     elif initial is None:
         return frozen(np.full(len(states), system.scalar(Fraction(1, len(states)), "initial")))
     masked_entries(initial, "initial")
-    if callable(initial) and not has_symbols(initial):
-        initial = list(map(initial, states))
-    initial = as_array(by_label(initial, "initial", states, fill=0), "initial")
+    initial = as_array(initial, "initial")
     if initial.shape != (len(states),):
         raise InvalidModel(
             f"initial has shape {initial.shape}; it must hold {len(states)} probabilities. "

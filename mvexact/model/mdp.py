@@ -18,6 +18,7 @@ from mvexact.model.building import (
     checked_table,
     choose_system,
     end_states_of,
+    initial_in_order,
     narrow_type,
     narrowed,
     read_discounts,
@@ -116,6 +117,7 @@ class MDP:
             available = by_label(available, "available", states, actions)
             allowed = layouts.read_available(available, (len(states), len(actions)))
             entries = [layouts.entry_sample(array), layouts.entry_sample(paid)]
+            initial = initial_in_order(initial, states)
             system = choose_system(entries, [discount, initial], exact)
             table = layouts.table_from_arrays(array, paid, allowed, system)
             masked_entries(transitions, "transitions", allowed[..., None])
@@ -169,11 +171,11 @@ class MDP:
                 table = replace(table, **{name: getattr(table, name).copy() for name in kept})
             else:
                 table, states, actions = table_from_nested(table, states, actions)
+            labels = _read_labels(states, actions, table.shape)
+            initial = initial_in_order(initial, labels[0])
             system = choose_system([table.probability, table.reward], [discount, initial], exact)
             mdp = cls.__new__(cls)
-            mdp._build(
-                system, table, discount, initial, start, _read_labels(states, actions, table.shape)
-            )
+            mdp._build(system, table, discount, initial, start, labels)
             vars(mdp)["grid"] = read_grid(grid, mdp.n_states)
         return mdp
 
@@ -549,6 +551,8 @@ class MDP:
         MDP
             What is not given stays as it is, and so does the number system unless a symbol enters.
         """
+        with reported_as(InvalidModel):
+            initial = initial_in_order(initial, self._labels[0])
         system = System.SYMBOLIC if has_symbols(discount, initial) else self.system
         mdp = self._rebuilt(system, discount, initial, start)
         vars(mdp)["grid"] = read_grid(grid, self.n_states) or self.grid

@@ -84,6 +84,10 @@ def test_our_own_trajectories():
     for state, action in zip(*np.nonzero(mdp.available), strict=True):
         rewards = data.rewards[(data.states == state) & (data.actions == action)]
         assert mdp.expected_rewards[state, action] == pytest.approx(rewards.mean())
+    steps = mv.sample(mv.examples.gridworld(), steps=2000)
+    for table in steps, steps.to_frame():
+        grid = mv.MDP.from_samples(table, 0.9)
+        assert mv.optimize(grid).value[grid.states.index((0, 1))] == pytest.approx(1000000 / 40951)
 
 
 def test_a_state_that_is_never_left():
@@ -129,6 +133,7 @@ def test_dropping_is_the_repeated_removal_of_steps_into_the_unknown(seed):
         (LOG.assign(reward=[1, np.nan, 2]), "(row 1|line 3).*'reward'"),
         (LOG.assign(state=["a", None, "b"]), "(row 1|line 3).*'state'"),
         (LOG.assign(next_state=["b", None, None]), "(row 1|line 3).*'next_state'"),
+        (LOG.assign(next_state=[None, None, "a"], terminated=[1, 0, 0]), "(row 1|line 3).*'next"),
         (LOG.assign(terminated=[0, 2, 1]), "(row 1|line 3).*'terminated' is .?2"),
         (LOG[:0], "0 rows|no rows"),
     ],

@@ -212,6 +212,18 @@ def test_dicts_and_functions_go_by_label(seed):
         assert mdp.replace(initial=given).initial[order].tolist() == [0.25, 0.75, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("chance", "system"),
+    [(0.5, "float"), (Fraction(1, 2), "exact"), (sympy.Symbol("p"), "symbolic")],
+)
+def test_the_numbers_in_a_dict_choose_the_system(chance, system):
+    initial = {0: chance, 1: 1 - chance}
+    for given in initial, initial.get:
+        assert mv.MDP.from_chain([[0, 1], [1, 0]], initial=given).system.value == system
+    swap = mv.MDP.from_function(lambda s, a: [(1, 1 - s, s)], [0], 0.9, initial)
+    assert swap.system.value == system
+
+
 def test_a_dict_may_have_a_default_fractions_or_symbols():
     policy = defaultdict(lambda: "cut", {1: {"wait": "1/3", "cut": Fraction(2, 3)}})
     assert read_policy(FOREST.exact(), policy)[:, 1].tolist() == [1, Fraction(2, 3), 1]
