@@ -173,13 +173,6 @@ def label_cells(labels: Sequence[Hashable], other_format: str) -> Array:
     return np.array(cells, dtype=object)
 
 
-def only_count(labels: Sequence[Hashable], others: Sequence[Hashable]) -> bool:
-    """Whether these only count the others, as pandas' 0, 1, ... and R's V1, V2, ... do."""
-    counts = [re.sub(r"^[VX]", "", str(label)) for label in labels]
-    is_count = any(counts == [str(at + first) for at in range(len(others))] for first in (0, 1))
-    return is_count and set(labels).isdisjoint(others)
-
-
 def fold(label: Hashable) -> Hashable:
     """What is left of a label when letter case, width and spaces are ignored."""
     if not isinstance(label, str):

@@ -10,7 +10,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidFile
-from mvexact.io.cells import fold, is_comment, is_number, label_as_written, only_count, read_label
+from mvexact.io.cells import fold, is_comment, is_number, label_as_written, read_label
 from mvexact.io.columns import MATRIX, ColumnChoice, Columns, name_header
 from mvexact.io.csv_table import (
     MAX_HEADER_LINE,
@@ -189,11 +189,11 @@ class _Matrix:
         above = [table.header.names[at] for at in self.entries] if self.has_header else []
         beside = [] if self.label_column is None else list(table.cells(self.label_column))
         across, down = self._labels(above, "header"), self._labels(beside, "first column")
-        if across and down and not only_count(across, down) and not only_count(down, across):
+        if across and down and not _only_count(across, down) and not _only_count(down, across):
             return with_padding(down), [self.entries[at] for at in _matched(down, across)]
         if len(self.entries) != size:
             raise NoMatrix(f"it has {size:,} rows of {len(self.entries):,} numbers")
-        is_beside = down and (not across or only_count(across, down))
+        is_beside = down and (not across or _only_count(across, down))
         return with_padding(down if is_beside else across or list(range(size))), self.entries
 
     def _labels(self, cells: list[str], place: str) -> list[Hashable]:
@@ -204,6 +204,13 @@ class _Matrix:
                 raise NoMatrix(f"its {place} {fault}")
             seen[label] = None
         return list(seen)
+
+
+def _only_count(labels: list[Hashable], others: list[Hashable]) -> bool:
+    """Whether these only count the others, as pandas' 0, 1, ... and R's V1, V2, ... do."""
+    counts = [re.sub(r"^[VX]", "", str(label)) for label in labels]
+    is_count = any(counts == [str(at + first) for at in range(len(others))] for first in (0, 1))
+    return is_count and set(labels).isdisjoint(others)
 
 
 def _matched(down: list[Hashable], across: list[Hashable]) -> Array:

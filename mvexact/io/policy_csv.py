@@ -14,7 +14,6 @@ from mvexact.io.cells import (
     is_number,
     label_cell,
     label_cells,
-    only_count,
     read_label,
 )
 from mvexact.io.csv_table import (
@@ -173,10 +172,13 @@ class _PolicyText:
         columns = sorted((action, column) for column, action in enumerate(found) if action >= 0)
         if [action for action, _ in columns] == list(range(self.mdp.n_actions)):
             return [column for _, column in columns]
-        later = range(max(self._state_columns(header), default=-1) + 1, len(header))
-        labels = [read_label(header[column]) for column in later]
-        is_counted = only_count(labels, self.mdp.actions) and (later.start or "V1" in labels)
-        return list(later) if is_counted else []
+        keys = list(map(column_key, header))
+        # R counts columns as V1 or X1, and pandas from 0, which only an index tells from data.
+        for mark, first in [("v", 1), ("x", 1)] + [("", 0)] * bool(self._state_columns(header)):
+            counted = [f"{mark}{first + action}" for action in range(self.mdp.n_actions)]
+            if not columns and all(keys.count(key) == 1 for key in counted):
+                return list(map(keys.index, counted))
+        return []
 
     def _names_each_action(self, cells: list[str]) -> bool:
         columns = self._action_columns(cells)
@@ -320,9 +322,9 @@ class _PolicyText:
 
     def _only_counts_rows(self, table: CsvTable) -> bool:
         """Whether the first column has pandas' or R's row numbers, which are not the states."""
-        cells = [cell.strip() for cell in table.cells(0)]
-        counts = ([str(at + first) for at in range(self.mdp.n_states)] for first in (0, 1))
-        return cells in counts and min(map(self.states.find, cells)) < 0
+        counts = (list(range(first, first + self.mdp.n_states)) for first in (0, 1))
+        is_count = list(map(read_label, table.cells(0))) in counts
+        return is_count and min(map(self.states.find, table.cells(0))) < 0
 
     def _numbers(self, table: CsvTable, columns: list[int]) -> Array:
         numbers = table.numbers(columns, self.system is System.EXACT)

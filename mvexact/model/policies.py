@@ -92,7 +92,7 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
     """A dict or a function as an array, and so a pandas object that leaves states out."""
     if isinstance(policy, np.ndarray):
         return policy
-    if isinstance(policy, NonStationaryPolicy) or hasattr(type(policy), "rule"):
+    if isinstance(policy, NonStationaryPolicy):
         raise InvalidPolicy(
             "policy depends on the time, and this needs one that does not. Use "
             "evaluate(..., horizon=), or pass policy[t] for the rule of one step."
