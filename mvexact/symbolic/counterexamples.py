@@ -64,7 +64,7 @@ def described(example: Counterexample) -> Sentence:
     place |= {"with reward": example.reward, "and next state": example.next_state}  # type: ignore[dict-item]
     where = "".join(f" {words} {each}" for words, each in place.items() if each is not None)
     sides = say(
-        "With {}${} = {}$, the left side is {}{} and the right side is {}.",
+        "With {}${} = {}$, the left side is ${}${} and the right side is ${}$.",
         "" if has_choice else "its only policy and ",
         names.lam,
         str(example.risk_aversion),

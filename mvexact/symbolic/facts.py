@@ -148,6 +148,8 @@ def further_facts(atoms: Sequence[Term], claimed: Sequence[Term], scope: Scope) 
     yield from basic_facts([x for x in terms if x.content in ("sigma2", "var")], scope)
     for term in every:
         yield from facts_of(term)
+        if term.kind in ("name", "next") and _is_plainly_non_negative(term):
+            yield Fact(term, "it is never negative")
     if any(atom.content == "Rmax" for atom in atoms):
         for term in every:
             if term.kind in ("name", "next", *AVERAGES) and (bound := _bound(term)) is not None:
@@ -190,7 +192,7 @@ def _jensen_facts(group: list[Term]) -> Iterator[Fact]:
     pieces = [piece for inside in insides for piece in _pieces(inside)]
     squared = [root for piece in pieces if (root := _root(piece)) is not None]
     sized = [piece.operands[0] for piece in pieces if piece.kind == "abs"]
-    plain = [inside for inside in insides if _root(inside) is None and inside.kind != "abs"]
+    plain = [inside for inside in insides if _root(inside) is None]
     for roots, convex in ((squared + plain, lambda x: x**2), (sized, abs)):
         for root in _distinct(roots):
             stages = [

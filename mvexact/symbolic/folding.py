@@ -184,7 +184,7 @@ class Folder:
     def _candidates(self, sides: Sequence[Term]) -> Iterator[tuple[Term, Vector]]:
         written, every = parts(sides), parts(sides, deep=True)
         indices = dict.fromkeys(term.index for term in every)
-        terms = [x for x in written if x.kind in ("let", "grad", "next", "sum_a", *AVERAGES)]
+        terms = [x for x in written if x.kind in ("let", "**", "grad", "next", "sum_a", *AVERAGES)]
         terms += [names.quantity(name, index) for index in indices for name in names.INDEXED]
         operators = {(x.kind, x.index): None for x in every if x.kind in ("E", "value", "mean")}
         insides = [x for x in written if x.kind == "let" or x.content in _TELLING_NAMES]

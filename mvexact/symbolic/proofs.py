@@ -13,7 +13,7 @@ from mvexact.symbolic.normal_form import Case, Rewriter
 from mvexact.symbolic.rules import definitions, rules_used
 from mvexact.symbolic.scope import Scope
 from mvexact.symbolic.sentences import Sentence, joined, say
-from mvexact.symbolic.terms import AVERAGES, FIXED, Claim, Level, Term, as_term, parts
+from mvexact.symbolic.terms import AVERAGES, FIXED, Claim, Level, Term, as_term, parts, summands
 
 MAX_ABSOLUTE_VALUES = 4
 _VARIANCES = "sigma2", "var"
@@ -98,12 +98,26 @@ class _Argument:
         rules = list(rules_used(rewriter.uses[known:], self._folder))
         yield from self._divisors(case)
         yield from rules
+        if not case:
+            yield from self._term_by_term()
         yield say("Sums and means are linear, so the left side is ${}$.", written(left))
         if left == right:
             yield say("The right side is the same.")
         else:
             yield say("The right side is ${}$.", written(right))
         yield from self._comparison(left - right, case)
+
+    def _term_by_term(self) -> Iterator[Sentence]:
+        """The form of each summand that the rules or the definitions change."""
+        sides = (summands(side) for side in (self._claim.left, self._claim.right))
+        changed = (
+            (term, self._folder.written(self._rewriter.form(term)))
+            for terms in sides
+            for term in terms * (len(terms) > 1)
+            if any(part.kind in (*FIXED, "grad", "let") for part in parts([term]))
+        )
+        if equations := [say("${} = {}$", a, b) for a, b in changed if str(a) != b.text]:
+            yield say("Term by term, {}.", joined("; ", equations))
 
     def _discounts(self) -> Iterator[Sentence]:
         given = [

@@ -47,6 +47,8 @@ BACKUPS = "P[@m](R + gamma*next(V)) - P(R + gamma*next(V))"
         "sum_a(pi[b]**2/pi) >= 1",
         "var <= W/(1 - gamma)",
         "start(var) <= sigma2",
+        "mean(abs(q))**2 <= mean(q**2)",
+        "X/(1 + X) < 1",
     ],
 )
 def test_lemmas_are_proved(claim):
