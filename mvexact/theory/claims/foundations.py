@@ -167,9 +167,8 @@ ROWS = (
         "E[G²] = r² + 2γ r·PV + γ² P E[G²], if the state fixes the reward",
         "Eldowa 2021, (2.19), (2.21)",
         Verdict.HOLDS,
-        (Method.PARTLY_PROVED, Method.EXACT),
+        _EXACT,
         note="Otherwise the cross term is 2γ E[R V(s')], which does not factor.",
-        lemmas=("var == E((R + gamma*next(V) - V)**2) + gamma**2*E(next(var))",),
     ),
     Claim(
         "moments-of-the-return",
