@@ -22,6 +22,7 @@ from .model.greedy import EpsilonGreedyPolicy as EpsilonGreedyPolicy
 from .model.mdp import MDP as MDP
 from .model.softmax import SoftmaxPolicy as SoftmaxPolicy
 from .model.time_varying import TimeVaryingPolicy as TimeVaryingPolicy
+from .simulation import expectation as expectation
 from .simulation import sample as sample
 from .simulation import to_gymnasium as to_gymnasium
 from .solvers import risk as risk
@@ -50,3 +51,4 @@ from .solvers.derivatives import gradient as gradient
 from .solvers.derivatives import hessian as hessian
 from .solvers.derivatives import natural_gradient as natural_gradient
 from .solvers.derivatives import probability_gradient as probability_gradient
+from .solvers.off_policy import off_policy as off_policy
