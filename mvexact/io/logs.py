@@ -55,6 +55,8 @@ def read_log(
     exact = None if exact is None else read_flag(exact, "exact")
     is_file = isinstance(table, str | os.PathLike)
     with blamed_on(read_path(table)) if is_file else reported_as(InvalidModel):
+        if not is_file and isinstance(columns, Mapping):  # a DataFrame may number its columns
+            columns = {role: str(x) if isinstance(x, int) else x for role, x in columns.items()}
         choice = ColumnChoice(columns, LOG)
         if is_file:
             text = read_text(read_path(table), "a log from a CSV file, or from a DataFrame")

@@ -25,9 +25,7 @@ from mvexact.model.docstrings import documented
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import read_flag
 
-FORMATS = (
-    "CSV (a transition table, or a chain's square matrix) and JSON (its own, or a Gymnasium P)"
-)
+FORMATS = "CSV (a transition table or a square matrix) and JSON (ours, a matrix or a Gymnasium P)"
 _OTHER_LANGUAGE = re.compile(r"(?m)^(?:(?:discount|states|T) ?:|(?:dtmc|mdp|ctmc)\s*$|@type:)")
 
 

@@ -146,7 +146,7 @@ def model_from_plain(data: Any) -> MDP:
 
 
 def is_nested_table(data: Any) -> bool:
-    """Whether this is a dump of `P[state][action]`, and not our format."""
+    """Whether this is a dump of `P[state][action]` or of a chain's matrix, and not our format."""
     rows = list(data.values()) if isinstance(data, dict) else data
     if not isinstance(rows, list) or not all(isinstance(row, dict | list | None) for row in rows):
         return False
@@ -155,7 +155,8 @@ def is_nested_table(data: Any) -> bool:
 
 def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
     """By default the numbers are exact if one of them is a fraction."""
-    table, states, actions = table_from_nested(data, None, None)
+    chain = _chain_in(data)
+    table, states, actions = table_from_nested(chain or data, None, None)
     labels = [
         [_read_label(label, name) for label in given or range(size)]
         for given, size, name in zip((states, actions), table.shape, KEYS[3:5], strict=True)
@@ -173,7 +174,20 @@ def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
     if exact:
         require_summable(probability, table.pairs)
     table = replace(table, probability=probability, reward=reward)
-    return TransitionTable(table, labels[0], labels[1], exact, [])
+    return TransitionTable(table, labels[0], labels[1], exact, [], not chain)
+
+
+def _chain_in(data: Any) -> dict[Any, Any] | None:
+    """The outcomes of `P[state][next state]`, if the entries are numbers and not lists of them."""
+    rows = {
+        state: dict(enumerate(row)) if isinstance(row, list) else row or {}
+        for state, row in (data.items() if isinstance(data, dict) else enumerate(data))
+    }
+    if any(isinstance(entry, list | None) for row in rows.values() for entry in row.values()):
+        return None
+    if isinstance(data, list) and any(len(row) != len(rows) for row in rows.values()):
+        raise InvalidFile(f"its {len(rows):,} rows of numbers make no square matrix. Correct it.")
+    return {state: [[(p, to, 0) for to, p in row.items()]] for state, row in rows.items()}
 
 
 def _require_keys(data: Any) -> None:

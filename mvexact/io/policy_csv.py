@@ -322,7 +322,7 @@ class _PolicyText:
 
     def _only_counts_rows(self, table: CsvTable) -> bool:
         """Whether the first column has pandas' or R's row numbers, which are not the states."""
-        counts = (list(range(first, first + self.mdp.n_states)) for first in (0, 1))
+        counts: Any = [list(range(first, first + self.mdp.n_states)) for first in (0, 1)]
         is_count = list(map(read_label, table.cells(0))) in counts
         return is_count and min(map(self.states.find, table.cells(0))) < 0
 

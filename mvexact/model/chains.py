@@ -1,28 +1,23 @@
-"""From a Markov chain's square matrix to the arrays of a model with one action."""
+"""From a Markov chain's square matrix to the arrays or outcomes of a model with one action."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import is_pandas
+from mvexact.arithmetic.systems import is_pandas, show
 from mvexact.errors import InvalidModel
-from mvexact.model.labelled import by_label, is_dict
+from mvexact.model.labelled import by_label, is_dict, positions_among
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse
 from mvexact.model.validation import masked_entries, read_labels
 
 CHAIN_DISCOUNT = 0.9
 
+Labels = Sequence[Hashable]
 
-def chain_arrays(
-    matrix: Any, rewards: Any, states: Sequence[Hashable] | None
-) -> tuple[Any, Any, Sequence[Hashable]]:
+
+def chain_arrays(matrix: Any, rewards: Any, states: Labels | None) -> tuple[Any, Any, Labels]:
     """The transitions, rewards and states."""
-    if states is None:
-        states = _named_states(matrix)
-    if is_dict(matrix) and states is not None:
-        states = read_labels(states, len(matrix), "states")
-        matrix = by_label(matrix, "matrix", states, states, fill=0)
     array = array_or_sparse(matrix, "matrix")
     size = array.shape[0] if array.ndim else 0
     if array.ndim != 2 or not size or (array.shape[1] != size and not is_pandas(matrix)):
@@ -30,29 +25,66 @@ def chain_arrays(
             f"matrix has shape {array.shape}; it must be square, with a row for each state. "
             "For a model with actions, call MDP itself."
         )
+    if states is None and is_pandas(matrix):
+        states = _named_states(list(matrix.index), list(matrix.columns))
     states = read_labels(states, size, "states")
     masked_entries(matrix, "matrix")
-    masked_entries(rewards, "rewards")
     if not is_scipy_sparse(array):
         array = array_or_sparse(by_label(matrix, "matrix", states, states, fill=0), "matrix")
         array = array[:, None]
+    paid = _read_rewards(rewards, states)
+    return array, paid if paid.ndim == 1 or is_scipy_sparse(paid) else paid[:, None], states
+
+
+def chain_outcomes(
+    matrix: Mapping[Any, Any], rewards: Any, states: Labels | None
+) -> tuple[list[Any], Labels]:
+    """The nested outcomes and the states of a dict of dicts, which may be large and sparse."""
+    states = read_labels(list(matrix) if states is None else states, len(matrix), "states")
+    rows, paid = by_label(matrix, "matrix", states), _read_rewards(rewards, states)
+    paid = paid.todok() if is_scipy_sparse(paid) else paid
+    if not all(map(is_dict, rows)):
+        raise InvalidModel(f"matrix is {show(matrix)}; give each state a dict of its successors.")
+    if rewards is not None:  # an end state would drop its reward, so it must fail the row's sum
+        rows = [row or {label: 0} for label, row in zip(states, rows, strict=True)]
+    successors = [label for row in rows for label in row]
+    positions = iter(_require_rows(successors, states))
+    table = []
+    for state, row in enumerate(rows):
+        steps = zip(row.values(), positions, strict=False)
+        table.append([[(p, to, paid[(state, to)[: paid.ndim]]) for p, to in steps]])
+    return table, states
+
+
+def _read_rewards(rewards: Any, states: Labels) -> Any:
+    size = len(states)
     if rewards is None:
-        return array, np.zeros(size, dtype=int), states
+        return np.zeros(size, dtype=int)
+    masked_entries(rewards, "rewards")
     paid = array_or_sparse(by_label(rewards, "rewards", states, states), "rewards")
     if paid.shape not in ((size,), (size, size)):
         raise InvalidModel(
             f"rewards has shape {paid.shape}; give {(size,)}, for each state that is left, or "
             f"{(size, size)}, for each step."
         )
-    return array, paid if paid.ndim == 1 or is_scipy_sparse(paid) else paid[:, None], states
+    return paid
 
 
-def _named_states(matrix: Any) -> list[Hashable] | None:
-    """A dict's keys; a DataFrame's index, or its columns if the index only numbers the rows."""
-    if is_dict(matrix):
-        return list(matrix)
-    if not is_pandas(matrix):
-        return None
-    rows, columns = list(matrix.axes[0]), list(matrix.axes[-1])
-    is_numbered = rows == list(range(len(columns))) and set(rows).isdisjoint(columns)
-    return columns if is_numbered else rows
+def _named_states(rows: list[Hashable], columns: list[Hashable]) -> list[Hashable]:
+    """A DataFrame's index, or its columns if the index only numbers the rows."""
+    is_found = positions_among(columns, rows) >= 0
+    if not is_found.any() and rows == list(range(len(columns))):
+        return columns
+    if is_found.any() or columns != list(range(len(rows))):
+        _require_rows(columns, rows)
+    return rows
+
+
+def _require_rows(successors: list[Hashable], states: Labels) -> list[int]:
+    positions = positions_among(successors, states)
+    if (positions < 0).any():
+        raise InvalidModel(
+            f"matrix leads to {show(successors[positions.argmin()])}, which has no row. Add one, "
+            "with a 1 on the diagonal if it is never left; or make a column of labels the index."
+        )
+    return list(positions.tolist())

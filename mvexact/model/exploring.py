@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from enum import EnumType
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -39,7 +40,8 @@ def explore(
     """The outcomes, states and actions that a breadth-first search finds."""
     if not callable(step):
         raise InvalidModel(f"step is {show(step)}; give a function of a state and an action.")
-    actions = actions if callable(actions) else _listed(actions, "actions is")
+    if not callable(actions) or isinstance(actions, EnumType):
+        actions = _listed(actions, "actions is")
     search = _Search(starts, max_states)
     with progress(max_states, f"states found, of at most {max_states:,}") as report:
         search.run(step, actions, report)

@@ -32,7 +32,7 @@ def model_shape(transitions: Any) -> tuple[int, int]:
         if len(shape) != 3 or 0 in shape or shape[0] != shape[2]:
             raise InvalidModel(
                 f"transitions has shape {shape}; it must be (states, actions, states). "
-                "For (actions, states, states) use from_mdptoolbox; for a chain P pass P[:, None]."
+                "For (actions, states, states) use from_mdptoolbox, and for a chain MDP.from_chain."
             )
         return shape[0], shape[1]
     if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:

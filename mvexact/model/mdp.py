@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from importlib import import_module
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -25,11 +24,11 @@ from mvexact.model.building import (
     read_grid,
     read_initial,
 )
-from mvexact.model.chains import CHAIN_DISCOUNT, chain_arrays
+from mvexact.model.chains import CHAIN_DISCOUNT, chain_arrays, chain_outcomes
 from mvexact.model.docstrings import documented
 from mvexact.model.exploring import MAX_STATES, explore, read_starts
 from mvexact.model.frames import labels_at
-from mvexact.model.labelled import by_label, holds_pandas
+from mvexact.model.labelled import by_label, holds_pandas, is_dict
 from mvexact.model.nested import table_from_nested
 from mvexact.model.printing import model_code, model_summary
 from mvexact.model.table import Outcomes, OutcomeTable
@@ -278,12 +277,9 @@ class MDP:
         >>> [str(o.probability) for o in MDP.from_samples(log, 0.9, exact=True).outcomes[0][0]]
         ['2/3', '1/3']
         """
-        # Tables and files are the business of io, which is built on this class.
-        read_log = import_module("mvexact.io.logs").read_log
-        mdp: MDP = read_log(
-            table, discount, initial, start, exact, columns, unexplored, as_written
-        )[0]
-        return mdp
+        from mvexact.io.logs import read_log  # tables and files are the business of io
+
+        return read_log(table, discount, initial, start, exact, columns, unexplored, as_written)[0]
 
     @classmethod
     @documented
@@ -326,6 +322,11 @@ class MDP:
         array([Fraction(1, 3), Fraction(2, 3)], dtype=object)
         """
         with reported_as(InvalidModel):
+            if is_dict(matrix):
+                table, states = chain_outcomes(matrix, rewards, states)
+                return cls.from_outcomes(
+                    table, discount, initial, start=start, states=states, exact=exact
+                )
             transitions, paid, states = chain_arrays(matrix, rewards, states)
         return cls(transitions, paid, discount, initial, start=start, states=states, exact=exact)
 

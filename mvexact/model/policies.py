@@ -1,6 +1,7 @@
 """Every way of giving a policy, read into one array of probabilities."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -117,27 +118,38 @@ def _from_choices(mdp: MDP, choices: list[Any]) -> Array:
     choices = [x.item() if getattr(x, "shape", None) == () else x for x in choices]
     positions = positions_among(choices, actions)
     has_no_choice = mdp.end_states | (mdp.available.sum(axis=1) == 1)
-    rows = {}
+    entries: list[tuple[int, Any, Any]] = []  # a state's position, an action and its probability
     for at in np.flatnonzero(positions < 0).tolist():
         choice = choices[at]
-        if is_dict(choice) or hasattr(choice, "__array__") or isinstance(choice, list | tuple):
-            name = f"policy at state {show(mdp.states[at])}"
-            rows[at] = as_array(by_label(choice, name, actions, fill=0), name)
-            if rows[at].shape == (len(actions),):
-                continue
+        if is_pandas(choice):
+            choice = by_label(choice, f"policy at state {show(mdp.states[at])}", actions, fill=0)
+        is_row = isinstance(choice, list | tuple) or getattr(choice, "ndim", 0) == 1
+        if isinstance(choice, Mapping):
+            entries += ((at, action, chance) for action, chance in choice.items())
+        elif is_row and len(choice) == len(actions):
+            entries += (
+                (at, action, chance) for action, chance in zip(actions, choice, strict=True)
+            )
         elif mdp.end_states[at] or (choice is None and has_no_choice[at]):
             positions[at] = mdp.available[at].argmax()
-            continue
-        raise InvalidPolicy(
-            f"policy gives {'nothing' if choice is None else show(choice)} for state "
-            f"{show(mdp.states[at])}. Give one of the actions {list_labels(actions)}, or a dict or "
-            "list of their probabilities."
-        )
-    kind = np.result_type(np.int8, *{row.dtype for row in rows.values()})
-    probabilities = (positions[:, None] == np.arange(len(actions))).astype(np.int8).astype(kind)
-    for at, row in rows.items():
-        probabilities[at] = row
-    return np.asarray(probabilities)
+        else:
+            raise _no_action(mdp, at, choice)
+    states, labels, chances = zip(*entries, strict=True) if entries else ((), (), ())
+    if (chosen := positions_among(labels, actions)).min(initial=0) < 0:
+        raise _no_action(mdp, states[chosen.argmin()], labels[chosen.argmin()])
+    is_plain = set(map(type, chances)) <= {float, np.float64}
+    probabilities = np.zeros(mdp.table.shape, float if is_plain else object)
+    probabilities[positions[:, None] == np.arange(len(actions))] = 1
+    probabilities[list(states), chosen] = np.fromiter(chances, probabilities.dtype, len(chances))
+    return probabilities
+
+
+def _no_action(mdp: MDP, state: int, choice: Any) -> InvalidPolicy:
+    return InvalidPolicy(
+        f"policy gives {'nothing' if choice is None else show(choice)} for state "
+        f"{show(mdp.states[state])}. Give one of the actions {list_labels(mdp.actions)}, or a dict "
+        "or list of their probabilities."
+    )
 
 
 def _positions_in_series(mdp: MDP, chosen: Array) -> Array:

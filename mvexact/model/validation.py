@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
+from itertools import chain
 from math import fsum
 from numbers import Integral, Real
 from typing import Any
@@ -271,8 +272,11 @@ def read_labels(labels: Any, count: int, name: str) -> Sequence[Hashable]:
         return range(count)
     try:
         listed = tuple(labels)
-        if any(issubclass(kind, np.generic) for kind in set(map(type, listed))):
-            listed = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
+        kinds = set(map(type, listed))
+        if tuple in kinds:
+            kinds |= set(map(type, chain.from_iterable(x for x in listed if type(x) is tuple)))
+        if any(issubclass(kind, np.generic) for kind in kinds):
+            listed = _without_numpy(listed)
         distinct = set(listed)
     except TypeError:
         raise InvalidModel(
@@ -284,6 +288,13 @@ def read_labels(labels: Any, count: int, name: str) -> Sequence[Hashable]:
         repeated = Counter(listed).most_common(1)[0][0]
         raise InvalidModel(f"{name} repeats the label {show(repeated)}; give each its own.")
     return listed
+
+
+def _without_numpy(label: Any) -> Any:
+    """With Python's own numbers, so that it prints as (0, 1) and not as (np.int64(0), ...)."""
+    if type(label) is tuple:
+        return tuple(map(_without_numpy, label))
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def position_of(label: Any, labels: Sequence[Hashable], name: str) -> int:

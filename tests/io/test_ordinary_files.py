@@ -98,11 +98,19 @@ def test_a_dump_of_gymnasiums_table(write, name, exact):
     )
 
 
+def test_a_chain_in_json(write):
+    chain = mv.MDP.from_chain([[0.5, 0.5], [1, 0]], states="ab")
+    assert mv.load(write('{"a": {"a": 0.5, "b": 0.5}, "b": {"a": 1}}', "P.json")) == chain
+    assert mv.load(write("[[0.5, 0.5], [1, 0]]", "P.json")).outcomes == chain.outcomes
+    with pytest.raises(InvalidFile, match="no square matrix"):
+        mv.load(write("[[0.5, 0.5], [1, 0], [1, 0]]", "P.json"))
+
+
 DUMP = '{"0": {"0": [[0.5, 1, 2.0, false], [0.5, null, 0, true]]}, "1": {}}'
 
 
 @many
-@given(damaged(DUMP), st.booleans())
+@given(damaged(DUMP) | damaged("[[0.5, 0.5], [1, 0]]"), st.booleans())
 def test_damaged_dumps_are_refused_or_are_models_that_save(write, text, exact):
     if mdp := attempt(mv.load, path := write(text, "P.json"), 0.9, exact=exact):
         mv.save(mdp, path)

@@ -49,12 +49,16 @@ def test_a_chains_labels_and_rewards():
     chain = mv.MDP.from_chain(frame, {"b": 2, "a": 1}, 0.5, start="a")
     assert (chain.states, mv.evaluate(chain).value.tolist()) == (("a", "b"), [3, 4])
     for rewards in [[1, 2], [3, 4]], scipy.sparse.csr_array([[1, 2], [3, 4]]):
-        assert mv.MDP.from_chain(C, rewards).table.reward.tolist() == [1, 2, 3, 4]
+        for matrix in C, {s: dict(enumerate(C[s])) for s in (0, 1)}:
+            assert mv.MDP.from_chain(matrix, rewards).table.reward.tolist() == [1, 2, 3, 4]
     for arguments, message in [
         ((C[:1],), "must be square"),
         ((C[:, None],), "must be square"),
         ((C, [1, 2, 3]), r"give \(2,\)"),
-        (({"a": {"b": 1}},), "'b' is not among"),
+        (({"a": {"b": 1}},), "'b', which has no row"),
+        ((pd.DataFrame({"a": [0], "b": [1]}, ["a"]),), "'b', which has no row"),
+        (({"a": {"b": 1}, "b": {}}, [0, 5]), "state 'b'.*sums to 0"),
+        (({"a": 1},), "a dict of its successors"),
     ]:
         with pytest.raises(InvalidModel, match=message):
             mv.MDP.from_chain(*arguments)
@@ -238,7 +242,7 @@ def test_a_dict_may_have_a_default_fractions_or_symbols():
         ({0: "cut", 1: "cut"}, "nothing for state 2"),
         ({0: "cut", 1: "cut", 2: "cut", 3: "cut"}, "3 is not among"),
         (lambda age: 1, "gives 1 for state 0.*'wait', 'cut'"),
-        (lambda age: {"burn": 1}, "policy at state 0, 'burn' is not among"),
+        (lambda age: {"burn": 1}, "gives 'burn' for state 0"),
         (lambda age: [1, 0, 0], r"gives \[1, 0, 0\]"),
         (lambda age: {"cut": 0.5}, "sums to 0.5"),
         (mv.TimeVaryingPolicy([[0, 0, 0]]), r"evaluate\(\.\.\., horizon=\).*policy\[t\]"),

@@ -1,5 +1,6 @@
 """Models from their rules."""
 
+import enum
 import itertools
 import random
 from fractions import Fraction
@@ -88,6 +89,14 @@ def test_an_infinite_model_is_stopped(step, message, monkeypatch):
     monkeypatch.setattr(exploring, "_BLOCK_OUTCOMES", 100)
     with pytest.raises(LimitExceeded, match=f"{message}.*max_states"):
         mv.MDP.from_function(step, [0], 0.9, start=0, max_states=2000)
+
+
+def test_an_enum_of_actions_and_numpy_numbers_in_states():
+    turn = enum.Enum("Turn", {"LEFT": -1, "RIGHT": 1})
+    mdp = mv.MDP.from_function(
+        lambda s, a: [(1, tuple(np.roll(s, a.value)), 0)], turn, 0.9, start=(0, 1)
+    )
+    assert (repr(mdp.states), mdp.actions) == ("((0, 1), (1, 0))", tuple(turn))
 
 
 def test_the_limit_is_exact():
