@@ -17,8 +17,9 @@ from mvexact.errors import InvalidArgument, NotUnique, Undefined
 from mvexact.model.validation import read_count
 from mvexact.testing.calls import UnusableAnswer
 from mvexact.testing.diagnosis import KnownBug, diagnose
+from mvexact.testing.model_conditions import MODEL_CONDITIONS
 from mvexact.testing.options import read_effort
-from mvexact.testing.trials import Arguments, Trial, no_answer, wrong_answer
+from mvexact.testing.trials import Arguments, Trial, conditions_note, no_answer, wrong_answer
 
 Example = TypeVar("Example")
 Cases: TypeAlias = st.SearchStrategy[Arguments]
@@ -70,30 +71,72 @@ def run_check(
     rounds = max(-(-read_effort(examples, "examples") // ROUND), len(sources))
     searches = [_Search(source, compare) for source in sources]
 
+    @cache
+    def fresh_cases(failing: Cases) -> list[Arguments]:
+        chosen = islice(cycle([failing, *reversed(sources)]), _DIAGNOSIS_ROUNDS)
+        return [arguments for source in chosen for arguments in draw_round(source, random)]
+
+    @cache
     def more_trials(failing: Cases) -> list[Trial]:
         """Fresh cases, which tell bugs apart soonest, and then all that were tried before."""
-        fresh = []
-        for source in islice(cycle([failing, *reversed(sources)]), _DIAGNOSIS_ROUNDS):
-            for arguments in draw_round(source, random):
-                with suppress(UnusableAnswer, Undefined, NotUnique):
-                    fresh.append(compare(arguments))
+        fresh = [_outcome(compare, arguments) for arguments in fresh_cases(failing)]
         earlier = (each for search in searches for each in search.outcomes.values())
-        return fresh + [each for each in earlier if isinstance(each, Trial)]
+        return [each for each in (*fresh, *earlier) if isinstance(each, Trial)]
 
     for search in islice(cycle(searches), rounds):
         search.run_round(random)
-        if isinstance(search.failure, UnusableAnswer):
-            raise no_answer(search.arguments, search.failure)
-        if search.failure is not None:
-            others = cache(partial(more_trials, search.source))
-            cause = diagnose(search.failure, others, bugs)
-            formula = None if difference is None else difference(search.failure, others())
-            raise wrong_answer(search.failure, cause, difference=formula)
+        if (failure := search.failure) is None:
+            continue
+        cause = formula = None
+        if isinstance(failure, Trial):
+            cause = diagnose(failure, partial(more_trials, search.source), bugs)
+            formula = difference(failure, more_trials(search.source)) if difference else None
+        general: list[str] = []
+        particular: list[str] = []
+        if not (cause or formula) and "mdp" in search.arguments:
+            general, particular = _needs(compare, search.arguments, fresh_cases(search.source))
+        note = conditions_note(general, particular)
+        if isinstance(failure, UnusableAnswer):
+            mismatch = no_answer(search.arguments, failure, note)
+        else:
+            mismatch = wrong_answer(failure, cause, note, formula)
+        mismatch.conditions = tuple(f"only {text}" for text in general)
+        raise mismatch
     for search in searches:
         if not search.outcomes:
             raise InvalidArgument(
                 f"nothing could be compared, as the truth does not exist: {search.obstacle}"
             )
+
+
+def _outcome(compare: Compare, arguments: Arguments) -> Trial | UnusableAnswer | None:
+    """None if the case has no truth."""
+    try:
+        return compare(arguments)
+    except UnusableAnswer as fault:
+        return fault
+    except (Undefined, NotUnique):
+        return None
+
+
+def _needs(
+    compare: Compare, failing: Arguments, others: Sequence[Arguments]
+) -> tuple[list[str], list[str]]:
+    """The conditions without which all these cases pass, and those that only the first needs."""
+
+    def passes(arguments: Arguments, if_undefined: bool) -> bool:
+        outcome = _outcome(compare, arguments)
+        return if_undefined if outcome is None else isinstance(outcome, Trial) and outcome.passed
+
+    general: list[str] = []
+    particular: list[str] = []
+    for conditions in MODEL_CONDITIONS:
+        for text, remove in conditions.items():
+            if (changed := remove(failing)) is not failing and passes(changed, False):
+                is_general = all(passes(remove(each), True) for each in others)
+                (general if is_general else particular).append(text)
+                break
+    return general, particular
 
 
 class _Search:

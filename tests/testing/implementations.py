@@ -280,6 +280,21 @@ def monte_carlo(mdp, policy, seed, bug=None, horizon=40):
     return total * (1 if bug == "unnormalised" else 1 - mdp.discount)
 
 
+def weighted_by_ratios(mdp, policy, seed, bug=None, horizon=40):
+    """Per-decision importance sampling from the uniform policy."""
+    draw, outcomes, policy = random.Random(seed), list(mdp.outcomes), policy.tolist()
+    (s,), weight, total = draw.choices(range(mdp.n_states), mdp.initial), 1, 0
+    for t in range(horizon):
+        offered = [a for a, row in enumerate(outcomes[s]) if row]
+        a = draw.choice(offered)
+        weight = policy[s][a] * len(offered) * (1 if bug == "last ratio" else weight)
+        ((_, s, reward, ends),) = draw.choices(outcomes[s][a], [o[0] for o in outcomes[s][a]])
+        total += mdp.discount**t * weight * reward
+        if ends:
+            break
+    return (1 - mdp.discount) * total
+
+
 def reward_at_a_geometric_time(mdp, policy, seed):
     time = math.floor(math.log(1 - random.Random(-seed - 0.5).random(), mdp.discount))
     return next(itertools.islice(episode(mdp, policy, seed), time, None), 0)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -63,8 +64,8 @@ test_drawn_inside()
 """
 
 
-def run(script, folder, **environment):
-    (folder / "first.py").write_text(PRELUDE + script)
+def run(script, folder, prelude=PRELUDE, **environment):
+    (folder / "first.py").write_text(prelude + script)
     finished = subprocess.run(
         [sys.executable, "first.py"],
         cwd=folder,
@@ -77,6 +78,31 @@ def run(script, folder, **environment):
 
 def test_importing_a_strategy_loads_all_that_evaluation_needs(tmp_path):
     run(NOTHING_LEFT_TO_LOAD, tmp_path)
+
+
+DEFAULT_CHECKS = """
+from functools import partial
+from numba.core import event
+from mvexact import testing
+from tests.testing import array_functions, implementations as user
+from tests.testing.test_agents import q_learning
+
+with event.install_recorder("numba:compile") as compilations:
+    testing.check_evaluation(user.value, examples=10)
+    testing.check_gradient(user.policy_gradient, examples=10)
+    testing.check_optimal(user.policy_iteration, examples=10)
+    testing.check_td_update(user.td_update, examples=10)
+    testing.check_estimator(user.monte_carlo)
+    testing.check_advantages(user.gae)
+    testing.check_q_target(array_functions.q_target)
+    testing.check_agent(partial(q_learning, steps=300), probes=["rewards"])
+assert not compilations.buffer, compilations.buffer[0][1].data
+"""
+
+
+def test_a_default_check_compiles_nothing(tmp_path):
+    root = str(Path(__file__).parents[2])
+    run(DEFAULT_CHECKS, tmp_path, "", NUMBA_CACHE_DIR=str(tmp_path / "empty"), PYTHONPATH=root)
 
 
 @pytest.mark.campaign

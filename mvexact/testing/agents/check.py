@@ -113,7 +113,7 @@ def check_agent(
     for note in notes:
         warnings.warn(note, stacklevel=2)
     errors = {run.probe.name: run.error for run in runs}
-    is_noisy = any(not run.fits(HUBER) for run in excuses)
+    is_noisy = not all(run.is_huber() for run in excuses)
     return AgentReport(errors, notes, "inconclusive" if is_noisy else "passed")
 
 
@@ -197,13 +197,18 @@ class _Runs:
         # A fault can add noise of its own, as a bootstrap from a random start does.
         return trial.matches(trial.expected, rounding=0.03)
 
+    def is_huber(self) -> bool:
+        """Answers that scatter widely can have that mean by chance."""
+        spread = np.array(self._answers)[:, 1:].std(ddof=1)
+        return self.fits(HUBER) and bool(spread <= _RANDOM_SLACK * self._tolerance)
+
     def excuse(self) -> str:
         """Why a miss under random rewards is no bug, if it is none."""
         if self.probe.name != RANDOM_REWARDS:
             return ""
         trial, entries = self.trial(), np.array(self._answers)[:, 1:]
         missed = f"Under random rewards the agent learns {trial.found:.2f} for {trial.expected:g}"
-        if self.fits(HUBER):
+        if self.is_huber():
             return (
                 f"{missed}, {1 - trial.found / trial.expected:.0%} too low. A Huber loss gives "
                 f"{self.trial(HUBER).expected:.2f}: it fits a number near the median of the "

@@ -7,7 +7,15 @@ from typing import NamedTuple
 from mvexact.testing.calls import UnusableAnswer
 from mvexact.testing.diagnosis import diagnose
 from mvexact.testing.targets.subjects import Condition, Subject, fingerprint, has_integers
-from mvexact.testing.trials import Arguments, Mismatch, Trial, no_answer, with_others, wrong_answer
+from mvexact.testing.trials import (
+    Arguments,
+    Mismatch,
+    Trial,
+    conditions_note,
+    no_answer,
+    with_others,
+    wrong_answer,
+)
 
 _MOST_REPORTED, _MOST_SHRUNK = 3, 8
 # In calls, of which a large one counts as several. Unlike a time limit, this is repeatable.
@@ -113,17 +121,14 @@ def _shrunk(subject: Subject, case: Arguments, kind: str) -> Arguments:
 
 
 def _report(subject: Subject, failure: _Failure, trials: Sequence[Trial]) -> Mismatch:
-    outcome, notes = subject.outcome(failure.case), []
+    outcome = subject.outcome(failure.case)
     assert outcome is not None
     difference = subject.difference(outcome, trials) if isinstance(outcome, Trial) else None
-    conditions = tuple(f"only {need.text}" for need in failure.general)
-    if conditions:
-        notes.append(f"In the cases tried, it fails {', and '.join(conditions)}.")
-    particular = [need.text for need in failure.needs if need not in failure.general]
-    if particular and not difference:
-        notes.append(f"The case below fails only {', and only '.join(particular)}.")
+    general = [need.text for need in failure.general]
+    particular = [need.text for need in failure.needs if not (difference or need.text in general)]
+    notes = [conditions_note(general, particular)]
     if isinstance(outcome, UnusableAnswer):
-        mismatch = no_answer(subject.as_given(failure.case), outcome, "\n".join(notes))
+        mismatch = no_answer(subject.as_given(failure.case), outcome, notes[0])
     else:
         if difference is None:
             notes.append(_unrepeatable(subject, outcome) or subject.remark(outcome))
@@ -131,7 +136,7 @@ def _report(subject: Subject, failure: _Failure, trials: Sequence[Trial]) -> Mis
             notes.insert(0, subject.legend)
         note = "\n".join(filter(None, notes))
         mismatch = wrong_answer(subject.as_returned(outcome), failure.cause, note, difference)
-    mismatch.conditions = conditions
+    mismatch.conditions = tuple(f"only {text}" for text in general)
     return mismatch
 
 

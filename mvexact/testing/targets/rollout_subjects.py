@@ -28,7 +28,7 @@ _RATIO_CONDITIONS: list[tuple[str, str, Callable[[Floats], Floats]]] = [
     ("small ratio", "is below 1", lambda ratios: ratios.clip(min=1)),
     ("large ratio", "is above 1", lambda ratios: ratios.clip(max=1)),
 ]
-_SLOWEST_CALL, _STEEPEST_GROWTH = 1.0, 1.5
+_SLOWEST_CALL, _STEEPEST_GROWTH = 0.4, 1.5
 """A call of more seconds is left out, if time grows by a higher power of the length."""
 _SHARE_OF_TERMS = 0.02
 """Long sums and large ratios round at the size of their terms, which may cancel."""
