@@ -12,6 +12,7 @@ from .core.evaluation import evaluate as evaluate
 from .errors import MvexactError as MvexactError
 from .io import from_gymnasium as from_gymnasium
 from .io import from_mdptoolbox as from_mdptoolbox
+from .io import from_prism as from_prism
 from .io import from_quantecon as from_quantecon
 from .io import load as load
 from .io import load_policy as load_policy

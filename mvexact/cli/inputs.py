@@ -18,6 +18,8 @@ from mvexact.io.atomic import read_path
 from mvexact.io.environments import make_environment
 from mvexact.io.logs import read_log
 from mvexact.io.model_files import read_model
+from mvexact.io.prism import SUFFIXES, read_prism
+from mvexact.io.prism_queries import Query
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_risk_aversion
 
@@ -44,6 +46,8 @@ class Problem:
     """False if neither the model nor the command gave one."""
     time_limit: int | None = None
     """Where Gymnasium would cut an episode short."""
+    query: Query | None = None
+    """What a PRISM, JANI or DRN file was read for."""
 
     def with_policy(self, policy: str, risk_aversion: str) -> "Problem":
         """From the text of --policy and --risk-aversion."""
@@ -98,7 +102,10 @@ def read_problem(
         )
     discount = None if reading.discount is None else _read_number(reading.discount, "--discount")
     is_file = not model.startswith("gym:") and model not in EXAMPLES
-    _require_fitting_options(model, reading, is_file)
+    is_prism = is_file and (reading.query is not None or Path(model).suffix.lower() in SUFFIXES)
+    _require_fitting_options(model, reading, is_file, is_prism)
+    if is_prism:
+        return _read_query(model, reading, discount, exact)
     if model in EXAMPLES:
         return _read_example(model, reading, discount, exact)
     default = None if needs_discount else 1
@@ -124,14 +131,17 @@ def read_problem(
     return replace(problem, has_discount=discount is not None)
 
 
-def _require_fitting_options(model: str, reading: Reading, is_file: bool) -> None:
+def _require_fitting_options(model: str, reading: Reading, is_file: bool, is_prism: bool) -> None:
+    is_table = is_file and not is_prism
     for option, value, fits, use in [
         ("--option", reading.options, not is_file, "examples and gym: models"),
-        ("--columns", reading.columns, is_file, "CSV files"),
-        ("--as-written", reading.as_written, is_file, "CSV files"),
-        ("--samples", reading.samples, is_file, "CSV files"),
-        ("--outcome", reading.outcome, is_file and not reading.samples, "transition tables"),
+        ("--columns", reading.columns, is_table, "CSV files"),
+        ("--as-written", reading.as_written, is_table, "CSV files"),
+        ("--samples", reading.samples, is_table, "CSV files"),
+        ("--outcome", reading.outcome, is_table and not reading.samples, "transition tables"),
         ("--unexplored", reading.unexplored, reading.samples, "logs, with --samples"),
+        ("--query", reading.query, is_prism, "PRISM, JANI and DRN files"),
+        ("--constants", reading.constants, is_prism, "PRISM and JANI files"),
     ]:
         if value and not fits:
             raise InvalidArgument(f"{option} is for {use}; leave it out for {show(model)}.")
@@ -161,6 +171,18 @@ def _read_log(model: str, reading: Reading, discount: Any, exact: bool | None) -
         model, discount, None, reading.start, exact, columns, unexplored, reading.as_written
     )
     return Problem(f"the empirical model of {model}", mdp, ignored, [_input_path(model)])
+
+
+def _read_query(model: str, reading: Reading, discount: Any, exact: bool) -> Problem:
+    if reading.query is None:
+        raise InvalidArgument(
+            f"{show(model)} needs a query to say what pays; add --query 'Pmax=? [F \"goal\"]', say."
+        )
+    constants = reading.constants or []
+    mdp, query = read_prism(model, reading.query, ",".join(constants), exact)
+    if discount is not None or reading.start is not None:
+        mdp = mdp.replace(discount=discount, start=reading.start)
+    return Problem(" ".join([model, *constants]), mdp, [], [_input_path(model)], query=query)
 
 
 def _read_environment(model: str, reading: Reading, discount: Any, exact: bool | None) -> Problem:

@@ -6,7 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-MODEL_HELP = "A .csv or .json file, - for a pipe, gym:ID, or an example such as chain-walk."
+MODEL_HELP = (
+    "A .csv or .json file, - for a pipe, gym:ID, an example such as chain-walk, or a PRISM, JANI "
+    "or DRN file with --query."
+)
 
 Model = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Discount = Annotated[
@@ -46,6 +49,14 @@ Settings = Annotated[
         help="For an example or a gym: model, as in map_name=8x8; may be repeated.",
     ),
 ]
+Query = Annotated[
+    str | None,
+    Option(metavar="PROPERTY", help="For a PRISM, JANI or DRN file, as in 'Pmax=? [F x=3]'."),
+]
+Constants = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="Those that a PRISM or JANI file leaves open: K=2,p=0.5."),
+]
 Policy = Annotated[
     str,
     Option(
@@ -78,3 +89,5 @@ class Reading:
     samples: Samples = False
     unexplored: Unexplored = None
     options: Settings = None
+    query: Query = None
+    constants: Constants = None

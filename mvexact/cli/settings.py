@@ -18,6 +18,7 @@ def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
     discount = f"{stated_discount(mdp)}{'' if problem.has_discount else ' (none was given)'}"
     rows: dict[str, Any] = {
         "model": f"{problem.name} ({size}, {mdp.system.value})",
+        "query": _query(problem),
         "ignored columns": ", ".join(problem.ignored_columns) or None,
         "end states": _actionless(mdp),
         "rounding": describe_rounding(mdp.row_rounding),
@@ -31,6 +32,12 @@ def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
     if with_policy:
         rows |= {"policy": problem.policy_name, "risk aversion": problem.risk_aversion}
     print_table(row for row in rows.items() if row[1] is not None)
+
+
+def _query(problem: Problem) -> str | None:
+    if problem.query is None:
+        return None
+    return problem.query.text + " (a minimum, so rewards are negated)" * (problem.query.sign < 0)
 
 
 def _actionless(mdp: MDP) -> str | None:

@@ -9,3 +9,4 @@ from .model_json import model_to_plain as model_to_plain
 from .plain import to_plain as to_plain
 from .policy_files import load_policy as load_policy
 from .policy_files import save_policy as save_policy
+from .prism import from_prism as from_prism

@@ -20,6 +20,7 @@ _WAYS_OUT = {
         ".npy .npz .mat .h5": "Load its arrays in Python, and pass them to MDP or MDP.from_chain",
         ".arrow .feather .parquet": "Open it with pandas, and write it with to_csv",
         ".xlsx .xls .ods": "Save the sheet as CSV",
+        ".prism .pm .nm .jani .drn": "Read this one with from_prism and a query",
         ".gz .zip .bz2 .xz": "Unpack it first",
     }.items()
     for suffix in suffixes.split()

@@ -96,8 +96,8 @@ def optimize(
     csv: o.Csv = None,
     plot: o.Plot = None,
 ) -> None:
-    """Find a globally optimal policy, and evaluate it."""
-    from mvexact.cli import evaluations
+    """Find a globally optimal policy, and evaluate it. With --query, print the answer."""
+    from mvexact.cli import evaluations, queries
 
     names = evaluations.read_names(quantities)
     problem = timing.problem(model, reading, exact, needs_discount=True)
@@ -117,7 +117,10 @@ def optimize(
     if plot:
         mv.plots.save_optimum(best, plot)
     problem = replace(problem, policy_name="optimal", max_volatility=max_volatility)
-    evaluations.report(problem, best, names, as_json=json, as_latex=latex)
+    if (query := queries.answered_query(problem)) and not (names or latex):
+        queries.report(problem, query, best, as_json=json)
+    else:
+        evaluations.report(problem, best, names, as_json=json, as_latex=latex)
 
 
 def frontier(
