@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from mvexact import optimize
 from mvexact.errors import InvalidArgument
 from mvexact.testing import Mismatch, check_agent
+from mvexact.testing.agents.faults import Learner, faulty_learners
+from mvexact.testing.agents.probes import PROBES
+from tests.testing.test_targets import every
 
 
 def q_learning(make_env, discount, seed, bug="", steps=1200, rate=None, give="action_value"):
@@ -84,7 +88,7 @@ def failure(*arguments, **options):
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
-@pytest.mark.parametrize("bug", CAUSES)
+@pytest.mark.parametrize("bug", every(4, CAUSES))
 def test_a_planted_bug_is_named_and_nothing_else(bug, seeds):
     for seed in seeds:
         cause = failure(bug=bug, seed=seed).cause
@@ -92,7 +96,7 @@ def test_a_planted_bug_is_named_and_nothing_else(bug, seeds):
 
 
 @pytest.mark.parametrize("quantity", ["value", "policy"])
-@pytest.mark.parametrize("bug", ["time limit", "squared"])
+@pytest.mark.parametrize("bug", ["time limit"])
 def test_values_and_policies_show_a_bug_too(bug, quantity):
     assert CAUSES[bug] in failure(quantity, bug=bug).cause
 
@@ -117,6 +121,18 @@ def test_a_correct_learner_passes(quantity, seeds):
         assert len(report.errors) == 6 + (quantity != "policy")
 
 
+def test_each_fault_moves_some_value_far_and_no_fault_moves_none():
+    truths = {probe.name: optimize(probe.mdp.exact()).action_value for probe in PROBES}
+
+    def moved(learner):
+        errors = (learner.action_values(probe) - np.float64(truths[probe.name]) for probe in PROBES)
+        return max(abs(each).max() for each in errors)
+
+    assert moved(Learner()) < 1e-9
+    assert min(moved(learner) for _, learner in faulty_learners(1)) >= 0.5
+
+
+@pytest.mark.campaign
 def test_two_bugs_are_both_named():
     first, second = failure(bug="time limit, clipped").cause.split(". Also, ")
     assert "truncation treated" in first and "clipped" in second
@@ -139,11 +155,14 @@ def test_noise_under_random_rewards_is_inconclusive():
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
-@pytest.mark.parametrize("settings", [{"bug": "halved"}, {"steps": 0}, {"steps": 60, "rate": 0.1}])
+@pytest.mark.parametrize(
+    "settings", every(3, [{"steps": 60, "rate": 0.1}, {"bug": "halved"}, {"steps": 0}])
+)
 def test_an_unknown_bug_or_too_little_training_gets_no_cause(settings, seeds):
     for seed in seeds:
         mismatch = failure(seed=seed, **settings)
         assert mismatch.cause is None and "Too little training" in str(mismatch)
+        assert "Huber" not in str(mismatch)
 
 
 def test_the_report_names_the_probe():

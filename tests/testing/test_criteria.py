@@ -63,14 +63,15 @@ def test_backward_induction_passes():
     ("options", "cause"),
     [
         ({"steps": 4}, "the horizon is off by one"),
-        ({"bug": "undiscounted"}, "the discount is ignored"),
-        ({"bug": "termination"}, "termination ignored"),
+        pytest.param({"bug": "undiscounted"}, "the discount is", marks=pytest.mark.campaign),
+        pytest.param({"bug": "termination"}, "termination ignored", marks=pytest.mark.campaign),
     ],
 )
 def test_a_bug_under_a_horizon_is_named(options, cause):
     assert failure(check_evaluation, partial(value, **options), horizon=3).cause.startswith(cause)
 
 
+@pytest.mark.campaign
 def test_a_plan_that_ignores_the_time_fails():
     failure(check_optimal, lambda mdp: [best(mdp)[0].argmax(axis=1)] * 3, horizon=3)
     longer = failure(check_optimal, lambda mdp: best(mdp, steps=4)[0].max(1), "value", horizon=3)
@@ -82,6 +83,7 @@ def test_average_reward_passes():
     check_optimal(best_gain, criterion="average", **FEW)
 
 
+@pytest.mark.campaign
 def test_bugs_under_average_reward_are_caught():
     def relative(mdp, policy):
         bias = gain_and_bias(mdp, policy)[1]

@@ -217,6 +217,14 @@ def name_of(row):
     return f"{getattr(row[1], 'func', row[1]).__name__}-{row[2]}"
 
 
+def every(step, rows):
+    """The rest run only in a campaign."""
+    return [
+        pytest.param(row, marks=[pytest.mark.campaign] if k % step else [])
+        for k, row in enumerate(rows)
+    ]
+
+
 def caught(row, **options):
     run, fn, bug, cause, _ = row
     with pytest.raises(testing.Mismatch) as raised, np.errstate(all="ignore"):
@@ -227,14 +235,14 @@ def caught(row, **options):
     return mismatch
 
 
-@pytest.mark.parametrize("row", BUGS, ids=name_of)
+@pytest.mark.parametrize("row", every(2, BUGS), ids=name_of)
 def test_a_planted_bug_is_caught_and_explained(row):
     mismatch = caught(row)
     assert str(mismatch.difference).removesuffix(AS_BELOW) == str(row[4])
     assert f"Yours minus right: {row[4]}" in str(mismatch) or not row[4]
 
 
-@pytest.mark.parametrize("name", CORRECT)
+@pytest.mark.parametrize("name", every(2, CORRECT))
 def test_correct_code_passes_in_float32(name):
     run, fn = CORRECT[name]
     run(user.in_float32(fn))

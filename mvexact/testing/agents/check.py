@@ -23,6 +23,8 @@ from mvexact.testing.trials import Mismatch, Trial, no_answer, wrong_answer
 from mvexact.testing.truth import truth_of, without_kernels
 
 _RETRIES = 2
+_PROBES_FOR_A_CAUSE = 4
+"""On fewer, an unknown bug fits some known fault too easily."""
 _CLEAR_GAP = 0.1
 """A policy is judged where the best action is ahead by more than this."""
 _RANDOM_SLACK, _STANDARD_ERRORS = 2.5, 4
@@ -238,12 +240,14 @@ def _fits_robustly(run: _Runs, learner: Learner) -> bool:
 
 
 def _mismatch(failed: list[_Runs], runs: list[_Runs], notes: tuple[str, ...]) -> Mismatch:
-    cause = _cause(runs)
-    names = " or ".join(repr(run.probe.name) for run in failed)
+    cause = _cause(runs) if len(runs) >= _PROBES_FOR_A_CAUSE else None
+    names = [repr(run.probe.name) for run in failed]
     passed = ", ".join(repr(run.probe.name) for run in runs if run.passed)
-    lines = [f"It fails on {names.replace(' or ', ', ')}, and passes on {passed or 'none'}."]
+    lines = [f"It fails on {', '.join(names)}, and passes on {passed or 'none'}."]
     if cause is None:
-        lines += ["Too little training or exploration would also give wrong answers.", *notes]
+        lines.append("Too little training or exploration would also give wrong answers.")
+    if all(run.probe.name != "rewards" for run in failed):  # or else the fault may mimic Huber
+        lines += notes
     mismatch = wrong_answer(failed[0].trial(), cause, "\n".join(lines))
-    mismatch.conditions = (f"only on the probe {names}",) if passed else ()
+    mismatch.conditions = (f"only on the probe {' or '.join(names)}",) if passed else ()
     return mismatch

@@ -106,7 +106,7 @@ def draw_rewards(random: Generator, shape: tuple[int, ...], size: float, index: 
     if index % 5 == 0:
         return random.integers(-5, 15, shape)
     if index % 5 == 1:
-        return size * (random.random(shape) < 0.3).astype(float)
+        return np.where(random.random(shape) < 0.3, size, 0.0)
     return size * random.normal(5 * (index % 5 - 3), 3, shape)
 
 
