@@ -106,6 +106,43 @@ def read_available(available: Any, shape: tuple[int, int]) -> Mask:
     return mask.astype(bool)
 
 
+def read_termination(termination: Any, allowed: Mask) -> Array | None:
+    """One probability for each state and action, flat; 0 for an unavailable action."""
+    if termination is None:
+        return None
+    ends = as_array(termination, "termination")
+    if ends.shape not in (allowed.shape, (allowed.size,), (allowed.size, 1)):
+        raise InvalidModel(
+            f"termination has shape {ends.shape}; it must hold a probability for each state and "
+            f"action, in shape {allowed.shape} or ({allowed.size},)."
+        )
+    masked_entries(termination, "termination", allowed.reshape(ends.shape))
+    ends = ends.astype(int if ends.dtype == bool else ends.dtype).ravel()
+    ends[~allowed.ravel()] = 0
+    return ends
+
+
+def with_termination(
+    table: OutcomeTable, ends: Array, rewards: Any, allowed: Mask, system: System
+) -> OutcomeTable:
+    """Each row that may end gets a last outcome, which names its own state as the next."""
+    may_end = system.convert(ends.reshape(allowed.shape), "termination").ravel() != 0
+    pairs, counts = np.flatnonzero(may_end), may_end.astype(np.int64)
+    state = pairs // table.shape[1]
+    reward = np.zeros(len(pairs), table.reward.dtype)
+    if not is_scipy_sparse(rewards) and rewards.ndim < 3:
+        reward = _outcome_rewards(rewards, allowed, counts, state, system)
+    are_plain = {table.probability.dtype.kind, ends.dtype.kind} <= set("biuf")
+    kind = np.result_type(table.probability, ends) if are_plain else object
+    kept = table.probability.astype(kind, copy=False), *table.columns[1:]
+    added: tuple[Any, ...] = ends[pairs], state, reward, True
+    columns = (
+        np.insert(column, table.offsets[pairs + 1], entries)
+        for column, entries in zip(kept, added, strict=True)
+    )
+    return OutcomeTable(table.shape, offsets_from(table.counts + counts), *columns)
+
+
 def _outcome_rewards(
     rewards: Any, allowed: Mask, counts: Array, next_state: Array, system: System
 ) -> Array:

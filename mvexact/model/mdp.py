@@ -65,6 +65,10 @@ class MDP:
     $labels
     available : array_like, optional
         (S, A): which actions each state offers; by default all. A state with none is an end state.
+    termination : array_like, optional
+        (S, A), or flat (S·A,): the probability that the step ends the episode, which that row of
+        `transitions` must lack. Such a step pays an (S,) or (S, A) reward as any other does, and
+        0 if rewards go by next state.
     $exact
 
     Examples
@@ -104,6 +108,7 @@ class MDP:
         states: Labels = None,
         actions: Labels = None,
         available: Any = None,
+        termination: Any = None,
         exact: bool | None = None,
     ) -> None:
         with reported_as(InvalidModel):
@@ -115,10 +120,16 @@ class MDP:
             paid = layouts.array_or_sparse(rewards, "rewards")
             available = by_label(available, "available", states, actions)
             allowed = layouts.read_available(available, (len(states), len(actions)))
-            entries = [layouts.entry_sample(array), layouts.entry_sample(paid)]
+            termination = by_label(termination, "termination", states, actions)
+            ends = layouts.read_termination(termination, allowed)
+            entries = [
+                layouts.entry_sample(each) for each in (array, paid, ends) if each is not None
+            ]
             initial = initial_in_order(initial, states)
             system = choose_system(entries, [discount, initial], exact)
             table = layouts.table_from_arrays(array, paid, allowed, system)
+            if ends is not None:
+                table = layouts.with_termination(table, ends, paid, allowed, system)
             masked_entries(transitions, "transitions", allowed[..., None])
             masked_entries(rewards, "rewards", (True, allowed, allowed[..., None])[paid.ndim - 1])
             sparse = layouts.is_scipy_sparse(array)
