@@ -4,6 +4,7 @@ A linear program in floats only suggests which products to use. Their weights ar
 exactly, and the sum is multiplied out and compared with the factor.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -117,12 +118,20 @@ class Certifier:
             further = islice(further_facts(atoms, self._defined, scope), _MOST_FURTHER_FACTS)
             facts += [(fact, self._case) for fact in further]
         polynomials = []
-        for fact, case in facts:
+        for fact, case in {(str(x.term), bool(case)): (x, case) for x, case in facts}.values():
             with suppress(LimitExceeded, ZeroDivisionError):
                 form = self.rewriter.form(fact.term, case)
                 if 0 < count_terms(form) <= _MOST_TERMS:
                     polynomials += self._cleared(fact, form, goes_further)
-        return polynomials
+        return self._relevant(polynomials, target) if goes_further else polynomials
+
+    def _relevant(self, facts: list[tuple[Fact, Form]], target: Form) -> list[tuple[Fact, Form]]:
+        """Without those that bring an atom which no other fact could cancel."""
+        within, needed = self._atoms.within, self._atoms.within(target)
+        counts = Counter(atom for _, form in facts for atom in within(form) if atom not in needed)
+        lone = {x for x, count in counts.items() if count == 1 and not self._atoms.is_parameter(x)}
+        kept = [(fact, form) for fact, form in facts if lone.isdisjoint(within(form))]
+        return self._relevant(kept, target) if lone else kept
 
     def _cleared(self, fact: Fact, form: Form, goes_further: bool) -> list[tuple[Fact, Form]]:
         """The fact times a multiplier that is never negative, unless none clears its divisor."""

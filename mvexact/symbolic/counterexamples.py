@@ -21,7 +21,7 @@ from mvexact.symbolic.terms import RELATIONS, Claim, Level, Term, summands
 from mvexact.symbolic.valuation import NoValue, Valuation
 
 MODELS_BY_SIZE = {1: 150, 2: 450, 3: 300, 4: 100}
-_SPOT_CHECK_SIZES = (1, 2, 2, 3) * 5
+_SPOT_CHECK_SIZES = 1, 2, 2, 3
 STEERED_WALKS, STEERED_STEPS = 5, 100
 
 
@@ -99,9 +99,11 @@ class Search(NamedTuple):
 
 
 def spot_check(claim: Claim, scope: Scope, seed: int) -> Trial | None:
-    """A failure among a few models, which takes milliseconds."""
+    """A failure among a few models, which is quick to find."""
     random = Random(seed)
-    trials = (_trial(claim, scope, draw(scope, size, random)) for size in _SPOT_CHECK_SIZES)
+    # A false identity fails nearly everywhere, and a false inequality may seldom do so.
+    sizes = _SPOT_CHECK_SIZES * (5 if claim.relation == "==" else 40)
+    trials = (_trial(claim, scope, draw(scope, size, random)) for size in sizes)
     return next(filter(_fails, trials), None)
 
 

@@ -36,13 +36,12 @@ def proof(claim: Claim, scope: Scope, *, persists: bool = True) -> list[Sentence
     has_variance = not scope.derivatives and any(term.content in _VARIANCES for term in terms)
     divisors = [term.operands[1] for term in terms if term.kind == "/"]
     absolute = {str(x): x for term in (*sides, *divisors) for x in _exposed(term, Level.STEP)}
-    splits = (
-        [[], [*absolute.values()]]
-        if absolute and claim.relation == "=="
-        else [[*absolute.values()]]
-    )
+    splits = [list(absolute.values())]
+    if absolute and claim.relation == "==":
+        splits.insert(0, [])
+    choices = [_VARIANCES, ()] if has_variance else [()]
     failures = []
-    for opaque, split in product([_VARIANCES, ()] if has_variance else [()], splits):
+    for opaque, split in product(choices if persists else choices[:1], splits):
         try:
             return _Argument(claim, scope, opaque, persists).steps(split)
         except NoProof as failure:
