@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
-from mvexact.estimators.auditing.laws import FEWEST_RUNS, Law, law_of, tested
+from mvexact.estimators.auditing.laws import FEWEST_RUNS, Law, affordable, law_of, tested
 from mvexact.estimators.auditing.rewards import payments
 from mvexact.estimators.auditing.rows import (
     Row,
@@ -85,7 +85,10 @@ def _check_returns(
         if law.runs_wanted * horizon <= budget:
             break
     steps, horizon = min(costs)
-    law, episodes = costs[steps, horizon], math.ceil(min(steps, budget) / horizon / FEWEST_RUNS)
+    law, episodes = (
+        costs[steps, horizon],
+        math.ceil(affordable(steps, budget) / horizon / FEWEST_RUNS),
+    )
 
     def draw(runs: int) -> Floats:
         return run(
@@ -93,9 +96,7 @@ def _check_returns(
         ).estimates
 
     detail = f"of {episodes:,} episodes, against their mean at horizon {horizon}"
-    return tested(
-        name, Law(law.means, law.spreads / math.sqrt(episodes)), draw, FEWEST_RUNS, detail
-    )
+    return tested(name, Law(law.means, law.spreads / math.sqrt(episodes)), draw, 0, detail)
 
 
 def check_td_update(setting: Setting, name: str) -> Row:

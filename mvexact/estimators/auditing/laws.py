@@ -48,12 +48,17 @@ class Law(NamedTuple):
         return ratio * ratio
 
 
+def affordable(wanted: float, most: float) -> float:
+    """A budget is spent whole only where that comes near the power wanted."""
+    return min(wanted, most) if wanted <= 1.5 * most else most / 4
+
+
 def tested(
     name: str, law: Law, draw: Callable[[int], Floats], most_runs: float, detail: str
 ) -> Row:
     """`draw(n)` gives the statistics of n runs, one run to a row."""
     require_finite(*law)
-    runs = math.ceil(max(min(law.runs_wanted, most_runs), FEWEST_RUNS))
+    runs = math.ceil(max(affordable(law.runs_wanted, most_runs), FEWEST_RUNS))
     mean, spread, threshold = float(law.means[0]), float(law.spreads[0]), law.threshold(runs)
     if not threshold < VISIBLE_SHARE * abs(mean):
         raise Skipped(

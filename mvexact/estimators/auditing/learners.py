@@ -236,6 +236,11 @@ class _Table(_Learner):
     def arguments(self) -> dict[str, Any]:
         return {"step_size": self.rate}
 
+    def check_limit(self, name: str) -> Row:
+        if not self.experiment.weights.all():
+            raise Skipped("its episodes cover only part of the table, so no value can settle")
+        return super().check_limit(name)
+
 
 class _ResidualGradient(_Learner):
     @lazy

@@ -177,7 +177,7 @@ class Experiment:
             if given.shape[1] > _MOST_FEATURES:
                 features = f"the {_MOST_FEATURES} leading combinations of {features}"
         return (
-            f"episodes of up to {self.horizon} steps from {len(self.starts):,} states, all "
+            f"episodes cut at step {self.horizon} from {len(self.starts):,} states, all "
             f"{len(self.chances):,} of which are listed, with {features}"
         )
 
