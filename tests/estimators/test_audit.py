@@ -94,7 +94,7 @@ def test_correct_estimators_pass_many_seeds(name):
     mdp = (
         mv.examples.chain_walk() if name == "chain walk" else from_gymnasium("FrozenLake-v1", 0.95)
     )
-    assert all(estimators.audit(mdp, None, 0.05, seed=seed).passed for seed in range(20))
+    assert all(estimators.audit(mdp, None, 0.05, seed=seed).passed for seed in range(200))
 
 
 def test_the_laws_have_the_variance_of_the_runs(monkeypatch, fewer_steps):

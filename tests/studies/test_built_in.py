@@ -101,3 +101,10 @@ def test_200_runs_match_an_independent_implementation(tmp_path):
                 tmp_path / "optimisation.csv", name, iteration="150", risk_aversion=aversion
             )
             assert abs(ours.mean() - mean) < rounding + 4.5 * ours.std() * np.sqrt(2 / 200)
+
+
+def test_measured_variances_follow_the_exact_ones_at_short_horizons(folder):
+    table, short = folder / "off-policy.csv", {"greedy_share": "0.2", "horizon": "4"}
+    exact, measured = (column(table, name, **short) for name in ("exact", "measured"))
+    assert measured == pytest.approx(exact, rel=0.1)
+    assert exact.tolist() == sorted(exact, reverse=True)
