@@ -34,6 +34,10 @@ class Formulas:
         """For what depends only on the states that the start reaches; other entries are junk."""
         return self._from_start or self
 
+    def take_as_defined(self) -> None:
+        """Spare a graph search, given that every state is known to have a value."""
+        self._from_start = None
+
     @lazy
     def _from_start(self) -> "Formulas | None":
         # Leaving states out keeps their rewards out of the error bound, but takes a graph search.

@@ -56,8 +56,8 @@ def plan(
     """Do the work with a planner at the first precision that settles all of its comparisons."""
     process, criterion = Process.of(mdp), criterion or criterion_of(mdp)
     kind = _PLANNERS[criterion.kind] if criterion.has_mean_reward else TotalPlanner
-    if process.transitions.is_dense or kind is TotalPlanner:
-        # Dense solves get the extra digits cheaply, and at discount 1 near-ties need them.
+    if process.transitions.is_dense:
+        # Dense solves get the extra digits cheaply.
         lowest = max(lowest, Precision.EXTENDED)
     hint = None
 

@@ -25,6 +25,7 @@ from mvexact.arithmetic.ordering import (
 )
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen
 from mvexact.core.criteria import Criterion, criterion_of
+from mvexact.core.decomposition import solve_by_components
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import Undecided
@@ -95,6 +96,13 @@ class Candidate:
             self.formulas.value = values
             if self._scope is None and not self._process.is_exact:
                 self.evaluation.certify.formulas.value = values
+
+    def keep_optimal(self, rewards: Working, values: Working) -> None:
+        """`keep` balls that hold the optimal values too."""
+        self.keep(rewards, values)
+        self.gaps = 2 * radius(values)
+        self.gap = float(np.max(self.gaps))
+        self.evaluation.certify.formulas.take_as_defined()
 
     @lazy
     def formulas(self) -> Formulas:
@@ -188,6 +196,22 @@ class Planner(ABC):
     def candidate(self, actions: Array) -> Candidate:
         return Candidate(self, deterministic(self.mdp, actions))
 
+    def _by_components(self, rewards: Working, guess: Floats | None) -> Candidate | None:
+        if self.process.is_exact:
+            return None
+        found = solve_by_components(self.process, rewards, self.precision, guess)
+        if found is None:
+            return None
+        candidate = self.candidate_of(found[1])
+        candidate.keep_optimal(rewards, found[0])
+        return candidate
+
+    def candidate_of(self, actions: Array) -> Candidate:
+        """For actions that are known to have a value in every state."""
+        candidate = Candidate(self, deterministic(self.mdp, actions))
+        candidate.actions = actions
+        return candidate
+
     def rounds(
         self, rewards: Working, candidate: Candidate, gap_share: float = GAP_SHARE
     ) -> Iterator[Candidate]:
@@ -239,6 +263,8 @@ class DiscountedPlanner(Planner):
         *,
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
+        if found := self._by_components(rewards, values):
+            return found
         if actions is None:
             actions = best_allowed(middle(rewards), self.allowed)
         if self.process.size <= SWEEP_STATES:

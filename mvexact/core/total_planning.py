@@ -16,6 +16,7 @@ from mvexact.core.planning import (
 )
 from mvexact.core.precision import Undecided
 from mvexact.core.proposals import SWEEP_STATES, Proposer
+from mvexact.linalg.interface import Precision
 from mvexact.lazy import last, lazy
 
 _ROUNDING = 2.0**-50
@@ -75,6 +76,10 @@ class TotalPlanner(Planner):
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
         """From a policy that surely ends, through the proposals of sweeps while those end too."""
+        if found := self._by_components(rewards, values):
+            return found
+        if self.precision is Precision.STANDARD:  # near-ties need more digits here
+            raise Undecided
         candidate, is_large = self.candidate(self._endings.policy), self.process.size > SWEEP_STATES
         if actions is None and is_large:
             # A mild discount first: it converges fast, and breaks ties towards short episodes.

@@ -81,16 +81,22 @@ def best_backup(
                 continue
             later = _later(offsets, successors, probabilities, scales, row, gamma, values, 0)
             other = add(load(rewards, row), later)
-            if is_first or other[0] > best[0] or (other[0] == best[0] and other[1] > best[1]):
+            if is_first or is_above(other, best):
                 best, other, actions[state] = other, best, row - state * width
             if not is_first:
-                best = best[0], best[1], _covering_radius(best, other)
+                best = best[0], best[1], covering_radius(best, other)
             is_first = False
         store(result, state, best)
 
 
 @inlined
-def _covering_radius(best: Ball, lower: Ball) -> float:
+def is_above(one: Ball, other: Ball) -> bool:
+    return one[0] > other[0] or (one[0] == other[0] and one[1] > other[1])
+
+
+@inlined
+def covering_radius(best: Ball, lower: Ball) -> float:
+    """A radius for the ball with the higher middle, with which it reaches as high as the other."""
     lead = add((best[0], best[1], 0.0), (-lower[0], -lower[1], 0.0))
     if lead[0] > 2 * lower[2]:
         return best[2]

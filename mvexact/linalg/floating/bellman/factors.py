@@ -1,0 +1,144 @@
+"""Sparse elimination of one policy's rows, which never subtracts (Grassmann, Taksar and Heyman).
+
+It takes the states that fill in least first, and gives up once it has done a given amount of work.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats
+from mvexact.compiled import inlined, loop
+
+_LEAST_LEAK = 1e-40
+"""A policy that never leaves gets a huge value in place of none, which the next policy mends."""
+_START, _LENGTH, _ROOM, _SOURCES, _SOURCE_COUNT, _PLACE, _ORDER, _LIVE, _ROW = range(9)
+
+
+class Factors(NamedTuple):
+    """Rows grow in one pool. Each state has a linked list of the rows that have stepped to it."""
+
+    of_states: Array
+    pivots: Floats
+    columns: Array
+    entries: Floats
+    links: Array
+    """(2, room): a row, and the next link."""
+    multipliers: Floats
+    """Beside each link, once its state is eliminated; 0 if its row had gone before."""
+    states: Array
+    """One number: how many states are factored, or 0."""
+
+    @staticmethod
+    def with_room(states: int, entries: int) -> "Factors":
+        columns, links = np.empty(entries, np.int32), np.empty((2, entries), np.int32)
+        of_states, count = np.empty((states, 9), np.int32), np.zeros(1, np.int32)
+        return Factors(
+            of_states, np.empty(states), columns, np.empty(entries), links, np.empty(entries), count
+        )
+
+
+@inlined
+def _link(factors: Factors, link: int, row: int, column: int) -> None:
+    of = factors.of_states
+    factors.links[0, link], factors.links[1, link] = row, of[column, _SOURCES]
+    of[column, _SOURCES] = link
+    of[column, _SOURCE_COUNT] += 1
+
+
+@loop
+def factorize(component: Any, policy: Array, factors: Factors, work: float) -> bool:
+    """False if that takes more than `work`, or more room. The last policy's factors are kept."""
+    size, of, pivots = len(policy), factors.of_states, factors.pivots
+    columns, entries, links = factors.columns, factors.entries, factors.links
+    is_same = factors.states[0] == size
+    for state in range(size if is_same else 0):
+        is_same &= of[state, _ROW] == policy[state]
+    if is_same:
+        return True
+    factors.states[0], used, linked = 0, 0, 0
+    for state in range(size):
+        of[state, _SOURCES], of[state, _SOURCE_COUNT], of[state, _PLACE] = -1, 0, -1
+        of[state, _LIVE], of[state, _ROW] = state, policy[state]
+    for state in range(size):
+        row, start = policy[state], used
+        for k in range(component.edge_starts[row], component.edge_starts[row + 1]):
+            column = component.columns[k]
+            if of[column, _PLACE] < start:
+                of[column, _PLACE], columns[used], entries[used] = used, column, 0.0
+                _link(factors, linked, state, column)
+                used, linked = used + 1, linked + 1
+            entries[of[column, _PLACE]] += component.flows[k]
+        of[state, _START], of[state, _LENGTH], of[state, _ROOM] = start, used - start, used - start
+        pivots[state] = component.leaks[row] + _LEAST_LEAK  # the leak, until it is eliminated
+    for state in range(size):
+        of[state, _PLACE] = -1
+    live, most_fill = size, 1
+    while live:
+        kept, least_fill = 0, 2**62
+        for turn in range(live):
+            state = of[turn, _LIVE]
+            first, length = of[state, _START], of[state, _LENGTH]
+            fill = np.int64(length) * of[state, _SOURCE_COUNT]
+            if fill > most_fill:
+                of[kept, _LIVE], kept, least_fill = state, kept + 1, min(least_fill, fill)
+                continue
+            leak = pivot = pivots[state]
+            for k in range(first, first + length):
+                pivot += entries[k]
+                of[columns[k], _SOURCE_COUNT] -= 1
+            link = of[state, _SOURCES]
+            while link >= 0:
+                row, factors.multipliers[link] = links[0, link], 0.0
+                start, count = of[row, _START], of[row, _LENGTH]
+                if of[row, _ROOM] >= 0:
+                    work -= count + length
+                    if work < 0 or max(used + 2 * (count + length), linked + length) > len(columns):
+                        return False
+                    if count - 1 + length > of[row, _ROOM]:
+                        for k in range(count):
+                            columns[used + k], entries[used + k] = columns[start + k], entries[start + k]
+                        start, of[row, _START], of[row, _ROOM] = used, used, 2 * (count + length)
+                        used += 2 * (count + length)
+                    stop = start + count - 1
+                    for k in range(start, stop + 1):
+                        of[columns[k], _PLACE] = k
+                    at = of[state, _PLACE]
+                    share = factors.multipliers[link] = entries[at] / pivot
+                    columns[at], entries[at], of[columns[stop], _PLACE] = columns[stop], entries[stop], at
+                    pivots[row] += share * leak
+                    for k in range(first, first + length):
+                        column = columns[k]
+                        at = of[column, _PLACE]
+                        if start <= at < stop and columns[at] == column:
+                            entries[at] += share * entries[k]
+                        elif column != row:
+                            columns[stop], entries[stop] = column, share * entries[k]
+                            _link(factors, linked, row, column)
+                            stop, linked = stop + 1, linked + 1
+                    of[row, _LENGTH] = stop - start
+                link = links[1, link]
+            pivots[state], of[state, _ROOM], of[size - live + turn - kept, _ORDER] = pivot, -1, state
+        if 8 * (live - kept) < live:
+            most_fill = max(most_fill + 1 + most_fill // 3, least_fill)
+        live, work = kept, work - live
+    factors.states[0] = size
+    return True
+
+
+@loop
+def substitute(factors: Factors, w: Floats) -> None:
+    """From the policy's constants to its values, in place."""
+    of, links = factors.of_states, factors.links
+    for turn in range(len(w)):
+        state = of[turn, _ORDER]
+        link = of[state, _SOURCES]
+        while link >= 0:
+            w[links[0, link]] += factors.multipliers[link] * w[state]
+            link = links[1, link]
+    for turn in range(len(w) - 1, -1, -1):
+        state = of[turn, _ORDER]
+        total = w[state]
+        for k in range(of[state, _START], of[state, _START] + of[state, _LENGTH]):
+            total += factors.entries[k] * w[factors.columns[k]]
+        w[state] = total / factors.pivots[state]

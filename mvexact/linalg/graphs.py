@@ -1,0 +1,99 @@
+"""What the graph of a model's outcomes decides, in compiled loops that take linear time."""
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Mask
+from mvexact.compiled import kernel
+
+
+@kernel
+def strong_components(starts: Array, successors: Array) -> tuple[Array, Array, Array]:
+    """Tarjan's components, each before those that lead to it.
+
+    Returns each state's component, the states in that order, and where each component begins in it.
+    Within a component, a state tends to come after its successors.
+    """
+    size = len(starts) - 1
+    components, order = np.full(size, -1, np.int32), np.empty(size, np.int32)
+    bounds, lowest = np.zeros(size + 1, np.int32), np.zeros(size, np.int32)
+    path, entered = np.empty(size, np.int32), np.empty(size, np.int32)
+    edges, waiting = np.empty(size, np.int64), np.empty(size, np.int32)
+    clock, count, placed, waits = 0, 0, 0, 0
+    for root in range(size):
+        if lowest[root]:
+            continue
+        depth, clock = 0, clock + 1
+        path[0], edges[0], entered[0], lowest[root] = root, starts[root], clock, clock
+        while depth >= 0:
+            state, edge = np.uint32(path[depth]), np.uint64(edges[depth])
+            stop, low = np.uint64(starts[state + np.uint32(1)]), lowest[state]
+            while edge < stop:
+                seen = lowest[np.uint32(successors[edge])]
+                if not seen:
+                    break
+                low, edge = min(low, seen), edge + np.uint64(1)
+            lowest[state] = low
+            if edge < stop:
+                edges[depth], successor = edge, successors[edge]
+                depth, clock = depth + 1, clock + 1
+                path[depth], edges[depth] = successor, starts[successor]
+                entered[depth] = lowest[successor] = clock
+                continue
+            waiting[waits], waits = state, waits + 1
+            if low == entered[depth]:
+                first = waits - 1
+                while first and lowest[waiting[first - 1]] >= low:
+                    first -= 1
+                for member in waiting[first:waits]:
+                    components[member], lowest[member], order[placed] = count, size + 1, member
+                    placed += 1
+                waits, count = first, count + 1
+                bounds[count] = placed
+            depth -= 1
+    return components, order, bounds[: count + 1]
+
+
+@kernel
+def cycling_rows(offsets: Array, successors: Array, components: Array, chosen: Mask) -> Mask:
+    """Of the chosen rows, those that may move to another state, and stay in their component."""
+    width, cycling = len(chosen) // len(components), np.zeros(len(chosen), np.bool_)
+    for state in range(len(components)):
+        for row in range(state * width, (state + 1) * width):
+            stays, moves = chosen[row], False
+            for k in range(offsets[row], offsets[row + 1] if stays else 0):
+                stays &= components[successors[k]] == components[state]
+                moves |= successors[k] != state
+            cycling[row] = stays and moves
+    return cycling
+
+
+@kernel
+def closed_part(offsets: Array, successors: Array, states: int, chosen: Mask) -> Mask:
+    """The largest subset of the chosen rows that lead only to states which have one of them."""
+    width, kept = len(chosen) // states, chosen.copy()
+    choices, ends = np.zeros(states, np.int32), np.zeros(states + 2, np.int64)
+    rows = np.flatnonzero(chosen)
+    for row in rows:
+        choices[row // width] += 1
+        for k in range(offsets[row], offsets[row + 1]):
+            ends[successors[k] + 2] += 1
+    ends = np.cumsum(ends)
+    entering = np.empty(ends[-1], np.int32)
+    for row in rows:
+        for k in range(offsets[row], offsets[row + 1]):
+            entering[ends[successors[k] + 1]] = row
+            ends[successors[k] + 1] += 1
+    lost, count = np.empty(states, np.int32), 0
+    for state in range(states):
+        lost[count] = state
+        count += choices[state] == 0
+    while count:
+        count -= 1
+        state = lost[count]
+        for row in entering[ends[state] : ends[state + 1]]:
+            if kept[row]:
+                kept[row] = False
+                choices[row // width] -= 1
+                if choices[row // width] == 0:
+                    lost[count], count = row // width, count + 1
+    return kept
