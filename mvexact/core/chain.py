@@ -40,10 +40,17 @@ class PolicyChain:
     def __init__(self, process: Process, policy: Array) -> None:
         self.process, self.numbers = process, process.numbers
         self.precision = Precision.EXACT if process.is_exact else Precision.STANDARD
-        self.stored_policy = process.padded_policy(policy)
-        self.policy = self.numbers.distribution(self.stored_policy)
+        self._given = policy
         self._shared: dict[Any, Any] = {}
         self._factors: dict[int, Resolvent] = {}
+
+    @lazy
+    def stored_policy(self) -> Array:
+        return self.process.padded_policy(self._given)
+
+    @lazy
+    def policy(self) -> Working:
+        return self.numbers.distribution(self.stored_policy)
 
     def at(self, precision: Precision) -> "PolicyChain":
         """A float chain at another level below the exact one."""

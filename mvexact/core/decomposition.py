@@ -18,9 +18,11 @@ _MANY_OUTCOMES, _SAMPLED = 8, 200
 
 
 def solve_by_components(
-    process: Process, rewards: Any, precision: Precision, guess: Floats | None
+    process: Process, rewards: Any, precision: Precision, guess: Floats | None, slack: float = 0.0
 ) -> tuple[Working, Array] | None:
     """Balls that hold both the optimal values and those of the actions.
+
+    With `slack`, a component may stop at an absolute error of that size.
 
     None for a model that it does not suit: one with a component that both mixes slowly and fills in
     under elimination, or at discount 1 with a trap, a cycle that may gain, or endless near-ties.
@@ -43,7 +45,7 @@ def solve_by_components(
         groups, inner = end_components(process, free)
         nodes = np.unique(groups, return_index=True)[1][groups].astype(np.int32)
     most_sweeps = _MOST_UNDISCOUNTED_SWEEPS if is_total else _MOST_SWEEPS
-    found = solver.solve(rewards, discount, nodes, guess, _TARGETS[precision], most_sweeps)
+    found = solver.solve(rewards, discount, nodes, guess, _TARGETS[precision], slack, most_sweeps)
     if found is None:
         derived[ComponentSolver] = None  # other rewards would fare no better
         return None

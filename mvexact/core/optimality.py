@@ -12,6 +12,7 @@ from mvexact.arithmetic.systems import Array, Floats, System, has_symbols
 from mvexact.core.average_planning import AveragePlanner
 from mvexact.core.certification import scale_floor
 from mvexact.core.criteria import Criterion, criterion_of
+from mvexact.core.decomposition import solve_by_components
 from mvexact.core.evaluation import Evaluation, attach_gaps
 from mvexact.core.gaps import gaps_by_state
 from mvexact.core.horizon_planning import HorizonPlanner
@@ -176,14 +177,22 @@ def swept_values(
     """V*, greedy actions and an error bound from float sweeps alone, if they reach `tolerance`."""
     process = Process.of(mdp)
     is_large = process.size > SWEEP_STATES
-    if mdp.system is not System.FLOAT or not (is_large and criterion_of(mdp).has_mean_reward):
+    if mdp.system is not System.FLOAT or not is_large:
         return None
-    rewards = process.mean_of(REWARD)
+    rewards, guess = process.mean_of(REWARD), None if initial is None else middle(initial)
+    if not criterion_of(mdp).has_mean_reward:
+        # The errors of components add up along a run, so each gets only a share of the tolerance.
+        found = solve_by_components(process, rewards, Precision.STANDARD, guess, tolerance / 64)
+        if found is None:
+            return None
+        values = process.visible(found[0])
+        bound = float(magnitudes(values - process.numbers.lift(middle(values)))[1].max())
+        return (middle(values) + 0.0, found[1], bound) if bound <= tolerance else None
     inherited = 2 * float(radius(rewards).max()) / float(middle(process.one_minus_discount))
     bracket = Proposer(process).sweeper.bracket(
         middle(rewards),
         process.available.argmax(axis=1),
-        None if initial is None else middle(initial),
+        guess,
         tolerance - inherited,
     )
     bound = bracket.bound + inherited

@@ -16,8 +16,8 @@ from mvexact.core.planning import (
 )
 from mvexact.core.precision import Undecided
 from mvexact.core.proposals import SWEEP_STATES, Proposer
-from mvexact.linalg.interface import Precision
 from mvexact.lazy import last, lazy
+from mvexact.linalg.interface import Precision
 
 _ROUNDING = 2.0**-50
 """The share of a reward that is put down to the rounding of the inputs."""

@@ -54,20 +54,6 @@ def strong_components(starts: Array, successors: Array) -> tuple[Array, Array, A
 
 
 @kernel
-def cycling_rows(offsets: Array, successors: Array, components: Array, chosen: Mask) -> Mask:
-    """Of the chosen rows, those that may move to another state, and stay in their component."""
-    width, cycling = len(chosen) // len(components), np.zeros(len(chosen), np.bool_)
-    for state in range(len(components)):
-        for row in range(state * width, (state + 1) * width):
-            stays, moves = chosen[row], False
-            for k in range(offsets[row], offsets[row + 1] if stays else 0):
-                stays &= components[successors[k]] == components[state]
-                moves |= successors[k] != state
-            cycling[row] = stays and moves
-    return cycling
-
-
-@kernel
 def closed_part(offsets: Array, successors: Array, states: int, chosen: Mask) -> Mask:
     """The largest subset of the chosen rows that lead only to states which have one of them."""
     width, kept = len(chosen) // states, chosen.copy()

@@ -80,7 +80,8 @@ def inner_products(left: Floats, right: Floats, length: int, result: Floats) -> 
         total = multiply(load(left, left_start), load(right, right_start))
         for k in range(1, length):
             i, j = np.uint64(left_start + k), np.uint64(right_start + k)
-            total = add(total, multiply(load(left, i), load(right, j)))
+            if not is_zero(load(right, j)):  # a start is mostly zeros
+                total = add(total, multiply(load(left, i), load(right, j)))
         store(result, row, total)
         left_start = left_start + length if left_start + length < left.shape[1] else 0
         right_start = right_start + length if right_start + length < right.shape[1] else 0
@@ -92,10 +93,12 @@ def normalise(weights: Floats, length: int, result: Floats) -> None:
     for start in range(0, len(weights), length):
         total = (0.0, 0.0, 0.0)
         for i in range(start, start + length):
-            total = add(total, (weights[i], 0.0, 0.0))
+            if weights[i]:
+                total = add(total, (weights[i], 0.0, 0.0))
         scale = divide((1.0, 0.0, 0.0), total)
         for i in range(start, start + length):
-            store(result, i, multiply((weights[i], 0.0, 0.0), scale))
+            weight = weights[i], 0.0, 0.0
+            store(result, i, multiply(weight, scale) if weights[i] else (0.0, 0.0, 0.0))
 
 
 @loop

@@ -7,6 +7,7 @@ from mvexact.arithmetic.floating.balls import (
     add,
     divide,
     fma,
+    is_zero,
     load,
     multiply,
     renormalise,
@@ -26,6 +27,9 @@ def row_scales(
     scales, full = np.zeros((3, rows)), np.zeros(rows, np.bool_)
     for row in range(rows):
         start, stop = offsets[row], offsets[row + 1]
+        if stop - start == 1 and probabilities[start] == 1 and states > 1:
+            scales[0, row] = 1.0
+            continue
         total, in_order = (0.0, 0.0, 0.0), stop - start == states
         for k in range(start, stop):
             total = add(total, (probabilities[k], 0.0, 0.0))
@@ -56,7 +60,8 @@ def row_means(
             total = (0.0, 0.0, 0.0)
             for k in range(offsets[row], offsets[row + 1]):
                 value = load(values, vector * length + positions[k - base])
-                total = add(total, multiply((probabilities[k], 0.0, 0.0), value))
+                if not is_zero(value):
+                    total = add(total, multiply((probabilities[k], 0.0, 0.0), value))
             store(result, vector * rows + row - first_row, multiply(total, load(scales, row)))
     return result
 

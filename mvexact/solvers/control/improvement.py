@@ -16,6 +16,7 @@ from mvexact.core.planning import Candidate, Planner
 from mvexact.core.precision import DEFAULT_TOLERANCE, Undecided
 from mvexact.core.signals import REWARD
 from mvexact.docstrings import documenter
+from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import read_positive, read_risk_aversion
@@ -76,7 +77,9 @@ def policy_iteration(
         require_optimal(planner, final, result)
         return result
 
-    return plan(mdp, read_positive(tolerance, "tolerance"), "the optimal policy", work)
+    # At discount 1, near-ties need the extra digits.
+    lowest = Precision.STANDARD if criterion_of(mdp).has_mean_reward else Precision.EXTENDED
+    return plan(mdp, read_positive(tolerance, "tolerance"), "the optimal policy", work, lowest)
 
 
 @documented

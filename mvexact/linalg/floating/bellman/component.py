@@ -93,6 +93,7 @@ def approximate(
     Returns the method that worked, or −1 if none would within the work of `most_sweeps` sweeps.
     """
     edges = component.edge_starts[component.row_starts[len(w)]] + len(w)
+    most_work = most_sweeps * edges / 25 + 4 * _LEAST_WORK
     size, earlier, needed, sweeps = 1e300, np.inf, float(most_sweeps), 0
     while method != ELIMINATING:
         change, size, _ = _sweep(component, constants, w, policy, 2 * size, enough / 4, False)
@@ -103,12 +104,14 @@ def approximate(
             rate = log(earlier / change) / _SWEEPS_PER_LOOK
             needed, earlier = log(change / goal) / rate if rate > 0 else np.inf, change
             if method == SWEEPING and not needed < _FEW_SWEEPS:
-                work = min(needed, most_sweeps) * edges / 4 + _LEAST_WORK
-                method = ELIMINATING if factorize(component, policy, factors, work) else STUCK_SWEEPING
-            elif sweeps > most_sweeps or (sweeps > most_sweeps / 16 and not needed < most_sweeps):
+                work = min(needed * edges / 4 + _LEAST_WORK, most_work / 2)
+                method = (
+                    ELIMINATING if factorize(component, policy, factors, work) else STUCK_SWEEPING
+                )
+            elif sweeps > most_sweeps or (sweeps > most_sweeps / 32 and not needed < most_sweeps):
                 return -1
     for _ in range(_MOST_POLICIES):
-        if not factorize(component, policy, factors, most_sweeps * edges / 2 + _LEAST_WORK):
+        if not factorize(component, policy, factors, most_work):
             return -1
         for state in range(len(w)):
             w[state] = constants[policy[state]]

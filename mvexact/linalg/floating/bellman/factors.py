@@ -97,7 +97,10 @@ def factorize(component: Any, policy: Array, factors: Factors, work: float) -> b
                         return False
                     if count - 1 + length > of[row, _ROOM]:
                         for k in range(count):
-                            columns[used + k], entries[used + k] = columns[start + k], entries[start + k]
+                            columns[used + k], entries[used + k] = (
+                                columns[start + k],
+                                entries[start + k],
+                            )
                         start, of[row, _START], of[row, _ROOM] = used, used, 2 * (count + length)
                         used += 2 * (count + length)
                     stop = start + count - 1
@@ -105,7 +108,11 @@ def factorize(component: Any, policy: Array, factors: Factors, work: float) -> b
                         of[columns[k], _PLACE] = k
                     at = of[state, _PLACE]
                     share = factors.multipliers[link] = entries[at] / pivot
-                    columns[at], entries[at], of[columns[stop], _PLACE] = columns[stop], entries[stop], at
+                    columns[at], entries[at], of[columns[stop], _PLACE] = (
+                        columns[stop],
+                        entries[stop],
+                        at,
+                    )
                     pivots[row] += share * leak
                     for k in range(first, first + length):
                         column = columns[k]
@@ -118,7 +125,11 @@ def factorize(component: Any, policy: Array, factors: Factors, work: float) -> b
                             stop, linked = stop + 1, linked + 1
                     of[row, _LENGTH] = stop - start
                 link = links[1, link]
-            pivots[state], of[state, _ROOM], of[size - live + turn - kept, _ORDER] = pivot, -1, state
+            pivots[state], of[state, _ROOM], of[size - live + turn - kept, _ORDER] = (
+                pivot,
+                -1,
+                state,
+            )
         if 8 * (live - kept) < live:
             most_fill = max(most_fill + 1 + most_fill // 3, least_fill)
         live, work = kept, work - live

@@ -38,7 +38,7 @@ from mvexact.linalg.floating.bellman.component import (
 from mvexact.linalg.floating.bellman.factors import Factors
 
 _ALWAYS_ELIMINATED = 48
-_FIRST_SHARE, _LATER_SHARE, _LEAST_SHARE = 1e-9, 1e-12, 2.0**-92
+_ROUGH_SHARE, _FIRST_SHARE, _LATER_SHARE, _LEAST_SHARE = 1e-5, 1e-9, 1e-12, 2.0**-92
 _MOST_STAGES = 5
 _TIE_WIDTH = 2.0**20
 
@@ -143,7 +143,10 @@ def _extract(
             weight, start = problem.discount[0] * problem.scales[0, row], edges
             constant, leak, onward = problem.rewards[0, row], problem.leak[0], 0.0
             for k in range(np.uint64(first), np.uint64(stop)):
-                successor, flow = np.uint32(problem.successors[k]), weight * problem.probabilities[k]
+                successor, flow = (
+                    np.uint32(problem.successors[k]),
+                    weight * problem.probabilities[k],
+                )
                 if places[successor] < 0:
                     constant, leak = constant + flow * values[0, successor], leak + flow
                     inherited = max(inherited, values[2, successor])
@@ -180,7 +183,9 @@ def _residuals(
         state = problem.nodes[scratch.origins[component.row_starts[node]] // problem.width]
         here = -values[0, state], -values[1, state], 0.0
         for row in range(component.row_starts[node], component.row_starts[node + 1]):
-            high, low, radius = add(_backup(problem, scratch.origins[row], state, values, False), here)
+            high, low, radius = add(
+                _backup(problem, scratch.origins[row], state, values, False), here
+            )
             scratch.of_rows[0, row], scratch.of_rows[1, row] = high, (abs(low) + radius) * UP
 
 
@@ -237,7 +242,7 @@ def _solve_component(
     component: Component,
     factors: Factors,
     scratch: Scratch,
-    target: float,
+    aim: tuple[float, float],
     most_sweeps: int,
 ) -> bool:
     size, inherited, longest = _extract(problem, members, values, component, scratch)
@@ -252,7 +257,8 @@ def _solve_component(
         store(values, state, (0.0, 0.0, 0.0))
     factors.states[0], rounding = 0, (3 * longest + 16) * U
     method = ELIMINATING if size <= _ALWAYS_ELIMINATED else SWEEPING
-    share, allowed, duration, bound = _FIRST_SHARE, 0.0, 64.0, np.inf
+    (target, slack), allowed, duration, bound = aim, 0.0, 64.0, np.inf
+    share = _ROUGH_SHARE if slack else _FIRST_SHARE
     for stage in range(_MOST_STAGES):
         enough = allowed / duration * (method != ELIMINATING)
         method = approximate(
@@ -281,7 +287,7 @@ def _solve_component(
             store(values, state, (high, low, (radius + inherited) * UP * UP))
             smallest, largest = min(smallest, abs(high)), max(largest, abs(high))
             bound = max(bound, radius) if radius == radius else np.inf
-        allowed = max(target * smallest, _LEAST_SHARE * largest)
+        allowed = max(target * smallest, _LEAST_SHARE * largest, slack)
         if bound <= max(allowed, inherited) or (bound < np.inf and not 4 * bound < earlier):
             break
         _residuals(problem, size, values, component, scratch)
@@ -304,7 +310,7 @@ def solve_components(
     component: Component,
     factors: Factors,
     scratch: Scratch,
-    target: float,
+    aim: tuple[float, float],
     most_sweeps: int,
 ) -> bool:
     """Fill in `values`, which hold a guess. A node's action goes to one state; the others get −1."""
@@ -313,7 +319,7 @@ def solve_components(
         if stop - first == 1:
             is_solved = _solve_state(problem, order[first], values, actions)
         else:
-            rest = component, factors, scratch, target, most_sweeps
+            rest = component, factors, scratch, aim, most_sweeps
             is_solved = _solve_component(problem, order[first:stop], values, actions, *rest)
         if not is_solved:
             return False

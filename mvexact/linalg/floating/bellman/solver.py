@@ -5,13 +5,14 @@ import numpy as np
 from mvexact.arithmetic.floating.array_kernels import one_minus
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.compiled import kernel, loop
 from mvexact.linalg import graphs
 from mvexact.linalg.floating.bellman.component import Component
 from mvexact.linalg.floating.bellman.factors import Factors
 from mvexact.linalg.floating.bellman.proof import Problem, Scratch, solve_components
 from mvexact.linalg.floating.transitions import FloatTransitions
 
-_FILL, _LEAST_ROOM, _MOST_ROOM = 40, 2**20, 2**26
+_FILL, _LEAST_ROOM, _MOST_ROOM = 24, 2**18, 2**26
 
 
 class ComponentSolver:
@@ -21,16 +22,16 @@ class ComponentSolver:
         self._components, self._order, self._bounds = graphs.strong_components(
             self._starts, transitions.successors
         )
-        self.largest = int(np.diff(self._bounds).max())
+        sizes = _largest_component(self._starts, self._order, self._bounds)
+        self._most_states, self._most_edges = sizes
 
     def free_cycles(self, rewards: BallArray) -> Mask | None:
         """(S, A): actions that pay 0, among them all that can move about for ever; None if none."""
-        if self.largest == 1:
-            return None
         rows, shape = self._transitions.rows[:2], self._transitions.shape
-        is_free = (rewards.balls[0] == 0) & (rewards.balls[2] == 0)
-        cycling = graphs.cycling_rows(*rows, self._components, is_free)
-        if cycling.any() and (closed := graphs.closed_part(*rows, shape[0], cycling)).any():
+        if not self._most_edges:
+            return None
+        free = _free_cycling_rows(*rows, self._components, self._bounds, rewards.balls)
+        if free.any() and (closed := graphs.closed_part(*rows, shape[0], free)).any():
             return closed.reshape(shape)
         return None
 
@@ -41,11 +42,13 @@ class ComponentSolver:
         nodes: Array | None,
         guess: Floats | None,
         target: float,
+        slack: float,
         most_sweeps: int,
     ) -> tuple[BallArray, Array] | None:
         """Balls that hold the optimal values and those of the actions; None if it finds no proof.
 
-        `target` is the relative radius to aim for, and `most_sweeps` caps the work on a component.
+        Each component aims for a radius of `target` of its values, or of `slack`. `most_sweeps`
+        caps the work on it.
         """
         (states, width), order = self._transitions.shape, self._order
         if nodes is None:
@@ -60,15 +63,20 @@ class ComponentSolver:
         if guess is not None:
             values[0] = guess
         if solve_components(
-            problem, order, self._bounds, values, actions, *self._room(), target, most_sweeps
+            problem,
+            order,
+            self._bounds,
+            values,
+            actions,
+            *self._room(),
+            (target, slack),
+            most_sweeps,
         ):
             return BallArray(values, (states,)), actions
         return None
 
     def _room(self) -> tuple[Component, Factors, Scratch]:
-        """Memory that is never touched costs nothing, so the sizes are generous."""
-        (states, width), size = self._transitions.shape, self.largest
-        edges = int(self._starts[-1]) if size > 1 else 0
+        (states, width), size, edges = self._transitions.shape, self._most_states, self._most_edges
         rows = min(size * width, edges)
 
         def integers(*shape: int) -> Array:
@@ -76,9 +84,14 @@ class ComponentSolver:
 
         return (
             Component(
-                integers(size + 1), integers(rows + 1), integers(edges), *map(np.empty, (edges, rows))
+                integers(size + 1),
+                integers(rows + 1),
+                integers(edges),
+                *map(np.empty, (edges, rows)),
             ),
-            Factors.with_room(size, edges + min(_FILL * edges + _LEAST_ROOM, _MOST_ROOM) * (size > 1)),
+            Factors.with_room(
+                size, edges + min(_FILL * edges + _LEAST_ROOM, 8 * edges**2, _MOST_ROOM)
+            ),
             Scratch(
                 np.full(states, -1, dtype=np.int32),
                 integers(rows),
@@ -87,3 +100,33 @@ class ComponentSolver:
                 integers(2, size),
             ),
         )
+
+
+@loop
+def _largest_component(starts: Array, order: Array, bounds: Array) -> tuple[int, int]:
+    """The most states and the most outcomes in one that has several states."""
+    most_states = most_edges = 0
+    for index in range(len(bounds) - 1):
+        if bounds[index + 1] - bounds[index] > 1:
+            edges = 0
+            for state in order[bounds[index] : bounds[index + 1]]:
+                edges += starts[state + 1] - starts[state]
+            most_states = max(most_states, bounds[index + 1] - bounds[index])
+            most_edges = max(most_edges, edges)
+    return most_states, most_edges
+
+
+@kernel
+def _free_cycling_rows(
+    offsets: Array, successors: Array, components: Array, bounds: Array, rewards: Floats
+) -> Mask:
+    """The rows that pay exactly 0, may move to another state, and stay in their component."""
+    width, found = rewards.shape[1] // len(components), np.zeros(rewards.shape[1], np.bool_)
+    for state, own in enumerate(components):
+        for row in range(state * width, (state + 1) * width * (bounds[own + 1] - bounds[own] > 1)):
+            stays, moves = rewards[0, row] == 0 and rewards[2, row] == 0, False
+            for k in range(offsets[row], offsets[row + 1] * stays):
+                stays &= components[successors[k]] == own
+                moves |= successors[k] != state
+            found[row] = stays and moves
+    return found

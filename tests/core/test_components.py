@@ -1,0 +1,115 @@
+"""The solver by components: its balls hold the exact optimum, and the value of its own policy."""
+
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import mvexact as mv
+from mvexact.core.decomposition import solve_by_components
+from mvexact.core.process import Process
+from mvexact.core.signals import REWARD
+from mvexact.errors import Undefined
+from mvexact.linalg import graphs
+from mvexact.linalg.floating import transitions
+from mvexact.linalg.interface import Precision
+from mvexact.model.table import OutcomeTable
+
+
+@pytest.fixture(autouse=True)
+def every_model_is_sparse(monkeypatch):
+    monkeypatch.setattr(transitions, "ALWAYS_DENSE_STATES", 0)
+    monkeypatch.setattr(transitions, "DENSE_FILL", float("inf"))
+
+
+@pytest.fixture
+def seeds(request):
+    return range(3000 if request.config.getoption("--campaign") else 100)
+
+
+def layered_model(seed):
+    """Components of all sizes, with ties, free cycles, self-loops and rare steps."""
+    draw = random.Random(seed)
+    states, reach = draw.choice([(4, 4), (12, 2), (12, 12), (30, 3), (70, 3), (60, 60)])
+    rewards = draw.choice([[0], [0, 0, 0, -1], [-1, -0.1, -3], [1, 0.3, -2], [0, 0, 1e-9]])
+    weights = draw.choice([[1], [1, 2, 3], [1, 1, 1, 1e-7], [1, 1, 1, 1, 1e-30]])
+    ending, back = draw.choice([0.03, 0.2]), draw.choice([0, 1, reach])
+
+    def row(state):
+        masses = [draw.choice(weights) for _ in range(draw.choice([1, 1, 2, 3]))]
+        paid, outcomes = draw.choice(rewards), []
+        for mass in masses:
+            to = max(state + draw.randint(-back, reach), 0)
+            ends = to >= states or draw.random() < ending
+            prize = draw.choice([0, 1, 1, -0.5]) if ends and rewards == [0] else paid
+            outcomes.append((mass / sum(masses), to % states, float(prize), ends))
+        return outcomes
+
+    table = [
+        [row(s) if a == 0 or draw.random() < 0.7 else [] for a in range(3)] for s in range(states)
+    ]
+    return mv.MDP.from_outcomes(table, draw.choice([1, 1, 1, 0.9, 1 - 2.0**-30]), start=0)
+
+
+def distances(balls, truth):
+    high, low, _ = (map(Fraction, part) for part in balls.parts.tolist())
+    return [abs(a + b - true) for a, b, true in zip(high, low, truth, strict=False)]
+
+
+def test_the_balls_hold_the_optimum_and_the_policys_value(seeds):
+    solved = defined = 0
+    for seed in seeds:
+        mdp = layered_model(seed)
+        process, exact = Process.of(mdp), mdp.exact(literal=True)
+        precision, slack = (
+            [Precision.STANDARD, Precision.EXTENDED][seed % 2],
+            1e-3 * (seed % 3 == 0),
+        )
+        found = solve_by_components(process, process.mean_of(REWARD), precision, None, slack)
+        try:
+            best = mv.optimize(exact).value
+        except Undefined:
+            assert found is None, seed
+            continue
+        defined += 1
+        if found is not None:
+            solved += 1
+            values, actions = found
+            for truth in best, mv.evaluate(exact, actions[: mdp.n_states]).value:
+                assert np.all(distances(values, truth) <= values.radius[: mdp.n_states]), seed
+    assert solved > 0.9 * defined > 0.5 * len(seeds)
+
+
+def test_components_come_before_those_that_lead_to_them(seeds):
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    for seed in seeds:
+        draw = np.random.default_rng(seed)
+        graph = csr_array(draw.random((40, 40)) < draw.choice([0.01, 0.03, 0.06]))
+        labels, order, bounds = graphs.strong_components(graph.indptr.astype(int), graph.indices)
+        theirs = connected_components(graph, connection="strong")[1]
+        assert np.array_equal(labels[:, None] == labels, theirs[:, None] == theirs)
+        assert np.array_equal(labels[order], np.arange(len(bounds) - 1).repeat(np.diff(bounds)))
+        sources, targets = graph.nonzero()
+        assert (labels[sources] >= labels[targets]).all()
+
+
+def test_a_long_queue_at_discount_1_and_a_loose_tolerance():
+    """Served at 5/8 against arrivals at 3/8, each place in the queue takes 4 steps to clear."""
+    states, state = 50_000, np.arange(50_000)
+    moves = np.repeat(state, 4), np.tile([0, 0, 1, 1], states)
+    successors = (state[:, None] + [1, -1, 1, -1]).ravel()
+    table = OutcomeTable.from_rows(
+        (states, 2),
+        *moves,
+        np.tile([0.375, 0.625, 0.4375, 0.5625], states),
+        successors.clip(0, states - 1),
+        np.full(4 * states, -1.0),
+        successors < 0,
+    )
+    mdp, truth = mv.MDP.from_outcomes(table, 1), -4.0 * (state[:40_000] + 1)
+    assert np.array_equal(mv.optimize(mdp).value[:40_000], truth)
+    loose = mv.value_iteration(mdp, tolerance=1e-3)
+    assert abs(loose.value[:40_000] - truth).max() <= loose.error_bound <= 1e-3
