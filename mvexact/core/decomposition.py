@@ -12,9 +12,11 @@ from mvexact.core.structure import Structure
 from mvexact.linalg.interface import Precision
 
 _TARGETS = {Precision.STANDARD: 2.0**-50, Precision.EXTENDED: 2.0**-88}
-_MOST_SWEEPS, _MOST_UNDISCOUNTED_SWEEPS = 400, 20_000
-"""Under a discount, the whole-model sweeps that take over are cheap, so it gives up sooner."""
-_MANY_OUTCOMES, _SAMPLED = 8, 200
+_SHORT_HORIZON = 1000
+"""Up to this 1/(1 − γ), sweeps of the whole model are quicker on a component such as a grid.
+
+With no termination they are so at any discount, since a constant in the values costs them nothing."""
+_MANY_OUTCOMES, _SAMPLED = 4, 200
 
 
 def solve_by_components(
@@ -32,7 +34,7 @@ def solve_by_components(
     derived, is_total = process.mdp.derived, process.mdp.discount == 1
     if transitions.is_dense or precision not in _TARGETS:
         return None
-    if not is_total and _looks_random(process):
+    if not (is_total or process.has_hidden_state) and _looks_random(process):
         return None
     from mvexact.linalg.floating.bellman.solver import ComponentSolver
 
@@ -44,8 +46,10 @@ def solve_by_components(
     if is_total and (free := solver.free_cycles(rewards)) is not None:
         groups, inner = end_components(process, free)
         nodes = np.unique(groups, return_index=True)[1][groups].astype(np.int32)
-    most_sweeps = _MOST_UNDISCOUNTED_SWEEPS if is_total else _MOST_SWEEPS
-    found = solver.solve(rewards, discount, nodes, guess, _TARGETS[precision], slack, most_sweeps)
+    is_persistent = is_total or (
+        process.has_hidden_state and process.discounted_horizon > _SHORT_HORIZON
+    )
+    found = solver.solve(rewards, discount, nodes, guess, _TARGETS[precision], slack, is_persistent)
     if found is None:
         derived[ComponentSolver] = None  # other rewards would fare no better
         return None

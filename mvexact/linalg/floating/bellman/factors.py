@@ -1,6 +1,6 @@
 """Sparse elimination of one policy's rows, which never subtracts (Grassmann, Taksar and Heyman).
 
-It takes the states that fill in least first, and gives up once it has done a given amount of work.
+It takes the states that fill in least first, and gives up past the work of a few sweeps.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from mvexact.compiled import inlined, loop
 
 _LEAST_LEAK = 1e-40
 """A policy that never leaves gets a huge value in place of none, which the next policy mends."""
+_WORK_PER_ENTRY, _LEAST_WORK = 16, 600_000
 _START, _LENGTH, _ROOM, _SOURCES, _SOURCE_COUNT, _PLACE, _ORDER, _LIVE, _ROW = range(9)
 
 
@@ -47,11 +48,16 @@ def _link(factors: Factors, link: int, row: int, column: int) -> None:
 
 
 @loop
-def factorize(component: Any, policy: Array, factors: Factors, work: float) -> bool:
-    """False if that takes more than `work`, or more room. The last policy's factors are kept."""
+def factorize(
+    component: Any, policy: Array, factors: Factors, least_flow: float, damping: float
+) -> bool:
+    """With `damping` added to each leak, and flows below `least_flow` taken for leaks.
+
+    False if that needs too much work or room. Undamped factors of the last policy are kept.
+    """
     size, of, pivots = len(policy), factors.of_states, factors.pivots
     columns, entries, links = factors.columns, factors.entries, factors.links
-    is_same = factors.states[0] == size
+    is_same = factors.states[0] == size and not damping
     for state in range(size if is_same else 0):
         is_same &= of[state, _ROW] == policy[state]
     if is_same:
@@ -62,18 +68,23 @@ def factorize(component: Any, policy: Array, factors: Factors, work: float) -> b
         of[state, _LIVE], of[state, _ROW] = state, policy[state]
     for state in range(size):
         row, start = policy[state], used
+        pivots[state] = (
+            component.leaks[row] + damping + _LEAST_LEAK
+        )  # the leak, until it is eliminated
         for k in range(component.edge_starts[row], component.edge_starts[row + 1]):
             column = component.columns[k]
+            if component.flows[k] < least_flow:
+                pivots[state] += component.flows[k]
+                continue
             if of[column, _PLACE] < start:
                 of[column, _PLACE], columns[used], entries[used] = used, column, 0.0
                 _link(factors, linked, state, column)
                 used, linked = used + 1, linked + 1
             entries[of[column, _PLACE]] += component.flows[k]
         of[state, _START], of[state, _LENGTH], of[state, _ROOM] = start, used - start, used - start
-        pivots[state] = component.leaks[row] + _LEAST_LEAK  # the leak, until it is eliminated
     for state in range(size):
         of[state, _PLACE] = -1
-    live, most_fill = size, 1
+    live, most_fill, work = size, 1, _WORK_PER_ENTRY * (used + size) + _LEAST_WORK
     while live:
         kept, least_fill = 0, 2**62
         for turn in range(live):
@@ -133,7 +144,7 @@ def factorize(component: Any, policy: Array, factors: Factors, work: float) -> b
         if 8 * (live - kept) < live:
             most_fill = max(most_fill + 1 + most_fill // 3, least_fill)
         live, work = kept, work - live
-    factors.states[0] = size
+    factors.states[0] = 0 if damping else size
     return True
 
 

@@ -28,14 +28,9 @@ from mvexact.arithmetic.floating.balls import (
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, loop
 from mvexact.linalg.floating.backup_kernels import covering_radius, is_above
-from mvexact.linalg.floating.bellman.component import (
-    ELIMINATING,
-    SWEEPING,
-    Component,
-    approximate,
-    flow_of,
-)
+from mvexact.linalg.floating.bellman.component import Component, flow_of
 from mvexact.linalg.floating.bellman.factors import Factors
+from mvexact.linalg.floating.bellman.iteration import ELIMINATING, SWEEPING, approximate
 
 _ALWAYS_ELIMINATED = 48
 _ROUGH_SHARE, _FIRST_SHARE, _LATER_SHARE, _LEAST_SHARE = 1e-5, 1e-9, 1e-12, 2.0**-92
@@ -243,7 +238,7 @@ def _solve_component(
     factors: Factors,
     scratch: Scratch,
     aim: tuple[float, float],
-    most_sweeps: int,
+    last_method: int,
 ) -> bool:
     size, inherited, longest = _extract(problem, members, values, component, scratch)
     if not size:
@@ -262,7 +257,7 @@ def _solve_component(
     for stage in range(_MOST_STAGES):
         enough = allowed / duration * (method != ELIMINATING)
         method = approximate(
-            component, factors, constants, w, policy, share, enough, method, most_sweeps
+            component, factors, constants, w, policy, share, enough, method, last_method
         )
         if method < 0:
             return False
@@ -273,7 +268,7 @@ def _solve_component(
                 constants[row] = 1.0 if excesses[row] >= tied else -np.inf
             for node in range(size):
                 times[node], slowest[node] = 0.0, policy[node]
-            arguments = component, factors, constants, times, slowest, 0.0, 0.5, method, most_sweeps
+            arguments = component, factors, constants, times, slowest, 0.0, 0.5, method, last_method
             if not tied > -np.inf or approximate(*arguments) < 0:
                 return False
             multiple = _least_multiple(component, times, policy, excesses, rounding)
@@ -311,15 +306,15 @@ def solve_components(
     factors: Factors,
     scratch: Scratch,
     aim: tuple[float, float],
-    most_sweeps: int,
+    last_method: int,
 ) -> bool:
-    """Fill in `values`, which hold a guess. A node's action goes to one state; the others get −1."""
+    """Fill in `values`, which hold a guess. One state of a node gets its action, the others −1."""
     for index in range(len(bounds) - 1):
         first, stop = bounds[index], bounds[index + 1]
         if stop - first == 1:
             is_solved = _solve_state(problem, order[first], values, actions)
         else:
-            rest = component, factors, scratch, aim, most_sweeps
+            rest = component, factors, scratch, aim, last_method
             is_solved = _solve_component(problem, order[first:stop], values, actions, *rest)
         if not is_solved:
             return False

@@ -9,6 +9,7 @@ from mvexact.compiled import kernel, loop
 from mvexact.linalg import graphs
 from mvexact.linalg.floating.bellman.component import Component
 from mvexact.linalg.floating.bellman.factors import Factors
+from mvexact.linalg.floating.bellman.iteration import WITH_MAIN_FLOWS, WITHOUT_RARE_FLOWS
 from mvexact.linalg.floating.bellman.proof import Problem, Scratch, solve_components
 from mvexact.linalg.floating.transitions import FloatTransitions
 
@@ -43,12 +44,12 @@ class ComponentSolver:
         guess: Floats | None,
         target: float,
         slack: float,
-        most_sweeps: int,
+        is_persistent: bool,
     ) -> tuple[BallArray, Array] | None:
         """Balls that hold the optimal values and those of the actions; None if it finds no proof.
 
-        Each component aims for a radius of `target` of its values, or of `slack`. `most_sweeps`
-        caps the work on it.
+        Each component aims for a radius of `target` of its values, or of `slack`. Unless it
+        `is_persistent`, it gives up on one that elimination fills in and that has no rare steps.
         """
         (states, width), order = self._transitions.shape, self._order
         if nodes is None:
@@ -62,6 +63,7 @@ class ComponentSolver:
         values, actions = np.zeros((3, states)), np.empty(states, dtype=np.int64)
         if guess is not None:
             values[0] = guess
+        last_method = WITH_MAIN_FLOWS if is_persistent else WITHOUT_RARE_FLOWS
         if solve_components(
             problem,
             order,
@@ -70,7 +72,7 @@ class ComponentSolver:
             actions,
             *self._room(),
             (target, slack),
-            most_sweeps,
+            last_method,
         ):
             return BallArray(values, (states,)), actions
         return None
@@ -87,7 +89,7 @@ class ComponentSolver:
                 integers(size + 1),
                 integers(rows + 1),
                 integers(edges),
-                *map(np.empty, (edges, rows)),
+                *map(np.empty, (edges, rows, (7, size))),
             ),
             Factors.with_room(
                 size, edges + min(_FILL * edges + _LEAST_ROOM, 8 * edges**2, _MOST_ROOM)
