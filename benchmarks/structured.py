@@ -24,7 +24,7 @@ def _model(successors, chances, costs, ends, discount):
 def queue(size, discount):
     """Three speeds of service, until the queue is empty."""
     length, rates = np.arange(size)[:, None, None], np.array([0.2, 0.45, 0.58])[:, None]
-    chances, after = np.hstack([0.4 + 0 * rates, rates, 0.6 - rates]), length + [1, -1, 0]
+    chances, after = np.hstack([0.4 + 0 * rates, rates, 0.6 - rates]), np.add(length, [1, -1, 0])
     costs = length + np.array([0, 3, 12])[:, None]
     return _model(after.clip(0, size - 1), chances, costs, after < 0, discount)
 
@@ -41,7 +41,7 @@ def ring(size, discount):
     """One or two steps on, or rarely a jump to anywhere, until state 0."""
     draw, state = np.random.default_rng(0), np.arange(size)[:, None]
     jumps = draw.integers(size, size=(size, 2))
-    after = np.stack([(state + [1, 2]) % size, (state + [-1, -1]) % size, jumps], axis=-1)
+    after = np.stack([np.add(state, [1, 2]), np.add(state, [-1, -1]), jumps], axis=-1) % size
     return _model(after, [0.9, 0.099, 0.001], 1 + draw.random((size, 2, 1)), after == 0, discount)
 
 

@@ -15,7 +15,7 @@ _TARGETS = {Precision.STANDARD: 2.0**-50, Precision.EXTENDED: 2.0**-88}
 _SHORT_HORIZON = 1000
 """Up to this 1/(1 − γ), sweeps of the whole model are quicker on a component such as a grid.
 
-With no termination they are so at any discount, since a constant in the values costs them nothing."""
+With no termination they are so at any discount: a constant in the values costs them nothing."""
 _MANY_OUTCOMES, _SAMPLED = 4, 200
 
 

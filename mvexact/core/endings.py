@@ -114,19 +114,10 @@ def _with_any(process: Process, outcomes: Mask) -> Mask:
 
 def _closed_part(process: Process, actions: Mask) -> Mask:
     """The largest subset of the actions that lead only to states which have one of them."""
-    from scipy.sparse import csr_array
+    if process.is_exact:
+        from mvexact.linalg.closure import closed_part
+    else:
+        from mvexact.linalg.graphs import closed_part
 
-    table, actions = process.table, actions.copy()
-    flat, pairs = actions.reshape(-1), table.pairs
-    kept = flat[pairs]
-    entering = csr_array(
-        (kept[kept], (table.next_state[kept], pairs[kept])), (process.size, flat.size)
-    )
-    lost = np.flatnonzero(~actions.any(axis=1))
-    while len(lost):
-        dropped = entering[lost].indices
-        dropped = dropped[flat[dropped]]
-        flat[dropped] = False
-        touched = np.unique(dropped // process.n_actions)
-        lost = touched[~actions[touched].any(axis=1)]
-    return actions
+    rows = process.table.offsets, process.table.next_state
+    return closed_part(*rows, process.size, actions.ravel()).reshape(actions.shape)
