@@ -76,8 +76,8 @@ class TotalPlanner(Planner):
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
         """From a policy that surely ends, through the proposals of sweeps while those end too."""
-        if found := self._by_components(rewards, values):
-            return found
+        if solved := self._by_components(rewards, values):
+            return solved
         if self.precision is Precision.STANDARD:  # near-ties need more digits here
             raise Undecided
         candidate, is_large = self.candidate(self._endings.policy), self.process.size > SWEEP_STATES

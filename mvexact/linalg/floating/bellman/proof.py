@@ -70,7 +70,7 @@ def _backup(problem: Problem, row: int, node: int, values: Floats, with_radii: b
     first, stop = np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])
     total, has_loop, is_sure = (0.0, 0.0, 0.0), False, stop - first == 1
     for k in range(first, stop):
-        successor = np.uint32(problem.successors[k])
+        successor = np.uint64(problem.successors[k])
         if problem.nodes[successor] == node:
             has_loop = True
             continue

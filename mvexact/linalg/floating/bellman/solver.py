@@ -89,7 +89,9 @@ class ComponentSolver:
                 integers(size + 1),
                 integers(rows + 1),
                 integers(edges),
-                *map(np.empty, (edges, rows, (7, size))),
+                np.empty(edges),
+                np.empty(rows),
+                np.empty((7, size)),
             ),
             Factors.with_room(
                 size, edges + min(_FILL * edges + _LEAST_ROOM, 8 * edges**2, _MOST_ROOM)
