@@ -39,6 +39,8 @@ _STEPS_OF_A_RUN, _STEPS_OF_A_ROW = 2**11, 2**23
 _BATCH_SIZE, _TRACE_DECAY, _TDC_SPEEDUP = 4, 0.5, 2.0
 _MOST_BOOTSTRAPS, _LARGEST_STEP = 4, 0.25
 _SOLVED_RUNS = 4
+_HARMLESS = 1e-40
+"""A share of the step size at which no ratio can blow up a run that is made for its target."""
 _RESIDUAL, _DEPENDENT, _SOLVABLE = 1e-9, 1e-12, 1e-6
 
 
@@ -139,14 +141,15 @@ class _Learner:
         """As the step size goes to 0."""
         return np.tensordot(self.experiment.chances, self.update(self.walks, 0), 1)
 
-    def arguments(self) -> dict[str, Any]:
-        rate = self.rate * self.batch_size / self.scale / self.scale
+    def arguments(self, rate: float) -> dict[str, Any]:
+        rate = rate * self.batch_size / self.scale / self.scale
         require_finite(rate, 1 / np.float64(rate))
         extra = {"correction_step_size": _TDC_SPEEDUP * rate} if self.estimator is tdc else {}
         return {"features": self.features, "step_size": rate} | extra
 
-    def run(self, runs: int, seed: int) -> Prediction:
-        experiment, arguments = self.experiment, self.arguments() | self.options
+    def run(self, runs: int, seed: int, share: float = 1) -> Prediction:
+        """With this share of the step size."""
+        experiment, arguments = self.experiment, self.arguments(share * self.rate) | self.options
         if experiment.behaviour is not None:
             arguments["behaviour"] = experiment.behaviour
         return self.estimator(
@@ -198,7 +201,7 @@ class _Learner:
         matrix, vector, offset = change[:, :width], change[:, width], values[:, width]
         if not vector.any():
             raise Skipped("no power: the mean stays at 0, which most faults would leave as it is")
-        target = self.run(1, 0).target_values / unit
+        target = self.run(1, 0, _HARMLESS).target_values / unit
         exact = np.linalg.lstsq(values[:, :width], target - offset, rcond=None)[0]
         directions, sizes, _ = np.linalg.svd(matrix)
         basis = directions[:, sizes > _DEPENDENT * sizes[0]]
@@ -233,8 +236,8 @@ class _Table(_Learner):
     def features(self) -> Floats:
         return self.experiment.table
 
-    def arguments(self) -> dict[str, Any]:
-        return {"step_size": self.rate}
+    def arguments(self, rate: float) -> dict[str, Any]:
+        return {"step_size": rate}
 
     def check_limit(self, name: str) -> Row:
         if not self.experiment.weights.all():
@@ -262,16 +265,16 @@ class _Method(_Learner):
         skip_without_mean_reward(self.setting.mdp)
         return payments(self.experiment, self.episodes // 4, self.estimator is factored)
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self, rate: float) -> dict[str, Any]:
         horizon, episodes = self.experiment.horizon, self.episodes // 4
         sizes = {"mean_reward_episodes": episodes, "mean_reward_horizon": horizon}
-        return super().arguments() | sizes
+        return super().arguments(rate) | sizes
 
 
 class _LeastSquares(_Learner):
     """Its solution has no closed law, but the sums that it solves do."""
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self, rate: float) -> dict[str, Any]:
         return {"features": self.features}
 
     def _sums(self, runs: int, seed: int) -> Floats:
