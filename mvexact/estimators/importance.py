@@ -79,7 +79,7 @@ def importance_sampling(
     """
     source = OffPolicyEpisodes(mdp, target, behaviour, horizon)
     control = read_control_values(source.mdp, estimator, action_values, System.FLOAT)
-    control = control * ~source.target_ended[:, None]
+    control = control * ~source.ended[:, None]
     policy = source.target.policy
     means = (policy * control).sum(axis=1) / policy.sum(axis=1)
     weighting = Weighting(1.0, estimator == "ordinary", control, means)

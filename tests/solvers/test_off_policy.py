@@ -29,6 +29,7 @@ def test_symbols_need_a_horizon():
     p = Symbol("p", positive=True)
     off = mv.off_policy(BANDIT, [1], [[1 - p, p]])
     assert off.moments("ordinary", 1).variance.subs(p, Rational(1, 4)) == 3
+    assert mv.expectation(lambda e: e.rewards[0] / p, BANDIT, off.behaviour, horizon=1).mean == 1
     with pytest.raises(Undefined, match="Give a horizon"):
         off.moments()
 
@@ -70,6 +71,14 @@ def test_only_what_can_still_pay_makes_it_infinite(convert, mdp, ordinary, per_d
     assert off.moments("ordinary").variance == pytest.approx(ordinary, abs=1e-15)
     if per_decision is not None:
         assert off.moments("per_decision").variance == pytest.approx(per_decision, abs=1e-15)
+
+
+def test_at_discount_one_the_ratios_stop_where_the_behaviour_has_ended():
+    """States 1 and 2 pay nothing and are never left, though the target only passes through 1."""
+    mdp = mv.MDP([np.eye(3)[[1, 1]], np.eye(3)[[2, 1]], np.eye(3)[[2, 1]]], [1, 0, 0], 1, start=0)
+    assert mv.off_policy(mdp, [0, 0, 0], None).moments("ordinary", 5) == (1, 1)
+    found = mv.estimators.importance_sampling(mdp, [0, 0, 0], None, "ordinary", episodes=1, runs=50)
+    assert set(found.estimates) == {0, 2}
 
 
 def test_on_policy_it_is_the_variance_of_the_return():
@@ -144,6 +153,13 @@ def test_the_default_weights_are_the_behaviours(algorithm):
     assert mv.td_fixed_point(result, features, **options).values == pytest.approx(
         mv.td_fixed_point(result, features, state_weights=weights, **options).values, rel=1e-9
     )
+
+
+def test_v_trace_with_no_clips_is_td():
+    result, options = mv.evaluate(BANDIT, LEANING), {"behaviour": [[0.5, 0.5]], "trace_decay": 0.5}
+    clips = {"weight_clip": math.inf, "trace_clip": math.inf}
+    unclipped = mv.td_system(result, [1], algorithm="v_trace", **clips, **options)
+    assert unclipped == mv.td_system(result, [1], **options)
 
 
 @pytest.mark.parametrize(

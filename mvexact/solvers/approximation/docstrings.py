@@ -19,7 +19,7 @@ documented = documenter(
             "v_trace" need (S, K) features, and "retrace" (S, A, K).
         weight_clip, trace_clip : number, optional
             V-trace's cap ρ̄ on the ratio of the TD error, and its and Retrace's cap c̄ on the ratios
-            in the trace. Both are 1 by default.""",
+            in the trace. Both are 1 by default, and may be `math.inf`.""",
     method="""
         method : {"direct", "factored"}
             "direct" learns from R − λ(R − J)². "factored" combines the fits of V and M, and adds

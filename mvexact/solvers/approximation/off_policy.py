@@ -12,6 +12,7 @@ d the behaviour's visits:
 A ratio turns b into π, so the first two need only other weights.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ def read_algorithm(
     for key, clip in given.items():
         if key not in _CLIPS[name]:
             raise InvalidArgument(f'{key} is {show(clip)}, but "{name}" has none. Leave it out.')
-        given[key] = result.system.scalar(clip, key)
+        is_infinite = isinstance(clip, float) and clip == math.inf
+        given[key] = clip if is_infinite else result.system.scalar(clip, key)
         if holds(lambda x: x <= 0, given[key]):
             raise InvalidArgument(f"{key} is {show(clip)}; it must be above 0.")
     if (name, features.ndim) not in _SPACES:
@@ -110,6 +112,8 @@ class _OffPolicy(Space):
     def _clipped(self, clip: Scalar) -> Working:
         """b·min(clip, ρ)."""
         numbers, target = self.numbers, self.formulas.chain.policy
+        if clip == math.inf:
+            return target
         both = numbers.stack([target, self._behaviour.chain.policy * numbers.lift(clip)])
         negated = -both.reshape(2, -1).T
         return -maximum(negated, np.ones(negated.shape, dtype=bool))[0].reshape(target.shape)

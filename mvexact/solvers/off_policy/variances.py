@@ -23,7 +23,7 @@ from mvexact.core.signals import RewardSignal
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.series import Series, series_of
-from mvexact.solvers.off_policy.behaviour import Behaviour
+from mvexact.solvers.off_policy.behaviour import Behaviour, episode_ends
 
 MAX_SECONDS = 60.0
 """Estimated from the count and the length of the numbers, never from a clock."""
@@ -45,8 +45,11 @@ class Variances:
             formulas.chain,
         )
         self._discount, self._lift = self._process.discount, self._numbers.lift
-        self._rounding, ended = self._lift(rounding), behaviour.ended[:, None]
-        self._ratios = behaviour.ratios * self._lift(~ended) + self._lift(ended)
+        self._rounding, self._ended = (
+            self._lift(rounding),
+            episode_ends(behaviour.formulas)[:, None],
+        )
+        self._ratios = behaviour.ratios * self._lift(~self._ended) + self._lift(self._ended)
         self._kernel = self._chain.policy * self._ratios
         self._rewards = self._process.mean_of(signal)
 
@@ -85,7 +88,7 @@ class Variances:
         """For a stored (S, A) q."""
         process, numbers = self._process, self._numbers
         action_values = process.padded(action_values, 0)
-        used = self._chain.played & ~self._behaviour.ended[:, None] & (action_values != 0)
+        used = self._chain.played & ~self._ended & (action_values != 0)
         control = self._lift(action_values) * self._lift(used)
         if self._horizon is None:
             backup = process.backup(self._rewards, self._values)
