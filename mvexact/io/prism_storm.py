@@ -3,6 +3,7 @@
 import pickle
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -17,6 +18,8 @@ from mvexact.errors import InvalidArgument, InvalidFile, InvalidModel, LimitExce
 from mvexact.io.prism_queries import Query, accumulated, conditions, load_storm, read_query
 
 _ENTRY = attrgetter("column", "value")
+# In floats 1 - x/10 - 0.3 is not 0 at x = 7, and a step that does not exist changes the graph.
+_MAY_BE_ROUNDING = 1e-12
 _OUT_OF_RANGE = "out_of_bounds"
 
 
@@ -67,17 +70,22 @@ def serve(mailbox: str) -> None:
 def explore(request: Request) -> StateSpace:
     storm = load_storm()
     storm.developer.set_log_level(storm.developer.LogLevel.OFF)
+    is_explicit = request.path.suffix == ".drn"
     try:
-        read = _read_explicit if request.path.suffix == ".drn" else _read_symbolic
-        return _state_space(*read(request), request.exact)
+        read = _read_explicit if is_explicit else _read_symbolic
+        space = _state_space(*read(request), request.exact)
     except (RuntimeError, storm.exceptions.StormError) as error:
         said = _plain(error).replace(str(request.path), "the file")
         raise InvalidFile(f"Storm refuses the model or the query: {said}") from None
+    if not (request.exact or is_explicit) and (space.probability < _MAY_BE_ROUNDING).any():
+        with suppress(MvexactError):  # roots and logarithms have no fractions
+            return explore(request._replace(exact=True))
+    return space
 
 
 def _plain(error: Exception) -> str:
     """Storm's message without the name of its C++ class. It may quote the file."""
-    said = re.sub(r"^\w+Exception: ", "", str(error)).strip().replace("\t", " ")[:1000]
+    said = re.sub(r"^(\w+Exception: )+", "", str(error)).strip().replace("\t", " ")[:1000]
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in said)
 
 
@@ -134,7 +142,13 @@ def _build(program: Any, parsed: Any, request: Request) -> Any:
         return model
     options.set_add_out_of_bounds_state(False)
     options.set_exploration_checks()
-    checked = storm.build_model[storm.Rational](program, options=options)
+    try:
+        checked = storm.build_model[storm.Rational](program, options=options)
+    except RuntimeError as error:
+        way_out = "" if is_suspect else " Roots, logarithms and rounded decimals need floats."
+        raise InvalidFile(
+            f"Storm refuses the model in fractions: {_plain(error)}{way_out}"
+        ) from None
     return checked if request.exact else model
 
 
@@ -143,7 +157,10 @@ def _number_type(exact: bool) -> Any:
 
 
 def _has_choices(model: Any) -> bool:
-    kind: str = model.model_type.name
+    try:
+        kind: str = model.model_type.name
+    except ValueError:  # stormpy has no names for these two
+        kind = "PTA or SMG"
     if kind not in ("DTMC", "MDP"):
         raise InvalidModel(f"the model's type is {kind}; only a DTMC or an MDP can be read.")
     return kind == "MDP"

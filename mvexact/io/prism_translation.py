@@ -66,7 +66,7 @@ def translate(space: StateSpace, exact: bool) -> MDP:
     is_probability = query.kind == "probability"
     is_infinite = space.hopeless & (not is_probability)
     is_decided = space.goal | space.hopeless
-    _require_distributions(space, exact)
+    _require_distributions(space)
     _require_finite_answer(space, is_infinite)
     is_offered = ~is_decided[owner]
     is_offered[choice[is_infinite[successor]]] = False
@@ -136,9 +136,9 @@ def _actions(space: StateSpace, is_offered: Mask, may_name: bool) -> tuple[Array
     return (by_name, list(used)) if are_distinct and in_order.any() else (in_order, None)
 
 
-def _require_distributions(space: StateSpace, exact: bool) -> None:
+def _require_distributions(space: StateSpace) -> None:
     """Storm checks no row of a DRN file, and takes a listed 0 for a possible step."""
-    rounded = space.probability.astype(float) if exact else space.probability
+    rounded = space.probability.astype(float, copy=False)
     sums = np.bincount(space.choice, rounded, len(space.owner))
     if (is_off := ~(abs(sums - 1) <= _ROW_TOLERANCE)).any():
         raise InvalidModel(

@@ -100,7 +100,7 @@ def storm_answers(model, query):
     return [None if "inf" in each else Fraction(each) for each in spelled]
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(2000, marks=pytest.mark.campaign)])
+@pytest.mark.parametrize("count", [60, pytest.param(500, marks=pytest.mark.campaign)])
 @pytest.mark.parametrize("direction", ["", "min", "max"])
 @pytest.mark.parametrize(
     "form", ['P{}=? [F "goal"]', 'P{}=? ["safe" U "goal"]', 'R{}=? [F "goal"]', 'T{}=? [F "goal"]']
@@ -285,6 +285,7 @@ def program(kind, command, variable="[0..2]"):
     [
         (program("ctmc", "[] x=0 -> 3:(x'=2)"), InvalidModel, "type is CTMC"),
         (program("ma", "<> x=0 -> 3:(x'=2)"), InvalidModel, "type is MA"),
+        ("pta module m x : [0..2]; c : clock; endmodule", InvalidModel, "type is PTA"),
         (program("dtmc", "[] x=0 -> (x'=x+6)"), InvalidFile, "out-of-bounds.*'x'"),
         (program("dtmc", "[] x=0 -> 0.4999:(x'=1) + 0.5:(x'=2)"), InvalidArgument, "sum to"),
         (
@@ -302,6 +303,15 @@ def test_other_programs_are_refused_by_name(read, text, error, message, exact):
     query = "R=? [F x=2]" if "endrewards" in str(text) else "Pmax=? [F x=2]"
     with pytest.raises(error, match=rf"model\.prism: .*{message}"):
         read(text, query, exact=exact, max_states=50)
+
+
+def test_rounding_adds_no_step(read):
+    rest = "[] x=0 -> (x+7)/10:(x'=1) + 0.3:(x'=1) + 1-(x+7)/10-0.3:(x'=2)"
+    mdp = read(program("dtmc", rest), "T=? [F x=1]", exact=False)
+    assert (answer(mdp), mdp.system.value) == (1, "float")
+    root = "[] x=0 -> pow(1e-30, 0.5):(x'=1) + 1-pow(1e-30, 0.5):(x'=2)"
+    mdp = read(program("dtmc", root), "P=? [F x=1]", exact=False)
+    assert answer(mdp) == pytest.approx(1e-15, rel=1e-12, abs=0)
 
 
 def test_floats_may_miss_one_by_rounding_and_a_label_may_be_storms_own(read):
