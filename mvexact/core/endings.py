@@ -11,6 +11,8 @@ from mvexact.core.process import Process
 from mvexact.core.structure import Structure
 from mvexact.errors import Undefined
 
+_WORTH_COMPILING = 500
+
 
 class Endings:
     resting: Mask
@@ -24,9 +26,7 @@ class Endings:
 
     def __init__(self, process: Process) -> None:
         self._process, table = process, process.table
-        self.resting = _closed_part(
-            process, process.available & ~_with_any(process, table.reward != 0)
-        )
+        self.resting = resting_actions(process)
         self.can_rest = np.asarray(self.resting.any(axis=1))
         self.allowed = process.available
         while True:
@@ -69,6 +69,12 @@ class Endings:
             )
         self.scope = self.scope & ~unbounded
         self.allowed = self.allowed & self.scope[:, None]
+
+
+def resting_actions(process: Process) -> Mask:
+    return _closed_part(
+        process, process.available & ~_with_any(process, process.table.reward.astype(bool))
+    )
 
 
 def towards(process: Process, allowed: Mask, steps: Array) -> Array:
@@ -114,7 +120,7 @@ def _with_any(process: Process, outcomes: Mask) -> Mask:
 
 def _closed_part(process: Process, actions: Mask) -> Mask:
     """The largest subset of the actions that lead only to states which have one of them."""
-    if process.is_exact:
+    if len(process.table.reward) <= _WORTH_COMPILING:
         from mvexact.linalg.closure import closed_part
     else:
         from mvexact.linalg.graphs import closed_part

@@ -100,8 +100,9 @@ class Candidate:
     def keep_optimal(self, rewards: Working, values: Working) -> None:
         """`keep` balls that hold the optimal values too."""
         self.keep(rewards, values)
-        self.gaps = 2 * radius(values)
-        self.gap = float(np.max(self.gaps))
+        if not self._process.is_exact:
+            self.gaps = 2 * radius(values)
+            self.gap = float(np.max(self.gaps))
         self.evaluation.certify.formulas.take_as_defined()
 
     @lazy
@@ -197,8 +198,6 @@ class Planner(ABC):
         return Candidate(self, deterministic(self.mdp, actions))
 
     def _by_components(self, rewards: Working, guess: Floats | None) -> Candidate | None:
-        if self.process.is_exact:
-            return None
         found = solve_by_components(self.process, rewards, self.precision, guess)
         if found is None:
             return None

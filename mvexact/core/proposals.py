@@ -16,29 +16,39 @@ SWEEP_STATES = 64
 _NEARLY_ONE = 1 - 2.0**-40
 
 
+def float_transitions(process: Process) -> Any:
+    if not process.is_exact:
+        return process.transitions
+    table = process.table
+    chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
+    floats = numbers_of(System.FLOAT)
+    return transitions_of(floats, table.offsets, table.next_state, chances, table.shape)
+
+
+def float_rewards(process: Process, rewards: Any) -> Floats:
+    """Exact rewards are rescaled, since they may be beyond any float."""
+    if not process.is_exact:
+        return np.asarray(process.numbers.export(rewards), float)
+    paying, floats = rewards.astype(bool), np.zeros(rewards.shape)
+    if paying.any():
+        floats[paying] = process.numbers.export(rewards[paying] / np.abs(rewards[paying]).max())
+    return floats
+
+
 class Proposer:
     def __init__(self, process: Process, discount: Any = None) -> None:
         """Sweeps at the model's own discount, or just below 1, unless another is given."""
         from mvexact.linalg.floating.sweeps import Sweeper
 
         self._process = process
-        floats, table = numbers_of(System.FLOAT), process.table
-        rows: Any = process.transitions
-        if self._process.is_exact:
-            chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
-            rows = transitions_of(floats, table.offsets, table.next_state, chances, table.shape)
         if discount is None:
             own = process.mdp.unrounded_discount
             discount = own if float(own) < 1 else _NEARLY_ONE
-        ball: Any = floats.lift(discount)
-        self.sweeper = Sweeper(rows, ball)
+        ball: Any = numbers_of(System.FLOAT).lift(discount)
+        self.sweeper = Sweeper(float_transitions(process), ball)
 
     def floats(self, rewards: Working) -> Floats:
-        """Exact rewards are rescaled, since they may be beyond any float."""
-        stored = self._process.numbers.export(rewards)
-        if self._process.is_exact:
-            stored = stored / (np.abs(stored).max() or 1)
-        return np.asarray(stored, float)
+        return float_rewards(self._process, rewards)
 
     def first(
         self, rewards: Working, actions: Array, values: Floats | None

@@ -1,4 +1,4 @@
-"""The actions that can go on for ever. Plain Python, so that exact models compile nothing."""
+"""The actions that can go on for ever. Plain Python, so that small models compile nothing."""
 
 import numpy as np
 

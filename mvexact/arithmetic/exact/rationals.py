@@ -4,12 +4,13 @@ from fractions import Fraction
 from numbers import Rational
 from typing import Any
 
+import numpy as np
 from flint import fmpq
 
-from mvexact.arithmetic.exact.fields import FieldNumbers
+from mvexact.arithmetic.exact.fields import ONE, ZERO, FieldNumbers
 from mvexact.arithmetic.systems import Array, System
 
-_SAMPLE_SIZE = 16
+_SAMPLE_SIZE, _MANY = 16, 64
 
 
 class _LowestTerms:
@@ -24,11 +25,25 @@ class _LowestTerms:
 Rational.register(_LowestTerms)
 
 
+class _Elements(dict[tuple[int, int], fmpq]):
+    def __missing__(self, ratio: tuple[int, int]) -> fmpq:
+        element = self[ratio] = fmpq(*ratio)
+        return element
+
+
 class RationalNumbers(FieldNumbers):
     system = System.EXACT
 
     def element(self, value: Any) -> fmpq:
         return fmpq(*value.as_integer_ratio())
+
+    def lift(self, stored: Any) -> Any:
+        """A large model has few distinct numbers, and looking one up is quicker than making it."""
+        if not (isinstance(stored, np.ndarray) and stored.dtype == object and stored.size > _MANY):
+            return super().lift(stored)
+        known = _Elements({(0, 1): ZERO, (1, 1): ONE})
+        elements = (known[each.as_integer_ratio()] for each in stored.ravel().tolist())
+        return np.fromiter(elements, object, stored.size).reshape(stored.shape)
 
     def stored(self, element: Any) -> Fraction:
         return Fraction(_LowestTerms(element))  # type: ignore[call-overload,no-any-return]

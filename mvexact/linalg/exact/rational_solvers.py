@@ -64,6 +64,12 @@ class RationalSolvers(FieldSolvers):
         return Elimination(identity_minus(rows, discount), pivots, self.dense_solver)
 
 
+def is_too_long(value: fmpq, count: int) -> bool:
+    """Whether so many answers of this one's length would pass the limits."""
+    digits = value.height_bits() * _DIGITS_PER_BIT
+    return bool(digits > MAX_ENTRY_DIGITS or digits * count > MAX_VECTOR_DIGITS)
+
+
 def _require_short_answer(components: list[Component], rows: list[Row], discount: fmpq) -> None:
     digits = [bits * _DIGITS_PER_BIT for bits in answer_bits(components, rows, discount)]
     if max(digits) > MAX_ENTRY_DIGITS or sum(digits) > MAX_VECTOR_DIGITS:

@@ -28,9 +28,10 @@ class FieldTransitions(Transitions):
         self._offsets, self._successors = offsets, successors
         self._pairs = np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
         self._probabilities = numbers.lift(probabilities)
-        sums = numbers.scatter(self._probabilities, self._pairs, len(offsets) - 1)
-        if any(total and total != ONE for total in sums.tolist()):
-            self._probabilities /= sums[self._pairs]
+        counts = np.diff(offsets)
+        sums = np.add.reduceat(self._probabilities, offsets[:-1][counts > 0])
+        if any(total is not ONE and total != ONE for total in sums.tolist()):
+            self._probabilities /= sums.repeat(counts[counts > 0])
 
     def expect(self, values: Any) -> Any:
         means = self.average(values[..., self._successors], slice(0, len(self._offsets) - 1))
@@ -43,6 +44,15 @@ class FieldTransitions(Transitions):
         means = self._numbers.zeros((*terms.shape[:-1], len(filled)))
         means[..., filled] = np.add.reduceat(terms, offsets[:-1][filled] - offsets[0], axis=-1)
         return means
+
+    def discounted_rows(self, discount: Any) -> tuple[list[int], list[int], list[Any]]:
+        """The offsets, the successors, and the probabilities times the discount."""
+        flows = self._probabilities if discount == 1 else self._probabilities * discount
+        return self._offsets.tolist(), self._successors.tolist(), flows.tolist()
+
+    def resolvent_of(self, rows: list[Row]) -> ComponentResolvent:
+        """(I − Q)⁻¹, for rows of Q that sum to 1 at most."""
+        return ComponentResolvent(self._solvers, rows, ONE)
 
     @lazy
     def _steps(self) -> tuple[list[int], list[int]]:
