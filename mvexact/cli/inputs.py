@@ -123,12 +123,14 @@ def read_problem(
         )
         return Problem(model, mdp, ignored, [_input_path(model)], has_discount=has_discount)
     if discount is None and needs_discount:
-        raise InvalidArgument(
-            f"{show(model)} has no discount of its own; pass --discount 0.9, say."
-        )
+        raise lacks_discount(model)
     read = _read_log if is_file else _read_environment
     problem = read(model, reading, default if discount is None else discount, exact or None)
     return replace(problem, has_discount=discount is not None)
+
+
+def lacks_discount(model: str) -> InvalidArgument:
+    return InvalidArgument(f"{show(model)} has no discount of its own; pass --discount 0.9, say.")
 
 
 def _require_fitting_options(model: str, reading: Reading, is_file: bool, is_prism: bool) -> None:

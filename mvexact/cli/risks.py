@@ -44,7 +44,8 @@ def report(
         found["return"] = _of_return(result, asked, levels, plot)
     except (Undefined, LimitExceeded) as error:
         if plot or asked.width is not None:
-            raise
+            option = "--plot" if plot else "--width"
+            raise type(error)(f"{option} is about the return, but {error}") from None
         errors["return"] = error
     try:
         found["reward"] = _of_reward(result, asked)

@@ -13,17 +13,15 @@ from mvexact.core.horizon import FiniteHorizon
 from mvexact.core.planning import Candidate, Planner
 from mvexact.model.time_varying import TimeVaryingPolicy
 
-_BRIDGE = Fraction(1, 2**8)
-"""Of the tolerance: the share of time spent on moving between two closed classes."""
-
 
 def mixtures(
-    planner: Planner, first: Candidate, second: Candidate, weight: Fraction
+    planner: Planner, first: Candidate, second: Candidate, weight: Fraction, rarity: Fraction
 ) -> Iterator[Any]:
     """Stored policies to try, for `weight` of the second's occupancy and the rest of the first's.
 
     The first has that occupancy, except under average reward. There the two may settle in different
-    closed classes, and a stationary policy can share its time between them only by rare moves.
+    closed classes, and a stationary policy can share its time between them only by rare moves,
+    which take `rarity` of it.
     """
     criterion, share = planner.criterion, planner.numbers.lift(weight)
 
@@ -68,7 +66,18 @@ def mixtures(
     everywhere = np.where(inner.any(axis=1, keepdims=True), inner, process.available)
     roaming = Candidate(planner, _uniform(planner, everywhere)).formulas.chain
     bridges = (roaming.class_distributions() * lift(is_used)).reshape(-1, 1) * roaming.policy
-    yield policy_of(occupancy + lift(_BRIDGE * Fraction(planner.tolerance)) * bridges, fallback)
+    yield policy_of(occupancy + lift(rarity) * bridges, fallback)
+
+
+def hybrids(planner: Planner, first: Array, second: Array) -> Iterator[Array]:
+    """Under average reward: the actions of one, but the other's in the end components where the
+    one settles. If the two tie in their choice of a component, these may gain as much."""
+    components = end_components(planner.process, planner.process.available)[0]
+    for own, other in (first, second), (second, first):
+        structure = planner.candidate(own).formulas.chain.structure
+        is_used = np.isin(components, components[structure.closed & structure.reachable])
+        yield np.where(is_used, other, own)
+        yield np.where(structure.closed & structure.reachable, other, own)
 
 
 def _uniform(planner: Planner, actions: Array) -> Array:

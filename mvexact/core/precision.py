@@ -5,9 +5,12 @@ levels are taken only as far as a budget allows. docs/accuracy.md has the argume
 """
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, TypeVar
 
 from mvexact.arithmetic.budget import OverBudget, budget
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import as_fraction, is_finite
 from mvexact.core.process import Process
 from mvexact.errors import Inaccurate, LimitExceeded
 from mvexact.linalg.interface import Precision
@@ -41,6 +44,13 @@ class Undecided(Exception):
 
     def __init__(self, acceptable: Any = None) -> None:
         self.acceptable = acceptable
+
+
+def fraction_of(number: Working) -> tuple[Fraction, Fraction]:
+    """One number as a fraction, and how far from that the truth may be, if that is known."""
+    if not is_finite(number):
+        raise Undecided
+    return as_fraction(number)
 
 
 class Infinite(Exception):

@@ -148,10 +148,10 @@ class Process:
 
     @lazy
     def has_random_rewards(self) -> bool:
-        rewards = self.table.reward
-        changes = np.concatenate([[False], rewards[1:] != rewards[:-1], [False]])
-        changes[self.table.offsets] = False
-        return bool(changes.any())
+        rewards, follows = self.table.reward, np.ones(len(self.table.reward) + 1, dtype=bool)
+        follows[self.table.offsets] = False
+        changes = follows[1:-1]
+        return bool(np.not_equal(rewards[1:], rewards[:-1], out=changes, where=changes).any())
 
     @lazy
     def _mean_reward(self) -> Working:

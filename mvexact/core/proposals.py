@@ -31,7 +31,8 @@ def float_rewards(process: Process, rewards: Any) -> Floats:
         return np.asarray(process.numbers.export(rewards), float)
     paying, floats = rewards.astype(bool), np.zeros(rewards.shape)
     if paying.any():
-        floats[paying] = process.numbers.export(rewards[paying] / np.abs(rewards[paying]).max())
+        scaled = rewards[paying] / np.abs(rewards[paying]).max()
+        floats[paying] = [int(each.numerator) / int(each.denominator) for each in scaled]
     return floats
 
 

@@ -117,8 +117,8 @@ def hitting(result: Evaluation, targets: Any = (), *, termination: bool = False)
     targets : list of labels
         The states to reach, or the label of one.
     termination : bool
-        Whether every end of the episode is a hit too. With no targets, the time is then the
-        episode's length.
+        Whether every end of the episode is a hit too, by termination or in a state that only stays
+        and pays 0. With no targets, the time is then the episode's length.
 
     Returns
     -------
@@ -141,6 +141,10 @@ def hitting(result: Evaluation, targets: Any = (), *, termination: bool = False)
         raise InvalidArgument(
             "targets is empty; list the states to reach, or pass termination=True."
         )
+    if termination:
+        table = result.mdp.table
+        leaving = table.origins[(table.next_state != table.origins) | table.terminated]
+        chosen |= result.mdp.end_states & (np.bincount(leaving, minlength=len(chosen)) == 0)
     return Hitting(result, chosen, termination)
 
 

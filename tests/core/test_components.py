@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import mvexact as mv
+from mvexact.core import decomposition
 from mvexact.core.decomposition import solve_by_components
+from mvexact.core.endings import Endings
 from mvexact.core.process import Process
 from mvexact.core.signals import REWARD
 from mvexact.errors import Undefined
@@ -35,6 +37,7 @@ def layered_model(seed):
     rewards = draw.choice([[0], [0, 0, 0, -1], [-1, -0.1, -3], [1, 0.3, -2], [0, 0, 1e-9]])
     weights = draw.choice([[1], [1, 2, 3], [1, 1, 1, 1e-7], [1, 1, 1, 1, 1e-30]])
     ending, back = draw.choice([0.03, 0.2]), draw.choice([0, 1, reach])
+    signs = draw.choice([[1], [1], [1], [1, 1, -1]])
 
     def row(state):
         masses = [draw.choice(weights) for _ in range(draw.choice([1, 1, 2, 3]))]
@@ -43,6 +46,7 @@ def layered_model(seed):
             to = max(state + draw.randint(-back, reach), 0)
             ends = to >= states or draw.random() < ending
             prize = draw.choice([0, 1, 1, -0.5]) if ends and rewards == [0] else paid
+            prize *= draw.choice(signs)
             outcomes.append((mass / sum(masses), to % states, float(prize), ends))
         return outcomes
 
@@ -57,6 +61,41 @@ def distances(balls, truth):
     return [abs(a + b - true) for a, b, true in zip(high, low, truth, strict=False)]
 
 
+def whole_model_optimum(exact):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decomposition, "SWEEP_STATES", float("inf"))
+        return mv.optimize(exact).value
+
+
+@pytest.mark.parametrize("proposes", [True, False])
+def test_in_fractions_it_finds_the_optimum_and_a_policy_that_has_it(seeds, proposes, monkeypatch):
+    """Without a proposal, it starts from actions that merely end."""
+    monkeypatch.setattr(decomposition, "SWEEP_STATES", 0)
+    if not proposes:
+        monkeypatch.setattr(decomposition, "_solve_in_floats", merely_ending)
+    solved = defined = 0
+    for seed in seeds[::2]:
+        exact = layered_model(seed).exact(literal=True)
+        process = Process.of(exact)
+        try:
+            best = whole_model_optimum(exact).tolist()
+        except Undefined:
+            with pytest.raises(Undefined):
+                _ = mv.optimize(exact).value
+            continue
+        defined += 1
+        if found := solve_by_components(process, process.mean_of(REWARD), Precision.EXACT, None):
+            solved += 1
+            assert process.numbers.export(found[0])[: exact.n_states].tolist() == best, seed
+            assert mv.evaluate(exact, found[1][: exact.n_states]).value.tolist() == best, seed
+    assert solved > 0.9 * defined > 0.25 * len(seeds)
+
+
+def merely_ending(process, rewards, *_):
+    actions = Endings(process).policy if process.mdp.discount == 1 else np.zeros(process.size, int)
+    return rewards[:, 0] * 0, actions
+
+
 def test_the_balls_hold_the_optimum_and_the_policys_value(seeds):
     solved = defined = 0
     for seed in seeds:
@@ -68,7 +107,7 @@ def test_the_balls_hold_the_optimum_and_the_policys_value(seeds):
         )
         found = solve_by_components(process, process.mean_of(REWARD), precision, None, slack)
         try:
-            best = mv.optimize(exact).value
+            best = whole_model_optimum(exact)
         except Undefined:
             assert found is None, seed
             continue

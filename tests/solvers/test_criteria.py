@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import re
 import tracemalloc
 from fractions import Fraction
 
@@ -84,6 +85,57 @@ def test_an_average_cap_that_needs_one_coin_toss_says_so():
     table = [[[(1, 0, 0, False)], leave], [[("1/2", 1, r, False) for r in (-2, 4)], []]]
     with pytest.raises(Undefined, match=r"is 0\.5, .* toss a coin"):
         mv.optimize(mv.MDP.from_outcomes(table, 1, start=0), max_volatility="19/4", **AVERAGE)
+
+
+def moves(table, **options):
+    rows = [[[(1, to, paid, False)] for to, paid in row] for row in table]
+    return mv.MDP.from_outcomes(rows, 1, **options)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_an_average_cap_when_two_policies_tie_in_where_they_settle(exact):
+    """Every reward that lasts is ±1, so ν² = 1 − J²."""
+    table = [[(2, 0), (0, 1)], [(1, -1), (1, 3)], [(2, 1), (2, -1)]]
+    mdp = moves(table, initial=[0.375, 0.625, 0], exact=exact)
+    best = mv.optimize(mdp, max_volatility="15/32", **AVERAGE)
+    assert best.mean_reward == pytest.approx(-math.sqrt(17 / 32), 1e-12)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("cap", [1, 0.01, 1e-9])
+def test_a_small_average_cap_between_two_classes(exact, cap):
+    """Every reward is 0 or 4, so ν² = 4J − J²."""
+    mdp = moves([[(0, 0), (1, 0)], [(2, 4)], [(1, 0), (0, 0)]], start=0, exact=exact)
+    best = mv.optimize(mdp, max_volatility=cap, **AVERAGE)
+    assert best.mean_reward == pytest.approx(cap / (2 + math.sqrt(4 - cap)), 1e-11)
+
+
+def test_an_impossible_cap_names_one_that_can_be_passed_back():
+    mdp = mv.examples.chain_walk(exact=True).replace(discount="9999/10007")
+    coin = mdp.map_rewards(
+        lambda state, action, reward, following: reward + following % 2, with_labels=True
+    )
+    with pytest.raises(Undefined, match="just under") as refusal:
+        mv.optimize(coin, max_volatility=0)
+    least = re.search(r"just under (\S+)\. ", str(refusal.value))[1]
+    assert mv.optimize(coin, max_volatility=least).volatility <= Fraction(least)
+
+
+@pytest.mark.campaign
+def test_a_risk_averse_optimum_in_a_deep_double_well():
+    def outcomes(s, a):
+        up, down = (0.25, 0.5 + a / 8) if s < 300 else (0.5 + a / 8, 0.25)
+        steps = (up, min(s + 1, 599)), (down, max(s - 1, 0)), (1 - up - down, s)
+        return [(chance, to, (s >= 300) - a / 64, False) for chance, to in steps]
+
+    mdp = mv.MDP.from_outcomes([[outcomes(s, a) for a in (0, 1)] for s in range(600)], 1, start=0)
+    assert mv.optimize(mdp, 1, **AVERAGE).objective == pytest.approx(1, 1e-9)
+
+
+def test_an_end_state_ends_the_episode():
+    table = {"a": {"go": [("1/4", "end", 1, False), ("3/4", "a", 0, False)]}, "end": {}}
+    result = mv.evaluate(mv.MDP.from_outcomes(table, 1, start="a"))
+    assert mv.hitting(result, termination=True).mean_time.tolist() == [4, 0]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -241,7 +293,7 @@ def test_the_commands_take_the_criteria(tmp_path):
 
     lake, saved = "gym:FrozenLake-v1", tmp_path / "policy.csv"
     best = run("optimize", lake, "--horizon", 100, "-o", saved, "--csv", tmp_path / "values.csv")
-    assert run("evaluate", lake, "--horizon", 100, "--policy", saved)["value"] == best["value"]
+    assert run("evaluate", lake, "--policy", saved)["value"] == best["value"]
     assert (tmp_path / "values.csv").read_text().splitlines()[1].startswith("0,0,0.74419028782926")
     assert run("optimize", "chain-walk", "--max-volatility", 10)["volatility"] <= 10
     assert run("evaluate", "chain-walk", "--criterion", "average", "--exact")["gain"][0] == "-4/5"

@@ -10,7 +10,7 @@ from flint import fmpq
 from mvexact.arithmetic.exact.fields import ONE, ZERO, FieldNumbers
 from mvexact.arithmetic.systems import Array, System
 
-_SAMPLE_SIZE, _MANY = 16, 64
+_SAMPLE_SIZE, _MANY, _SHORT_BITS = 16, 64, 256
 
 
 class _LowestTerms:
@@ -46,6 +46,8 @@ class RationalNumbers(FieldNumbers):
         return np.fromiter(elements, object, stored.size).reshape(stored.shape)
 
     def stored(self, element: Any) -> Fraction:
+        if type(element) is fmpq and element.height_bits() < _SHORT_BITS:
+            return Fraction(int(element.numerator), int(element.denominator))
         return Fraction(_LowestTerms(element))  # type: ignore[call-overload,no-any-return]
 
 

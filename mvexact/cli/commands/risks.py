@@ -36,8 +36,9 @@ def chain(
     """
     from mvexact.cli import chains
 
-    problem = timing.problem(model, reading, exact, needs_discount=policy == "optimal")
-    problem = problem.with_policy(policy, risk_aversion)
+    problem = timing.problem_with_policy(
+        model, reading, exact, policy, risk_aversion, needs_discount=False
+    )
     result = _evaluate(problem, tolerance)
     chains.report(problem, result, targets or [], termination, as_json=json)
 
@@ -79,8 +80,9 @@ def risk(
     """Print the quantiles and CVaR of a policy's return and step reward."""
     from mvexact.cli import risks
 
-    problem = timing.problem(model, reading, exact, needs_discount=True)
-    problem = problem.with_policy(policy, risk_aversion)
+    problem = timing.problem_with_policy(
+        model, reading, exact, policy, risk_aversion, needs_discount=True
+    )
     problem.check_outputs(plot=plot)
     result = _evaluate(problem, tolerance)
     asked = risks.Asked(levels or ["0.05"], width, order, sensitivity)

@@ -33,6 +33,27 @@ class Timing:
         problem = read_problem(model, reading, exact, needs_discount=needs_discount)
         return replace(problem, horizon=self.horizon, criterion=self.criterion)
 
+    def problem_with_policy(
+        self,
+        model: str,
+        reading: o.Reading,
+        exact: bool,
+        policy: str,
+        risk_aversion: str,
+        needs_discount: bool,
+    ) -> "Problem":
+        """The policy in a file may bring a horizon, and then needs no discount either."""
+        from mvexact.cli.inputs import lacks_discount
+
+        is_file = policy not in ("uniform", "optimal")
+        needs_discount |= policy == "optimal"
+        problem = self.problem(model, reading, exact, needs_discount and not is_file)
+        problem = problem.with_policy(policy, risk_aversion)
+        is_discounted = problem.horizon is None and problem.criterion == "discounted"
+        if needs_discount and is_discounted and not problem.has_discount:
+            raise lacks_discount(model)
+        return problem
+
 
 def _keywords(problem: "Problem") -> dict[str, Any]:
     return {"horizon": problem.horizon, "criterion": problem.criterion}
@@ -57,9 +78,10 @@ def evaluate(
     from mvexact.core.tables import OF_THE_CHAIN
 
     names = evaluations.read_names(quantities)
-    needs_discount = policy == "optimal" or not (names and set(names) <= set(OF_THE_CHAIN))
-    problem = timing.problem(model, reading, exact, needs_discount)
-    problem = problem.with_policy(policy, risk_aversion)
+    needs_discount = not (names and set(names) <= set(OF_THE_CHAIN))
+    problem = timing.problem_with_policy(
+        model, reading, exact, policy, risk_aversion, needs_discount
+    )
     problem.check_outputs([csv], plot)
     result = mv.evaluate(
         problem.mdp,

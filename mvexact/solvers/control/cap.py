@@ -5,15 +5,17 @@ so the feasible J need not be an interval. But an edge has a feasible point only
 feasible end. So from the largest J down, the optimum is just before the first feasible vertex.
 """
 
+from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from math import inf, isqrt, nextafter
+from typing import Any
 
-from mvexact.arithmetic.ordering import as_fraction
 from mvexact.arithmetic.systems import System, show
 from mvexact.core.evaluation import Evaluation, attach_gaps, evaluate
-from mvexact.core.mixtures import mixtures
+from mvexact.core.mixtures import hybrids, mixtures
 from mvexact.core.planning import Planner
-from mvexact.core.precision import Undecided
+from mvexact.core.precision import Undecided, fraction_of
 from mvexact.errors import Undefined
 from mvexact.solvers.control.chords import ChordHull, Point
 
@@ -43,23 +45,23 @@ class _CappedSearch:
             least = self._planner.candidate(self._hull.calmest.actions).evaluation.volatility
             raise Undefined(
                 f"no policy has a volatility of at most {show(self._stored(self._cap))}: the least "
-                f"is {show(least)}. Give a max_volatility of at least that."
+                f"is {_to_pass_back(least)}. Give a max_volatility of at least that."
             )
         self._require_clear_of_cap(passed)
         edge = _Edge(point, passed[-1] if passed else point)
         weight = edge.weight_at(max(self._cap, edge.left_volatility) + self._margin(edge))[1]
         ceiling = point.mean + weight * edge.run + sum(each.errors[0] for each in edge.ends)
-        offset, error = as_fraction(self._hull.offset)
+        offset, error = fraction_of(self._hull.offset)
         return self._on(edge, ceiling + offset + error + Fraction(self._hull.errors_from_ties[0]))
 
     def _stored(self, number: Fraction) -> object:
         return self._planner.mdp.system.scalar(number, "max_volatility")
 
     def _is_feasible(self, point: Point) -> bool:
-        volatility, error = as_fraction(point.volatility)
+        volatility, error = fraction_of(point.volatility)
         if abs(volatility - self._generous_cap) < error:  # as at a cap of 0
             formulas = self._planner.candidate(point.actions).formulas.from_start
-            volatility, error = as_fraction(formulas.volatility)
+            volatility, error = fraction_of(formulas.volatility)
         if volatility - error <= self._generous_cap < volatility + error:
             raise Undecided
         return volatility <= self._generous_cap
@@ -75,7 +77,7 @@ class _CappedSearch:
 
     def _require_clear_of_cap(self, passed: list[Point]) -> None:
         for point in passed:
-            volatility, error = as_fraction(point.volatility)
+            volatility, error = fraction_of(point.volatility)
             if volatility - error - self._hidden <= self._cap:
                 raise Undecided
 
@@ -99,24 +101,42 @@ class _CappedSearch:
     def _on(self, edge: "_Edge", ceiling: Fraction) -> Evaluation:
         """The best policy on the edge, given that no feasible J is above `ceiling`."""
         planner = self._planner
-        left, right = (planner.candidate(each.actions) for each in edge.ends)
         if edge.left_volatility >= self._cap or edge.run <= 0:
+            left = planner.candidate(edge.ends[0].actions)
             return self._proved(left.evaluation, ceiling) or self._refuse(ceiling, None)
-        # Rounding the probabilities moves ν² a little, so it aims ever further below the cap.
-        shares = [Fraction(2**bits, 2**54) for bits in range(0, 15, 2)] if self._is_rounded else [0]
-        best = None
-        for share in shares:
-            weight = edge.weight_at(self._cap * (1 - share))[0]
-            for policy in mixtures(planner, left, right, weight):
-                options = planner.criterion.keywords
-                result = evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
+        attempts = []
+        for part in self._parts(edge):
+            for result in self._mixtures(part):
                 if result.volatility <= self._cap and (best := self._proved(result, ceiling)):
                     return best
-        return self._refuse(ceiling, result)
+                attempts.append(result)
+        return self._refuse(ceiling, min(attempts, key=lambda x: abs(x.mean_reward - ceiling)))
+
+    def _parts(self, edge: "_Edge") -> Iterator["_Edge"]:
+        """The edge, and then parts of it between policies that differ less in where they settle."""
+        yield edge
+        if self._planner.criterion.kind == "average":
+            left, right = edge.ends
+            for actions in hybrids(self._planner, left.actions, right.actions):
+                point = self._hull.point(self._planner.candidate(actions), None, Fraction(0))
+                part = _Edge(point, right) if self._is_feasible(point) else _Edge(left, point)
+                if part.run > 0:
+                    yield part
+
+    def _mixtures(self, edge: "_Edge") -> Iterator[Evaluation]:
+        """Rounding and rare moves change ν² a little, so they aim ever further below the cap."""
+        planner, options = self._planner, self._planner.criterion.keywords
+        left, right = (planner.candidate(each.actions) for each in edge.ends)
+        tolerance = Fraction(planner.tolerance)
+        rarity = tolerance * min(self._cap / self._hull.reward_range**2, 1) / 2**8
+        for share in [0] * (not self._is_rounded) + [tolerance / 4**k for k in range(7, -1, -1)]:
+            weight = edge.weight_at(self._cap * (1 - share))[0]
+            for policy in mixtures(planner, left, right, weight, rarity):
+                yield evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
 
     def _proved(self, result: Evaluation, ceiling: Fraction) -> Evaluation | None:
         """J may cancel to 0 at some cap, so its gap is also measured against ν."""
-        mean, error = as_fraction(result.certify.at(self._planner.precision).mean_reward)
+        mean, error = fraction_of(result.certify.at(self._planner.precision).mean_reward)
         gap = max(ceiling - mean + error, Fraction(0))
         if (2 * gap / Fraction(self._planner.tolerance)) ** 2 > max(mean * mean, self._cap):
             return None
@@ -131,11 +151,18 @@ class _CappedSearch:
         if self._is_rounded and miss < self._hull.reward_range / 10**9:
             raise Undecided
         raise Undefined(
-            f"the largest J under this cap is {float(ceiling):.12g}, for which a run must toss a "
+            f"the largest J under this cap is {float(ceiling):.12g}, for which a run can toss a "
             "coin once, and then keep to one of two policies that settle in different closed "
-            "classes. Mixing their actions state by state does not attain it. Use a horizon or a "
+            "classes. No stationary policy was found that does as well. Use a horizon or a "
             "discount, or choose a policy of frontier(mdp, criterion='average')."
         )
+
+
+def _to_pass_back(volatility: Any) -> str:
+    if "..." not in (text := show(volatility)) and " " not in text:
+        return text
+    upwards = Context(prec=17, rounding=ROUND_CEILING)
+    return f"just under {upwards.divide(volatility.numerator, volatility.denominator)}"
 
 
 class _Edge:

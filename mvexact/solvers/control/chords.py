@@ -10,15 +10,13 @@ from fractions import Fraction
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import (
-    as_fraction,
-    is_finite,
     is_sharp,
     magnitudes,
     surely_positive,
 )
 from mvexact.arithmetic.systems import Array
 from mvexact.core.planning import Candidate
-from mvexact.core.precision import Undecided
+from mvexact.core.precision import fraction_of
 from mvexact.lazy import lazy
 from mvexact.solvers.control.hull import Hull, Vertex
 from mvexact.solvers.control.search import least_volatile
@@ -62,15 +60,13 @@ class ChordHull(Hull):
     def calmest(self) -> Point:
         candidate, gap = least_volatile(self._planner)
         self._allow(1, gap)
-        mean, error = as_fraction(candidate.formulas.mean_reward - self.offset)
-        return self._point(candidate, 2 * mean, gap + 2 * error * self.reward_range)
+        mean, error = fraction_of(candidate.formulas.mean_reward - self.offset)
+        return self.point(candidate, 2 * mean, gap + 2 * error * self.reward_range)
 
-    def _point(self, candidate: Candidate, slope: Fraction | None, gap: Fraction) -> Point:
+    def point(self, candidate: Candidate, slope: Fraction | None, gap: Fraction) -> Point:
         formulas = candidate.formulas
         moments = formulas.mean_from(formulas.value_of(self._rewards))
-        if not is_finite(moments):
-            raise Undecided
-        (mean, mean_error), (square, square_error) = map(as_fraction, (moments[0], moments[1]))
+        (mean, mean_error), (square, square_error) = map(fraction_of, (moments[0], moments[1]))
         errors = mean_error, square_error
         return Point(candidate.actions, moments, mean, square, errors, slope, gap)
 
@@ -80,7 +76,7 @@ class ChordHull(Hull):
     def points(self, skips: Callable[[Point, Point], bool] | None = None) -> Iterator[Point]:
         """In order of falling J, but for those between two that `skips` has no use for."""
         self._allow(0, gap := self._planner.gap_in_mean(self.first))
-        yield (right := self._point(self.first, None, gap))
+        yield (right := self.point(self.first, None, gap))
         waiting = [self.calmest]
         while waiting:
             left = waiting[-1]
@@ -97,7 +93,7 @@ class ChordHull(Hull):
         slope = (right.square - left.square) / run
         rewards = planner.numbers.lift(slope) * self._rewards[0] - self._rewards[1]
         best = planner.solve(rewards, right.actions, gap_share=0)
-        point = self._point(best, slope, planner.gap_in_mean(best))
+        point = self.point(best, slope, planner.gap_in_mean(best))
         depth = point.height(slope) - left.height(slope)
         noise = sum(each.error_at(slope) for each in (left, point, right))
         if depth > 2 * noise and left.mean - blur <= point.mean <= right.mean + blur:

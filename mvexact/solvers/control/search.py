@@ -15,7 +15,7 @@ from math import ceil, inf, nextafter
 from typing import Any, NamedTuple
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import as_fraction, is_finite, middle
+from mvexact.arithmetic.ordering import middle
 from mvexact.arithmetic.systems import Array
 from mvexact.core.certification import scale_floor
 from mvexact.core.evaluation import Evaluation, attach_gaps
@@ -23,7 +23,7 @@ from mvexact.core.optimality import (
     is_negligible,
 )
 from mvexact.core.planning import Candidate, Planner
-from mvexact.core.precision import Undecided
+from mvexact.core.precision import Undecided, fraction_of
 from mvexact.core.quantities import objective_size
 from mvexact.core.signals import REWARD, RewardSignal, transformed_reward
 from mvexact.lazy import last
@@ -123,7 +123,7 @@ class _Search:
     def _largest_mean(self, sign: int) -> Fraction:
         """At least every policy's sign·J."""
         optimum = self._planner.solve(self._planner.process.mean_of(RewardSignal(linear=sign)))
-        mean, error = as_fraction(optimum.formulas.mean_from(optimum.values))
+        mean, error = fraction_of(optimum.formulas.mean_from(optimum.values))
         return mean + error + self._planner.gap_in_mean(optimum)
 
     def _between_means(self, lowest: Fraction, highest: Fraction) -> tuple[Candidate, Fraction]:
@@ -160,9 +160,7 @@ class _Search:
         )
         J = found.formulas.mean_reward
         eta = found.formulas.mean_from(found.values) + aversion * (J - y) * (J - y)
-        if not is_finite(eta):
-            raise Undecided
-        (mean, mean_error), (objective, error) = as_fraction(J), as_fraction(eta)
+        (mean, mean_error), (objective, error) = fraction_of(J), fraction_of(eta)
         error += 2 * self._aversion * (self._most_reward - self._least_reward) * mean_error
         self._error = max(self._error, error + self._planner.gap_in_mean(found))
         if objective > self._best[0]:
