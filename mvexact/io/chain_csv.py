@@ -193,6 +193,7 @@ class _Matrix:
             return with_padding(down), [self.entries[at] for at in _matched(down, across)]
         if len(self.entries) != size:
             raise NoMatrix(f"it has {size:,} rows of {len(self.entries):,} numbers")
+        _require_one_order(down, across)
         is_beside = down and (not across or _only_count(across, down))
         return with_padding(down if is_beside else across or list(range(size))), self.entries
 
@@ -211,6 +212,16 @@ def _only_count(labels: list[Hashable], others: list[Hashable]) -> bool:
     counts = [re.sub(r"^[VX]", "", str(label)) for label in labels]
     is_count = any(counts == [str(at + first) for at in range(len(others))] for first in (0, 1))
     return is_count and set(labels).isdisjoint(others)
+
+
+def _require_one_order(down: list[Hashable], across: list[Hashable]) -> None:
+    """Rows 1, 2 under columns X2, X1 may go by position or by those numbers."""
+    rows, columns = ([re.sub(r"\D", "", str(x)) for x in labels] for labels in (down, across))
+    if rows != columns and sorted(rows) == sorted(columns):
+        raise InvalidFile(
+            f"the rows {list_labels(down)} and the columns {list_labels(across)} are numbered in "
+            "different orders. Give them the same labels."
+        )
 
 
 def _matched(down: list[Hashable], across: list[Hashable]) -> Array:

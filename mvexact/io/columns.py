@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
-from mvexact.io.cells import fold, is_number, may_be_flags
+from mvexact.io.cells import fold, may_be_flags
 from mvexact.io.csv_table import (
     Header,
     column_key,
@@ -30,6 +30,8 @@ _SPELLINGS = {
     "terminated": "terminated terminal terminals isterminal termination terminations done dones",
     "truncated": "truncated truncation truncations timeout timeouts",
 }
+# What a log that was grouped calls its counts. pandas leaves some under the name 0.
+_WEIGHT = re.compile(r"prob.*|freq.*|(.*count|weight|visit|occurrence|total)s?|size|len|num|n|p|0")
 _COUNTERS = "episode", "episodeid", "run", "step", "t", "time", "timestep"
 
 
@@ -124,11 +126,11 @@ class ColumnChoice:
     def _require_harmless(self, name: str, cells: set[str], read: Collection[str]) -> None:
         if may_be_flags(name, cells):
             role, fault = "terminated", "looks like true and false, so it may end the episode"
-        elif "reward" not in read and any(map(is_number, cells)):
+        elif "reward" not in read and any(re.search(r"\d", cell) for cell in cells):
             role, fault = "reward", "holds numbers, and there is no column reward"
         elif "action" not in read:
             role, fault = "action", "would not be read, and there is no column action"
-        elif self.layout is LOG and re.fullmatch("prob.*|counts?|weights?", column_key(name)):
+        elif self.layout is LOG and _WEIGHT.fullmatch(column_key(name)):
             raise InvalidArgument(
                 f"the column {show(name)} would not be read: each row of a log counts once. If "
                 f"that is right, give columns={{'ignore': {show(name)}}} (--columns). A table of "

@@ -110,7 +110,12 @@ def _ended(names: list[str], columns: dict[str, int], flags: Callable[[str], Mas
 
 
 def _columns_of(table: Any) -> list[tuple[str, Any]]:
-    if isinstance(table, Mapping) or (is_pandas(table) and table.ndim == 2):
+    if is_pandas(table) and table.ndim == 2:
+        levels = [x for x in table.index.names if x is not None and x not in table.columns]
+        named = [(name, table.index.get_level_values(name)) for name in levels]
+        return [(str(name), column) for name, column in (*table.items(), *named)]
+    if isinstance(table, Mapping):
+        _require_one_order([column.index for column in table.values() if is_pandas(column)])
         return [(str(name), column) for name, column in table.items()]
     if not all(hasattr(table, name) for name in _TRAJECTORY_FIELDS):
         raise InvalidModel(
@@ -122,6 +127,16 @@ def _columns_of(table: Any) -> list[tuple[str, Any]]:
         for name, axis in ("states", 0), ("actions", 1), ("next_states", 0):
             columns[name] = _Positions(labels[axis], columns[name])
     return list(columns.items())
+
+
+def _require_one_order(indexes: list[Any]) -> None:
+    """Series that are shifted go by position, but shuffled ones were meant to be aligned."""
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise InvalidModel(
+                "the table's Series have one index in different orders. Pass "
+                "pandas.DataFrame(table) to align them, or .to_numpy() of each to go by position."
+            )
 
 
 class _Positions(NamedTuple):
@@ -174,6 +189,7 @@ def _from_columns(given: list[tuple[str, Any]], choice: ColumnChoice) -> Log:
         used = np.flatnonzero(np.bincount(codes.ravel() + 1)[1:]).tolist()
         positions = np.full(len(values) + 1, -1)
         labels, positions[used] = in_natural_order([values[code] for code in used])
+        _require_one_spelling(labels, [names[columns[role]] for role in roles])
         if roles[0] in known:
             return labels_at(known[roles[0]].labels, labels).tolist(), positions[codes]
         return [_whole(label) for label in labels], positions[codes]
@@ -240,6 +256,16 @@ def _distinct(column: Array) -> tuple[list[Any], Array]:
 def _is_missing(value: Any) -> bool:
     """None, NaN, or pandas' NA, which is neither equal nor unequal to itself."""
     return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+
+
+def _require_one_spelling(labels: list[Any], names: list[str]) -> None:
+    texts = {label for label in labels if isinstance(label, str)}
+    for label in labels if texts else ():
+        if not isinstance(label, str) and str(_whole(label)) in texts:
+            raise InvalidModel(
+                f"the labels in {show(names)} include both {show(label)} and the text "
+                f"{show(str(_whole(label)))}. Give them one type, as with .astype(str)."
+            )
 
 
 def _whole(label: Any) -> Any:

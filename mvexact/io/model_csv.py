@@ -74,7 +74,9 @@ def _chosen_rows(
 
 def model_csv(mdp: MDP) -> str:
     """The text of a model's transition table."""
-    table = mdp.table
+    # A state that was given no action comes back so, if some row leads to it.
+    is_implied = mdp.actionless & np.isin(np.arange(mdp.n_states), mdp.given_table.next_state)
+    table = mdp.table.select(~is_implied[mdp.table.origins])
     if table.terminated.any():
         raise InvalidFile(
             f"{mdp.name_pair(table.pairs[table.terminated.argmax()])} can end the episode, which a "

@@ -40,6 +40,11 @@ def explore(
     """The outcomes, states and actions that a breadth-first search finds."""
     if not callable(step):
         raise InvalidModel(f"step is {show(step)}; give a function of a state and an action.")
+    if is_dict(actions):
+        raise InvalidModel(
+            f"actions is the dict {show(actions)}. Pass lambda state: actions[state] if it gives "
+            "each state's actions, or list(actions) if its keys are the actions."
+        )
     if not callable(actions) or isinstance(actions, EnumType):
         actions = _listed(actions, "actions is")
     search = _Search(starts, max_states)

@@ -107,6 +107,7 @@ def test_a_column_of_rewards_needs_a_discount(write):
         ("0.5,0.5\n0.25,\n", "line 2, column 2 is ''"),
         ("n/a,0.5\n0.25,0.75\n", "line 1, column 1 is 'n/a'"),
         ("from,a,b\n,0,1\n,1,0\n", "first column has an empty cell"),
+        (",X2,X1\n1,0.9,0.1\n2,0.6,0.4\n", "different orders"),
         ("90,10\n50,50\n", "state 0, action 0 sums to 100"),
         ("1,0\n0,0\n", "state 1.*sums to 0.*diagonal"),
         (LABELLED.replace("rain,0", "snow,0"), "row 'snow' has no column"),

@@ -129,6 +129,8 @@ def test_dropping_is_the_repeated_removal_of_steps_into_the_unknown(seed):
             "'move' would not be read.*no column action",
         ),
         (LOG.assign(over=[True, False, False]), "'over' looks like true and false"),
+        (LOG.assign(size=[5, 2, 9]), "each row of a log counts once"),
+        (LOG.drop(columns="reward").assign(pay=["$5", "$7", "$5"]), "'pay'.*no column reward"),
         (LOG.assign(count=[5, 2, 9]), "each row of a log counts once"),
         (LOG.assign(reward=[1, np.nan, 2]), "(row 1|line 3).*'reward'"),
         (LOG.assign(state=["a", None, "b"]), "(row 1|line 3).*'state'"),
@@ -143,6 +145,18 @@ def test_a_fault_is_named(write, table, message):
         mv.MDP.from_samples(table, 0.5)
     with pytest.raises(InvalidFile, match=f"model.csv: .*{message}"):
         mv.MDP.from_samples(write(table.to_csv(index=False)), 0.5)
+
+
+def test_named_levels_of_the_index_are_columns():
+    for levels in "action", ["terminated", "reward"]:
+        assert mv.MDP.from_samples(LOG.set_index(levels), 0.5) == MODEL
+
+
+def test_columns_that_do_not_fit_together_are_refused():
+    with pytest.raises(InvalidModel, match="different orders"):
+        mv.MDP.from_samples(dict(LOG) | {"reward": LOG["reward"][::-1]}, 0.5)
+    with pytest.raises(InvalidModel, match="both 1 and the text '1'"):
+        mv.MDP.from_samples({"state": [0, 1], "next_state": ["1", "end"]}, 0.5)
 
 
 def test_a_log_given_to_load_is_pointed_here(write):

@@ -46,6 +46,13 @@ def test_a_terminated_row_needs_no_successor(write, nowhere, ids):
     assert (mdp.states, mv.evaluate(mdp).value.tolist()) == (ids, [4, 4])
 
 
+def test_a_state_with_no_action_is_saved_so(write):
+    mdp = mv.MDP.from_outcomes({0: {"x": [(1, 1, 1)]}, 1: {}, 2: {}}, 0.9)
+    mv.save(mdp, path := write())
+    assert (loaded := mv.load(path, 0.9)) == mdp
+    assert loaded.actionless[1]
+
+
 def test_minus_one_with_rows_of_its_own_is_a_state(write):
     mdp = mv.load(write(f"{HEADER},done\n-1,x,0,1,2,F\n0,x,-1,1,4,T\n"), 0.5)
     assert (mdp.states, mdp.outcomes[1][0][0].next_state) == ((-1, 0), 0)

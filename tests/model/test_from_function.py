@@ -135,6 +135,7 @@ def test_a_bad_step_is_named(outcomes, message):
         ({"start": None}, "either start="),
         ({"start": [0, 0]}, "either start="),
         ({"start": None, "initial": [0.5, 0.5]}, "a dict from states"),
+        ({"actions": {0: ["go"]}}, r"actions\[state\].*list\(actions\)"),
         ({"actions": 4}, "actions is 4"),
         ({"actions": "up"}, "actions is 'up'"),
         ({"actions": lambda s: [0, 0]}, r"actions\(0\) gave \[0, 0\]"),
