@@ -118,4 +118,7 @@ def _starts_another(statement: list[Token], line: list[Token]) -> bool:
         return False
     words = [token.word for token in statement]
     is_whole = words.count("(") <= words.count(")") and not RELATIONS.keys().isdisjoint(words)
-    return is_whole and (line[0].word != "-" or any(token.word in RELATIONS for token in line))
+    if line[0].word != "-":
+        return is_whole
+    has_relation = any(token.word in RELATIONS for token in line)
+    return is_whole and has_relation and line[0].column <= statement[0].column

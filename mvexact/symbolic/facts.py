@@ -144,6 +144,11 @@ def further_facts(atoms: Sequence[Term], claimed: Sequence[Term], scope: Scope) 
             averages.setdefault(str(_average(term, as_term(0))), []).append(term)
     for group in averages.values():
         yield from _jensen_facts(group)
+    for term in terms:
+        if term.kind in ("value", "mean") and _is_plainly_non_negative(term):
+            first = Under(term.index).E(term.operands[0])
+            first = first if term.kind == "value" else (1 - discount_of(term)) * start(first)
+            yield Fact(term - first, "the steps after the first add nothing negative")
     every = parts([*atoms, *claimed])
     yield from basic_facts([x for x in terms if x.content in ("sigma2", "var")], scope)
     for term in every:

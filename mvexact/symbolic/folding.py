@@ -18,6 +18,7 @@ from mvexact.symbolic.terms import AVERAGES, Index, Level, Term, as_term, parts
 
 MOST_TERMS_SHOWN = 150
 _MOST_CANDIDATES = 150
+_MOST_NAMED = 30
 _TELLING_NAMES = "Q", "A", "Qlam", "Alam"
 
 Vector: TypeAlias = dict[Powers, Form]
@@ -78,7 +79,22 @@ class Folder:
             (above if power > 0 else below).append(_raised(term, abs(power)))
         if above or below:
             options.append(self.times(scale, _quotient(above, below)))
-        return min(options, key=lambda term: len(str(term)))
+        return self._best(options)
+
+    def has_a_pole(self, term: Term) -> bool:
+        """Whether it has a divisor such as γ or γ − c, which the rules may have brought in."""
+        divisors = (part.operands[1] for part in parts([term]) if part.kind == "/")
+        return any(self._can_vanish(self._rewriter.form(divisor)) for divisor in divisors)
+
+    def _can_vanish(self, divisor: Form) -> bool:
+        atoms = self._atoms
+        return any(
+            all(map(atoms.is_parameter, atoms.within(x))) and not atoms.plain_sign(x, strict=True)
+            for x, _ in factors_of(divisor)[1]
+        )
+
+    def _best(self, terms: Iterable[Term]) -> Term:
+        return min(terms, key=lambda term: (self.has_a_pole(term), len(str(term))))
 
     def _vector(self, form: Form) -> tuple[Vector, Form]:
         """With the divisor that is left."""
@@ -161,15 +177,17 @@ class Folder:
     def _over_actions(self, monomial: Form) -> tuple[Form, Term]:
         atoms = self._atoms
         above, below = above_and_below(monomial)
+        ((powers, _),) = atoms.terms(above)
+        scores = sum(power for atom, power in powers if str(atom.term) == "grad(pi)")
+        factors = []
+        if scores and "pi" in atoms.scope.positive:
+            factors = [_raised(names.psi, scores)]
+            above, below = above_and_below(monomial / self._rewriter.form(names.psi) ** scores)
         ((powers, scale),) = atoms.terms(above)
-        left, factors = dict(powers), []
+        left = dict(powers)
         policy = next(filter(None, map(atoms.policy_of, left)), None)
-        slope = next((atom for atom in left if str(atom.term) == "grad(pi)"), None)
         if policy:
             left[next(atom for atom in left if atoms.policy_of(atom))] -= 1
-        elif slope and "pi" in atoms.scope.positive:
-            policy, factors = "pi", [names.psi]
-            left[slope] -= 1
         means = [atom for atom, power in left.items() if atom.kind == "P" for _ in range(power)]
         model, last = "", []
         if policy and len(means) == 1:
@@ -201,22 +219,27 @@ class Folder:
         plain = self.term(form)
         vector, divisor = self._vector(form)
         taken: list[tuple[Form, Term | None]] = []
-        while moves := [x for each in candidates for x in self._savings(vector, *each)]:
+        for _ in range(_MOST_NAMED):
+            poles = {x for x, each in vector.items() if self._can_vanish(above_and_below(each)[1])}
+            moves = [x for each in candidates for x in self._savings(vector, poles, *each)]
+            if not moves:
+                break
             _, ratio, term, own = max(moves, key=operator.itemgetter(0))
             taken.append((ratio, term))
             changed = {powers: vector.get(powers, 0) - ratio * each for powers, each in own.items()}
             vector = {powers: each for powers, each in (vector | changed).items() if each}
         named = self._sum([*taken, *self._scaled(vector)])
         named = named if divisor == 1 else named / self.term(divisor)
-        return min(plain, named, key=lambda term: len(str(term)))
+        return self._best([plain, named])
 
     def _savings(
-        self, vector: Vector, term: Term, own: Vector
+        self, vector: Vector, poles: set[Powers], term: Term, own: Vector
     ) -> Iterator[tuple[int, Form, Term, Vector]]:
         """About how many characters each multiple of a candidate saves, if any."""
 
         def length(powers: Powers) -> int:
-            return 5 + sum(len(str(self.atom(atom)[1])) for atom, _ in powers)
+            coefficient = 25 if powers in poles else 5
+            return coefficient + sum(len(str(self.atom(atom)[1])) for atom, _ in powers)
 
         cost = 5 + len(str(term)) + sum(length(powers) for powers in own if powers not in vector)
         shared = [powers for powers in own if powers in vector]

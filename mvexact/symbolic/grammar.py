@@ -32,6 +32,7 @@ _WORD = rf"(?!\d)(?:(?!{_SYMBOL})[^\W²³⁴])+'*"
 _CLAIM_TOKEN = re.compile(rf"{_NUMBER}|{_SYMBOL}|{_WORD}|\[[^\[\]]*\]|\*\*|[=<>]=|\S")
 _EXPRESSION_TOKEN = re.compile(rf"{_NUMBER}|[^\W\d]\w*|\*\*|[=<>]=|\S")
 _SPELLINGS = names.SYMBOLS | {"=": "==", "≤": "<=", "≥": ">=", "−": "-", "·": "*", "×": "*"}
+_LOOKALIKES = str.maketrans("′’–⋅", "''−·")
 _POINTS = {
     ("(", "s", ")"): Level.STATE,
     ("(", "s'", ")"): Level.STATE,
@@ -58,6 +59,7 @@ def tokens_of(text: str, line: str, *, is_claim: bool = True) -> list[Token]:
             "Split it up."
         )
     pattern, spellings = (_CLAIM_TOKEN, _SPELLINGS) if is_claim else (_EXPRESSION_TOKEN, {})
+    text = text.translate(_LOOKALIKES) if is_claim else text
     return [
         Token(spellings.get(match[0], match[0]), match[0], line, match.start() + 1)
         for match in pattern.finditer(text)
@@ -184,7 +186,9 @@ class Parser:
         if self._known is None or before.line != after.line:
             return False
         is_factor = after.word in ("(", *self._known, *names.OPERATORS)
-        return is_factor and (before.text in ("γ", "λ", ")") or after.text in ("γ", "λ"))
+        return is_factor and (
+            before.text in ("γ", "λ", ")", *_SUPERSCRIPTS) or after.text in ("γ", "λ")
+        )
 
     def _signed(self) -> Term:
         self._depth += 1
@@ -274,6 +278,8 @@ class Parser:
             if self.take(","):
                 operands.append(self.sum())
             self._closed(operands[0])
+        if token.text == "∇" and self._omits_times():
+            self.fail("* or brackets, to show how far the derivative reaches")
         with placed(token):
             term: Term = operator(*operands)
         return term

@@ -181,6 +181,8 @@ def _difference(claim: Claim, scope: Scope, is_refuted: bool) -> tuple[Term | No
         if left == right:
             return None, []
         difference = folder.short(left - right, sides)
+        if folder.has_a_pole(difference):
+            difference = claim.left - claim.right if right else claim.left
         if claim.relation != "==" or len(str(difference)) > _LONGEST_DIFFERENCE:
             return difference, []
         if not is_refuted:

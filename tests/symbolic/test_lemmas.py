@@ -49,6 +49,8 @@ BACKUPS = "P[@m](R + gamma*next(V)) - P(R + gamma*next(V))"
         "start(var) <= sigma2",
         "mean(abs(q))**2 <= mean(q**2)",
         "X/(1 + X) < 1",
+        "value(f**2) >= f**2",
+        "mean(f**2) >= (1 - gamma)*start(f**2)",
     ],
 )
 def test_lemmas_are_proved(claim):
@@ -61,6 +63,8 @@ def test_lemmas_are_proved(claim):
         ("eta[b] - eta == mean[b](Alam)", "lacks the term lam*(J[b] - J)**2."),
         ("grad(J) == mean(psi*(Q - q))", "lacks the term mean(psi*q)."),
         ("start(V[b] - V) == mean[b](A)", "lacks the factor 1/(1 - gamma)."),
+        ("E(next(V)) == J", "lacks the term E(next(V)) - J."),
+        ("value(f) == f + value(next(f))", "lacks the term -(1 - gamma)*value(next(f))."),
         ("V[b] == value[b](A)", "lacks the term V."),
         ("J[b] - J == mean(pi[b]/pi * A)", "b = "),
         (f"var == value({DELTA}**2, gamma)", "in state 0"),
