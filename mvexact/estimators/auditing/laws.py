@@ -25,7 +25,7 @@ VISIBLE_SHARE = 0.3
 
 # Half of a row's rate goes to the statistic that it shows, and the rest is shared by the others.
 _EXPONENT = math.log(4 * MOST_SAMPLED_ROWS / FALSE_ALARM_RATE)
-_BISECTIONS = 40
+_BISECTIONS = 22
 _ROUNDING = 1e-6
 """Of a standard deviation that comes from raw second moments, as a share of their root."""
 _CANCELLATION = 1e-11

@@ -59,12 +59,20 @@ class _Coefficients:
     def __init__(self, walks: Walks, rate: float, width: int | None = None) -> None:
         _, episodes, features = walks.here.shape
         self._rate, self._width = rate, width or features
-        self.change = np.zeros((episodes, self._width, self._width + walks.paid.shape[2]))
+        self.blank = np.zeros((episodes, self._width + walks.paid.shape[2]))
+        self._steps: list[tuple[Floats, Floats]] = []
+
+    @property
+    def change(self) -> Floats:
+        directions, sizes = zip(*self._steps, strict=True)
+        return np.asarray(np.stack(directions, axis=2) @ np.stack(sizes, axis=1))
 
     def dot(self, vectors: Floats) -> Floats:
         """vectors·coefficients now."""
-        rows: Floats = self._rate * (vectors[:, None] @ self.change)[:, 0]
-        rows[:, : self._width] += vectors
+        rows = self.blank.copy()
+        rows[:, : self._width] = vectors
+        for directions, sizes in self._steps if self._rate else ():
+            rows += self._rate * np.einsum("ek,ek->e", vectors, directions)[:, None] * sizes
         return rows
 
     def error(self, slopes: Floats, paid: Floats) -> Floats:
@@ -74,7 +82,7 @@ class _Coefficients:
         return rows
 
     def add(self, directions: Floats, sizes: Floats) -> None:
-        self.change += directions[:, :, None] * sizes[:, None, :]
+        self._steps.append((directions, sizes))
 
 
 def td(walks: Walks, rate: float, trace_decay: float = 0, is_emphatic: bool = False) -> Floats:
@@ -109,7 +117,7 @@ def naive_residual_gradient(walks: Walks, rate: float) -> Floats:
 def monte_carlo(walks: Walks, rate: float, first_only: bool = False) -> Floats:
     """A truncated return ends with the value that its last state had before the episode."""
     weights, returns = _Coefficients(walks, rate), []
-    later = 0 * weights.change[:, 0]
+    later = weights.blank
     for ahead, paid, is_last in zip(
         walks.ahead[::-1], walks.paid[::-1], walks.is_last[::-1], strict=True
     ):
