@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from heapq import nsmallest
+from itertools import islice
 from random import Random
 from typing import Any, NamedTuple
 
@@ -14,14 +15,15 @@ from mvexact.arithmetic.systems import Array, show
 from mvexact.io import to_plain
 from mvexact.model.mdp import MDP
 from mvexact.symbolic import names
-from mvexact.symbolic.instances import Instance, Key, draw, simpler, varied
+from mvexact.symbolic.instances import Instance, Key, draw, near, simpler, varied
 from mvexact.symbolic.scope import Scope
 from mvexact.symbolic.sentences import Sentence, code, joined, say
-from mvexact.symbolic.terms import RELATIONS, Claim, Level, Term, summands
+from mvexact.symbolic.terms import RELATIONS, Claim, Level, Term, parts, summands
 from mvexact.symbolic.valuation import NoValue, Valuation
 
 MODELS_BY_SIZE = {1: 150, 2: 450, 3: 300, 4: 100}
 _SPOT_CHECK_SIZES = 1, 2, 2, 3
+_MOST_PROBES = 100
 STEERED_WALKS, STEERED_STEPS = 5, 100
 
 
@@ -55,11 +57,11 @@ class Counterexample:
 def described(example: Counterexample) -> Sentence:
     has_choice = example.mdp.n_actions > 1
     lines = [f"mdp = {example.mdp.code()}"]
-    lines += [f"{name} = {model.code()}" for name, model in example.models.items()]
+    lines += [f"{_variable(name)} = {model.code()}" for name, model in example.models.items()]
     slopes = {"d" * n + "pi": each for n, each in enumerate(example.derivatives, start=1)}
     policies = {"pi": example.policy, **slopes, **example.policies} if has_choice else {}
     tables = [*policies.items(), *example.free.items()]
-    lines += [f"{name} = {_literal(to_plain(table))}" for name, table in tables]
+    lines += [f"{_variable(name)} = {_literal(to_plain(table))}" for name, table in tables]
     place = {"in state": example.state, "for action": example.action}
     place |= {"with reward": example.reward, "and next state": example.next_state}  # type: ignore[dict-item]
     where = "".join(f" {words} {each}" for words, each in place.items() if each is not None)
@@ -76,6 +78,10 @@ def described(example: Counterexample) -> Sentence:
         say("Here dpi is ${}$, and each further d is one more derivative.", names.grad(names.pi))
     ]
     return joined("\n", [code("\n".join(lines)), *legend * bool(slopes and has_choice), sides])
+
+
+def _variable(name: str) -> str:
+    return name.replace("'", "_prime")
 
 
 def _literal(plain: Any) -> str:
@@ -122,6 +128,11 @@ def search(claim: Claim, scope: Scope, seed: int) -> Search:
         for _ in range(count):
             if _fails(trial := attempt(draw(scope, size, random))):
                 return Search(trial)
+    # A bound such as lam <= 1000000 may fail only beside its own numbers.
+    for items in list(gaps)[-1:]:
+        for instance in islice(near(dict(items), _numbers(claim)), _MOST_PROBES):
+            if _fails(trial := attempt(instance)):
+                return Search(trial)
     # A start that is tight already says nothing of which way to go.
     for items in nsmallest(STEERED_WALKS, filter(gaps.get, gaps), key=lambda x: gaps[x] or 0):
         for _ in range(STEERED_STEPS):
@@ -131,6 +142,11 @@ def search(claim: Claim, scope: Scope, seed: int) -> Search:
             if trial and 0 < (gaps[tuple(instance.items())] or 0) <= (gaps[items] or 0):
                 items = tuple(instance.items())
     return Search(None, len(gaps), min((x for x in gaps.values() if x is not None), default=None))
+
+
+def _numbers(claim: Claim) -> list[fmpq]:
+    terms = parts([claim.left, claim.right])
+    return [fmpq(*term.content.as_integer_ratio()) for term in terms if term.kind == "number"]
 
 
 def _points(valuation: Valuation) -> list[int]:

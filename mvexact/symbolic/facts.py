@@ -144,11 +144,8 @@ def further_facts(atoms: Sequence[Term], claimed: Sequence[Term], scope: Scope) 
             averages.setdefault(str(_average(term, as_term(0))), []).append(term)
     for group in averages.values():
         yield from _jensen_facts(group)
-    for term in terms:
-        if term.kind in ("value", "mean") and _is_plainly_non_negative(term):
-            first = Under(term.index).E(term.operands[0])
-            first = first if term.kind == "value" else (1 - discount_of(term)) * start(first)
-            yield Fact(term - first, "the steps after the first add nothing negative")
+    for term in filter(_is_plainly_non_negative, terms):
+        yield from _parts_of_a_sum(term, scope)
     every = parts([*atoms, *claimed])
     yield from basic_facts([x for x in terms if x.content in ("sigma2", "var")], scope)
     for term in every:
@@ -170,6 +167,25 @@ def further_facts(atoms: Sequence[Term], claimed: Sequence[Term], scope: Scope) 
         for above in scope.policies:
             ratio = chance(above) / chance(below)
             yield Fact(Under(Index(below)).E(ratio**2) - 1, "it is the variance of a ratio")
+
+
+def _parts_of_a_sum(term: Term, scope: Scope) -> Iterator[Fact]:
+    """A sum of what is never negative is at least any part of it."""
+    x, later = Under(term.index), "the steps after the first add nothing negative"
+    if term.kind in ("value", "mean"):
+        first = x.E(term.operands[0])
+        first = first if term.kind == "value" else (1 - discount_of(term)) * start(first)
+        yield from (
+            Fact(term - first, later),
+            Fact(first, "it is a mean of what is never negative"),
+        )
+    elif term.kind == "sum_a":
+        for policy in scope.policies:
+            yield Fact(term - Under(Index(policy)).E(term.operands[0]), "no probability is above 1")
+    elif term.content == "var":
+        errors = x.E((R + gamma * next(x.V) - x.V) ** 2)
+        yield Fact(term - errors, f"in Sobel's equation, {later}")
+        yield Fact(errors - x.E(x.A**2), "by Jensen's inequality")
 
 
 def _average(like: Term, x: Term) -> Term:
@@ -198,6 +214,8 @@ def _jensen_facts(group: list[Term]) -> Iterator[Fact]:
     squared = [root for piece in pieces if (root := _root(piece)) is not None]
     sized = [piece.operands[0] for piece in pieces if piece.kind == "abs"]
     plain = [inside for inside in insides if _root(inside) is None]
+    if like.kind != "start":
+        plain += [root.operands[0] for root in squared if root.kind in ("P", "E")]
     for roots, convex in ((squared + plain, lambda x: x**2), (sized, abs)):
         for root in _distinct(roots):
             stages = [

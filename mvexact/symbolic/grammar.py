@@ -255,6 +255,8 @@ class Parser:
     def _at_point(self, term: Term) -> Term:
         """V(s) is V, and V(s') is next(V)."""
         ahead = tuple(token.word for token in self._tokens[self._position : self._position + 5])
+        if ahead[:3] == ("(", "s'", ","):
+            self.fail(f"an operator: a step has no next action, so write next(E({term}))")
         for point, level in _POINTS.items():
             if ahead[: len(point)] == point:
                 if term.level is not level:

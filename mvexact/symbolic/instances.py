@@ -4,6 +4,9 @@ An instance is a table of picks. Termination is left out, since it is a state th
 """
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
+from operator import ne
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
@@ -103,7 +106,7 @@ def simpler(instance: Instance) -> Iterator[Instance]:
             }
     for key, value in instance.items():
         options = _options(instance, key)
-        for option in options[: options.index(value)]:
+        for option in takewhile(partial(ne, value), options):
             yield instance | {key: option}
 
 
@@ -111,3 +114,13 @@ def varied(instance: Instance, random: Random) -> Instance:
     """With one or two picks drawn again. It may not be valid."""
     keys = random.sample(list(instance), random.choice([1, 2]))
     return instance | {key: random.choice(_options(instance, key)) for key in keys}
+
+
+def near(instance: Instance, numbers: list[fmpq]) -> Iterator[Instance]:
+    """With a discount, λ or a free number at one of these numbers, or on either side of it."""
+    values = dict.fromkeys(x for k in numbers for x in (k, -k, k / 2, 2 * k, (k + 1) / 2))
+    for key in instance:
+        for x in values if not key.place else ():
+            is_allowed = {"discount": 0 <= x < 1, "lam": x >= 0, "free": True}.get(key.field)
+            if is_allowed:
+                yield instance | {key: x}

@@ -162,6 +162,9 @@ class Term:
     def __ne__(self, other: object) -> NoReturn:
         raise InvalidArgument("a claim cannot use !=; state ==, <=, >=, < or >.")
 
+    def __xor__(self, other: object) -> NoReturn:
+        raise InvalidArgument("in Python, ^ is no power. Write **, as in V**2.")
+
     def __neg__(self) -> "Term":
         return Term("negative", (self,))
 

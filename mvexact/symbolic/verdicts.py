@@ -156,6 +156,9 @@ def _assumptions(scope: Scope) -> Iterator[Sentence]:
 
 
 def _searched(found: Search, seed: int) -> Iterator[Sentence]:
+    if not found.held:
+        yield say("No counterexample: a side was undefined on every model, which proves nothing.")
+        return
     yield say(
         "No counterexample: it held on {} exact models of 1 to {} states (seed {}), which proves "
         "nothing.",
@@ -185,6 +188,9 @@ def _difference(claim: Claim, scope: Scope, is_refuted: bool) -> tuple[Term | No
             difference = claim.left - claim.right if right else claim.left
         if claim.relation != "==" or len(str(difference)) > _LONGEST_DIFFERENCE:
             return difference, []
+        for name, side, form in (("left", claim.left, left), ("right", claim.right, right)):
+            if not form and side.kind != "number":
+                return difference, [say("The {} side is always 0.", name)]
         if not is_refuted:
             return difference, [say("The terms left over, which may be 0, are ${}$.", difference)]
         if (

@@ -176,6 +176,7 @@ def test_sympys_own_names_are_plain_symbols():
         ("V[1] == V", "character 2: V has '1' in brackets"),
         ("psi[b] == 0", "Drop the brackets"),
         ("Q(s') == V", r"Q takes \(s,a\)"),
+        ("Q(s',a') == V", r"write next\(E\(Q\)\)"),
         ("Q(V) == V", r"'\(' at character 2"),
         ("1/2γ == V", "how far the divisor reaches"),
         ("∇η = ∇J − ∇λν²", "how far the derivative reaches"),

@@ -49,6 +49,9 @@ BACKUPS = "P[@m](R + gamma*next(V)) - P(R + gamma*next(V))"
         "start(var) <= sigma2",
         "mean(abs(q))**2 <= mean(q**2)",
         "X/(1 + X) < 1",
+        "sum_a(q**2) >= E[b](q**2)",
+        "E(A**2) <= var",
+        "gamma*mean(E(next(f))**2) <= mean(f**2)",
         "value(f**2) >= f**2",
         "mean(f**2) >= (1 - gamma)*start(f**2)",
     ],
@@ -65,6 +68,8 @@ def test_lemmas_are_proved(claim):
         ("start(V[b] - V) == mean[b](A)", "lacks the factor 1/(1 - gamma)."),
         ("E(next(V)) == J", "lacks the term E(next(V)) - J."),
         ("value(f) == f + value(next(f))", "lacks the term -(1 - gamma)*value(next(f))."),
+        ("J[b] - J == mean(A)", "The right side is always 0."),
+        ("V[pi'] == V", "pi_prime = "),
         ("V[b] == value[b](A)", "lacks the term V."),
         ("J[b] - J == mean(pi[b]/pi * A)", "b = "),
         (f"var == value({DELTA}**2, gamma)", "in state 0"),
@@ -106,6 +111,12 @@ def test_what_may_be_undefined_is_not_proved(claim, reason, monkeypatch):
     assert found.verdict == "undecided" and reason in found.tried[0]
 
 
+@pytest.mark.parametrize("claim", ["gamma <= 0.999999", "lam <= 1e6", "(gamma - 0.37)**2 > 0"])
+def test_the_search_looks_beside_the_claims_own_numbers(claim, monkeypatch):
+    monkeypatch.setattr("mvexact.symbolic.counterexamples.MODELS_BY_SIZE", {2: 5})
+    assert prove(claim).verdict == "refuted"
+
+
 def test_a_proof_that_a_model_contradicts_is_never_given(monkeypatch):
     monkeypatch.setattr("mvexact.symbolic.verdicts.proof", lambda *given, persists: [])
     with pytest.raises(AssertionError, match="a proof and a counterexample"):
@@ -137,7 +148,7 @@ def test_an_undecided_inequality_says_how_near_it_came(monkeypatch):
     monkeypatch.setattr("mvexact.symbolic.counterexamples.STEERED_WALKS", 0)
     blind = prove(claim)
     assert steered.verdict == "undecided" and f"held on {steered.held_on} exact" in str(steered)
-    assert blind.held_on <= 30 < steered.held_on and 0 < steered.gap < blind.gap
+    assert blind.held_on < steered.held_on and 0 < steered.gap < blind.gap
 
 
 def test_a_proof_uses_the_users_names():

@@ -144,6 +144,7 @@ def test_claims_built_in_python():
         (lambda: prove([]), "give text"),
         (lambda: next(R), "function of the state"),
         (lambda: V["b"]["@m"], "brackets already"),
+        (lambda: V ^ 2, "no power"),
         (lambda: V[0], "name of a policy"),
         (lambda: prove("J == J", free=["y"]), "give text such as"),
         (lambda: prove(free("f")[0] == free("f(s)")[0]), "declared in two ways"),

@@ -221,12 +221,13 @@ def test_every_further_fact_holds(seeds):
         a, b = (random_text(random, 3, 1, SMOOTH[:4]) for _ in "ab")
         average = ["mean[b]({})", "E({})", "P[@m]({})", "value({}, c)", "mean[@m]({}, c)"][seed % 5]
         inside = f"({a})**2 + ({b})**2 - abs({a}) + R**2 + pi[b]/pi"
-        claim, scope = read(f"{average.format(inside)} + start(f**2) <= Rmax*sum_a(1)")
+        more = f"sum_a(q**2) + {average.format('E(next(f))**2')} + var[b@m]"
+        claim, scope = read(f"{average.format(inside)} + start(f**2) + {more} <= Rmax*sum_a(1)")
         judge = judge_for(scope, random, degenerate=seed % 2)
         for fact in further_facts(claim.right.operands, [claim.left], scope):
             reasons.add(fact.reason)
             assert judge.holds(f"{fact.term} >= 0"), fact
-    assert len(reasons) >= 9
+    assert len(reasons) >= 13
 
 
 def replayed(found):
