@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 from typing import Any
 
 from typer import echo
@@ -13,6 +14,7 @@ from mvexact.cli.settings import print_settings, settings_fields
 from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.tables import OF_THE_CHAIN
+from mvexact.io.results_csv import write_csv
 from mvexact.model.validation import position_of
 from mvexact.solvers.chains import (
     HITTING_QUANTITIES,
@@ -27,7 +29,13 @@ _TABLE_DIGITS = 9
 
 
 def report(
-    problem: Problem, result: Evaluation, targets: list[str], termination: bool, *, as_json: bool
+    problem: Problem,
+    result: Evaluation,
+    targets: list[str],
+    termination: bool,
+    csv: Path | None,
+    *,
+    as_json: bool,
 ) -> None:
     states = result.mdp.states
     labels = [states[position_of(target, states, "--target")] for target in targets]
@@ -37,6 +45,10 @@ def report(
     else:
         structure = chain_structure(result)
         endless = evaluate(result.mdp, result.policy, tolerance=result.tolerance)
+    if csv:
+        columns = collect(endless, OF_THE_CHAIN if structure else [])[0]
+        columns |= {name: getattr(hit, name) for name in HITTING_QUANTITIES[:2] if hit}
+        write_csv(csv, columns, state=states)
     if as_json:
         fields = {**settings_fields(problem), "policy": result.policy}
         distributions, notes = collect(endless, OF_THE_CHAIN if structure else [])

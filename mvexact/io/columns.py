@@ -115,9 +115,10 @@ class ColumnChoice:
         titles, dismissed, unread = _titles(names), self.dismissed(names), []
         for column, cells in others:
             name = titles[column]
-            is_counter = self.layout is LOG and column_key(name) in _COUNTERS
+            is_known = self.layout is LOG and column_key(name) in _COUNTERS
+            is_known |= self.layout is LOG and "terminated" in read and column_key(name) == "done"
             numbers_rows = is_index(names, column) and all(map(str.isdecimal, cells))
-            if cells and not (column in dismissed or is_counter or numbers_rows):
+            if cells and not (column in dismissed or is_known or numbers_rows):
                 self._require_harmless(name, cells, read)
             if cells or names[column]:
                 unread.append(name)

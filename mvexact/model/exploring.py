@@ -108,17 +108,21 @@ class _Search:
                             successors.append(-1)
                         elif successor in position:
                             successors.append(position[successor])
+                        elif successor is None:
+                            raise _leads_nowhere(outcome, state, action)
                         else:
                             position[successor] = at = len(states)
                             successors.append(at)
                             states.append(successor)
+                    except InvalidModel:
+                        raise
                     except (TypeError, ValueError):
                         probability = read_outcome(outcome, _PLACE, state, action)[0]
                         raise _not_a_number(probability, "probability") from None
                     probabilities.append(probability)
                     rewards.append(reward)
                 row_ends.append(len(rewards))
-            if len(rewards) > _BLOCK_OUTCOMES:
+            if len(rewards) > _BLOCK_OUTCOMES or len(states) > self.max_states:
                 self._store(lists)
                 report(len(states))
         self._store(lists)
@@ -149,8 +153,9 @@ class _Search:
         """The outcomes of a generator, which may have no end."""
         if not hasattr(outcomes, "__iter__") or isinstance(outcomes, dict):
             raise InvalidModel(
-                f"step gave {show(outcomes)}; it must give a list of (probability, next state, "
-                "reward, terminated), which is empty if the action is unavailable."
+                f"{_PLACE.format(show(state), show(action))} {show(outcomes)}; it must give a list "
+                "of (probability, next state, reward, terminated), which is empty if the action is "
+                "unavailable."
             )
         drawn = list(islice(outcomes, self.room + 1))
         if len(drawn) > self.room:
@@ -177,8 +182,6 @@ class _Search:
 
     def table(self, actions: Any) -> tuple[OutcomeTable, list[Hashable], list[Hashable]]:
         position, explored = self.position, len(self.states)
-        if None in position:
-            raise InvalidModel("step gave the next state None without terminated=True. Add that.")
         if not self.outcome_count:
             raise InvalidModel(f"the start {show(self.states[0])} has no outcomes. Give it some.")
         row_ends, probability, successor, reward = map(_joined, zip(*self.blocks, strict=True))
@@ -203,6 +206,13 @@ class _Search:
         shape, columns = (len(states), len(actions)), (probability, moved[successor], reward, ended)
         table = OutcomeTable.from_runs(shape, origin * len(actions) + action, counts, *columns)
         return table, states, list(actions)
+
+
+def _leads_nowhere(outcome: Any, state: Hashable, action: Hashable) -> InvalidModel:
+    return InvalidModel(
+        f"{_PLACE.format(show(state), show(action))} {show(outcome)}, with the next state None "
+        "without terminated=True. Give one or the other."
+    )
 
 
 def _ends(outcome: Any, state: Hashable, action: Hashable) -> bool:

@@ -62,7 +62,7 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     if array.shape == shape[:1]:
         masked_entries(given, "policy")
         array = _chosen_actions(
-            mdp, _positions_in_series(mdp, array) if is_pandas(given) else array
+            mdp, _positions_in_series(mdp, array, given.name) if is_pandas(given) else array
         )
         return _require_available(mdp, system.convert(array, "policy"))
     if array.shape != shape and not (batch and array.shape[1:] == shape and len(array)):
@@ -152,8 +152,8 @@ def _no_action(mdp: MDP, state: int, choice: Any) -> InvalidPolicy:
     )
 
 
-def _positions_in_series(mdp: MDP, chosen: Array) -> Array:
-    """A Series may hold the actions' labels or their positions, if it is clear which."""
+def _positions_in_series(mdp: MDP, chosen: Array, name: Any) -> Array:
+    """A Series may hold the actions' labels or positions, if that or its name makes clear which."""
     entries, actions = chosen.tolist(), mdp.actions
     as_labels = positions_among(entries, actions)
     as_positions = positions_among(entries, range(len(actions)))
@@ -164,7 +164,7 @@ def _positions_in_series(mdp: MDP, chosen: Array) -> Array:
             f"policy holds {show(entries[(as_labels + is_blank).argmin()])}, but the actions are "
             f"{list_labels(actions)}. Give one of them for each state."
         )
-    if not np.array_equal(fitting[0], fitting[-1]):
+    if name not in ("action", "first_action") and not np.array_equal(fitting[0], fitting[-1]):
         raise InvalidPolicy(
             f"policy holds {show(entries)}, which may be labels or positions of the actions "
             f"{list_labels(actions)}. Give a dict of labels, or an array of positions."

@@ -244,6 +244,8 @@ def _heat_map(given: "Axes | None", result: Evaluation, grid: Grid, quantity: st
     if quantity is not None and heights is not None:
 
         def text_of(state: int) -> str:
+            if result.mdp.end_states[state] and not quantity.endswith("_distribution"):
+                return ""  # nothing is earned from there, whatever Gymnasium's table goes on to say
             entry = getattr(result, quantity)[state]
             bound = entry_bound(result, quantity, entry)
             return decimal(float(heights[state]), 3, bound) if heights[state] else "0"

@@ -98,3 +98,8 @@ def test_a_bad_option_is_named(words, named):
 
 def test_a_state_with_no_rows_is_named():
     assert "end states {'wron'}, given no action" in run("chain -", piped="s,s',p\nworn,wron,1\n")
+
+
+def test_a_chains_table():
+    run("chain - --target b --exact --csv out.csv", piped=",a,b\na,0.5,0.5\nb,0.25,0.75\n")
+    assert Path("out.csv").read_text().splitlines()[1] == "a,1/3,1/3,1,2"

@@ -61,6 +61,7 @@ def test_probabilities_are_ratios_of_counts(write, seed):
         LOG.assign(terminated=["F", "no", "T"], next_state=["b", "b", -1]),
         LOG.assign(episode=[0, 1, 1], step=[0, 0, 1], truncated=[True, False, False], note="ok"),
         LOG.drop(columns="terminated").assign(done=[1, 0, 1], truncated=[1, 0, 0]),
+        LOG.assign(done=[1, 0, 1]),
         LOG.set_axis([9, 9, 4]),
     ],
 )

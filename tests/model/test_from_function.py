@@ -108,14 +108,14 @@ def test_the_limit_is_exact():
 @pytest.mark.parametrize(
     ("outcomes", "message"),
     [
-        (None, "step gave None"),
+        (None, r"step\('s', 'a'\) gave None"),
         ((1, "s", 0, False), r"step\('s', 'a'\) gave 1; it must be a list"),
         ({"s": 1}, "must give a list"),
         ([(1, "s")], r"gave \(1, 's'\)"),
         ([(1, ["s"], 0)], "such as a number, text or a tuple"),
         ([(1, ("s", []), 0)], "such as a number, text or a tuple"),
         ([(1, "s", 0, "no")], "True or False"),
-        ([(1, None, 0)], "None without terminated"),
+        ([(1, None, 0)], r"step\('s', 'a'\).*None without terminated"),
         ([(0.5, "s", 0)], "state 's', action 'a' sums to 0.5"),
         ([(1, "s", float("nan"))], "reward of state 's'.* is nan"),
         ([(1, "s", None)], "reward of state 's'.* is None"),

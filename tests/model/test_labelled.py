@@ -77,6 +77,7 @@ def test_labels_that_do_not_fit_are_refused(policy, message):
 def test_numbers_that_may_be_labels_or_positions_are_refused():
     mdp = mv.MDP(np.ones((1, 2, 1)), [0], 0.9, states=["only"], actions=[1, 2])
     assert read_policy(mdp, pd.Series([2])).tolist() == [[0, 1]]
+    assert read_policy(mdp, pd.Series([1], name="action")).tolist() == [[1, 0]]
     with pytest.raises(InvalidPolicy, match="labels or positions"):
         read_policy(mdp, pd.Series([1]))
     with pytest.raises(InvalidPolicy, match="0 is not among"):

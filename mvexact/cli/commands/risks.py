@@ -29,6 +29,7 @@ def chain(
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
+    csv: o.Csv = None,
 ) -> None:
     """Print a policy's classes, periods, long-run distribution and hitting times.
 
@@ -39,8 +40,9 @@ def chain(
     problem = timing.problem_with_policy(
         model, reading, exact, policy, risk_aversion, needs_discount=False
     )
+    problem.check_outputs([csv])
     result = _evaluate(problem, tolerance)
-    chains.report(problem, result, targets or [], termination, as_json=json)
+    chains.report(problem, result, targets or [], termination, csv, as_json=json)
 
 
 def risk(
