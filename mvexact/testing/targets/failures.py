@@ -20,6 +20,8 @@ from mvexact.testing.trials import (
 _MOST_REPORTED, _MOST_SHRUNK = 3, 8
 # In calls, of which a large one counts as several. Unlike a time limit, this is repeatable.
 _SHRINKING_BUDGET, _ENTRIES_IN_A_CALL = 1500, 50
+# A further failure that starts with more entries gets less effort, and leads to no others.
+_LARGE = 500
 
 
 class _Failure(NamedTuple):
@@ -75,7 +77,8 @@ def _failures(
     bugs = subject.bugs()
     found: dict[object, _Failure] = {}
     for kind, start in queue:  # which grows
-        case = _shrunk(subject, start, kind)
+        is_costly = bool(found) and _size(start) > _LARGE
+        case = _shrunk(subject, start, kind, _SHRINKING_BUDGET // (5 if is_costly else 1))
         needs, general, outcome = _needs(subject, case, kind), [], subject.outcome(case)
         # Code may have one bug that only integers show, and another.
         alike = [each for each in trials if has_integers(each.arguments) == has_integers(case)]
@@ -88,7 +91,11 @@ def _failures(
             survivor = next((each for each in without if _kind(subject, each) == kind), None)
             if survivor is None:
                 general.append(need)
-            elif len(queue) < _MOST_SHRUNK and (not cause or has_integers(survivor)):
+            elif (
+                len(queue) < _MOST_SHRUNK
+                and not is_costly
+                and (not cause or has_integers(survivor))
+            ):
                 queue.append((kind, survivor))
         found[identity] = _Failure(case, kind, needs, general, cause)
     return list(found.values())
@@ -102,12 +109,12 @@ def _needs(subject: Subject, case: Arguments, kind: str) -> list[Condition]:
     return list(needs.values())
 
 
-def _shrunk(subject: Subject, case: Arguments, kind: str) -> Arguments:
+def _shrunk(subject: Subject, case: Arguments, kind: str, budget: int) -> Arguments:
     def removals(case: Arguments) -> Iterator[Arguments]:
         broadest_first = list(subject.conditions(case))[::-1]
         return (each.remove(case) for each in broadest_first if not each.enlarges)
 
-    budget, seen, stages = _SHRINKING_BUDGET, {fingerprint(case)}, [subject.smaller, removals]
+    seen, stages = {fingerprint(case)}, [subject.smaller, removals]
     # Each stage runs dry before the next, and a second pass takes what the later ones opened up.
     for stage in chain.from_iterable([[*stages, subject.plainer]] * 2):
         candidates = stage(case)
