@@ -41,7 +41,6 @@ def policy_walk(
     """For a stack of (S, A) mean rewards; None where solving afresh for each policy is better."""
     if numbers.system is not System.FLOAT:
         return None
-    from mvexact.linalg.floating.rank_one_updates import RankOneUpdates
+    from mvexact.linalg.floating.policy_walks import float_walk
 
-    suits = RankOneUpdates.suits(transitions, discount)
-    return RankOneUpdates(transitions, discount, rewards) if suits else None
+    return float_walk(transitions, discount, rewards)

@@ -13,12 +13,37 @@ from scipy.sparse.linalg import LinearOperator, bicgstab
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import loop
 from mvexact.lazy import lazy
+from mvexact.linalg.floating.bellman.factors import (
+    Factors,
+    factorize_chain,
+    substitute,
+    substitute_left,
+)
 from mvexact.linalg.floating.blocks import ApproximateSolver, Block, SparseLU
 
 BEST_REDUCTION = 1e-12
 PROBE_ITERATIONS = 10
 MAX_ITERATIONS = 4000
 MAX_DIRECT_FLOPS = 4e12
+_THIN = 3
+"""With no more steps than this to a state, elimination is tried first."""
+
+
+class Eliminated(ApproximateSolver):
+    """Factors that never subtracted, for a block that fills in little."""
+
+    def __init__(self, factors: Factors) -> None:
+        self._factors = factors
+
+    @staticmethod
+    def of(block: Block) -> "Eliminated | None":
+        flows, factors = block.flows, Factors.with_room(len(block.leak), block.flows.nnz)
+        is_done = factorize_chain(flows.indptr, flows.indices, flows.data, block.leak, factors)
+        return Eliminated(factors) if is_done else None
+
+    def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
+        (substitute_left if left else substitute)(self._factors, solution := known.copy())
+        return solution
 
 
 class Reduced(ApproximateSolver):
@@ -99,11 +124,14 @@ class Iterative(ApproximateSolver):
     """BiCGSTAB, for as long as that looks cheaper than elimination."""
 
     def __init__(self, block: Block) -> None:
-        self._block = block
-        self._modes = _SlowModes(block)
-        self._fallback: ApproximateSolver | None = None
+        self._block, self._is_thin = block, block.flows.nnz <= _THIN * len(block.leak)
+        self._fallback: ApproximateSolver | None = Eliminated.of(block) if self._is_thin else None
         self._max_iterations: int | None = None  # until a short probe has converged too slowly
         self._mixes_fast = False
+
+    @lazy
+    def _modes(self) -> _SlowModes:
+        return _SlowModes(self._block)
 
     def solve(self, known: Floats, left: bool, reduction: float = 0) -> Floats:
         while self._fallback is None:
@@ -118,6 +146,9 @@ class Iterative(ApproximateSolver):
     def _try_harder(self) -> bool:
         block = self._block
         if self._max_iterations is None:
+            if not self._is_thin and (eliminated := Eliminated.of(block)):
+                self._fallback = eliminated
+                return True
             block = self._block = block.without_loops()
             self._modes = _SlowModes(block)
             cheap = block.cheap_states()

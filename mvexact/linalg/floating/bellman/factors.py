@@ -3,16 +3,18 @@
 It takes the states that fill in least first, and gives up past the work of a few sweeps.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, loop
+from mvexact.linalg.floating.bellman.component import Component
 
 _LEAST_LEAK = 1e-40
 """A policy that never leaves gets a huge value in place of none, which the next policy mends."""
 _WORK_PER_ENTRY, _LEAST_WORK = 16, 600_000
+_FILL, _LEAST_ROOM, _MOST_ROOM = 24, 2**18, 2**26
 _START, _LENGTH, _ROOM, _SOURCES, _SOURCE_COUNT, _PLACE, _ORDER, _LIVE, _ROW = range(9)
 
 
@@ -30,8 +32,14 @@ class Factors(NamedTuple):
     states: Array
     """One number: how many states are factored, or 0."""
 
+    @property
+    def fill(self) -> int:
+        """The entries of the upper factor, with its diagonal."""
+        return int(self.states[0] + self.of_states[: self.states[0], _LENGTH].sum())
+
     @staticmethod
-    def with_room(states: int, entries: int) -> "Factors":
+    def with_room(states: int, edges: int) -> "Factors":
+        entries = edges + min(_FILL * edges + _LEAST_ROOM, 8 * edges**2, _MOST_ROOM)
         columns, links = np.empty(entries, np.int32), np.empty((2, entries), np.int32)
         of_states, count = np.empty((states, 9), np.int32), np.zeros(1, np.int32)
         return Factors(
@@ -49,7 +57,7 @@ def _link(factors: Factors, link: int, row: int, column: int) -> None:
 
 @loop
 def factorize(
-    component: Any, policy: Array, factors: Factors, least_flow: float, damping: float
+    component: Component, policy: Array, factors: Factors, least_flow: float, damping: float
 ) -> bool:
     """With `damping` added to each leak, and flows below `least_flow` taken for leaks.
 
@@ -68,11 +76,11 @@ def factorize(
         of[state, _LIVE], of[state, _ROW] = state, policy[state]
     for state in range(size):
         row, start = policy[state], used
-        pivots[state] = (
-            component.leaks[row] + damping + _LEAST_LEAK
-        )  # the leak, until it is eliminated
+        pivots[state] = component.leaks[row] + damping + _LEAST_LEAK  # until it is eliminated
         for k in range(component.edge_starts[row], component.edge_starts[row + 1]):
             column = component.columns[k]
+            if column == state:
+                continue
             if component.flows[k] < least_flow:
                 pivots[state] += component.flows[k]
                 continue
@@ -164,3 +172,29 @@ def substitute(factors: Factors, w: Floats) -> None:
         for k in range(of[state, _START], of[state, _START] + of[state, _LENGTH]):
             total += factors.entries[k] * w[factors.columns[k]]
         w[state] = total / factors.pivots[state]
+
+
+@loop
+def substitute_left(factors: Factors, w: Floats) -> None:
+    """From the masses that enter each state to its mean visits, in place."""
+    of, links = factors.of_states, factors.links
+    for turn in range(len(w)):
+        state = of[turn, _ORDER]
+        w[state] /= factors.pivots[state]
+        for k in range(of[state, _START], of[state, _START] + of[state, _LENGTH]):
+            w[factors.columns[k]] += factors.entries[k] * w[state]
+    for turn in range(len(w) - 1, -1, -1):
+        state = of[turn, _ORDER]
+        link = of[state, _SOURCES]
+        while link >= 0:
+            w[state] += factors.multipliers[link] * w[links[0, link]]
+            link = links[1, link]
+
+
+def factorize_chain(
+    starts: Array, columns: Array, flows: Floats, leaks: Floats, factors: Factors
+) -> bool:
+    """Of diag(leaks + row sums) − flows, from its sparse rows."""
+    states, factors.states[0] = np.arange(len(leaks), dtype=np.int32), 0
+    rows = starts.astype(np.int32), columns.astype(np.int32), flows.copy(), leaks.copy()
+    return factorize(Component(states, *rows, np.empty((0, 0))), states, factors, 0.0, 0.0)

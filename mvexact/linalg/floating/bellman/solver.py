@@ -13,8 +13,6 @@ from mvexact.linalg.floating.bellman.iteration import WITH_MAIN_FLOWS, WITHOUT_R
 from mvexact.linalg.floating.bellman.proof import Problem, Scratch, solve_components
 from mvexact.linalg.floating.transitions import FloatTransitions
 
-_FILL, _LEAST_ROOM, _MOST_ROOM = 24, 2**18, 2**26
-
 
 class ComponentSolver:
     def __init__(self, transitions: FloatTransitions) -> None:
@@ -93,9 +91,7 @@ class ComponentSolver:
                 np.empty(rows),
                 np.empty((7, size)),
             ),
-            Factors.with_room(
-                size, edges + min(_FILL * edges + _LEAST_ROOM, 8 * edges**2, _MOST_ROOM)
-            ),
+            Factors.with_room(size, edges),
             Scratch(
                 np.full(states, -1, dtype=np.int32),
                 integers(rows),
