@@ -50,7 +50,8 @@ class Timing:
         problem = self.problem(model, reading, exact, needs_discount and not is_file)
         problem = problem.with_policy(policy, risk_aversion)
         is_discounted = problem.horizon is None and problem.criterion == "discounted"
-        if needs_discount and is_discounted and not problem.has_discount:
+        is_missing = not problem.has_discount and (problem.mdp.table.reward != 0).any()
+        if needs_discount and is_discounted and is_missing:
             raise lacks_discount(model)
         return problem
 
