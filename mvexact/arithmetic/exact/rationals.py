@@ -39,7 +39,8 @@ class RationalNumbers(FieldNumbers):
 
     def lift(self, stored: Any) -> Any:
         """A large model has few distinct numbers, and looking one up is quicker than making it."""
-        if not (isinstance(stored, np.ndarray) and stored.dtype == object and stored.size > _MANY):
+        is_many = isinstance(stored, np.ndarray) and stored.dtype == object and stored.size > _MANY
+        if not is_many or self.system is System.SYMBOLIC:
             return super().lift(stored)
         known = _Elements({(0, 1): ZERO, (1, 1): ONE})
         elements = (known[each.as_integer_ratio()] for each in stored.ravel().tolist())
