@@ -1,6 +1,6 @@
 """A large model's optimum, found and proved one strongly connected component at a time."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -55,11 +55,10 @@ def _solve_exactly(process: Process, rewards: Any) -> tuple[Working, Array] | No
             return None
         return np.where(resting.any(axis=1) & ~surely_positive(found[0]), REST, found[1])
 
-    _, *components = strong_components(table.offsets[:: table.shape[1]].copy(), table.next_state)
+    _, order, bounds = strong_components(table.offsets[:: table.shape[1]].copy(), table.next_state)
     transitions: Any = process.transitions
     solver = ExactComponentSolver(transitions, rewards, process.discount, resting)
-    found: Any = solver.solve(*components, propose)
-    return found
+    return cast("tuple[Working, Array] | None", solver.solve(order, bounds, propose))
 
 
 def _solve_in_floats(

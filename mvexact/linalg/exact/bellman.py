@@ -30,9 +30,10 @@ class ExactComponentSolver:
         self, transitions: FieldTransitions, rewards: Array, discount: Any, resting: Mask
     ) -> None:
         """`resting` is (S, A): at discount 1, the actions that can go on paying 0 for ever."""
-        self._transitions, self._resting, self._discount = transitions, resting, discount
+        self._transitions, self._resting = transitions, resting
         self._offsets, self._successors, self._flows = transitions.discounted_rows(discount)
-        self._rewards, self._can_rest = rewards.ravel().tolist(), resting.any(axis=1).tolist()
+        self._rewards = rewards.ravel().tolist()
+        self._can_rest: list[bool] = np.asarray(resting.any(axis=1)).tolist()
         self._size, self._width = resting.shape
         self._values, self._choices = [ZERO] * self._size, [REST] * self._size
         rows = np.flatnonzero(np.diff(self._offsets))

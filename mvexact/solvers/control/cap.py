@@ -110,7 +110,9 @@ class _CappedSearch:
                 if result.volatility <= self._cap and (best := self._proved(result, ceiling)):
                     return best
                 attempts.append(result)
-        return self._refuse(ceiling, min(attempts, key=lambda x: abs(x.mean_reward - ceiling)))
+        return self._refuse(
+            ceiling, min(attempts, key=lambda x: abs(Fraction(x.mean_reward) - ceiling))
+        )
 
     def _parts(self, edge: "_Edge") -> Iterator["_Edge"]:
         """The edge, and then parts of it between policies that differ less in where they settle."""
