@@ -130,7 +130,7 @@ class _CappedSearch:
         planner, options = self._planner, self._planner.criterion.keywords
         left, right = (planner.candidate(each.actions) for each in edge.ends)
         tolerance = Fraction(planner.tolerance)
-        rarity = tolerance * min(self._cap / self._hull.reward_range**2, 1) / 2**8
+        rarity = tolerance * min(self._cap / self._hull.reward_range**2, Fraction(1)) / 2**8
         for share in [0] * (not self._is_rounded) + [tolerance / 4**k for k in range(7, -1, -1)]:
             weight = edge.weight_at(self._cap * (1 - share))[0]
             for policy in mixtures(planner, left, right, weight, rarity):
