@@ -84,7 +84,21 @@ def importance_sampling(
     means = (policy * control).sum(axis=1) / policy.sum(axis=1)
     weighting = Weighting(1.0, estimator == "ordinary", control, means)
     readings, length = weigh_returns(source, weighting, episodes, trajectories, runs, seed, path)
+    # Per decision, the discount fades what a run of the target that never ends would have added.
+    if length is None and (estimator == "ordinary" or (control.any() and source.mdp.discount == 1)):
+        _require_an_end(source, estimator)
     return Estimate(*readings, partial(_expected_return, source.mdp, policy, length))
+
+
+def _require_an_end(source: Episodes, estimator: str) -> None:
+    structure, states = source.target.certify.formulas.chain.structure, source.mdp.n_states
+    endless = (structure.reachable & structure.closed)[:states] & ~source.ended
+    if endless.any():
+        raise InvalidArgument(
+            f"the target may stay in {structure.name_class(structure.classes[endless.argmax()])} "
+            f'for ever, which no finished episode shows, so the "{estimator}" estimate would be '
+            'biased. Pass horizon=, or choose "per_decision".'
+        )
 
 
 def _expected_return(mdp: MDP, policy: Floats, horizon: int | None) -> Any:

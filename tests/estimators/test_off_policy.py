@@ -113,3 +113,14 @@ def test_at_discount_one_the_behaviour_may_go_on_where_the_target_has_ended():
 def test_a_behaviour_must_cover_the_target():
     with pytest.raises(InvalidPolicy, match="never takes state 0, action 1"):
         estimators.td(MODEL, POLICY, behaviour=[0, 0, 0], steps=9, step_size=0.1)
+
+
+def test_whole_episodes_say_nothing_of_a_target_that_never_ends_them():
+    mdp = mv.MDP.from_outcomes([[[(1, 0, 1, False)], [(1, 0, 0, True)]]], 0.5)
+    run = partial(estimators.importance_sampling, mdp, [0], None, episodes=1, runs=10_000)
+    with pytest.raises(InvalidArgument, match="Pass horizon="):
+        run("ordinary")
+    assert agrees(run("ordinary", horizon=2).estimates, 1.5)
+    assert agrees(
+        run("per_decision").estimates, 2, mv.off_policy(mdp, [0], None).moments().variance
+    )

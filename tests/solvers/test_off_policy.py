@@ -81,6 +81,12 @@ def test_at_discount_one_the_ratios_stop_where_the_behaviour_has_ended():
     assert set(found.estimates) == {0, 2}
 
 
+def test_an_estimate_with_no_noise_has_no_variance_though_truncation_would_add_some():
+    off, exact = mv.off_policy(BANDIT.replace(discount="9/10"), [1], None), [[9, 10]]
+    assert off.moments("doubly_robust", action_values=exact).variance == 0
+    assert off.moments("doubly_robust", 50, action_values=exact).variance > 10**9
+
+
 def test_on_policy_it_is_the_variance_of_the_return():
     mdp = mv.examples.chain_walk(discount=1 - 2.0**-52)
     off = mv.off_policy(mdp, None, None)

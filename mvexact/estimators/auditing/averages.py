@@ -154,12 +154,13 @@ def check_gradient(setting: Setting, name: str) -> Row:
         raise Skipped("the gradient is 0: where the policy goes, it has no choice that matters")
     direction = advantages / np.abs(advantages).max()
     logits = np.log(policy, out=np.full(policy.shape, _IMPOSSIBLE_LOGIT), where=policy > 0)
+    logits -= logits.max(axis=1, keepdims=True)  # features that are 0 cost the sampler nothing
     softmax = SoftmaxPolicy(np.dstack([logits, direction]), [1.0, 0.0])
 
     # Time runs on after termination, up to the horizon.
     steps, times = experiment.steps, np.arange(experiment.alive.shape[1])
     tails = (discount - discount ** (horizon - times)) / (1 - discount)
-    paid = payments(experiment, count // 4, tails=tails)
+    paid = payments(experiment, count // 16, tails=tails)
     # The advantages have mean 0 under the policy, so they are their own score.
     credits = direction[steps.states, steps.actions].cumsum(axis=1) * experiment.alive
     each = np.einsum("et,etc->ec", credits * (1 - discount) * discount**times, paid.terms)
@@ -175,7 +176,7 @@ def check_gradient(setting: Setting, name: str) -> Row:
             setting.risk_aversion,
             horizon=horizon,
             episodes=count,
-            mean_reward_episodes=count // 4,
+            mean_reward_episodes=count // 16,
             runs=runs,
             seed=setting.next_seed(),
         ).estimates[:, 1]

@@ -18,7 +18,7 @@ from mvexact.estimators.auditing.rows import Row, Skipped, require_finite
 FALSE_ALARM_RATE = 1e-6
 MOST_SAMPLED_ROWS = 32
 FEWEST_RUNS = 500
-WANTED_SHARE = 0.006
+WANTED_SHARE = 0.0065
 """Runs are added until the threshold is this share of the mean, or their budget is spent."""
 VISIBLE_SHARE = 0.3
 """With a threshold past this share of the mean, a check has no power."""

@@ -50,10 +50,10 @@ def check_learners(setting: Setting) -> list[Row]:
     stepped = partial(_Learner, setting)
     learners = {
         "TD(0)": stepped(td, updates.td),
-        "TD(1/2)": stepped(td, partial(updates.td, **traced), traced),
+        "TD(1/2)": stepped(td, partial(updates.td, **traced), traced, lookahead=1.5),
         "mini-batch TD": stepped(td, updates.td, {"batch_size": _BATCH_SIZE}),
         "emphatic TD(1/2)": stepped(
-            emphatic_td, partial(updates.td, is_emphatic=True, **traced), traced
+            emphatic_td, partial(updates.td, is_emphatic=True, **traced), traced, lookahead=2
         ),
         "TDC": stepped(tdc, partial(updates.tdc, speedup=_TDC_SPEEDUP)),
         "LSTD": _LeastSquares(setting, lstd, updates.td),
@@ -68,11 +68,11 @@ def check_learners(setting: Setting) -> list[Row]:
             "residual gradient, one successor": stepped(
                 residual_gradient, updates.naive_residual_gradient, {"successors": 1}
             ),
-            "first-visit Monte Carlo": _Table(setting, monte_carlo, first_visits),
+            "first-visit Monte Carlo": _Table(setting, monte_carlo, first_visits, lookahead=2),
             "every-visit Monte Carlo": _Table(
-                setting, monte_carlo, updates.monte_carlo, {"visits": "every"}
+                setting, monte_carlo, updates.monte_carlo, {"visits": "every"}, lookahead=2
             ),
-            "gradient Monte Carlo": stepped(gradient_monte_carlo, updates.monte_carlo),
+            "gradient Monte Carlo": stepped(gradient_monte_carlo, updates.monte_carlo, lookahead=2),
         }
     return [
         *(attempt(name, each.check_runs) for name, each in learners.items()),
@@ -90,6 +90,8 @@ class _Learner:
     options: dict[str, Any] = field(default_factory=dict)
     wrapped: tuple[Any, ...] = ()
     """The estimator inside a method."""
+    lookahead: float = 1
+    """Roughly the steps of reward in one update."""
 
     @property
     def batch_size(self) -> int:
@@ -130,7 +132,7 @@ class _Learner:
         that all of a run's steps count and an error in the step size shows too."""
         experiment, features = self.experiment, self.features / self.scale
         fastest = np.linalg.norm(features * np.sqrt(experiment.weights)[:, None], 2) ** 2
-        bootstraps = 1 / max(1 - self.setting.discount, 1 / _MOST_BOOTSTRAPS)
+        bootstraps = 1 / max(1 - self.setting.discount, 1 / _MOST_BOOTSTRAPS) / self.lookahead
         largest = _LARGEST_STEP / np.square(features).sum(axis=1).max()
         return float(min(bootstraps / (fastest * _STEPS_OF_A_RUN), largest))
 
@@ -263,10 +265,10 @@ class _Method(_Learner):
     @lazy
     def payments(self) -> Payments:
         skip_without_mean_reward(self.setting.mdp)
-        return payments(self.experiment, self.episodes // 4, self.estimator is factored)
+        return payments(self.experiment, self.episodes // 16, self.estimator is factored)
 
     def arguments(self, rate: float) -> dict[str, Any]:
-        horizon, episodes = self.experiment.horizon, self.episodes // 4
+        horizon, episodes = self.experiment.horizon, self.episodes // 16
         sizes = {"mean_reward_episodes": episodes, "mean_reward_horizon": horizon}
         return super().arguments(rate) | sizes
 

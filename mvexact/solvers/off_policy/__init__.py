@@ -144,7 +144,7 @@ class OffPolicy:
         ----------
         $importance_sampler
         horizon : int, optional
-            The most steps in an episode. Without one, these are the limits as it grows.
+            The most steps in an episode. Without one, the estimate sums the whole episode.
         $control_values
         quantity : {"expected_return", "mean_reward", "mean_square_reward"}
             What is estimated: Σ γᵗR; that over Σ γᵗ, which is J; or the same for R², which is
