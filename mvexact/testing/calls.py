@@ -39,21 +39,24 @@ def call(
         if isinstance(error, ValueError) and "read-only" in str(error):
             message += "\nIt changes its inputs, or needs to be able to. Work on a copy."
         raise UnusableAnswer(type(error).__name__, message) from error
-    updated = []
+    updated = {}
     for (name, original), used in zip(arguments.items(), given, strict=True):
         before, after = _numbers(original), _numbers(used)
         if used is original or np.array_equal(before, after):
             continue
-        updated.append(used)
+        updated[name] = used
         if name not in in_place:
             raise UnusableAnswer(
                 "changed",
                 f"The function changed its input `{name}` from {show(_plain(before))} to "
                 f"{show(_plain(after))}. Work on a copy, and return the result.",
             )
-    if result is None and len(updated) == 1:
-        result = updated[0]
-    elif result is None and not updated and len(in_place) == 1:  # an update that changes nothing
+    if result is None and len(updated) > 1:
+        message = f"The function returned None, and changed {' and '.join(updated)}."
+        raise UnusableAnswer("type", f"{message} Return the one that holds the answer.")
+    if result is None and updated:
+        (result,) = updated.values()
+    elif result is None and len(in_place) == 1:  # an update that changes nothing
         result = arguments[next(iter(in_place))]
     try:
         return _plain(by_label(result, "the answer", *axes))

@@ -64,7 +64,7 @@ _WIDEST_MARGIN = 0.1
 """As a share of the scale. Agreement within a wider margin shows too little to clear a model."""
 _POWER = 2.6
 """Standard errors past every threshold at which all the stages notice, 98 times in 100."""
-_DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 6, 4, 4.5
+_DIAGNOSIS_MODELS, _DIAGNOSIS_STAGE, _DIAGNOSIS_ERRORS = 7, 4, 4.5
 
 # Discount, initial weights, and for each state and action (weight, next state, reward, terminated).
 # Each model makes some bugs large beside the noise, and none needs a horizon past 50 steps.
@@ -73,6 +73,7 @@ _MODELS: list[tuple[str, list[int], Any]] = [
     ("3/4", [1], [[[(2, 0, 4, 0), (1, 0, 3, 1)]]]),
     ("2/3", [1, 0], [[[(1, 0, -2, 0)], [(1, 1, -2, 0)]], [[(1, 0, 5, 0)], [(1, 1, 5, 0)]]]),
     ("3/4", [0, 1], [[[(1, 1, 4, 0)], [(1, 0, 4, 0)]], [[(1, 1, -3, 0)], [(1, 0, -3, 0)]]]),
+    ("4/5", [1], [[[(1, 0, -3, 0), (1, 0, -2, 1)]]]),
     (
         "2/3",
         [1, 3],

@@ -159,6 +159,8 @@ def q_target(
             later = sum(p * (q[a] - bonus * math.log(p)) for a, p in enumerate(policy[b]) if p)
         if bug == "half and half":
             later = (later + max(online[b])) / 2
+        if bug == "averaged":
+            later /= len(q)
         if bug == "floor":
             later = max(later, 0)
         results.append(reward + discount * later * (bug == "termination" or not terminated[b]))

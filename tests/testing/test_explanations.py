@@ -65,6 +65,26 @@ def test_columns_updates_in_place_and_a_refusal_of_integers_are_accepted():
     check_advantages(lambda *case: user.backward(*case)[:, None], **SHORT)
 
 
+def test_two_arguments_changed_in_place_are_no_answer():
+    def both(rewards, values, *others):
+        rewards += 1
+        values += 1
+
+    assert "changed rewards and values" in str(failure(check_advantages, both, **SHORT))
+
+
+def test_digits_lost_before_a_nan_claim_no_length_of_their_own():
+    with np.errstate(all="ignore"):
+        mismatch = failure(check_advantages, user.cumulative, max_steps=1100)
+    assert mismatch.found is not None and not mismatch.conditions
+    assert any(each.conditions == ("only past 75 steps",) for each in mismatch.others)
+
+
+def test_a_mean_over_the_actions_in_place_of_the_sum_is_named():
+    averaged = partial(user.q_target, kind="mean", bug="averaged")
+    assert "add them up" in failure(check_q_target, averaged, "expected_sarsa").cause
+
+
 def test_a_rate_that_is_built_in_can_be_fixed():
     def plain(*case):
         return user.v_trace(*case[:-1], 1)

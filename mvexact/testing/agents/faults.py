@@ -103,7 +103,8 @@ FAULTS: dict[str, tuple[str, list[Any]]] = {
         [lambda ends, cut: ~cut | (ends & False)],
     ),
     "the terminated flag is inverted": ("bootstraps", [lambda ends, cut: ends]),
-    "the state after the automatic reset stands for the episode's final observation": (
+    "an episode's last step takes its future from the next episode: the state after the automatic "
+    "reset stands for the final observation, or an n-step sum runs on past the reset": (
         "final_state",
         ["reset"],
     ),

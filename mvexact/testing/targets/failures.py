@@ -21,7 +21,7 @@ _MOST_REPORTED, _MOST_SHRUNK = 3, 8
 # In calls, of which a large one counts as several. Unlike a time limit, this is repeatable.
 _SHRINKING_BUDGET, _ENTRIES_IN_A_CALL = 1500, 50
 # A further failure that starts with more entries gets less effort, and leads to no others.
-_LARGE = 500
+_LARGE = 2500
 
 
 class _Failure(NamedTuple):
@@ -98,6 +98,11 @@ def _failures(
             ):
                 queue.append((kind, survivor))
         found[identity] = _Failure(case, kind, needs, general, cause)
+    # Lost digits end in NaN, so the conditions of a wrong number must hold for those cases too.
+    overflows = [each.case for each in found.values() if each.kind == "not finite"]
+    for failure in found.values():
+        for case in overflows if failure.kind == "wrong" else ():
+            failure.general[:] = [n for n in failure.general if not _kind(subject, n.remove(case))]
     return list(found.values())
 
 

@@ -125,6 +125,9 @@ def mistakes(quantity: str) -> dict[str, list[Summary]]:
         )
         known[cause] = [lambda v: v.swapped().double()]
         known[_ZEROED].append(lambda v: right(zeroed(v)._replace(target=v.target)))
+    if quantity in ("expected_sarsa", "soft"):
+        cause = "the terms weighted by π are averaged over the actions; add them up"
+        known[cause] = [lambda v: right(v) / v.policy.shape[1]]
     if quantity == "soft":
         known["the entropy is subtracted, not added"] = [lambda v: 2 * v.expected() - v.soft()]
     if quantity in ("soft", "log_sum_exp"):

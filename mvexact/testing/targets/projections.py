@@ -67,7 +67,7 @@ def _positions(case: Arguments) -> Floats:
     """(B, N): where each atom lands, counted in atoms from the lowest."""
     support, goes_on = case["support"], ~case["terminated"][:, None]
     moved = case["rewards"][:, None] + case["discount"] * goes_on * support
-    return np.asarray((moved - support[0]) / (support[-1] - support[0]) * (len(support) - 1))
+    return np.asarray((moved - support[0]) / ((support[-1] - support[0]) / (len(support) - 1)))
 
 
 def _is_on_grid(positions: Floats) -> Floats:

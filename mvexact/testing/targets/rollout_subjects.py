@@ -150,7 +150,7 @@ class RolloutSubject(Subject):
     def remark(self, failure: Trial) -> str:
         if self._reader(failure).is_linear():
             return ""
-        return "It is not linear in the rewards and values: it clips, rounds or normalises them."
+        return "It is not linear in the rewards and values: it may clip, normalise or lose digits."
 
     def _reader(self, failure: Trial) -> Reader:
         return Reader(self, failure, [self.target.weight_clip, self.target.trace_clip])
