@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import mvexact as mv
 from mvexact import testing
+from mvexact.errors import Undefined
 from verify.cases import risk_aversions, shares
 from verify.referee import Referee, eliminate, fractions, identity, zeros
 
@@ -86,8 +87,13 @@ def test_no_horizon_is_the_limit_of_long_ones(estimator, problem, data):
     """The variance keeps nearing a finite limit, and keeps growing if the limit is infinite."""
     mdp, target, behaviour = problem
     q = data.draw(tables(target.shape)) if estimator == "doubly_robust" else None
-    limit = mv.off_policy(*problem).moments(estimator, action_values=q)
     floats = mv.off_policy(mdp.floating(), target, behaviour)
+    try:
+        limit = mv.off_policy(*problem).moments(estimator, action_values=q)
+    except Undefined:  # the product of the ratios never ends
+        assert estimator == "ordinary"
+        assert floats.moments(estimator, 120).variance > floats.moments(estimator, 60).variance
+        return
     assert floats.moments(estimator, action_values=q) == pytest.approx(limit, rel=1e-9, abs=1e-20)
     short, long = (floats.moments(estimator, steps, action_values=q) for steps in (60, 120))
     assert long.mean == pytest.approx(limit.mean, abs=1e-9)

@@ -39,6 +39,7 @@ def report(
     rows = [
         (
             row.name,
+            row.quantity,
             _cell(row.estimate, 6),
             _cell(row.target, 6),
             _cell(row.standard_error, 2),
@@ -48,7 +49,9 @@ def report(
         for row in audit.rows
     ]
     print_table(
-        rows, ["check", "estimate", "exact", "std. error", "would catch", "verdict"], range(1, 5)
+        rows,
+        ["check", "numbers", "estimate", "exact", "std. error", "would catch", "verdict"],
+        range(2, 6),
     )
     details = [f"{row.name}: {row.detail}" for row in audit.rows if row.verdict != "passed"]
     if behaviour is not None:

@@ -60,7 +60,8 @@ def check_unbiased(
         `truth(mdp, target, horizon)` is the number or array to be estimated. By default it is the
         target's expected return within the horizon.
     off_policy : bool
-        Whether the behaviour may differ from the target. It always covers it.
+        Whether the behaviour may differ from the target. It always covers it, and on the default
+        models no ratio passes 15, so a clip above that goes unseen.
     episodes : int
         How many episodes, up to 4, `fn` gets at once, one after the other.
     $models

@@ -101,7 +101,7 @@ def test_the_laws_have_the_variance_of_the_runs(monkeypatch, fewer_steps):
     """A variance that was too large would pass every audit, and cost it its power."""
     seen = {}
 
-    def measure(name, law, draw, most_runs, detail):
+    def measure(name, law, draw, *_):
         squares = ((draw(2000).reshape(2000, -1) - law.means) / law.spreads)[:, 0] ** 2
         seen[len(seen), name] = agrees(squares, 1.0)
         return laws.Row(name, None, None, None, None, "passed", "")

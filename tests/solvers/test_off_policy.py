@@ -87,6 +87,19 @@ def test_an_estimate_with_no_noise_has_no_variance_though_truncation_would_add_s
     assert off.moments("doubly_robust", 50, action_values=exact).variance > 10**9
 
 
+@pytest.mark.parametrize(
+    ("discount", "options"),
+    [
+        (0.5, {"estimator": "ordinary"}),
+        (1, {"estimator": "doubly_robust", "action_values": [[1, 0]]}),
+    ],
+)
+def test_no_whole_episode_shows_a_target_that_never_ends(discount, options):
+    mdp = mv.MDP.from_outcomes([[[(1, 0, int(discount < 1), False)], [(1, 0, 0, True)]]], discount)
+    with pytest.raises(Undefined, match=r"for ever.*Give a horizon"):
+        mv.off_policy(mdp, [0], None).moments(**options)
+
+
 def test_on_policy_it_is_the_variance_of_the_return():
     mdp = mv.examples.chain_walk(discount=1 - 2.0**-52)
     off = mv.off_policy(mdp, None, None)

@@ -59,9 +59,10 @@ def audit(
             with suppress(Skipped, MvexactError):
                 notes.append(f"The {prefix}learners follow {each.episodes.description}.")
     notes.append(
-        "A learner's row shows the root mean square of its values, after runs that start at 0 and "
-        f"do not settle. Correct estimators fail with probability {FALSE_ALARM_RATE:g} at most."
+        "A learner's numbers are not the model's V^λ: it has its own starts, features and J, and "
+        "its runs go from 0 and stop before they settle. Nor is a return that is cut short J."
     )
+    notes.append(f"Correct estimators fail with probability {FALSE_ALARM_RATE:g} at most.")
     return Audit(
         (*rows, *identities.check_identities(setting.result)), FALSE_ALARM_RATE, tuple(notes)
     )

@@ -96,7 +96,14 @@ def _check_returns(
         ).estimates
 
     detail = f"of {episodes:,} episodes, against their mean at horizon {horizon}"
-    return tested(name, Law(law.means, law.spreads / math.sqrt(episodes)), draw, 0, detail)
+    return tested(
+        name,
+        Law(law.means, law.spreads / math.sqrt(episodes)),
+        draw,
+        0,
+        detail,
+        f"cut at step {horizon}",
+    )
 
 
 def check_td_update(setting: Setting, name: str) -> Row:
@@ -139,7 +146,14 @@ def check_td_update(setting: Setting, name: str) -> Row:
         risk_aversion=setting.risk_aversion,
     )
     tolerance = 1e-12 * size * len(coefficients) * math.log2(2 + count)
-    return compared(name, found, exact, tolerance, f"the mean of all {count:,} possible steps")
+    return compared(
+        name,
+        found,
+        exact,
+        tolerance,
+        f"the mean of all {count:,} possible steps",
+        "a coefficient after one step",
+    )
 
 
 def check_gradient(setting: Setting, name: str) -> Row:
@@ -184,4 +198,11 @@ def check_gradient(setting: Setting, name: str) -> Row:
     # A step scores every action, and a run begins by computing the whole policy.
     work = count * experiment.length * max(mdp.n_actions / 2, 1) + 4 * policy.size
     detail = f"of {count:,} episodes, toward the better actions"
-    return tested(name, Law(exact, law.spreads), draw, _STEPS_OF_A_GRADIENT / work, detail)
+    return tested(
+        name,
+        Law(exact, law.spreads),
+        draw,
+        _STEPS_OF_A_GRADIENT / work,
+        detail,
+        f"one slope, cut at step {horizon}",
+    )

@@ -54,7 +54,12 @@ def affordable(wanted: float, most: float) -> float:
 
 
 def tested(
-    name: str, law: Law, draw: Callable[[int], Floats], most_runs: float, detail: str
+    name: str,
+    law: Law,
+    draw: Callable[[int], Floats],
+    most_runs: float,
+    detail: str,
+    quantity: str = "",
 ) -> Row:
     """`draw(n)` gives the statistics of n runs, one run to a row."""
     require_finite(*law)
@@ -77,7 +82,7 @@ def tested(
         threshold = spread * max(_room(scores[:, 0]), _room(-scores[:, 0]))
     verdict = "passed" if is_right and are_right.all() else "failed"
     estimate, error = float(found[:, 0].mean()), spread / math.sqrt(runs)
-    return Row(name, estimate, mean, error, threshold, verdict, f"{runs:,} runs {detail}")
+    return Row(name, estimate, mean, error, threshold, verdict, f"{runs:,} runs {detail}", quantity)
 
 
 def _evidence(scores: Floats, exponent: float) -> Floats:

@@ -193,7 +193,14 @@ class _Learner:
             return found.estimates @ (tests if found.features is None else tests @ found.features).T
 
         detail = f"of {self.episodes:,} episodes from 0"
-        return tested(name, law, draw, _STEPS_OF_A_ROW / _STEPS_OF_A_RUN, detail)
+        return tested(
+            name,
+            law,
+            draw,
+            _STEPS_OF_A_ROW / _STEPS_OF_A_RUN,
+            detail,
+            "size of the unsettled values",
+        )
 
     def check_limit(self, name: str) -> Row:
         """The target must zero the mean step, and attract the mean from 0."""
@@ -218,6 +225,7 @@ class _Learner:
             target[seen] * unit,
             _RESIDUAL * (size + 1) * unit,
             detail,
+            "largest fitted value",
         )
         terms = self.experiment.length * (1 + np.abs(exact).sum() + np.abs(offset).max())
         if row.verdict == "failed" and np.abs(matrix @ exact + vector).max() > _RESIDUAL * terms:
@@ -312,6 +320,7 @@ class _LeastSquares(_Learner):
             ),
             _STEPS_OF_A_ROW / _STEPS_OF_A_RUN,
             f"of {count:,} episodes, by the sums that they solve",
+            "size of b̂, per episode",
         )
         return self._unsolved(name) or row
 

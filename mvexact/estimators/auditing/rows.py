@@ -25,6 +25,8 @@ class Row:
     """Any error past this size, added to the estimate, would have failed the row."""
     verdict: str
     detail: str
+    quantity: str = ""
+    """What the numbers are, where the name does not say."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def require_finite(*terms: Any) -> None:
         raise Skipped("its terms leave the range of floats")
 
 
-def compared(name: str, found: Any, exact: Any, tolerance: float, detail: str) -> Row:
+def compared(
+    name: str, found: Any, exact: Any, tolerance: float, detail: str, quantity: str = ""
+) -> Row:
     """The row of a check with no sampling error. It shows the largest entry, or the worst."""
     found, exact = np.ravel(found), np.ravel(exact)
     require_finite(tolerance)
@@ -98,4 +102,4 @@ def compared(name: str, found: Any, exact: Any, tolerance: float, detail: str) -
     else:
         shown, verdict = gaps.argmax(), "failed"
     estimate, target = found.tolist()[shown], exact.tolist()[shown]
-    return Row(name, estimate, target, None, float(tolerance), verdict, detail)
+    return Row(name, estimate, target, None, float(tolerance), verdict, detail, quantity)

@@ -74,7 +74,7 @@ def off_policy(
     >>> off = off_policy(bandit, [["1/4", "3/4"]], [["1/2", "1/2"]])
     >>> off.moments("per_decision", horizon=2)
     MeanAndVariance(mean=Fraction(9, 8), variance=Fraction(135, 128))
-    >>> off.moments("ordinary").variance
+    >>> off_policy(bandit, [1], [["3/4", "1/4"]]).moments("per_decision").variance
     inf
     """
     require_model(mdp)

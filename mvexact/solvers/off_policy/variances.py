@@ -20,7 +20,7 @@ from mvexact.arithmetic.systems import Array, Mask
 from mvexact.core.precision import Infinite, Undecided
 from mvexact.core.process import Steps
 from mvexact.core.signals import RewardSignal
-from mvexact.errors import LimitExceeded
+from mvexact.errors import LimitExceeded, Undefined
 from mvexact.lazy import lazy
 from mvexact.linalg.series import Series, series_of
 from mvexact.solvers.off_policy.behaviour import Behaviour, episode_ends
@@ -91,6 +91,8 @@ class Variances:
         used = self._chain.played & ~self._ended & (action_values != 0)
         control = self._lift(action_values) * self._lift(used)
         if self._horizon is None:
+            idle = self._formulas.ended & self._formulas.visited  # no discount fades q there
+            self._require_an_end(idle & used.any(axis=1), "doubly_robust")
             backup = process.backup(self._rewards, self._values)
             added = self._added_variance(backup, self._values, control)
             steps = self._chain.steps
@@ -105,6 +107,16 @@ class Variances:
                 added = self._added_variance(backup, later, control)
                 variances, later = added + self._discount**2 * inherited, values
         return (variances + (self._values - self.mean) ** 2) @ process.initial
+
+    def _require_an_end(self, endless: Mask, estimator: str) -> None:
+        if endless.any():
+            structure = self._chain.structure
+            place = structure.name_class(structure.classes[endless.argmax()])
+            raise Undefined(
+                f'the target may stay in {place} for ever, so the "{estimator}" estimate of a '
+                "whole episode is biased or does not exist. Give a horizon, or choose "
+                '"per_decision".'
+            )
 
     def _added_variance(self, backup: Working, later: Working, control: Working) -> Working:
         """c: what the choice of the action adds, and then its outcome."""
@@ -148,9 +160,11 @@ class Variances:
         paid = self._reached_from(self._among(steps.next_state[paying]))
         structure = self._chain.structure
         settled = structure.closed & ~np.isin(structure.classes, structure.classes[self._differs])
-        if not self._converges(0, paid & ~settled):
+        endless = structure.closed & ~settled
+        if (paid & endless).any() or not self._converges(0, paid & ~settled):
             if self._process.mdp.discount != 0:
                 rewards, paid = self._without_potential(rewards, paid)
+            self._require_an_end(paid & endless, "ordinary")
             if not self._converges(0, paid & ~settled):
                 raise Infinite
         weights = steps.probability * self._ratios[steps.state, steps.action]
