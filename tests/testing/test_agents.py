@@ -91,7 +91,8 @@ def failure(*arguments, **options):
 @pytest.mark.parametrize("bug", every(4, CAUSES))
 def test_a_planted_bug_is_named_and_nothing_else(bug, seeds):
     for seed in seeds:
-        cause = failure(bug=bug, seed=seed).cause
+        # Learning the reset mixes two targets in one state, whose noise takes longer to fade.
+        cause = failure(bug=bug, seed=seed, steps=4000 if bug == "reset step" else 1200).cause
         assert CAUSES[bug] in cause and ". Or, " not in cause and ". Also, " not in cause
 
 
