@@ -10,6 +10,8 @@ from mvexact.errors import NotUnique
 from mvexact.lazy import lazy
 from mvexact.model.validation import list_labels
 
+_LONG_ROW = 64
+
 
 class Payment(NamedTuple):
     state: int
@@ -31,9 +33,13 @@ class Structure:
 
         steps, size = self._steps, self._process.size
         starts = steps.offsets[:: steps.shape[1]].astype(np.int32)
-        edges = np.ones(len(steps.next_state))  # SciPy's searches would convert any other type
+        edges = np.ones(len(steps.next_state), dtype=bool)
         graph = csr_array((edges, steps.next_state.copy(), starts), shape=(size, size))
+        if len(edges) > _LONG_ROW * size:  # a change of layout sorts in linear time
+            graph = graph.tocsc()
         graph.sum_duplicates()
+        graph = graph.tocsr()
+        graph.data = np.ones(len(graph.data))  # SciPy's searches would convert any other type
         return graph
 
     @lazy

@@ -17,6 +17,8 @@ from mvexact.arithmetic.floating.balls import (
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import inlined, kernel, loop
 
+_LANES = 32
+
 
 @kernel
 def row_scales(
@@ -40,6 +42,12 @@ def row_scales(
     return scales, full
 
 
+@loop
+def _add_products(totals: Floats, weights: Floats, values: Floats) -> None:
+    for k in range(len(weights)):
+        store(totals, k, add(load(totals, k), multiply((weights[k], 0.0, 0.0), load(values, k))))
+
+
 @kernel
 def row_means(
     offsets: Array,
@@ -54,11 +62,22 @@ def row_means(
     """Average `values[positions]` over each row; `positions` starts at the first row's outcomes."""
     rows, length = last_row - first_row, values.shape[1] // max(vectors, 1)
     result = np.empty((3, vectors * rows))
-    base = offsets[first_row]
+    base, lanes, gathered = offsets[first_row], np.empty((3, _LANES)), np.empty((3, _LANES))
     for vector in range(vectors):
         for row in range(first_row, last_row):
-            total = (0.0, 0.0, 0.0)
-            for k in range(offsets[row], offsets[row + 1]):
+            total, start, stop = (0.0, 0.0, 0.0), offsets[row], offsets[row + 1]
+            rest = stop - (stop - start) % _LANES
+            if rest > start:
+                # A running sum waits for each addition, but separate ones are vectorised.
+                lanes[:] = 0.0
+                for first in range(start, rest, _LANES):
+                    for k in range(_LANES):
+                        at = vector * length + positions[np.uint64(first - base + k)]
+                        store(gathered, k, load(values, np.uint64(at)))
+                    _add_products(lanes, probabilities[first : first + _LANES], gathered)
+                for k in range(_LANES):
+                    total = add(total, load(lanes, k))
+            for k in range(rest, stop):
                 value = load(values, vector * length + positions[k - base])
                 if not is_zero(value):
                     total = add(total, multiply((probabilities[k], 0.0, 0.0), value))
