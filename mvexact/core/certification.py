@@ -144,9 +144,14 @@ def scale_floor(formulas: Formulas, natural_size: NaturalSize, from_start: bool)
     except Undefined:  # then the quantity is one that no reward enters
         return SCALE_FLOOR * natural_size(0.0, 1.0)
 
+    # However long the rewards cancel for, a value's floor stays below what one step can pay.
+    is_long = horizon * SCALE_FLOOR > 1
+    most = _largest_reward(formulas, from_start) / SCALE_FLOOR if is_long else math.inf
+
     def size(totals: Working) -> float:
         collected = max(float(limits(totals)[0].max()), 0)
-        arguments = (collected / horizon, horizon) if horizon < math.inf else (0, 1)
+        counted = horizon if collected <= most else horizon * (most / collected)
+        arguments = (collected / horizon, counted) if horizon < math.inf else (0, 1)
         return min(float(natural_size(*arguments)), sys.float_info.max)
 
     if not from_start:
@@ -154,3 +159,9 @@ def scale_floor(formulas: Formulas, natural_size: NaturalSize, from_start: bool)
     # A reward may be so far from the start that its share underflows, and 0 is the nearest float.
     underflow = NEAR_UNDERFLOW * min(size(totals), 1)
     return max(SCALE_FLOOR * size(totals @ formulas.process.initial), underflow)
+
+
+def _largest_reward(formulas: Formulas, from_start: bool) -> float:
+    steps = formulas.chain.steps
+    drawn = formulas.chain.structure.reachable[steps.state] if from_start else True
+    return float(np.abs(steps.stored_reward).max(where=drawn, initial=0))

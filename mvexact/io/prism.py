@@ -58,7 +58,8 @@ def from_prism(
         At discount 1. A state's optimal value is the query's answer there, negated for a minimum.
         Without a filter, several starts are equally likely, and each has its own answer. States
         are labelled as "done=false,x=3", or by number in a DRN file. Those whose answer is
-        infinite are left out; if a start is one, `Undefined` is raised.
+        infinite are left out; if a start is one, and no `min` filter passes it over, `Undefined`
+        is raised.
     """
     return read_prism(path, query, constants, exact, max_states)[0]
 

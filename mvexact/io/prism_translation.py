@@ -67,13 +67,15 @@ def translate(space: StateSpace, exact: bool) -> MDP:
     is_infinite = space.hopeless & (not is_probability)
     is_decided = space.goal | space.hopeless
     _require_distributions(space)
-    _require_finite_answer(space, is_infinite)
+    starts = space.starts
+    if query.start_sign < 0 and not is_infinite[starts].all():
+        starts = starts[~is_infinite[starts]]
+    _require_finite_answer(space, starts, is_infinite)
     is_offered = ~is_decided[owner]
     is_offered[choice[is_infinite[successor]]] = False
     _require_costs(space, is_offered)
 
-    starts = space.starts
-    picks_a_start = len(starts) > 1 and query.start_sign != 0
+    picks_a_start = len(space.starts) > 1 and query.start_sign != 0
     is_rebuilt = picks_a_start or (_in_larger_component(space) & space.stays_free).any()
     is_offered &= ~space.stays_free
     action, names = _actions(space, is_offered, may_name=not is_rebuilt)
@@ -153,11 +155,11 @@ def _require_distributions(space: StateSpace) -> None:
             )
 
 
-def _require_finite_answer(space: StateSpace, is_infinite: Mask) -> None:
-    if not len(space.starts):
+def _require_finite_answer(space: StateSpace, starts: Array, is_infinite: Mask) -> None:
+    if not len(starts):
         raise InvalidModel("no state is initial. Give one the label init.")
-    if is_infinite[space.starts].any():
-        start = space.labels[space.starts[is_infinite[space.starts].argmax()]]
+    if is_infinite[starts].any():
+        start = space.labels[starts[is_infinite[starts].argmax()]]
         is_chain = len(space.owner) == len(space.labels)
         who = "the chain" if is_chain else "some policy" if space.query.sign > 0 else "every policy"
         raise Undefined(

@@ -205,3 +205,17 @@ def test_every_solver_is_for_the_discount_as_given(states):
     assert mv.evaluate(mdp, [0] * states).value[0] == mv.optimize(mdp).value[0] == 10**6
     iterated = mv.value_iteration(mdp, 1e-7)
     assert abs(iterated.value[0] - 10**6) <= iterated.error_bound
+
+
+@pytest.mark.parametrize("solve", [mv.evaluate, mv.optimize])
+@pytest.mark.parametrize(("states", "up"), [(512, 0.5625), (600, 0.5625), (600, 0.75)])
+def test_rewards_that_cancel_over_an_astronomical_episode(solve, states, up):
+    """Each step pays its change of state, so the return from s is −s."""
+    last = states - 1
+    table = [
+        [[(up, min(s + 1, last), s < last, False), (1 - up, max(s - 1, 0), -(s > 0), s == 0)]]
+        for s in range(states)
+    ]
+    result = solve(mv.MDP.from_outcomes(table, 1, start=10))
+    assert result.expected_return == pytest.approx(-10, rel=1e-12)
+    assert result.value == pytest.approx(-np.arange(states), abs=1e-12 * states)

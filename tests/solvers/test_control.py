@@ -4,7 +4,7 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import mvexact as mv
@@ -110,6 +110,7 @@ def test_a_state_that_is_hardly_ever_visited_gets_its_best_action():
 
 
 @given(seeds)
+@example(908162)  # only a state that the start never reaches has no end
 def test_at_discount_one_it_is_the_best_of_the_policies_that_end(seed):
     mdp = random_model(seed, 1, rewards=(-2, -1, 0, 0, 0, 1))
     best = best_values(mdp)
@@ -120,6 +121,10 @@ def test_at_discount_one_it_is_the_best_of_the_policies_that_end(seed):
         # Either way some value grows without bound, or has no limit, as the discount nears 1.
         if best is not None:
             assert optimize(mdp.replace(discount=1 - F(1, 10**12))).value.max() > 10**6
+        return
+    if best is None:
+        with pytest.raises(Undefined, match="The start never leads there"):
+            _ = found.value
         return
     assert found.value.tolist() == best
     assert mv.policy_iteration(mdp).value.tolist() == best

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from flint import arb, arb_mat, ctx
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import mvexact as mv
@@ -94,6 +94,7 @@ def test_finite_moments_equal_path_enumeration(seed, horizon, discount):
 
 
 @given(seeds)
+@example(444482)  # the start is never paid
 def test_infinite_moments_are_the_limit_and_agree_with_the_variance(seed):
     exact, floats = both(random_model(seed))
     central = risk.return_moments(exact, 3, central=True, per_state=True)

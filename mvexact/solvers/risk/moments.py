@@ -15,8 +15,8 @@ import numpy as np
 from mvexact.arithmetic.budget import budget, has_budget
 from mvexact.arithmetic.costs import operation_seconds
 from mvexact.arithmetic.numbers import Numbers, Working
-from mvexact.arithmetic.ordering import limits, widened
-from mvexact.arithmetic.systems import Array, frozen
+from mvexact.arithmetic.ordering import limits, magnitudes, widened
+from mvexact.arithmetic.systems import Array, Mask, frozen
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
@@ -193,7 +193,8 @@ def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Sig
         reach = np.float64(2 * np.abs(process.table.reward).max() * process.discounted_horizon)
         orders = np.arange(order + 1)[:, None]
         with np.errstate(over="ignore"):
-            return widened(_for_ever(formulas, order, signal), 2 * tail * orders * reach**orders)
+            errors = np.where(_may_be_paid(formulas, signal), 2 * tail * orders * reach**orders, 0)
+            return widened(_for_ever(formulas, order, signal), errors)
     moments = numbers.lift((np.arange(order + 1) == 0)[:, None].repeat(process.size, axis=1))
     doubling = (
         horizon.bit_length() * _leap_seconds(formulas, order, moments) if is_stationary else np.inf
@@ -210,6 +211,13 @@ def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Sig
             chain_at(formulas, horizon - 1 - done), discounts * moments, signal
         )
     return moments
+
+
+def _may_be_paid(formulas: Formulas, signal: Signal) -> Mask:
+    steps = formulas.chain.steps
+    paying = steps.state[magnitudes(signal(steps.reward))[1] > 0]
+    targets = np.bincount(paying, minlength=formulas.process.size) > 0
+    return np.isfinite(formulas.chain.structure.steps_to(targets))
 
 
 def _one_more_step(chain: PolicyChain, later: Working, signal: Signal) -> Working:
