@@ -21,6 +21,8 @@ from mvexact.arithmetic.systems import Array, Floats
 
 Shape: TypeAlias = tuple[int, ...]
 
+_NEGATION = np.array([[-1.0], [-1.0], [1.0]])
+
 
 def _operator(operation: int, reflected: bool = False) -> Callable[["BallArray", Any], "BallArray"]:
     def apply(left: "BallArray", right: Any) -> "BallArray":
@@ -73,7 +75,8 @@ class BallArray:
     @staticmethod
     def from_parts(parts: Sequence[Array]) -> "BallArray":
         """From the high parts, the low parts and the radii."""
-        return BallArray(np.array(parts, order="C").reshape(3, -1), np.shape(parts[0]))
+        stacked = np.array(parts, order="C")
+        return BallArray(stacked.reshape(3, -1), stacked.shape[1:])
 
     @property
     def parts(self) -> Floats:
@@ -100,7 +103,7 @@ class BallArray:
 
     @property
     def T(self) -> "BallArray":
-        return self.rearranged(np.transpose)
+        return self.transpose(*reversed(range(self.ndim)))
 
     def rearranged(self, move: Callable[[Array], Array]) -> "BallArray":
         """Apply a function that only selects, copies or moves entries."""
@@ -108,7 +111,8 @@ class BallArray:
         return BallArray.from_parts([move(parts[index, ...]) for index in range(3)])
 
     def transpose(self, *axes: int) -> "BallArray":
-        return self.rearranged(lambda part: part.transpose(*axes))
+        parts = self.parts.transpose(0, *[axis + 1 for axis in axes]).copy()
+        return BallArray(parts.reshape(3, -1), parts.shape[1:])
 
     def reshape(self, *shape: Any) -> "BallArray":
         return BallArray(self.balls, self.balls[0].reshape(*shape).shape)
@@ -161,7 +165,7 @@ class BallArray:
     __truediv__, __rtruediv__ = _operator(DIVIDE), _operator(DIVIDE, reflected=True)
 
     def __neg__(self) -> "BallArray":
-        return BallArray(self.balls * [[-1.0], [-1.0], [1.0]], self.shape)
+        return BallArray(self.balls * _NEGATION, self.shape)
 
     def __pow__(self, exponent: int) -> "BallArray":
         if exponent < 0:

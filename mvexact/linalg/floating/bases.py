@@ -4,6 +4,8 @@ Any invertible change of basis leaves fitted values alone. So the change need no
 comes from a QR factorization in floats; only its product with the features must be.
 """
 
+import sys
+
 import numpy as np
 
 from mvexact.arithmetic.floating.ball_arrays import BallArray
@@ -57,21 +59,21 @@ def condition_number(vectors: BallArray, weights: Floats) -> float:
 def _weighted(vectors: BallArray, weights: Floats) -> tuple[Floats, Floats]:
     """The vectors times √weights, scaled to length 1; and their lengths."""
     scaled = vectors.high * np.sqrt(np.maximum(weights, 0))
-    peaks = np.maximum(np.abs(scaled).max(axis=1), np.finfo(float).tiny)
+    peaks = np.maximum(np.abs(scaled).max(axis=1), sys.float_info.min)
     scaled /= peaks[:, None]
     norms = np.maximum(np.linalg.norm(scaled, axis=1), 1)
     scaled /= norms[:, None]
-    return np.nan_to_num(scaled, copy=False), peaks * norms
+    scaled[np.isnan(scaled)] = 0
+    return scaled, peaks * norms
 
 
 def _is_good(scaled: Floats, lengths: Floats) -> bool:
     if not 1 / _SAFE_LENGTH < lengths.min() <= lengths.max() < _SAFE_LENGTH:
         return False
-    if np.count_nonzero(scaled, axis=0).max() <= 1:
-        return True
+    if np.count_nonzero(scaled) == (weighted := np.count_nonzero(scaled.any(axis=0))):
+        return True  # no two vectors share an entry
     squares = np.linalg.eigvalsh(scaled @ scaled.T)
-    is_square = len(scaled) == np.count_nonzero(scaled.any(axis=0))
-    good = _GOOD_SQUARE_CONDITION if is_square else _GOOD_CONDITION
+    good = _GOOD_SQUARE_CONDITION if len(scaled) == weighted else _GOOD_CONDITION
     return bool(squares[-1] < good**2 * squares[0])
 
 

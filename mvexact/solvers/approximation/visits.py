@@ -115,7 +115,7 @@ def visited(formulas: Formulas) -> Mask:
     """The states whose default weight is above 0."""
     structure = formulas.chain.structure
     live = structure.reachable & ~formulas.ended
-    continuing = np.unique(structure.classes[live & (structure.classes >= 0)])
+    continuing = np.flatnonzero(np.bincount(structure.classes[live & structure.closed]))
     if len(continuing) > 1:
         first, second = map(structure.name_class, continuing[:2])
         raise NotUnique(
