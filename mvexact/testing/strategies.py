@@ -1,8 +1,10 @@
 """Hypothesis strategies. Every example is valid by construction, and none is filtered out."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
+from itertools import compress
 from random import Random
 from typing import Any
 
@@ -33,6 +35,10 @@ POLICY_KINDS = ("any", "positive", "deterministic", "hostile")
 _DRAWN_STATES, _DRAWN_ACTIONS, _DRAWN_ENTRIES = 8, 4, 256
 # Hypothesis mixes constants from whatever modules are loaded into wide ranges, but not into these.
 SEEDS = st.tuples(*[st.integers(0, 63)] * 4).map(bytes)
+# Digits are private-use characters, which no such constant has.
+_ZERO = 0xE000
+_ACTION_BYTES = 1 + 5 * specifications.MAX_OUTCOMES
+_SWITCH = (False, True, True)
 _ENTRIES = (0, 1, -1, 2, -2, 3)
 _PARAMETERS = (0, 1, -1, 0.5, -0.5, 0.25)
 
@@ -214,15 +220,21 @@ def features(
     return matrices()
 
 
+@lru_cache(maxsize=256)  # Hypothesis validates every new strategy, which costs more than a draw
 def arrays(entries: tuple[Scalar, ...], shape: tuple[int, ...]) -> st.SearchStrategy[Array]:
     """Object arrays of these entries, which shrink towards the first."""
     count = math.prod(shape)
-    flat: st.SearchStrategy[Any] = (
-        st.tuples(*[st.sampled_from(entries)] * count)
-        if count <= _DRAWN_ENTRIES
-        else SEEDS.map(lambda seed: Random(seed).choices(entries, k=count))
-    )
-    return flat.map(lambda drawn: np.array(drawn, dtype=object).reshape(shape))
+
+    def array(drawn: list[Scalar]) -> Array:
+        return np.array(drawn, dtype=object).reshape(shape)
+
+    if count > _DRAWN_ENTRIES:
+        return SEEDS.map(lambda seed: array(Random(seed).choices(entries, k=count)))
+    # A text is one draw, yet each character shrinks on its own. It may be too long, so that it
+    # still serves when the model that sets the shape has shrunk.
+    digits = st.characters(min_codepoint=_ZERO, max_codepoint=_ZERO + len(entries) - 1)
+    texts = st.text(digits, min_size=count, max_size=_DRAWN_ENTRIES)
+    return texts.map(lambda text: array([entries[ord(each) - _ZERO] for each in text[:count]]))
 
 
 def read_sizes(low: int, high: int | None, name: str, usual: int, least: int = 1) -> range:
@@ -252,27 +264,39 @@ def _specifications(states: range, actions: range) -> st.SearchStrategy[ModelSpe
         return large
     if (few_states, few_actions) != (states, actions):
         return _specifications(few_states, few_actions) | large
-    switch = st.sampled_from((False, True, True))
-    outcome = st.tuples(
-        st.sampled_from(specifications.WEIGHTS),
-        st.integers(0, states[-1] - 1),
-        st.sampled_from(specifications.REWARDS),
-        st.sampled_from(specifications.ENDINGS),
-    ).map(Outcome._make)
-    outcomes = st.lists(outcome, min_size=1, max_size=specifications.MAX_OUTCOMES)
-    choice = st.tuples(st.sampled_from(specifications.OFFERS), outcomes).map(
-        ActionSpecification._make
-    )
+    switch = st.sampled_from(_SWITCH)
+    choice = st.binary(min_size=_ACTION_BYTES, max_size=_ACTION_BYTES)
     # Spare choices are drawn too, so that dropping an action disturbs nothing else.
-    state = st.tuples(st.sampled_from(specifications.STARTS), st.tuples(*[choice] * actions[-1]))
+    state = st.tuples(st.sampled_from(specifications.STARTS), *[choice] * actions[-1])
     # Hypothesis favours short lists, so the least length is drawn too; it shrinks like the rest.
-    lists = {
-        n: st.lists(state.map(StateSpecification._make), min_size=n, max_size=states[-1])
-        for n in states
-    }
+    lists = {n: st.lists(state, min_size=n, max_size=states[-1]) for n in states}
     listed = st.sampled_from([*states, *states[1:]]).flatmap(lists.__getitem__)
     parts = st.tuples(st.sampled_from([*actions, *actions[1:]]), switch, switch, listed)
-    return parts.map(ModelSpecification._make)
+
+    def specification(drawn: tuple[Any, ...]) -> ModelSpecification:
+        n_actions, terminates, restricts, rows = drawn
+        read = [
+            StateSpecification(start, [_action(code, states[-1]) for code in codes])
+            for start, *codes in rows
+        ]
+        return ModelSpecification(n_actions, terminates, restricts, read)
+
+    return parts.map(specification)
+
+
+@lru_cache(maxsize=1024)  # most examples are variations of earlier ones
+def _action(code: bytes, n_states: int) -> ActionSpecification:
+    """A byte for the offer, and for each outcome one for whether it is there and one per field."""
+    remaining = iter(code)
+
+    def pick(entries: Sequence[Any]) -> Any:
+        return entries[next(remaining) % len(entries)]
+
+    offered = pick(specifications.OFFERS)
+    kept = [pick(_SWITCH) for _ in range(specifications.MAX_OUTCOMES)]
+    fields = specifications.WEIGHTS, range(n_states), specifications.REWARDS, specifications.ENDINGS
+    outcomes = tuple(Outcome(*map(pick, fields)) for _ in kept)
+    return ActionSpecification(offered, tuple(compress(outcomes, kept)) or outcomes[:1])
 
 
 def _hostile_mdps(

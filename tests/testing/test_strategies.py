@@ -232,6 +232,12 @@ def test_a_failing_model_shrinks_to_paper_size_and_prints_as_code():
     assert eval(pretty(mdp), {"MDP": MDP}) == mdp
 
 
+def test_a_policy_survives_the_shrinking_of_its_model():
+    drawn = with_policy(mdps(min_actions=2, max_actions=2, max_states=8, unavailable_actions=False))
+    mdp, policy = simplest(drawn, lambda case: len(case[1]) > 1 and case[1][1, 0] == 1 / 4)
+    assert mdp.n_states == 2 and policy.tolist() == [[1, 0], [1 / 4, 3 / 4]]
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
