@@ -1,7 +1,7 @@
 """TD fixed points and derivatives, beside the same formulas in plain NumPy and SciPy.
 
-No library offers these, so there is no target. Small rows are judged against exact arithmetic on
-the same floats; in large rows the peer is judged against our certified result.
+No library offers these, and the peer proves nothing. Small rows are judged against exact arithmetic
+on the same floats; in large rows the peer is judged against our certified result.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,12 @@ from benchmarks.harness import Comparison, best_time
 from mvexact.model import features
 
 RISK_AVERSION = 0.5
+TARGETS = {
+    "TD fixed point, 24 states, 8 Gaussians": 0.12,
+    "TD fixed point, 1,000 states, dense, 30 Gaussians": 0.93,
+    "tabular gradient, 24 states": 0.46,
+    "tabular gradient, 1,000 states": 1.9,
+}
 
 
 class PlainChain:
@@ -99,7 +105,8 @@ def compare(work, plain, ours, truth=None):
     exact = mine if truth is None else np.array(truth, dtype=float)
     errors = [np.abs(each - exact).max() / np.abs(exact).max() for each in (theirs, mine)]
     our_error = None if truth is None else errors[1]
-    return Comparison(work, "NumPy", peer_seconds, our_seconds, None, errors[0], our_error)
+    target = TARGETS.get(work)
+    return Comparison(work, "NumPy", peer_seconds, our_seconds, target, errors[0], our_error)
 
 
 def literally(floats):
