@@ -276,9 +276,12 @@ def _softmax(numbers: Numbers, logits: Working, available: Mask) -> Floats:
 
 
 def _require_known(gaps: Working, available: Mask) -> None:
+    is_known = radius(gaps) <= _LARGEST_LOGIT_ERROR
+    if is_known.all():
+        return
     with np.errstate(invalid="ignore"):
         vanishes = middle(gaps) + radius(gaps) < _VANISHING_GAP
-    unknown = available & ~vanishes & ~(radius(gaps) <= _LARGEST_LOGIT_ERROR)
+    unknown = available & ~vanishes & ~is_known
     unknown &= np.count_nonzero(available & ~vanishes, axis=-1, keepdims=True) > 1
     if unknown.any():
         state = int(unknown.any(axis=(0, 2)).argmax())
