@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import mvexact as mv
 from mvexact.cli.app import app
 from mvexact.core.formulas import Formulas
-from mvexact.core.quantities import QUANTITIES, SCALAR, Quantity
+from mvexact.core.quantities import ALL_QUANTITIES, QUANTITIES, SCALAR, Quantity
 from mvexact.testing import Mismatch, check_evaluation, write_vectors
 from tests.testing import implementations as user
 
@@ -22,7 +22,8 @@ def third_moment(monkeypatch):
         return (formulas.occupancy * cubes).sum()
 
     quantity = Quantity("m3", "E R³", SCALAR, lambda reward, horizon, risk_aversion: reward**3)
-    monkeypatch.setitem(QUANTITIES, "third_moment", quantity)
+    for registry in (QUANTITIES, ALL_QUANTITIES):
+        monkeypatch.setitem(registry, "third_moment", quantity)
     monkeypatch.setattr(Formulas, "third_moment", property(formula), raising=False)
     monkeypatch.setattr(mv.Evaluation, "third_moment", quantity, raising=False)
     quantity.__set_name__(mv.Evaluation, "third_moment")
