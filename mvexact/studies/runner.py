@@ -15,6 +15,7 @@ import numpy as np
 from mvexact.arithmetic.systems import show
 from mvexact.errors import Diverged, InvalidArgument, LimitExceeded
 from mvexact.io.atomic import PathLike, read_path
+from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
 from mvexact.progress import progress as progress_bar
 from mvexact.studies.blocks import as_block
@@ -159,6 +160,8 @@ def _label(value: Any) -> Any:
         return value
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, MDP):  # its summary fits many models
+        return None
     text = getattr(value, "__name__", None) or repr(value)
     return text if len(text) <= 80 and text.isprintable() and " at 0x" not in text else None
 
