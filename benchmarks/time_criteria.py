@@ -46,10 +46,12 @@ def mdpsolver(mdp):
     return min(times), mv.evaluate(mdp, model.getPolicy(), criterion="average").gain[0]
 
 
-def average(name, mdp) -> Comparison:
+def average(name, mdp, with_storm=False) -> Comparison:
     ours, found = afresh(mdp, lambda mdp: mv.optimize(mdp, criterion="average").gain[0])
     truth = mv.optimize(mdp, criterion="average", tolerance=1e-15).gain[0]
-    peers = {"mdpsolver MPI": mdpsolver(mdp), "Storm": best_time(long_run_query(mdp), budget=0.5)}
+    peers = {"mdpsolver MPI": mdpsolver(mdp)}
+    if with_storm:
+        peers["Storm"] = best_time(long_run_query(mdp), budget=0.5)
     peer = min(peers, key=lambda each: peers[each][0])
     seconds, gain = peers[peer]
     errors = (abs(each / truth - 1) for each in (gain, found))
@@ -58,6 +60,7 @@ def average(name, mdp) -> Comparison:
 
 def comparisons() -> Iterator[Comparison]:
     yield backward_induction()
-    yield average("100,000 random states", mv.examples.garnet(100_000))
+    yield average("100,000 random states", mv.examples.garnet(100_000), with_storm=True)
+    # Storm had not finished a queue of 100 states after ten seconds.
     yield average("queue of 1,000 states", queue(1_000))
-    yield average("queue of 10,000 states", queue(10_000))
+    yield average("queue of 3,000 states", queue(3_000))
