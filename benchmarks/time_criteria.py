@@ -61,6 +61,6 @@ def average(name, mdp, with_storm=False) -> Comparison:
 def comparisons() -> Iterator[Comparison]:
     yield backward_induction()
     yield average("100,000 random states", mv.examples.garnet(100_000), with_storm=True)
-    # Storm had not finished a queue of 100 states after ten seconds.
+    # Storm had not finished a queue of 100 states after ten seconds, nor mdpsolver one of 3,000.
+    yield average("queue of 300 states", queue(300))
     yield average("queue of 1,000 states", queue(1_000))
-    yield average("queue of 3,000 states", queue(3_000))
