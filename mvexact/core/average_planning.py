@@ -166,7 +166,7 @@ class AveragePlanner(Planner):
         ranks = np.argsort(np.argsort(middle(formulas.class_gains(rewards)), kind="stable"))
         order = np.lexsort((-ranks, ~is_new, owners))
         kept = np.isin(classes, order[np.unique(owners[order], return_index=True)[1]])
-        arrives = np.isfinite(structure.steps_to(kept))
+        arrives = structure.leading_to(kept)
         nearer = towards(self.process, inner, Structure(self.process, inner).steps_to(arrives))
         return self.candidate(np.where(arrives | (components < 0), actions, nearer))
 

@@ -60,7 +60,7 @@ class Endings:
         """Drop from the scope all states that can reach a cycle which gains without bound."""
         process = self._process
         cycle = np.arange(process.size) == state
-        unbounded = np.isfinite(Structure(process, self.allowed).steps_to(cycle))
+        unbounded = Structure(process, self.allowed).leading_to(cycle)
         if (process.initial_weights[unbounded] != 0).any():
             raise Undefined(
                 "at discount 1 the return has no maximum: a policy can keep coming back to state "
@@ -106,7 +106,7 @@ def return_ceiling(process: Process) -> float:
     """The largest reward, if no run can be paid more than once, as on reaching a goal; else 0."""
     pays = process.table.reward > 0
     paying = np.asarray(_with_any(process, pays).any(axis=1))
-    can_be_paid = np.isfinite(Structure(process, process.available).steps_to(paying))
+    can_be_paid = Structure(process, process.available).leading_to(paying)
     is_paid_once = pays.any() and not can_be_paid[process.table.next_state[pays]].any()
     return float(process.table.reward.max()) if is_paid_once else 0.0
 

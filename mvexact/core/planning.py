@@ -201,14 +201,10 @@ class Planner(ABC):
         found = solve_by_components(self.process, rewards, self.precision, guess)
         if found is None:
             return None
-        candidate = self.candidate_of(found[1])
-        candidate.keep_optimal(rewards, found[0])
-        return candidate
-
-    def candidate_of(self, actions: Array) -> Candidate:
-        """For actions that are known to have a value in every state."""
-        candidate = Candidate(self, deterministic(self.mdp, actions))
+        values, actions = found
+        candidate = Candidate(self, deterministic(self.mdp, actions))  # every state has a value
         candidate.actions = actions
+        candidate.keep_optimal(rewards, values)
         return candidate
 
     def rounds(

@@ -73,6 +73,14 @@ class Structure:
         """The states that a run from the initial distribution can visit."""
         return np.isfinite(self.steps_from(self._process.initial_weights != 0))
 
+    def leading_to(self, targets: Mask) -> Mask:
+        """The targets, and the states from which a run can reach one."""
+        return np.isfinite(self.steps_to(targets))
+
+    def reached_from(self, sources: Mask) -> Mask:
+        """The sources, and the states that a run from one can reach."""
+        return np.isfinite(self.steps_from(sources))
+
     def steps_to(self, targets: Mask) -> Array:
         """The fewest steps in which each state can reach a target; infinite if it cannot."""
         return _distances(self.graph.T.tocsr(), targets)

@@ -20,7 +20,7 @@ from mvexact.model.building import choose_system
 from mvexact.model.frames import labels_at
 from mvexact.model.mdp import MDP
 from mvexact.model.nested import is_blank
-from mvexact.model.table import OutcomeTable, distinct_codes, require_size, sorted_codes
+from mvexact.model.table import OutcomeTable, distinct_codes, mask_of, require_size, sorted_codes
 from mvexact.model.validation import (
     in_natural_order,
     is_hashable,
@@ -68,7 +68,7 @@ def read_log(
         is_exact = choose_system([log.reward], [], exact) is not System.FLOAT
         steps, reward = _explored(log, unexplored)
         if initial is None and start is None:
-            is_left = np.bincount(steps.state, minlength=len(steps.states)) > 0
+            is_left = mask_of(steps.state, len(steps.states))
             share: Any = Fraction(1, int(is_left.sum())) if is_exact else 1 / is_left.sum()
             initial = is_left * share
         mdp = MDP.from_outcomes(

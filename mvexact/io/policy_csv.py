@@ -35,6 +35,7 @@ from mvexact.io.plain import require_summable, to_readable
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import with_end_states
+from mvexact.model.table import mask_of
 from mvexact.model.time_varying import TimeVaryingPolicy
 from mvexact.model.validation import list_labels, require_non_negative, require_unit_sums
 
@@ -336,7 +337,7 @@ class _PolicyText:
         mdp = self.mdp
         if self.system is System.EXACT:
             require_summable(probability, state)
-        unlisted = np.bincount(state, minlength=mdp.n_states) == 0
+        unlisted = ~mask_of(state, mdp.n_states)
         undecided = unlisted & (mdp.available.sum(axis=1) > 1) & ~mdp.end_states
         if undecided.any():
             lacking = list_labels(mdp.states, undecided)

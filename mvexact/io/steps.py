@@ -19,6 +19,7 @@ from mvexact.io.cells import (
 )
 from mvexact.io.columns import STANDARD_HEADER
 from mvexact.io.csv_table import CsvTable, Header, trimmed
+from mvexact.model.table import mask_of
 
 # A model's arrays have an entry for each state and action, whether or not it is available.
 MAX_UNUSED_PAIRS, MAX_PAIRS_PER_ROW = 10_000_000, 100
@@ -67,7 +68,7 @@ def read_steps(
 def without_blank_endings(codes: Array, ended: Mask, is_blank: Callable[[int], bool]) -> Array:
     """Codes of (states, successors), with −1 where a terminated row leads to a blank, no state."""
     state, successor = codes
-    is_nowhere = np.bincount(successor[ended], minlength=codes.max() + 1) > 0
+    is_nowhere = mask_of(successor[ended], codes.max() + 1)
     is_nowhere[state] = False
     is_nowhere[is_nowhere] = list(map(is_blank, np.flatnonzero(is_nowhere).tolist()))
     return np.array([state, np.where(ended & is_nowhere[successor], -1, successor)])

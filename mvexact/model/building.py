@@ -23,7 +23,7 @@ from mvexact.arithmetic.systems import (
 )
 from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label
-from mvexact.model.table import OutcomeTable, offsets_from
+from mvexact.model.table import OutcomeTable, mask_of, offsets_from
 from mvexact.model.validation import (
     masked_entries,
     name_pair,
@@ -166,13 +166,11 @@ def _advice_on_sums(table: OutcomeTable, sums: Array) -> str | None:
 def end_states_of(table: OutcomeTable, starts: Mask) -> Mask:
     """The states that only stay and pay 0, and those that no episode goes on from."""
     origins, size = table.origins, table.shape[0]
-
-    def any_of(states: Array) -> Mask:
-        return np.bincount(states, minlength=size) > 0
-
     moves = table.next_state != origins
-    is_idle = ~any_of(origins[moves | (table.reward != 0)])
-    ends, goes_on = (any_of(table.next_state[moves & (table.terminated == x)]) for x in (1, 0))
+    is_idle = ~mask_of(origins[moves | (table.reward != 0)], size)
+    ends, goes_on = (
+        mask_of(table.next_state[moves & (table.terminated == x)], size) for x in (1, 0)
+    )
     return np.asarray(is_idle | (ends & ~goes_on & ~starts))
 
 

@@ -155,6 +155,11 @@ def offsets_from(counts: Array) -> Array:
     return offsets
 
 
+def mask_of(positions: Array, size: int) -> Mask:
+    """True at these positions, which may repeat."""
+    return np.bincount(positions, minlength=size) > 0
+
+
 def distinct_codes(values: Iterable[Hashable]) -> tuple[list[Any], Array]:
     """The distinct values as they first appear, and each value's position among them."""
     positions: dict[Hashable, int] = defaultdict(count().__next__)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.model.mdp import MDP
+from mvexact.model.table import mask_of
 
 _CELL = re.compile(r"[(\[] *(-?\d{1,9}) *, *(-?\d{1,9}) *[)\]]")
 _NEIGHBOURS = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)])
@@ -80,7 +81,7 @@ def rewarded_on_entry(mdp: MDP) -> Mask:
     """The states that some other state leads to with a reward above 0."""
     table = mdp.table
     paid = table.next_state[(table.next_state != table.origins) & (table.reward > 0)]
-    return np.asarray(np.bincount(paid, minlength=mdp.n_states) > 0)
+    return mask_of(paid, mdp.n_states)
 
 
 def never_entered(mdp: MDP) -> Mask:

@@ -165,7 +165,7 @@ class OffPolicyEpisodes(Episodes):
     def require_coverage(self, also: Array) -> None:
         sources = self.chain.process.initial_weights != 0
         sources[also] = True
-        self._behaviour.require_coverage(self._behaviour.reached_from(sources))
+        self._behaviour.require_coverage(self._behaviour.chain.structure.reached_from(sources))
 
 
 def episodes_of(mdp: Any, policy: Any, behaviour: Any, horizon: Any) -> Episodes:

@@ -19,7 +19,7 @@ from mvexact.core.structure import Structure
 from mvexact.docstrings import documented
 from mvexact.errors import Inaccurate, InvalidArgument, Undefined
 from mvexact.model.mdp import MDP
-from mvexact.model.table import offsets_from
+from mvexact.model.table import mask_of, offsets_from
 from mvexact.model.validation import position_of, read_choice, read_flag
 from mvexact.solvers.passages import Passage, TimedPassage, can_draw
 from mvexact.solvers.risk.arguments import is_time_varying, read_single
@@ -144,7 +144,7 @@ def hitting(result: Evaluation, targets: Any = (), *, termination: bool = False)
     if termination:
         table = result.mdp.table
         leaving = table.origins[(table.next_state != table.origins) | table.terminated]
-        chosen |= result.mdp.end_states & (np.bincount(leaving, minlength=len(chosen)) == 0)
+        chosen |= result.mdp.end_states & ~mask_of(leaving, len(chosen))
     return Hitting(result, chosen, termination)
 
 

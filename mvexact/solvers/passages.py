@@ -10,6 +10,7 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision
+from mvexact.model.table import mask_of
 from mvexact.solvers.risk.arguments import chain_at
 
 
@@ -18,7 +19,7 @@ def can_draw(chain: PolicyChain, outcomes: Mask) -> Mask:
     process = chain.process
     pairs = np.searchsorted(process.table.offsets, np.flatnonzero(outcomes), side="right") - 1
     states = pairs[chain.played.ravel()[pairs]] // process.n_actions
-    return np.bincount(states, minlength=process.size) > 0
+    return mask_of(states, process.size)
 
 
 class Passage:
@@ -40,13 +41,13 @@ class Passage:
     @lazy
     def may_hit(self) -> Mask:
         last = self._targets | can_draw(self._chain, self._ends_in_hit)
-        return np.isfinite(self._structure.steps_to(last))
+        return self._structure.leading_to(last)
 
     @lazy
     def may_miss(self) -> Mask:
         lost = ~self.may_hit & ~self._chain.process.hidden
         last = lost | (can_draw(self._chain, self._ends_in_miss) & ~self._targets)
-        return np.isfinite(self._structure.steps_to(last))
+        return self._structure.leading_to(last)
 
     def chances(self, formulas: Formulas, from_start: bool) -> Working:
         chain, sure = formulas.chain, self.may_hit & ~self.may_miss

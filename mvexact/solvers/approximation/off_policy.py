@@ -107,7 +107,7 @@ class _OffPolicy(Space):
     def _in_reach(self) -> Mask:
         """The states that a trace can run through."""
         states = self._visited.reshape(self.process.size, -1).any(axis=1)
-        return self._behaviour.reached_from(np.asarray(states))
+        return self._behaviour.chain.structure.reached_from(np.asarray(states))
 
     def _clipped(self, clip: Scalar) -> Working:
         """b·min(clip, ρ)."""

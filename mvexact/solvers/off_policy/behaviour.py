@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Mask, System
 from mvexact.core.chain import PolicyChain
@@ -61,6 +59,3 @@ class Behaviour:
 
     def require_coverage(self, among: Mask) -> None:
         self.target.chain.require_covered(self.chain, among & ~self.ended)
-
-    def reached_from(self, sources: Mask) -> Mask:
-        return np.isfinite(self.chain.structure.steps_from(sources))

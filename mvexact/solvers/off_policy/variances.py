@@ -23,6 +23,7 @@ from mvexact.core.signals import RewardSignal
 from mvexact.errors import LimitExceeded, Undefined
 from mvexact.lazy import lazy
 from mvexact.linalg.series import Series, series_of
+from mvexact.model.table import mask_of
 from mvexact.solvers.off_policy.behaviour import Behaviour, episode_ends
 
 MAX_SECONDS = 60.0
@@ -98,7 +99,7 @@ class Variances:
             steps = self._chain.steps
             noisy = used.any(axis=1) | self._among(steps.state[steps.stored_reward != 0])
             variances = self._sum_of_squares(
-                added, self._formulas.visited & self._leading_to(noisy)
+                added, self._formulas.visited & self._chain.structure.leading_to(noisy)
             )
         else:
             variances = later = process.initial * 0
@@ -157,7 +158,7 @@ class Variances:
         steps, visited, lift = self._chain.steps, self._formulas.visited, self._lift
         rewards = self._signal.pays(steps.reward)
         paying = (steps.stored_reward != 0) & visited[steps.state]
-        paid = self._reached_from(self._among(steps.next_state[paying]))
+        paid = self._chain.structure.reached_from(self._among(steps.next_state[paying]))
         structure = self._chain.structure
         settled = structure.closed & ~np.isin(structure.classes, structure.classes[self._differs])
         endless = structure.closed & ~settled
@@ -178,7 +179,7 @@ class Variances:
         live = paid & ~self._formulas.ended
         for k in (1, 2):
             moments[k] = self._series(k, live).sum(backup(k) * lift(live))
-        unpaid = visited & ~paid & self._leading_to(paid)
+        unpaid = visited & ~paid & self._chain.structure.leading_to(paid)
         return moments[2] + self._sum_of_squares(backup(2), unpaid)
 
     def _without_potential(self, rewards: Working, paid: Mask) -> tuple[Working, Mask]:
@@ -195,7 +196,10 @@ class Variances:
         noise = self._rounding * (sums[1][steps.state] + sizes + sums[1][steps.next_state])
         excess = gaps**2 - noise**2
         clashes = (surely_positive(excess) | ~np.isfinite(radius(excess))) & visited[steps.state]
-        paid = self._reached_from(self._among(steps.next_state[clashes])) | self._formulas.ended
+        paid = (
+            self._chain.structure.reached_from(self._among(steps.next_state[clashes]))
+            | self._formulas.ended
+        )
         potential = sums[0][np.where(paid, roots.argmax(), np.arange(len(paid)))]
         shaped = potential[steps.state] + rewards - self._discount * potential[steps.next_state]
         return shaped, paid & visited
@@ -217,7 +221,9 @@ class Variances:
 
     def _sum_of_squares(self, squares: Working, among: Mask) -> Working:
         """Σ (γ²K)ⁿ of numbers that are 0 or more. Only what leads to one above 0 must converge."""
-        lower, upper = (among & self._leading_to(among & (each > 0)) for each in limits(squares))
+        lower, upper = (
+            among & self._chain.structure.leading_to(among & (each > 0)) for each in limits(squares)
+        )
         if self._verdict(2, upper):
             return self._series(2, upper).sum(squares * self._lift(upper))
         if self._verdict(2, lower) is False:
@@ -247,10 +253,4 @@ class Variances:
         return verdict
 
     def _among(self, states: Array) -> Mask:
-        return np.bincount(states, minlength=self._process.size) > 0
-
-    def _leading_to(self, targets: Mask) -> Mask:
-        return np.isfinite(self._chain.structure.steps_to(targets))
-
-    def _reached_from(self, sources: Mask) -> Mask:
-        return np.isfinite(self._chain.structure.steps_from(sources))
+        return mask_of(states, self._process.size)

@@ -25,6 +25,7 @@ from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
 from mvexact.linalg.dense import product
 from mvexact.linalg.interface import Precision
+from mvexact.model.table import mask_of
 from mvexact.model.validation import read_count, read_flag
 from mvexact.solvers.risk.arguments import (
     chain_at,
@@ -216,8 +217,8 @@ def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Sig
 def _may_be_paid(formulas: Formulas, signal: Signal) -> Mask:
     steps = formulas.chain.steps
     paying = steps.state[magnitudes(signal(steps.reward))[1] > 0]
-    targets = np.bincount(paying, minlength=formulas.process.size) > 0
-    return np.isfinite(formulas.chain.structure.steps_to(targets))
+    targets = mask_of(paying, formulas.process.size)
+    return formulas.chain.structure.leading_to(targets)
 
 
 def _one_more_step(chain: PolicyChain, later: Working, signal: Signal) -> Working:

@@ -16,6 +16,7 @@ from mvexact.arithmetic.systems import Mask, Scalar, System, frozen
 from mvexact.core.certification import Certified
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.model.table import mask_of
 from mvexact.solvers.risk.arguments import Level, Levels, chain_at, read_power, require_numbers
 from mvexact.solvers.risk.atoms import Atoms, Distribution, exponential_utility
 from mvexact.solvers.risk.docstrings import documented
@@ -63,7 +64,7 @@ def _taken(formulas: Formulas) -> Mask:
     for time in range(1 if process.mdp.discount == 0 else horizon):
         now = states[:, None] & chain_at(formulas, time).played
         taken |= now
-        states = np.bincount(table.next_state[now.ravel()[pairs]], minlength=process.size) > 0
+        states = mask_of(table.next_state[now.ravel()[pairs]], process.size)
     return taken
 
 
