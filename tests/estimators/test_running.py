@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import tracemalloc
 from dataclasses import replace
 from functools import partial
@@ -112,6 +113,15 @@ def test_a_table_of_many_states_takes_no_square():
     assert estimators.actor_critic(mdp, logits, critic_step_size=0.1, **sizes).parameters.any()
 
 
+@pytest.fixture
+def ctrl_c_interrupts():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_interrupts")
 def test_an_endless_run_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
     estimators.td(MODEL, steps=1, step_size=0.1)
     monkeypatch.setattr(runner, "progress", partial(runner.progress, delay=0))
