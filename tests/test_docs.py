@@ -1,8 +1,9 @@
 """The examples in the README and docs/ run, and print what they show.
 
 A page's blocks run in order, in one namespace and an empty folder. `pycon` blocks are doctests,
-`python` blocks are executed, and in `console` blocks each `$ mvexact` command must print every line
-shown under it (`...` stands for anything). Other blocks, such as `sh` and `text`, are not run.
+`python` blocks are executed with any `test_` functions that they define, and in `console` blocks
+each `$ mvexact` command must print every line shown under it (`...` stands for anything). Other
+blocks, such as `sh` and `text`, are not run.
 """
 
 import doctest
@@ -45,21 +46,46 @@ def run_commands(source):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
-    for peer in re.findall(r"^(?:import|from) (quantecon|mdptoolbox)", text, re.MULTILINE):
-        pytest.importorskip(peer)
     namespace = {"__name__": "__main__"}
     for language, source in BLOCK.findall(text):
         if language == "pycon":
             run_doctest(source, namespace, page.name)
         elif language == "python":
             exec(compile(source, page.name, "exec"), namespace)
+            for test in re.findall(r"^def (test_\w+)", source, re.MULTILINE):
+                namespace[test]()
         elif language == "console":
             run_commands(source)
-    for target in re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", BLOCK.sub("", text)):
-        assert (page.parent / target).exists(), target
+
+
+def anchors(page):
+    """The anchors that GitHub gives to a page's headings."""
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(link, page):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_resolve(page):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    links = re.findall(r"\]\(([\w./-]*[./#][\w./#-]*)\)", prose)
+    assert [link for link in links if not resolves(link, page)] == []
+
+
+def test_the_pages_that_the_source_cites_exist():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("mvexact/**/*.py"))
+    links = re.findall(r"docs/[\w-]+\.md(?:#[\w-]+)?", source)
+    assert links
+    assert [link for link in links if not resolves(link, ROOT / "README.md")] == []
 
 
 def test_the_api_page_is_current():

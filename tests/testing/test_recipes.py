@@ -1,17 +1,25 @@
-"""The recipes that need JAX or PyTorch. tests/test_docs.py runs the others."""
+"""Each script in recipes/ finds what docs/recipes.md says. JAX and PyTorch need --campaign."""
+
+import runpy
+from pathlib import Path
 
 import pytest
 
-from tests.test_docs import BLOCK, ROOT
+RECIPES = Path(__file__).parent.parent.parent / "recipes"
+HEAVY = ["rlax", "torchrl", "tianshou", "stable_baselines3"]
 
-BLOCKS = BLOCK.findall((ROOT / "docs" / "recipes.md").read_text(encoding="utf-8"))
 
-
-@pytest.mark.campaign
-@pytest.mark.parametrize("library", ["rlax", "torchrl", "tianshou", "stable_baselines3"])
-def test_a_heavy_recipe_finds_what_it_says(library):
+@pytest.mark.parametrize(
+    "library",
+    [
+        "quantecon",
+        "mdptoolbox",
+        *(pytest.param(name, marks=pytest.mark.campaign) for name in HEAVY),
+    ],
+)
+def test_a_recipe_finds_what_it_says(library):
     pytest.importorskip(library)
-    sources = [source for language, source in BLOCKS if language == "py" and library in source]
-    assert sources
-    for source in sources:
-        exec(compile(source, "recipes.md", "exec"), {})
+    scripts = sorted(RECIPES.glob(f"check_{library}*.py"))
+    assert scripts
+    for script in scripts:
+        runpy.run_path(str(script))
