@@ -10,7 +10,7 @@ import pytest
 
 import mvexact as mv
 from mvexact import estimators
-from mvexact.estimators.auditing import averages, identities, laws, learners, setting
+from mvexact.estimators.auditing import averages, identities, laws, learners, setting, steps
 from mvexact.estimators.enumeration import all_transitions, enumerate_td_update
 from tests.estimators.cases import BEHAVIOUR, BUGS, FEATURES, MODEL, POLICY, RISK_AVERSION, agrees
 
@@ -45,7 +45,8 @@ def sampled(found):
 def plant(monkeypatch, fault):
     """Wrap every estimator that the audit runs. A method keeps the true TD inside it."""
     names = {
-        averages: ["td", "monte_carlo_mean_reward", "monte_carlo_gradient", "importance_sampling"],
+        steps: ["td"],
+        averages: ["monte_carlo_mean_reward", "monte_carlo_gradient", "importance_sampling"],
         learners: [
             *("td", "emphatic_td", "tdc", "lstd", "direct", "factored"),
             *("residual_gradient", "monte_carlo", "gradient_monte_carlo"),
@@ -85,7 +86,7 @@ def test_an_error_of_one_percent_fails_every_estimator(risk_aversion, monkeypatc
     plant(monkeypatch, too_large)
     found = estimators.audit(mv.examples.chain_walk(), None, risk_aversion, behaviour=LEANING)
     rows = [row for row in found.rows[:-7] if "limit" not in row.name]
-    assert [row.verdict for row in rows] == ["failed"] * 30
+    assert [row.verdict for row in rows] == ["failed"] * 31
 
 
 @pytest.mark.campaign
@@ -252,23 +253,35 @@ def test_the_limits_of_floats_fail_nothing(rewards, risk_aversion, fewer_steps):
 def test_every_estimator_fails_with_a_planted_bug(bug, monkeypatch, fewer_steps):
     def planted(run, mdp, options):
         if "trajectories" in options and bug is BUGS[1]:
-            steps = options["trajectories"]
-            steps.truncated[:], steps.terminated[:] = True, False
+            data = options["trajectories"]
+            data.truncated[:], data.terminated[:] = True, False
         return run(bug(mdp))
 
     plant(monkeypatch, planted)
     found = estimators.audit(MODEL, POLICY, RISK_AVERSION, behaviour=BEHAVIOUR)
-    assert [row.verdict for row in found.rows] == ["failed"] * 53 + ["passed"] * 7
+    assert [row.verdict for row in found.rows] == ["failed"] * 54 + ["passed"] * 7
 
 
 def test_enumeration_sees_a_bug_that_sampling_cannot(monkeypatch):
     def slightly_wrong(mdp, *arguments, **options):
         return estimators.td(mdp.replace(discount=mdp.discount - 1e-8), *arguments, **options)
 
-    monkeypatch.setattr(averages, "td", slightly_wrong)
-    assert (
-        averages.check_td_update(setting.Setting(MODEL, POLICY, 0, None, 0), "").verdict == "failed"
-    )
+    monkeypatch.setattr(steps, "td", slightly_wrong)
+    assert steps.check_td_update(setting.Setting(MODEL, POLICY, 0, None, 0), "").verdict == "failed"
+
+
+def test_many_listed_steps_are_not_taken_for_another_policys_log():
+    mdp, policy = mv.examples.garnet(1000, 4, 5), np.tile([0.7, 0.2, 0.1, 0], (1000, 1))
+    assert steps.check_td_update(setting.Setting(mdp, policy, 0.1, None, 0), "").verdict == "passed"
+
+
+@pytest.mark.parametrize("fault", [{"power": 0.76}, {"delay": 21}, {"per_visit": False}])
+def test_a_wrong_decay_fails(fault, monkeypatch):
+    def wrong(*arguments, step_size, **options):
+        return estimators.td(*arguments, step_size=replace(step_size, **fault), **options)
+
+    monkeypatch.setattr(steps, "td", wrong)
+    assert steps.check_decay(setting.Setting(MODEL, POLICY, 0.1, None, 0), "").verdict == "failed"
 
 
 @pytest.mark.parametrize("mdp", [MODEL, MODEL.exact()], ids=["float", "exact"])

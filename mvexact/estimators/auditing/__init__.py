@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mvexact.compiled import one_blas_thread
 from mvexact.errors import MvexactError
-from mvexact.estimators.auditing import averages, identities, learners
+from mvexact.estimators.auditing import averages, identities, learners, steps
 from mvexact.estimators.auditing.laws import FALSE_ALARM_RATE
-from mvexact.estimators.auditing.rows import Audit, Row, Skipped
+from mvexact.estimators.auditing.rows import Audit, Row, Skipped, attempt
 from mvexact.estimators.auditing.setting import Setting
 from mvexact.estimators.parameters import documented
 from mvexact.model.mdp import MDP
@@ -63,6 +64,6 @@ def audit(
         "its runs go from 0 and stop before they settle. Nor is a return that is cut short J."
     )
     notes.append(f"Correct estimators fail with probability {FALSE_ALARM_RATE:g} at most.")
-    return Audit(
-        (*rows, *identities.check_identities(setting.result)), FALSE_ALARM_RATE, tuple(notes)
-    )
+    rows.append(attempt("TD(0) with Decay, replayed", partial(steps.check_decay, setting)))
+    rows += identities.check_identities(setting.result)
+    return Audit(tuple(rows), FALSE_ALARM_RATE, tuple(notes))

@@ -1,4 +1,4 @@
-"""The checks of plain averages: Ĵ, importance sampling, TD's update, and the gradient."""
+"""The checks of plain averages: Ĵ, importance sampling, and the gradient."""
 
 import math
 from collections.abc import Callable
@@ -14,20 +14,16 @@ from mvexact.estimators.auditing.rows import (
     Row,
     Skipped,
     attempt,
-    compared,
     skip_without_mean_reward,
 )
 from mvexact.estimators.auditing.setting import Setting
+from mvexact.estimators.auditing.steps import check_td_update
 from mvexact.estimators.auditing.updates import Change
-from mvexact.estimators.enumeration import all_transitions, enumerate_td_update
 from mvexact.estimators.importance import importance_sampling
 from mvexact.estimators.mean_reward import monte_carlo_mean_reward
 from mvexact.estimators.policy_gradient import monte_carlo_gradient
 from mvexact.estimators.results import Estimate
-from mvexact.estimators.rewards import transformed_rewards
-from mvexact.estimators.temporal_difference import td
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.simulation.trajectories import Trajectories
 from mvexact.solvers.off_policy import ESTIMATORS, OffPolicy
 from mvexact.theory.sampling.gradient import monte_carlo_gradient_mean
 
@@ -71,10 +67,8 @@ def _check_returns(
     setting: Setting, name: str, run: Callable[..., Estimate], scale: float, **options: Any
 ) -> Row:
     """From the model's own start, at the longest horizon that has the power wanted, or the most."""
-    truth, outcomes = (
-        OffPolicy(setting.source.target, setting.source.policy),
-        len(setting.mdp.table.reward),
-    )
+    truth = OffPolicy(setting.source.target, setting.source.policy)
+    outcomes = len(setting.mdp.table.reward)
     slowdown = 1 if outcomes < _CACHED_OUTCOMES else 8
     budget, costs = _STEPS_OF_A_RETURN / slowdown, {}
     for horizon in (each for each in _HORIZONS if each * outcomes <= _EXACT_WORK or each == 2):
@@ -85,10 +79,8 @@ def _check_returns(
         if law.runs_wanted * horizon <= budget:
             break
     steps, horizon = min(costs)
-    law, episodes = (
-        costs[steps, horizon],
-        math.ceil(affordable(steps, budget) / horizon / FEWEST_RUNS),
-    )
+    law = costs[steps, horizon]
+    episodes = math.ceil(affordable(steps, budget) / horizon / FEWEST_RUNS)
 
     def draw(runs: int) -> Floats:
         return run(
@@ -103,56 +95,6 @@ def _check_returns(
         0,
         detail,
         f"cut at step {horizon}",
-    )
-
-
-def check_td_update(setting: Setting, name: str) -> Row:
-    """Every possible step goes through the compiled update, from random coefficients."""
-    mdp, random = setting.mdp, np.random.default_rng(setting.next_seed())
-    features = setting.given_features
-    if features is None:
-        features = random.uniform(0.5, 1, (mdp.n_states, 3))
-    possible, _ = all_transitions(mdp, setting.policy, np.ones(mdp.n_states))
-    count = len(possible.states)
-    if not count or not features.any():
-        raise Skipped("every run has ended before its first step, or every feature is 0")
-    features = features / np.abs(features).max()
-    paid = transformed_rewards(
-        setting.objective, possible.rewards, possible.terminated, setting.mean_reward
-    )
-    size = np.abs([possible.rewards, paid]).max() or 1.0
-    coefficients = size * random.uniform(0.5, 1, features.shape[1])
-
-    def update(steps: Trajectories) -> Floats:
-        return td(
-            mdp,
-            setting.policy,
-            features,
-            setting.risk_aversion,
-            trajectories=steps[:, None],
-            step_size=0.5,
-            initial_coefficients=coefficients,
-            mean_reward=setting.mean_reward,
-        ).estimates
-
-    found, exact = enumerate_td_update(
-        mdp,
-        setting.policy,
-        features,
-        coefficients,
-        0.5,
-        update,
-        state_weights=np.ones(mdp.n_states),
-        risk_aversion=setting.risk_aversion,
-    )
-    tolerance = 1e-12 * size * len(coefficients) * math.log2(2 + count)
-    return compared(
-        name,
-        found,
-        exact,
-        tolerance,
-        f"the mean of all {count:,} possible steps",
-        "a coefficient after one step",
     )
 
 
