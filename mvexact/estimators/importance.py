@@ -12,6 +12,7 @@ from mvexact.errors import InvalidArgument
 from mvexact.estimators.parameters import documented
 from mvexact.estimators.results import Estimate
 from mvexact.model.mdp import MDP
+from mvexact.model.table import offsets_from
 from mvexact.simulation.episodes import Episodes, OffPolicyEpisodes
 from mvexact.simulation.recordings import read_whole_episodes, replay_table
 from mvexact.simulation.runner import (
@@ -130,21 +131,23 @@ def weigh_returns(
         return run_job(job, spec).columns(slice(1), ()), source.truncation
     if episodes is not None or runs != 1 or path is not False:
         raise InvalidArgument("trajectories fix the data; leave out episodes, runs and path.")
-    recordings, horizon = read_whole_episodes(source, trajectories)
-    found = []
-    for data in recordings:
-        job = _job(source, replay_table(source, data), weighting, is_replay=True)
-        found.append(run_job(job, read_run_spec("steps", len(data.states), 1, 0)))
-    estimates, samples = (np.concatenate([each[part] for each in found]) for part in (0, 1))
-    return Readings(estimates[:, 0], samples, None, None), horizon
+    data, lengths, horizon = read_whole_episodes(source, trajectories)
+    job = _job(source, replay_table(source, data), weighting)
+    firsts, longest = offsets_from(lengths), lengths.max()
+
+    def begin(walkers: Array, part: slice) -> Learner:
+        # A shorter run counts from above 0, so that all reach their ends at the same count.
+        walkers["row"], walkers["steps"] = firsts[part], longest - lengths[part]
+        return job.begin(walkers, part)
+
+    found = run_job(job._replace(begin=begin), read_run_spec("steps", longest, len(lengths), 0))
+    return Readings(found.final[:, 0], lengths, None, None), horizon
 
 
-def _job(source: Episodes, table: Any, weighting: Weighting, is_replay: bool = False) -> Job:
+def _job(source: Episodes, table: Any, weighting: Weighting) -> Job:
     discount = float(source.mdp.discount)
 
     def begin(walkers: Array, part: slice) -> Learner:
-        if is_replay:
-            walkers["row"] = 0
         sums = scratch(len(walkers), dtype=_PROGRESS)
         advance = partial(_accumulate, table, walkers, discount, source.horizon, weighting, sums)
         return Learner(

@@ -232,6 +232,9 @@ class _Method:
         self._estimator = estimator if estimator in _BUILT_IN else partial(_run_custom, estimator)
         self._options, self._shared = options, read_flag(shared, "shared")
         self._sizes = mean_reward_episodes, mean_reward_horizon
+        # Recorded data come with their own ends, so there a horizon is that of Ĵ alone.
+        is_recorded = self._shared and "trajectories" in options
+        self._recorded_horizon = options.pop("horizon", None) if is_recorded else None
         sampling = Sampling(**{name: options[name] for name in options.keys() & Sampling._fields})
         self.source = sampling.source(mdp, policy)
         self.objective = read_objective(self.source.mdp, risk_aversion, self.source.horizon)
@@ -259,17 +262,15 @@ class _Method:
         )
         if not self._shared:
             episodes = read_count(episodes, "mean_reward_episodes")
-            horizon, seed = (
-                read_count(horizon, "mean_reward_horizon"),
-                independent_seed(spec.seed, 0),
-            )
+            horizon = read_count(horizon, "mean_reward_horizon")
+            seed = independent_seed(spec.seed, 0)
         elif episodes is not None or horizon is not None:
             raise InvalidArgument(
                 "a shared Ĵ comes from the estimator's own data; leave out mean_reward_episodes "
                 "and mean_reward_horizon."
             )
         elif self.data is not None:
-            return estimate(trajectories=self.data)
+            return estimate(trajectories=self.data, horizon=self._recorded_horizon)
         elif spec.unit != "episodes":
             raise InvalidArgument(
                 "a shared Ĵ needs whole episodes; give episodes= and horizon= instead of steps=."

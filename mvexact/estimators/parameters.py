@@ -30,7 +30,7 @@ documented = documenter(
             The number and the length of the separate episodes from which J is estimated.""",
     shared="""
         shared : bool
-            Estimate J from the estimator's own episodes instead.""",
+            Estimate J from the estimator's own episodes instead, up to `horizon` steps of each.""",
     state_features="""
         features : array_like, optional
             (S, K): a row of K features for each state. Without them the values are a table.""",

@@ -194,10 +194,11 @@ def _evidence_by_action(
     )
 
 
-def read_whole_episodes(source: Episodes, given: Any) -> tuple[list[Trajectories], int | None]:
+def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Array, int | None]:
     """Each run's episodes from the start, all cut at one horizon, without an unfinished last one.
 
-    The horizon is the source's, or else the shortest at which an episode was truncated.
+    Gives the steps of one run after another, how many each run has, and the horizon. That is the
+    source's, or else the shortest at which an episode was truncated.
     """
     data = read_trajectories(source, given)
     _require_possible_starts(source, data)
@@ -216,7 +217,8 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[list[Trajectories
     times = np.arange(data.states.size) - (ends + 1 - lengths).repeat(lengths)
     used = (times < (horizon or ENDLESS)) & ~short.repeat(lengths)
     data.truncated.flat[times + 1 == horizon] = True
-    return [data[run][kept] for run, kept in enumerate(used.reshape(data.states.shape))], horizon
+    used = used.reshape(data.states.shape)
+    return data[used], used.sum(axis=1), horizon
 
 
 def _require_possible_starts(source: Episodes, data: Trajectories) -> None:

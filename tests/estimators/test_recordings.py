@@ -147,3 +147,22 @@ def test_the_false_alarm_rate_holds_for_pooled_and_copied_runs(copies, monkeypat
         if not accepts(source, Trajectories(0 * actions, actions, *[0 * actions] * 4)):
             chance += 0.1 ** sum(bits) * 0.9 ** (8 - sum(bits))
     assert 0 < chance <= 0.05
+
+
+def test_runs_of_different_lengths_are_replayed_as_each_is_alone():
+    data = mv.sample(MODEL, POLICY, steps=25, horizon=4, runs=9)
+    run = partial(estimators.monte_carlo_mean_reward, MODEL, POLICY, horizon=3)
+    together, alone = run(trajectories=data), [run(trajectories=data[k]) for k in range(9)]
+    assert len(set(together.samples)) > 1
+    assert together.samples.tolist() == [each.samples[0] for each in alone]
+    assert together.estimates.tolist() == [each.estimates[0] for each in alone]
+
+
+@pytest.mark.parametrize("method", [estimators.direct, estimators.factored])
+def test_a_shared_mean_reward_takes_a_horizon_with_recorded_data(method):
+    run = partial(method, estimators.lstd, MODEL, POLICY, None, 1, shared=True)
+    data = mv.sample(MODEL, POLICY, episodes=30, horizon=5)
+    sampled = run(episodes=30, horizon=5)
+    assert run(trajectories=data, horizon=5).values == pytest.approx(sampled.values, rel=1e-12)
+    cut = estimators.monte_carlo_mean_reward(MODEL, POLICY, trajectories=data, horizon=2)
+    assert run(trajectories=data, horizon=2).parts["mean_reward"].estimates == cut.estimates
