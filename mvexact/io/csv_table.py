@@ -24,6 +24,7 @@ Row: TypeAlias = tuple[int, list[str]]
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**11, 64
 _NO_DATA = re.compile(r"\0(?:[#`]|[\s:-]*\0)")
 _BLANK = re.compile(r"\0 *[-–—]? *(?=\0|$)")
+_DIGIT = re.compile("[0-9]")
 _RULE = re.compile(r"[\s:-]*|```\w*\s*")
 
 
@@ -59,7 +60,8 @@ def below(text: str, line: int) -> str:
 
 def find_columns(names: Sequence[str], spellings: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """The position of each column that is present, under the first of its spellings that is."""
-    keys = list(map(column_key, names))
+    # No spelling has a digit, and a wide matrix is tried as a header on each of its first lines.
+    keys = ["" if _DIGIT.search(name) else column_key(name) for name in names]
     return {
         column: found[0]
         for column, options in spellings.items()
@@ -166,16 +168,16 @@ class CsvTable:
 
     def numbers(self, columns: Sequence[int], exact: bool) -> Array:
         """(columns, rows) numbers, as `read_numbers` gives them."""
+        if not exact and (floats := self._bare_decimals(columns)) is not None:
+            return floats.reshape(len(columns), len(self))
+        cells, codes = distinct_codes(chain.from_iterable(map(self.cells, columns)))
 
-        def place(position: int) -> str:
-            column, row = divmod(position, len(self))
+        def place(code: int) -> str:
+            column, row = divmod(int(np.argmax(codes == code)), len(self))
             return self.place(row, columns[column])
 
-        numbers = None if exact else self._bare_decimals(columns)
-        if numbers is None:
-            cells = list(chain.from_iterable(map(self.cells, columns)))
-            numbers = read_numbers(respell_all(cells, self.header.separator, place), exact, place)
-        return numbers.reshape(len(columns), len(self))
+        numbers = read_numbers(respell_all(cells, self.header.separator, place), exact, place)
+        return numbers[codes.reshape(len(columns), len(self))]
 
     def holds(self, text: str, columns: Sequence[int]) -> bool:
         return any(text in block for column in columns for block in self._blocks[column])

@@ -18,8 +18,9 @@ from mvexact.docstrings import documented
 from mvexact.errors import InvalidFile
 from mvexact.io.model_csv import TransitionTable
 from mvexact.io.plain import read_numbers, require_summable, to_readable
+from mvexact.model.chains import chain_outcomes
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.nested import table_from_nested
+from mvexact.model.nested import are_numerals, table_from_nested
 from mvexact.model.table import OutcomeTable, offsets_from
 from mvexact.model.validation import name_pair, read_choice
 
@@ -155,22 +156,28 @@ def is_nested_table(data: Any) -> bool:
 
 def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
     """By default the numbers are exact if one of them is a fraction."""
-    chain = _chain_in(data)
-    table, states, actions = table_from_nested(chain or data, None, None)
+    if chain := _chain_in(data):
+        table, states, actions = (*chain_outcomes(chain, None, None), None)
+    else:
+        table, states, actions = table_from_nested(data, None, None)
     labels = [
         [_read_label(label, name) for label in given or range(size)]
-        for given, size, name in zip((states, actions), table.shape, KEYS[3:5], strict=True)
+        for given, size, name in zip(
+            (states, actions), table.shape, ("states", "actions"), strict=True
+        )
     ]
     if exact is None:
-        exact = any("/" in x for x in (*table.probability, *table.reward) if isinstance(x, str))
+        entries = table.probability.tolist() + table.reward.tolist()
+        exact = any("/" in x for x in entries if isinstance(x, str))
 
     def numbers(column: Array, name: str) -> Array:
         def place(at: int) -> str:
             return f"a {name} of {name_pair(labels[0], labels[1], table.pairs[at])}"
 
-        return json_numbers(column, exact, place)
+        return json_numbers(column.tolist(), exact, place)
 
-    probability, reward = numbers(table.probability, "probability"), numbers(table.reward, "reward")
+    probability = numbers(table.probability, "probability")
+    reward = table.reward if chain else numbers(table.reward, "reward")
     if exact:
         require_summable(probability, table.pairs)
     table = replace(table, probability=probability, reward=reward)
@@ -178,16 +185,16 @@ def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
 
 
 def _chain_in(data: Any) -> dict[Any, Any] | None:
-    """The outcomes of `P[state][next state]`, if the entries are numbers and not lists of them."""
+    """`P[state][next state]` in dicts, if the entries are numbers and not lists of them."""
     rows = {
         state: dict(enumerate(row)) if isinstance(row, list) else row or {}
         for state, row in (data.items() if isinstance(data, dict) else enumerate(data))
     }
-    if any(isinstance(entry, list | None) for row in rows.values() for entry in row.values()):
+    if any({list, type(None)} & set(map(type, row.values())) for row in rows.values()):
         return None
     if isinstance(data, list) and any(len(row) != len(rows) for row in rows.values()):
         raise InvalidFile(f"its {len(rows):,} rows of numbers make no square matrix. Correct it.")
-    return {state: [[(p, to, 0) for to, p in row.items()]] for state, row in rows.items()}
+    return {int(state): row for state, row in rows.items()} if are_numerals(rows) else rows
 
 
 def _require_keys(data: Any) -> None:

@@ -46,15 +46,15 @@ def to_plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int | str):
         return value
+    if isinstance(value, Fraction):
+        # str() refuses integers of over 4300 digits, and exact results often have more.
+        return f"{Decimal(value.numerator)!s}/{Decimal(value.denominator)!s}".removesuffix("/1")
     if isinstance(value, TimeVaryingPolicy):
         return to_plain(value.probabilities)
     if isinstance(value, Mapping):
         return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_plain(item) for item in value]
-    if isinstance(value, Fraction):
-        # str() refuses integers of over 4300 digits, and exact results often have more.
-        return f"{Decimal(value.numerator)}/{Decimal(value.denominator)}".removesuffix("/1")
     return str(value)
 
 

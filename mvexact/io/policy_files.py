@@ -88,8 +88,8 @@ def save_policy(mdp: MDP, policy: Any, path: PathLike) -> None:
         write_text(file, policy_csv(mdp, stored, has_time))
     elif suffix == ".json":
         numbers = np.array(to_readable(stored.ravel()), dtype=object).reshape(stored.shape)
-        fields = {"states": mdp.states, "actions": mdp.actions, "policy": numbers}
-        write_text(file, json.dumps(to_plain(fields)) + "\n")
+        labels = to_plain({"states": mdp.states, "actions": mdp.actions})
+        write_text(file, json.dumps(labels | {"policy": numbers.tolist()}) + "\n")
     else:
         raise InvalidFile(f"{file}: the name must end in .csv, .json or .npy.")
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.systems import (
-    NARROW_FLOATS,
     Array,
     Mask,
     Place,
@@ -51,9 +49,11 @@ def choose_system(dynamics: list[Array], others: list[Any], exact: bool | None) 
 
 def narrow_type(given: Any) -> type | None:
     """float32 or float16, if numbers were given in that precision."""
+    if given is None or type(given) is float:
+        return None
     array = as_array(given, "the input")
-    types = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
-    return next((kind for kind in reversed(NARROW_FLOATS) if kind in types), None)
+    types = set(map(type, array.flat)) if array.dtype == object else (array.dtype.type,)
+    return np.float32 if np.float32 in types else np.float16 if np.float16 in types else None
 
 
 def narrowed(stored: Any, kind: type | None) -> Any:
@@ -93,9 +93,9 @@ def checked_table(
 ) -> CheckedTable:
     listed = table.counts > 0 if available is None else available.flatten()
     actionless = np.asarray(~listed.reshape(table.shape).any(axis=1))
-    if actionless.all():
+    if (idle := np.count_nonzero(actionless)) == len(states):
         raise InvalidModel("no state has an available action. Give at least one state an action.")
-    if actionless.any():
+    if idle:
         table = _with_stays(table, np.flatnonzero(actionless))
         listed[:: len(actions)] |= actionless
     if table.next_state.min(initial=0) < 0 or table.next_state.max(initial=0) >= len(states):
@@ -123,10 +123,10 @@ def checked_table(
         table.offsets,
         lambda: _advice_on_sums(replace(table, probability=probability), sums),
     )
-    if system is not System.FLOAT:
+    if system is System.SYMBOLIC or (system is System.EXACT and (sums != 1).any()):
         numbers = numbers_of(system)
         probability = numbers.export(numbers.lift(probability) / numbers.lift(sums)[table.pairs])
-        reward = numbers.export(numbers.lift(reward))
+        reward = numbers.export(numbers.lift(reward))  # one spelling for equal expressions
     checked = replace(table, probability=probability, reward=reward)
     return CheckedTable(checked.select(probability != 0).sealed(), frozen(actionless), rounding)
 
@@ -201,7 +201,7 @@ def read_initial(
             raise InvalidModel("both initial and start are given; pass only one of them.")
         initial = np.arange(len(states)) == position_of(start, states, "start")
     elif initial is None:
-        return frozen(np.full(len(states), system.scalar(Fraction(1, len(states)), "initial")))
+        return frozen(np.full(len(states), system.scalar(1, "") / len(states)))
     masked_entries(initial, "initial")
     initial = as_array(initial, "initial")
     if initial.shape != (len(states),):

@@ -1,14 +1,16 @@
 """From a Markov chain's square matrix to the arrays or outcomes of a model with one action."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import is_pandas, show
+from mvexact.arithmetic.systems import Array, is_pandas, show
 from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label, is_dict, positions_among
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse
+from mvexact.model.table import OutcomeTable, offsets_from
 from mvexact.model.validation import masked_entries, read_labels
 
 CHAIN_DISCOUNT = 0.9
@@ -38,22 +40,22 @@ def chain_arrays(matrix: Any, rewards: Any, states: Labels | None) -> tuple[Any,
 
 def chain_outcomes(
     matrix: Mapping[Any, Any], rewards: Any, states: Labels | None
-) -> tuple[list[Any], Labels]:
-    """The nested outcomes and the states of a dict of dicts, which may be large and sparse."""
+) -> tuple[OutcomeTable, Labels]:
+    """The outcomes and the states of a dict of dicts, which may be large and sparse."""
     states = read_labels(list(matrix) if states is None else states, len(matrix), "states")
     rows, paid = by_label(matrix, "matrix", states), _read_rewards(rewards, states)
-    paid = paid.todok() if is_scipy_sparse(paid) else paid
     if not all(map(is_dict, rows)):
         raise InvalidModel(f"matrix is {show(matrix)}; give each state a dict of its successors.")
     if rewards is not None:  # an end state would drop its reward, so it must fail the row's sum
         rows = [row or {label: 0} for label, row in zip(states, rows, strict=True)]
-    successors = [label for row in rows for label in row]
-    positions = iter(_require_rows(successors, states))
-    table = []
-    for state, row in enumerate(rows):
-        steps = zip(row.values(), positions, strict=False)
-        table.append([[(p, to, paid[(state, to)[: paid.ndim]]) for p, to in steps]])
-    return table, states
+    counts = np.fromiter(map(len, rows), int, len(rows))
+    state = np.arange(len(rows)).repeat(counts)
+    successor = _require_rows(list(chain.from_iterable(rows)), states)
+    probability = np.fromiter(chain.from_iterable(row.values() for row in rows), object)
+    paid = paid.tocsr() if is_scipy_sparse(paid) else paid
+    reward = np.asarray(paid[(state, successor)[: paid.ndim]]).ravel()
+    columns = probability, successor, reward, np.zeros(len(state), dtype=bool)
+    return OutcomeTable((len(rows), 1), offsets_from(counts), *columns), states
 
 
 def _read_rewards(rewards: Any, states: Labels) -> Any:
@@ -80,11 +82,11 @@ def _named_states(rows: list[Hashable], columns: list[Hashable]) -> list[Hashabl
     return rows
 
 
-def _require_rows(successors: list[Hashable], states: Labels) -> list[int]:
+def _require_rows(successors: list[Hashable], states: Labels) -> Array:
     positions = positions_among(successors, states)
     if (positions < 0).any():
         raise InvalidModel(
             f"matrix leads to {show(successors[positions.argmin()])}, which has no row. Add one, "
             "with a 1 on the diagonal if it is never left; or make a column of labels the index."
         )
-    return list(positions.tolist())
+    return positions

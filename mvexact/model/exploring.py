@@ -1,5 +1,6 @@
 """From a function that lists each step's outcomes to the table of the states that it reaches."""
 
+import struct
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import EnumType
@@ -106,8 +107,8 @@ class _Search:
                         if ended is not False and _ends(outcome, state, action):
                             endings.append(successor)
                             successors.append(-1)
-                        elif successor in position:
-                            successors.append(position[successor])
+                        elif (at := position.get(successor)) is not None:
+                            successors.append(at)
                         elif successor is None:
                             raise _leads_nowhere(outcome, state, action)
                         else:
@@ -132,9 +133,9 @@ class _Search:
         row_ends, probabilities, successors, rewards = lists
         self.blocks.append(
             _Block(
-                np.fromiter(row_ends, int, len(row_ends)) + self.outcome_count,
+                _packed(row_ends, "q") + self.outcome_count,
                 _numbers(probabilities, "probability"),
-                np.fromiter(successors, np.int32, len(successors)),
+                _packed(successors, "i"),
                 _numbers(rewards, "reward"),
             )
         )
@@ -237,10 +238,15 @@ def _numbers(values: list[Any], name: str) -> Array:
     if kinds & {list, tuple}:
         raise _not_a_number(next(x for x in values if type(x) in (list, tuple)), name)
     if kinds <= {float, np.float64}:
-        return np.fromiter(values, float, len(values))
+        return _packed(values, "d")
     if kinds <= {int, float, bool, np.int64, np.float64, np.bool_}:
         return as_array(values, name)
     return np.fromiter(values, object, len(values))
+
+
+def _packed(values: list[Any], code: str) -> Array:
+    """An array of this C type. `struct` reads a list twice as fast as NumPy does."""
+    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code)
 
 
 def _joined(blocks: Iterable[Array]) -> Array:

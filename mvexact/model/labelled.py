@@ -27,6 +27,8 @@ def by_label(
     that is None or left out keeps its order. A list may hold pandas objects as its rows, or as
     the members of a batch. A label may be missing only if there is a `fill` for it.
     """
+    if values is None or type(values) is np.ndarray:
+        return values
     if is_pandas(values):
         array = values.to_numpy()
         for axis, (given, wanted) in enumerate(zip(values.axes, axes, strict=False)):

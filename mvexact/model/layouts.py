@@ -13,7 +13,8 @@ from mvexact.model.validation import masked_entries
 
 
 def is_scipy_sparse(value: Any) -> bool:
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+    sparse = None if type(value) is np.ndarray else sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
 
 
 def array_or_sparse(values: Any, name: str) -> Any:
@@ -53,7 +54,7 @@ def table_from_arrays(
         table = _paired_entries(shape, transitions, rewards)
     else:
         offsets, probability, next_state = _rows(transitions, system)
-        reward = _outcome_rewards(rewards, allowed, np.diff(offsets), next_state, system)
+        reward = _outcome_rewards(rewards, allowed, offsets[1:] - offsets[:-1], next_state, system)
         ended = np.zeros(len(reward), dtype=bool)
         table = OutcomeTable(shape, offsets, probability, next_state, reward, ended)
     return table if allowed.all() else table.select(allowed.ravel().repeat(table.counts))
@@ -89,8 +90,7 @@ def _rows(transitions: Any, system: System) -> tuple[Array, Array, Array]:
     is_objects = transitions.dtype == object
     possible = (system.convert(transitions, "transitions") if is_objects else transitions) != 0
     next_state = np.broadcast_to(np.arange(len(possible), dtype=np.int32), possible.shape)[possible]
-    offsets = offsets_from(np.count_nonzero(possible, axis=2).ravel())
-    return offsets, transitions[possible], next_state
+    return offsets_from(possible.sum(axis=2).ravel()), transitions[possible], next_state
 
 
 def read_available(available: Any, shape: tuple[int, int]) -> Mask:
@@ -164,9 +164,9 @@ def _outcome_rewards(
     if rewards.ndim > 1 and not allowed.all():
         rewards = rewards.copy()
         rewards[~allowed] = 0
-    if rewards.dtype.kind == "f" and np.isneginf(rewards).any():
+    if rewards.dtype.kind == "f" and np.count_nonzero(ruled_out := rewards == -np.inf):
         raise InvalidModel(
-            f"rewards{list(first_index(np.isneginf(rewards)))} is -inf. "
+            f"rewards{list(first_index(ruled_out))} is -inf. "
             "To rule an action out, pass available=, or use from_quantecon."
         )
     converted = system.convert(rewards, "rewards")
@@ -176,4 +176,4 @@ def _outcome_rewards(
         return np.asarray(
             rewards.reshape(-1, states)[np.repeat(np.arange(len(counts)), counts), next_state]
         )
-    return np.repeat(np.broadcast_to(rewards.reshape(states, -1), allowed.shape).ravel(), counts)
+    return np.asarray((rewards.repeat(actions) if rewards.ndim == 1 else rewards).repeat(counts))

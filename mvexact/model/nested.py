@@ -1,8 +1,9 @@
 """From `table[state][action] = outcomes`, in lists or dicts, to an outcome table."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mvexact.model.table import OutcomeTable
 from mvexact.model.validation import is_hashable
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FLAG_TYPES = bool, np.bool_, Integral
 
 
 def table_from_nested(
@@ -20,7 +22,7 @@ def table_from_nested(
 ) -> tuple[OutcomeTable, Sequence[Hashable] | None, Sequence[Hashable] | None]:
     """The outcomes of `nested[s][a]`, and the labels. Mappings go by label, lists by position."""
     by_state = _items(nested, "the table")
-    by_action = [_items(row, f"table[{show(state)}]") for state, row in by_state]
+    by_action = [_items(row, "table[{}]", state) for state, row in by_state]
     rows = [
         (state, action, *read_outcome(outcome, "table[{}][{}] holds", state, action))
         for (state, _), choices in zip(by_state, by_action, strict=True)
@@ -29,12 +31,13 @@ def table_from_nested(
     ]
     if not rows:
         raise InvalidModel("the table has no outcomes; give a state at least one action.")
-    state, action, probability, successor, reward, ended = zip(*rows, strict=True)
+    columns = (tuple(map(itemgetter(at), rows)) for at in range(6))  # zip(*rows) is far slower
+    state, action, probability, successor, reward, ended = columns
     state_keys = [key for key, _ in by_state]
-    action_keys = [key for choices in by_action for key, _ in choices]
-    if _are_numerals(state_keys) and str not in map(type, successor):  # as JSON leaves them
+    action_keys = list(dict.fromkeys(key for choices in by_action for key, _ in choices))
+    if are_numerals(state_keys) and str not in map(type, successor):  # as JSON leaves them
         state_keys, state = list(map(int, state_keys)), tuple(map(int, state))
-        if _are_numerals(action_keys):
+        if are_numerals(action_keys):
             action_keys, action = list(map(int, action_keys)), tuple(map(int, action))
     if isinstance(nested, Mapping) and states is None:
         state_keys += [
@@ -68,7 +71,7 @@ def read_outcome(outcome: Any, place: str, state: Any, action: Any) -> tuple[Any
     """(probability, next state, reward, terminated). `place` has a {} for the state and action."""
     if _is_list(outcome) and len(outcome) in (3, 4):
         probability, successor, reward, terminated = (*outcome, False)[:4]
-        is_flag = isinstance(terminated, bool | Integral | np.bool_) and terminated in (0, 1)
+        is_flag = isinstance(terminated, _FLAG_TYPES) and terminated in (0, 1)
         if is_flag and is_hashable(successor):
             return probability, successor, reward, bool(terminated)
     raise InvalidModel(
@@ -83,23 +86,27 @@ def is_blank(successor: Any) -> bool:
     return successor in (None, -1, "") or successor != successor
 
 
-def _are_numerals(keys: list[Any]) -> bool:
+def are_numerals(keys: Iterable[Any]) -> bool:
     return all(isinstance(key, str) and _WHOLE_NUMBER.fullmatch(key) for key in keys)
 
 
 def _is_list(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return True
     if isinstance(value, np.ndarray):
         return value.ndim > 0
-    return isinstance(value, tuple | list | Sequence) and not isinstance(value, str | bytes)
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
-def _items(container: Any, name: str) -> list[tuple[Any, Any]]:
+def _items(container: Any, place: str, state: Any = None) -> list[tuple[Any, Any]]:
     if container is None:
         return []
     if isinstance(container, Mapping):
         return list(container.items())
     if not _is_list(container):
-        raise InvalidModel(f"{name} is {show(container)}; it must be a list or a dict.")
+        raise InvalidModel(
+            f"{place.format(show(state))} is {show(container)}; it must be a list or a dict."
+        )
     return list(enumerate(container))
 
 

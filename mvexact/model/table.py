@@ -80,7 +80,7 @@ class OutcomeTable:
     @property
     def counts(self) -> Array:
         """The number of outcomes of each (s, a), flat."""
-        return np.diff(self.offsets)
+        return np.asarray(self.offsets[1:] - self.offsets[:-1])
 
     @property
     def pairs(self) -> Array:
@@ -151,7 +151,7 @@ class Outcomes(Sequence[list[list[Outcome]]]):
 
 def offsets_from(counts: Array) -> Array:
     offsets = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, out=offsets[1:])
+    counts.cumsum(out=offsets[1:])
     return offsets
 
 
