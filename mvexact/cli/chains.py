@@ -11,7 +11,16 @@ from mvexact.cli.entries import entries
 from mvexact.cli.evaluations import collect
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import print_settings, settings_fields
-from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
+from mvexact.cli.terminal import (
+    ABRIDGED,
+    GAP,
+    TABLE_DIGITS,
+    abridged,
+    number,
+    print_json,
+    print_table,
+    printable,
+)
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.tables import OF_THE_CHAIN
 from mvexact.io.results_csv import write_csv
@@ -25,7 +34,7 @@ from mvexact.solvers.chains import (
 )
 from mvexact.solvers.risk.arguments import is_time_varying
 
-_TABLE_DIGITS = 9
+_BY_STATE, _FROM_START = HITTING_QUANTITIES[:2], HITTING_QUANTITIES[2:]
 
 
 def report(
@@ -47,7 +56,7 @@ def report(
         endless = evaluate(result.mdp, result.policy, tolerance=result.tolerance)
     if csv:
         columns = collect(endless, OF_THE_CHAIN if structure else [])[0]
-        columns |= {name: getattr(hit, name) for name in HITTING_QUANTITIES[:2] if hit}
+        columns |= {name: getattr(hit, name) for name in _BY_STATE if hit}
         write_csv(csv, columns, state=states)
     if as_json:
         fields = {**settings_fields(problem), "policy": result.policy}
@@ -71,14 +80,15 @@ def report(
     if structure and structure.can_terminate:
         echo("Termination is no state. The mass that the distribution lacks has terminated.")
     if None in abridged(len(states)):
-        echo("Long tables are abridged; --json prints every state.")
+        echo(ABRIDGED)
     for name, reason in notes.items():
         echo(f"No {name}: {printable(reason)}")
 
 
 def _distribution_of(structure: ChainStructure) -> str:
     """The one to print: stationary if the long run does not depend on the start."""
-    return OF_THE_CHAIN[len(structure.recurrent_classes) != 1 or structure.can_terminate]
+    is_unique = len(structure.recurrent_classes) == 1 and not structure.can_terminate
+    return "stationary_distribution" if is_unique else "long_run_distribution"
 
 
 def _print_classes(structure: ChainStructure) -> None:
@@ -110,24 +120,24 @@ def _hit_number(result: Evaluation, hit: Hitting, name: str, value: Any, digits:
 
 def _summary(result: Evaluation, hit: Hitting, targets: list[Hashable]) -> list[tuple[str, str]]:
     rows = [("targets", _listed(targets))]
-    for name in HITTING_QUANTITIES[2:]:
+    for name in _FROM_START:
         rows.append((name, _hit_number(result, hit, name, getattr(hit, name), 12)))
     return rows
 
 
 def _state_table(result: Evaluation, names: list[str], hit: Hitting | None) -> list[list[Any]]:
     """The headers, and then a row for each state."""
-    columns = HITTING_QUANTITIES[:2] if hit else ()
+    columns = _BY_STATE if hit else ()
     table: list[list[Any]] = [["state", *names, *columns]]
     for state in abridged(result.mdp.n_states):
         if state is None:
             table.append([GAP] * len(table[0]))
             continue
         found = (entry for name in names for entry in entries(result, name, [state]))
-        cells = [number(value, _TABLE_DIGITS, bound) for _, value, bound in found]
+        cells = [number(value, TABLE_DIGITS, bound) for _, value, bound in found]
         if hit:
             cells += [
-                _hit_number(result, hit, name, getattr(hit, name)[state], _TABLE_DIGITS)
+                _hit_number(result, hit, name, getattr(hit, name)[state], TABLE_DIGITS)
                 for name in columns
             ]
         table.append([result.mdp.states[state], *cells])

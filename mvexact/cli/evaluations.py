@@ -11,7 +11,16 @@ from mvexact.arithmetic.systems import Array, System
 from mvexact.cli.entries import entries
 from mvexact.cli.inputs import Problem
 from mvexact.cli.settings import note_ignored_columns, print_settings, settings_fields
-from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table, printable
+from mvexact.cli.terminal import (
+    ABRIDGED,
+    GAP,
+    TABLE_DIGITS,
+    abridged,
+    number,
+    print_json,
+    print_table,
+    printable,
+)
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import ALL_QUANTITIES, PER_STATE, SCALAR
 from mvexact.core.tables import OF_THE_CHAIN, first_rule, table_of, usual_columns
@@ -23,7 +32,6 @@ from mvexact.plots.digits import decimal
 
 SCALARS = ["expected_return", "mean_reward", "volatility", "objective", "asymptotic_variance"]
 _ESSENTIAL = ["value", "transformed_value", "gain"]
-_TABLE_DIGITS = 9
 
 Results = dict[str, Any]
 
@@ -129,7 +137,7 @@ def _print_arrays(result: Evaluation, results: Results, with_actions: bool) -> N
                 rows.append((f"{ALL_QUANTITIES[name].symbol}({label})", number(value, bound=bound)))
         print_table(rows)
     if None in states and (columns or listed or with_actions):
-        echo("Long tables are abridged; --json prints every state.")
+        echo(ABRIDGED)
     if result.horizon and (columns or with_actions):
         echo("Values and actions are those of time 0." if with_actions else "Values are of time 0.")
 
@@ -147,7 +155,7 @@ def _print_state_table(
     def row(state: int) -> list[object]:
         action = [_choice(mdp, rule[state])] if with_actions else []
         found = (entry for name in columns for entry in entries(result, name, [state]))
-        cells = (number(value, _TABLE_DIGITS, bound) for _, value, bound in found)
+        cells = (number(value, TABLE_DIGITS, bound) for _, value, bound in found)
         return [mdp.states[state], *action, *cells]
 
     rows = ([GAP] * len(headers) if state is None else row(state) for state in states)

@@ -4,21 +4,21 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import mvexact as mv
 from mvexact.arithmetic.systems import Scalar, System, has_symbols, show
-from mvexact.cli.options import Reading
+from mvexact.cli.options import Reading, Timing
 from mvexact.errors import InvalidArgument, InvalidFile
 from mvexact.examples import EXAMPLES
 from mvexact.io.atomic import read_path
 from mvexact.io.environments import make_environment
 from mvexact.io.logs import read_log
 from mvexact.io.model_files import read_model
-from mvexact.io.prism import SUFFIXES, read_prism
+from mvexact.io.prism import MAX_STATES, SUFFIXES, read_prism
 from mvexact.io.prism_queries import Query
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_risk_aversion
@@ -39,8 +39,7 @@ class Problem:
     risk_aversion: Scalar = 0
     policy: Any = None
     policy_name: str = "uniform"
-    horizon: int | None = None
-    criterion: str = "discounted"
+    timing: Timing = field(default_factory=Timing)
     max_volatility: str | None = None
     has_discount: bool = True
     """False if neither the model nor the command gave one."""
@@ -57,11 +56,11 @@ class Problem:
         if policy == "uniform":
             return known
         if policy == "optimal":
-            asked: dict[str, Any] = {"horizon": self.horizon, "criterion": self.criterion}
-            return replace(known, policy=mv.optimize(self.mdp, known.risk_aversion, **asked).policy)
+            best = mv.optimize(self.mdp, known.risk_aversion, **vars(self.timing))
+            return replace(known, policy=best.policy)
         loaded = mv.load_policy(policy, self.mdp)
-        if isinstance(loaded, mv.TimeVaryingPolicy) and self.horizon is None:
-            known = replace(known, horizon=len(loaded))
+        if isinstance(loaded, mv.TimeVaryingPolicy) and self.timing.horizon is None:
+            known = replace(known, timing=replace(self.timing, horizon=len(loaded)))
         return replace(known, policy=loaded, files=[*self.files, _input_path(policy)])
 
     def check_outputs(self, outputs: Iterable[Path | None] = (), plot: Path | None = None) -> None:
@@ -92,9 +91,34 @@ def names_a_model(word: str) -> bool:
 
 
 def read_problem(
-    model: str, reading: Reading, exact: bool = False, needs_discount: bool = True
+    model: str, reading: Reading, timing: Timing, exact: bool, needs_discount: bool = True
 ) -> Problem:
-    """Unless the question `needs_discount`, a model that has none gets 1."""
+    """Unless the question `needs_discount` under this timing, a model that has none gets 1."""
+    problem = _read_model(model, reading, exact, needs_discount and timing.is_endless_sum)
+    return replace(problem, timing=timing)
+
+
+def read_problem_with_policy(
+    model: str,
+    reading: Reading,
+    timing: Timing,
+    exact: bool,
+    policy: str,
+    risk_aversion: str,
+    needs_discount: bool = True,
+) -> Problem:
+    """The policy in a file may bring a horizon, and then needs no discount either."""
+    is_file = policy not in ("uniform", "optimal")
+    needs_discount |= policy == "optimal"
+    problem = read_problem(model, reading, timing, exact, needs_discount and not is_file)
+    problem = problem.with_policy(policy, risk_aversion)
+    is_missing = not problem.has_discount and (problem.mdp.table.reward != 0).any()
+    if needs_discount and problem.timing.is_endless_sum and is_missing:
+        raise _lacks_discount(model)
+    return problem
+
+
+def _read_model(model: str, reading: Reading, exact: bool, needs_discount: bool) -> Problem:
     if not names_a_model(model) and not os.path.exists(model):
         raise InvalidArgument(
             f"MODEL is {show(model)}, which is no file and no example. Give a .csv or .json file, "
@@ -123,13 +147,13 @@ def read_problem(
         )
         return Problem(model, mdp, ignored, [_input_path(model)], has_discount=has_discount)
     if discount is None and needs_discount:
-        raise lacks_discount(model)
+        raise _lacks_discount(model)
     read = _read_log if is_file else _read_environment
     problem = read(model, reading, default if discount is None else discount, exact or None)
     return replace(problem, has_discount=discount is not None)
 
 
-def lacks_discount(model: str) -> InvalidArgument:
+def _lacks_discount(model: str) -> InvalidArgument:
     return InvalidArgument(f"{show(model)} has no discount of its own; pass --discount 0.9, say.")
 
 
@@ -144,6 +168,7 @@ def _require_fitting_options(model: str, reading: Reading, is_file: bool, is_pri
         ("--unexplored", reading.unexplored, reading.samples, "logs, with --samples"),
         ("--query", reading.query, is_prism, "PRISM, JANI and DRN files"),
         ("--constants", reading.constants, is_prism, "PRISM and JANI files"),
+        ("--max-states", reading.max_states, is_prism, "PRISM, JANI and DRN files"),
     ]:
         if value and not fits:
             raise InvalidArgument(f"{option} is for {use}; leave it out for {show(model)}.")
@@ -181,7 +206,8 @@ def _read_query(model: str, reading: Reading, discount: Any, exact: bool) -> Pro
             f"{show(model)} needs a query to say what pays; add --query 'Pmax=? [F \"goal\"]', say."
         )
     constants = reading.constants or []
-    mdp, query = read_prism(model, reading.query, ",".join(constants), exact)
+    limit = MAX_STATES if reading.max_states is None else reading.max_states
+    mdp, query = read_prism(model, reading.query, ",".join(constants), exact, limit)
     if discount is not None or reading.start is not None:
         mdp = mdp.replace(discount=discount, start=reading.start)
     return Problem(" ".join([model, *constants]), mdp, [], [_input_path(model)], query=query)

@@ -57,6 +57,16 @@ Constants = Annotated[
     list[str] | None,
     Option(metavar="NAME=VALUE", help="Those that a PRISM or JANI file leaves open: K=2,p=0.5."),
 ]
+MaxStates = Annotated[
+    int | None,
+    Option(metavar="COUNT", help="Stop exploring a PRISM or JANI file here. Default: 10 million."),
+]
+Horizon = Annotated[
+    int | None, Option(metavar="STEPS", help="Count only so many steps. Needs no discount.")
+]
+Criterion = Annotated[
+    str, Option(metavar="NAME", help="discounted, or average, which needs no discount.")
+]
 Policy = Annotated[
     str,
     Option(
@@ -91,3 +101,17 @@ class Reading:
     options: Settings = None
     query: Query = None
     constants: Constants = None
+    max_states: MaxStates = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Which steps count, and how much."""
+
+    horizon: Horizon = None
+    criterion: Criterion = "discounted"
+
+    @property
+    def is_endless_sum(self) -> bool:
+        """Whether the rewards add up for ever, which takes a discount."""
+        return self.horizon is None and self.criterion == "discounted"

@@ -11,9 +11,9 @@ from mvexact.io.prism_queries import Query
 
 def answered_query(problem: Problem) -> Query | None:
     """The query, unless some option has made the optimum that of another question."""
-    is_total = problem.criterion == "discounted" and problem.horizon is None
+    is_total = problem.timing.is_endless_sum and problem.mdp.discount == 1
     is_neutral = problem.risk_aversion == 0 and problem.max_volatility is None
-    return problem.query if is_total and is_neutral and problem.mdp.discount == 1 else None
+    return problem.query if is_total and is_neutral else None
 
 
 def report(problem: Problem, query: Query, best: Evaluation, *, as_json: bool) -> None:

@@ -13,7 +13,7 @@ from mvexact.plots.digits import stated_discount
 
 
 def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
-    mdp, is_average = problem.mdp, problem.criterion == "average"
+    mdp, is_average = problem.mdp, problem.timing.criterion == "average"
     size = f"{mdp.n_states:,} states, {mdp.n_actions:,} actions"
     discount = f"{stated_discount(mdp)}{'' if problem.has_discount else ' (none was given)'}"
     rows: dict[str, Any] = {
@@ -24,7 +24,7 @@ def print_settings(problem: Problem, *, with_policy: bool = True) -> None:
         "rounding": describe_rounding(mdp.row_rounding),
         "criterion": "average reward" if is_average else None,
         "discount": None if is_average else discount,
-        "horizon": problem.horizon,
+        "horizon": problem.timing.horizon,
         "time limit": _unused_time_limit(problem),
         "max volatility": problem.max_volatility,
         "start": describe_start(mdp.initial, mdp.states),
@@ -49,7 +49,7 @@ def _actionless(mdp: MDP) -> str | None:
 
 def _unused_time_limit(problem: Problem) -> str | None:
     limit = problem.time_limit
-    if limit is None or problem.horizon is not None or problem.criterion != "discounted":
+    if limit is None or not problem.timing.is_endless_sum:
         return None
     return f"Gymnasium stops after {limit} steps, and these results do not; see --horizon {limit}"
 
@@ -68,8 +68,7 @@ def settings_fields(problem: Problem) -> dict[str, Any]:
         "states": mdp.states,
         "actions": mdp.actions,
         "discount": stated_discount(mdp),
-        "horizon": problem.horizon,
-        "criterion": problem.criterion,
+        **vars(problem.timing),
         "initial": mdp.initial,
         "row_rounding": mdp.row_rounding,
         "ignored_columns": problem.ignored_columns,

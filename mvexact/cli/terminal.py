@@ -16,7 +16,9 @@ from mvexact.plots.digits import decimal
 
 MAX_ROWS = 40
 MAX_FRACTION_LENGTH = 200
+TABLE_DIGITS = 9
 GAP = "..."
+ABRIDGED = "Long tables are abridged; --json prints every state."
 
 _UNBOUNDED_WIDTH = 1_000_000  # a number that wraps or is cut short reads as another number
 

@@ -69,7 +69,7 @@ def read_prism(
     query: str,
     constants: str | Mapping[str, Any] | None,
     exact: bool,
-    max_states: int = MAX_STATES,
+    max_states: int,
 ) -> tuple[MDP, Query]:
     """`from_prism`, and what the query turned out to ask."""
     file, exact = read_path(path), read_flag(exact, "exact")

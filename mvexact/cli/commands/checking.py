@@ -29,7 +29,7 @@ def check(
     from mvexact.io.results_csv import write_csv
     from mvexact.model.policies import read_policy
 
-    given = inputs.read_problem(model, reading, exact)
+    given = inputs.read_problem(model, reading, o.Timing(), exact)
     problem = given.with_policy(policy, risk_aversion)
     acting = None
     if behaviour is not None:

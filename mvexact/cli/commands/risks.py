@@ -1,22 +1,17 @@
 """Commands about one policy's chain, and about the risk of what it earns."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 import mvexact as mv
 from mvexact.cli import options as o
-from mvexact.cli.commands.solving import Timing
-
-if TYPE_CHECKING:
-    from mvexact.cli.inputs import Problem
-    from mvexact.core.evaluation import Evaluation
 
 
 def chain(
     model: o.Model,
     reading: o.Reading,
-    timing: Timing,
+    timing: o.Timing,
     policy: o.Policy = "uniform",
     risk_aversion: o.RiskAversion = "0",
     targets: Annotated[
@@ -35,20 +30,20 @@ def chain(
 
     Only --policy optimal needs a discount. With --horizon, only a hit within it counts.
     """
-    from mvexact.cli import chains
+    from mvexact.cli import chains, inputs
 
-    problem = timing.problem_with_policy(
-        model, reading, exact, policy, risk_aversion, needs_discount=False
+    problem = inputs.read_problem_with_policy(
+        model, reading, timing, exact, policy, risk_aversion, needs_discount=False
     )
     problem.check_outputs([csv])
-    result = _evaluate(problem, tolerance)
+    result = mv.evaluate(problem.mdp, problem.policy, tolerance=tolerance, **vars(problem.timing))
     chains.report(problem, result, targets or [], termination, csv, as_json=json)
 
 
 def risk(
     model: o.Model,
     reading: o.Reading,
-    timing: Timing,
+    timing: o.Timing,
     policy: o.Policy = "uniform",
     risk_aversion: o.RiskAversion = "0",
     levels: Annotated[
@@ -80,22 +75,10 @@ def risk(
     plot: o.Plot = None,
 ) -> None:
     """Print the quantiles and CVaR of a policy's return and step reward."""
-    from mvexact.cli import risks
+    from mvexact.cli import inputs, risks
 
-    problem = timing.problem_with_policy(
-        model, reading, exact, policy, risk_aversion, needs_discount=True
-    )
+    problem = inputs.read_problem_with_policy(model, reading, timing, exact, policy, risk_aversion)
     problem.check_outputs(plot=plot)
-    result = _evaluate(problem, tolerance)
+    result = mv.evaluate(problem.mdp, problem.policy, tolerance=tolerance, **vars(problem.timing))
     asked = risks.Asked(levels or ["0.05"], width, order, sensitivity)
     risks.report(problem, result, asked, plot, as_json=json)
-
-
-def _evaluate(problem: "Problem", tolerance: float) -> "Evaluation":
-    return mv.evaluate(
-        problem.mdp,
-        problem.policy,
-        horizon=problem.horizon,
-        criterion=problem.criterion,
-        tolerance=tolerance,
-    )

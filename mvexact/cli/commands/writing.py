@@ -47,7 +47,7 @@ def study(
 
     if model is None:
         name, model = ("chapter-6", name) if inputs.names_a_model(name) else (name, "chain-walk")
-    problem = inputs.read_problem(model, reading)
+    problem = inputs.read_problem(model, reading, o.Timing(), exact=False)
     problem.check_outputs(tables_in(folder))
     settings.note_ignored_columns(problem)
     for path in mv.studies.run_built_in(
