@@ -1,6 +1,6 @@
 """The array layouts of QuantEcon and the MDP toolbox."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from mvexact.arithmetic.systems import as_array, is_pandas, show
 from mvexact.errors import InvalidModel
 from mvexact.model.docstrings import documented
-from mvexact.model.labelled import by_label
+from mvexact.model.labelled import by_label, is_dict
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse, repeats_an_entry
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size
@@ -119,7 +119,7 @@ def _named_states(matrices: Any) -> list[Hashable] | None:
 
 def _listed(value: Any, name: str) -> Any:
     """A dict of matrices as a list, and a `numpy.matrix`, whose rows are matrices, as an array."""
-    if isinstance(value, Mapping) and not is_scipy_sparse(value):
+    if is_dict(value):
         if set(value) != set(range(len(value))):
             raise InvalidModel(f"{name} has the keys {show(list(value))}; number actions from 0.")
         return [value[action] for action in range(len(value))]

@@ -13,7 +13,7 @@ from mvexact.io.csv_table import CsvTable, Header, csv_text
 from mvexact.io.plain import require_summable, to_readable
 from mvexact.io.steps import label_fault, read_flags, read_ids, read_rows, read_steps
 from mvexact.model.mdp import MDP
-from mvexact.model.table import OutcomeTable
+from mvexact.model.table import OutcomeTable, mask_of
 from mvexact.model.validation import list_labels, position_of
 
 
@@ -75,7 +75,7 @@ def _chosen_rows(
 def model_csv(mdp: MDP) -> str:
     """The text of a model's transition table."""
     # A state that was given no action comes back so, if some row leads to it.
-    is_implied = mdp.actionless & np.isin(np.arange(mdp.n_states), mdp.given_table.next_state)
+    is_implied = mdp.actionless & mask_of(mdp.given_table.next_state, mdp.n_states)
     table = mdp.table.select(~is_implied[mdp.table.origins])
     if table.terminated.any():
         raise InvalidFile(

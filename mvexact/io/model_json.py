@@ -156,10 +156,12 @@ def is_nested_table(data: Any) -> bool:
 
 def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
     """By default the numbers are exact if one of them is a fraction."""
-    if chain := _chain_in(data):
-        table, states, actions = (*chain_outcomes(chain, None, None), None)
-    else:
-        table, states, actions = table_from_nested(data, None, None)
+    matrix = _chain_in(data)
+    table, states, actions = (
+        (*chain_outcomes(matrix, None, None), [0])
+        if matrix
+        else table_from_nested(data, None, None)
+    )
     labels = [
         [_read_label(label, name) for label in given or range(size)]
         for given, size, name in zip(
@@ -177,11 +179,11 @@ def read_nested_table(data: Any, exact: bool | None) -> TransitionTable:
         return json_numbers(column.tolist(), exact, place)
 
     probability = numbers(table.probability, "probability")
-    reward = table.reward if chain else numbers(table.reward, "reward")
+    reward = table.reward if matrix else numbers(table.reward, "reward")
     if exact:
         require_summable(probability, table.pairs)
     table = replace(table, probability=probability, reward=reward)
-    return TransitionTable(table, labels[0], labels[1], exact, [], not chain)
+    return TransitionTable(table, labels[0], labels[1], exact, [], not matrix)
 
 
 def _chain_in(data: Any) -> dict[Any, Any] | None:

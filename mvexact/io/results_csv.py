@@ -18,11 +18,11 @@ def write_csv(path: PathLike, columns: Mapping[str, Any], /, **axes: Sequence[Ha
     run as a formula.
     """
     flat = flat_columns(columns, axes)
-    cells = (map(_cell, column.tolist()) for column in flat.values())
+    cells = (map(csv_cell, column.tolist()) for column in flat.values())
     write_text(path, csv_text(list(map(label_cell, flat)), zip(*cells, strict=True)))
 
 
-def _cell(entry: Any) -> Any:
+def csv_cell(entry: Any) -> Any:
     if isinstance(entry, float):
         return "" if entry != entry else entry
     if entry is None or isinstance(entry, int | Fraction):

@@ -18,7 +18,7 @@ from mvexact.io.cells import (
     read_label,
 )
 from mvexact.io.columns import STANDARD_HEADER
-from mvexact.io.csv_table import CsvTable, Header, trimmed
+from mvexact.io.csv_table import CsvTable, Header, column_key, trimmed
 from mvexact.model.table import mask_of
 
 # A model's arrays have an entry for each state and action, whether or not it is available.
@@ -44,6 +44,20 @@ class Steps(NamedTuple):
                 "is available. Number the actions from 0 in every state."
             )
         return self
+
+
+class Log(NamedTuple):
+    steps: Steps
+    reward: Array
+    ignored_columns: list[str]
+
+
+def logged_endings(names: list[str], columns: dict[str, int], flags: Callable[[str], Mask]) -> Mask:
+    """Beside a column of truncations, "done" means terminated or truncated."""
+    ended = flags("terminated")
+    if "terminated" in columns and column_key(names[columns["terminated"]]) in ("done", "dones"):
+        return ended & ~flags("truncated")
+    return ended
 
 
 def read_steps(

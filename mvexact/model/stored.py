@@ -190,8 +190,8 @@ class StoredModel:
                 np.array([table.probability, per_outcome]), "outcomes", literal=True
             )
             totals, masses = (table.row_sums(x, System.EXACT) for x in (weights * values, weights))
-            means = totals / np.where(table.counts, masses, 1)
-            return frozen(means.astype(float).reshape(table.shape))
+            ratios = totals / np.where(table.counts, masses, 1)
+            return frozen(ratios.astype(float).reshape(table.shape))
         rows = transitions_of(
             numbers, table.offsets, table.next_state, table.probability, table.shape
         )

@@ -57,7 +57,7 @@ def require_non_negative(probabilities: Array, place: Place) -> None:
 def masked_entries(values: Any, name: str, needed: Mask | bool = True) -> Mask:
     """The mask, which conversion to an array drops. An entry that is `needed` must not have one."""
     mask: Mask = _mask_of(values)
-    if mask is not np.ma.nomask and (mask & needed).any():
+    if np.count_nonzero(mask) and (mask & needed).any():
         raise InvalidArgument(
             f"{describe(name, first_index(mask & needed))} is masked. Give it a number with "
             ".filled(), or rule its action out with the model's available=."

@@ -87,8 +87,8 @@ def rewarded_on_entry(mdp: MDP) -> Mask:
 def never_entered(mdp: MDP) -> Mask:
     """The states that are no start, and that no other state leads to."""
     table = mdp.table
-    entries = np.bincount(table.next_state[table.next_state != table.origins], None, mdp.n_states)
-    return np.asarray((entries == 0) & (mdp.initial_weights == 0))
+    is_entered = mask_of(table.next_state[table.next_state != table.origins], mdp.n_states)
+    return np.asarray(~is_entered & (mdp.initial_weights == 0))
 
 
 def is_ordered(mdp: MDP) -> bool:

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -10,9 +9,9 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidArgument
-from mvexact.io.atomic import PathLike, write_text
-from mvexact.io.cells import label_cell
-from mvexact.io.csv_table import csv_text
+from mvexact.io.atomic import PathLike
+from mvexact.io.plain import to_plain
+from mvexact.io.results_csv import csv_cell, write_csv
 
 _ROWS_SHOWN = 10
 
@@ -110,15 +109,14 @@ class Table(dict[str, Array]):
         path : str or Path
             The file, which appears whole or not at all.
         """
-        columns = (map(_csv_cell, column.tolist()) for column in self.values())
-        write_text(path, csv_text(list(map(label_cell, self)), zip(*columns, strict=True)))
+        write_csv(path, self)
 
     def __missing__(self, name: str) -> Array:
         raise KeyError(f"there is no column {name!r}; the columns are {', '.join(self)}")
 
     def __eq__(self, other: object) -> bool:
         def cells(table: Table) -> list[Any]:
-            return [(name, list(map(_csv_cell, table[name].tolist()))) for name in table]
+            return [(name, list(map(csv_cell, table[name].tolist()))) for name in table]
 
         return isinstance(other, Table) and cells(self) == cells(other)
 
@@ -129,7 +127,7 @@ class Table(dict[str, Array]):
         columns = []
         for name, column in self.items():
             top = column[:_ROWS_SHOWN].tolist()
-            cells = [name, *(f"{x:.6g}" if isinstance(x, float) else _text(x) for x in top)]
+            cells = [name, *(f"{x:.6g}" if isinstance(x, float) else str(to_plain(x)) for x in top)]
             columns.append([cell.rjust(max(map(len, cells))) for cell in cells])
         footer = f"\n... {self.n_rows:,} rows in all" * (self.n_rows > _ROWS_SHOWN)
         return "\n".join(map("  ".join, zip(*columns, strict=True))) + footer
@@ -143,16 +141,3 @@ def _column(cells: list[Any]) -> Array:
     column = np.array(cells, dtype=None if is_numeric else object)
     is_rounded = column.dtype == float and any(type(x) is int and float(x) != x for x in cells)
     return np.array(cells, dtype=object) if is_rounded else column
-
-
-def _text(cell: Any) -> str:
-    if not isinstance(cell, Fraction):
-        return str(cell)
-    # Unlike an int, a Decimal prints however many digits it has.
-    return f"{Decimal(cell.numerator)}/{Decimal(cell.denominator)}".removesuffix("/1")
-
-
-def _csv_cell(cell: Any) -> Any:
-    if isinstance(cell, Fraction):
-        return _text(cell)
-    return label_cell(cell) if isinstance(cell, str) else "" if cell != cell else cell
