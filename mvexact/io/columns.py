@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from heapq import nsmallest
 from typing import Any, NamedTuple, TypeAlias
 
 from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
-from mvexact.io.cells import fold, may_be_flags
+from mvexact.io.cells import fold, is_number, may_be_flags
 from mvexact.io.csv_table import (
     Header,
     column_key,
@@ -112,7 +113,7 @@ class ColumnChoice:
         self, names: list[str], others: Iterable[tuple[int, set[str]]], read: Collection[str]
     ) -> list[str]:
         """The names of the other columns, given with their cells, unless one may matter."""
-        titles, dismissed, unread = _titles(names), self.dismissed(names), []
+        titles, dismissed, unread, numeric = _titles(names), self.dismissed(names), [], []
         for column, cells in others:
             name = titles[column]
             is_known = self.layout is LOG and column_key(name) in _COUNTERS
@@ -120,8 +121,16 @@ class ColumnChoice:
             numbers_rows = is_index(names, column) and all(map(str.isdecimal, cells))
             if cells and not (column in dismissed or is_known or numbers_rows):
                 self._require_harmless(name, cells, read)
+                if self.layout is LOG and _holds_numbers(cells):
+                    numeric.append(name)
             if cells or names[column]:
                 unread.append(name)
+        if numeric:
+            raise InvalidArgument(
+                f"the numbers in {numeric} would not be read, and may be part of the state, action "
+                f"or reward. Merge them into that column, or give columns={{'ignore': {numeric}}} "
+                "(--columns)."
+            )
         return unread
 
     def _require_harmless(self, name: str, cells: set[str], read: Collection[str]) -> None:
@@ -157,6 +166,11 @@ class ColumnChoice:
 
 def name_header(header: Header) -> str:
     return f"the header on line {header.line}, {show(header.names)},"
+
+
+def _holds_numbers(cells: set[str]) -> bool:
+    """Numbers sort before words, so the first few cells tell."""
+    return any(map(is_number, nsmallest(20, cells)))
 
 
 def _titles(names: list[str]) -> list[str]:

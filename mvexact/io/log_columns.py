@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Hashable, Mapping
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,9 +160,9 @@ def _sampled_cells(column: Any) -> set[str]:
     """Enough of an unread column's distinct entries, as text, to tell what it holds."""
     array = np.asarray(column) if hasattr(column, "__array__") else None
     if array is not None and array.dtype != object:
-        return set(map(str, np.unique(array)[:100].tolist())) - {"nan", ""}
+        return set(np.unique(array)[:100].astype(str).tolist()) - {"nan", ""}
     entries = column if array is None else array.ravel().tolist()
-    scalars = str | int | float | np.generic
+    scalars = str | Number | np.generic
     is_column = isinstance(entries, list | tuple | range)
     return {str(x) for x in entries if isinstance(x, scalars)} - {"nan", ""} if is_column else set()
 

@@ -16,7 +16,8 @@ _COLUMNS = """
     columns : dict, optional
         The table's header for any of "state", "action", "next_state", "probability", "reward",
         "terminated" and "outcome", and under "ignore" one header or a list of them. A column of
-        what looks like true and false is refused unless it is read or ignored by name."""
+        what looks like true and false is refused unless it is read or ignored by name, and in a
+        log so is any column of numbers but counters such as episode and step."""
 _AS_WRITTEN = """
     as_written : bool
         Whether a CSV file's ids are to be taken as they stand, even if they look like slips, as

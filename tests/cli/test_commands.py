@@ -116,6 +116,7 @@ def test_frontier():
     printed = as_json("frontier", "chain-walk", "--exact")
     assert float(Fraction(printed["breakpoints"][-1])) == pytest.approx(0.11715606, abs=1e-8)
     assert len(printed["segments"]) == 7
+    assert as_json("frontier", "chain-walk", "--tolerance", "1e-6")["tolerance"] == 1e-6
 
 
 def test_a_failed_check_exits_with_one(monkeypatch):

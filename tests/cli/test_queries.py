@@ -47,6 +47,11 @@ def test_the_answer_is_printed_with_its_sign_put_right(run):
     assert run(query="Pmin=? [F false]").endswith("answer 0")
 
 
+def test_the_search_stops_at_max_states(run):
+    assert run("--max-states", "3").endswith("answer 5")
+    assert "over 2 states" in run("--max-states", "2")
+
+
 def test_json_has_the_answer_beside_the_usual_fields(run):
     fields = json.loads(run("--json"))
     assert (fields["answer"], fields["expected_return"]) == pytest.approx((5, -5), rel=1e-12)

@@ -62,6 +62,7 @@ def test_probabilities_are_ratios_of_counts(write, seed):
         LOG.assign(episode=[0, 1, 1], step=[0, 0, 1], truncated=[True, False, False], note="ok"),
         LOG.drop(columns="terminated").assign(done=[1, 0, 1], truncated=[1, 0, 0]),
         LOG.assign(done=[1, 0, 1]),
+        LOG.assign(when=pd.date_range("2024-01-01", periods=3, unit="ns"), user=["u1", "u2", "u3"]),
         LOG.set_axis([9, 9, 4]),
     ],
 )
@@ -133,6 +134,8 @@ def test_dropping_is_the_repeated_removal_of_steps_into_the_unknown(seed):
         (LOG.assign(size=[5, 2, 9]), "each row of a log counts once"),
         (LOG.drop(columns="reward").assign(pay=["$5", "$7", "$5"]), "'pay'.*no column reward"),
         (LOG.assign(count=[5, 2, 9]), "each row of a log counts once"),
+        (LOG.assign(row_y=[5, 2, 9], cost=[0.5, None, 3]), r"'ignore': \['row_y', 'cost'\]"),
+        (LOG.assign(bonus=[Fraction(1, 3)] * 3), r"numbers in \['bonus'\] would not be read"),
         (LOG.assign(reward=[1, np.nan, 2]), "(row 1|line 3).*'reward'"),
         (LOG.assign(state=["a", None, "b"]), "(row 1|line 3).*'state'"),
         (LOG.assign(next_state=["b", None, None]), "(row 1|line 3).*'next_state'"),
@@ -146,6 +149,11 @@ def test_a_fault_is_named(write, table, message):
         mv.MDP.from_samples(table, 0.5)
     with pytest.raises(InvalidFile, match=f"model.csv: .*{message}"):
         mv.MDP.from_samples(write(table.to_csv(index=False)), 0.5)
+
+
+def test_a_column_of_numbers_is_ignored_by_name():
+    table = LOG.assign(cost=[0.5, 2, 3])
+    assert mv.MDP.from_samples(table, 0.5, columns={"ignore": "cost"}) == MODEL
 
 
 def test_named_levels_of_the_index_are_columns():

@@ -109,6 +109,8 @@ def test_a_chain_in_json(write):
     chain = mv.MDP.from_chain([[0.5, 0.5], [1, 0]], states="ab")
     assert mv.load(write('{"a": {"a": 0.5, "b": 0.5}, "b": {"a": 1}}', "P.json")) == chain
     assert mv.load(write("[[0.5, 0.5], [1, 0]]", "P.json")).outcomes == chain.outcomes
+    numbered = mv.load(write('{"1": {"1": 0.5, "0": 0.5}, "0": [0, 1]}', "P.json"))
+    assert (numbered.states, numbered.outcomes) == ((1, 0), chain.outcomes)
     with pytest.raises(InvalidFile, match="no square matrix"):
         mv.load(write("[[0.5, 0.5], [1, 0], [1, 0]]", "P.json"))
 

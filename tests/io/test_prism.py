@@ -44,7 +44,7 @@ init x>0 endinit
 def read_apart(tmp_path):
     def read(text, query, constants=None, exact=True, name="model.prism", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return mv.from_prism(tmp_path / name, query, constants, exact, **options)
+        return mv.from_prism(tmp_path / name, query, constants, exact=exact, **options)
 
     return read
 
