@@ -161,7 +161,7 @@ def beside_storm(folder: Path, cases: list[Case], exact: bool) -> Iterator[Compa
     for case in cases:
         if exact and case.states > MAX_EXACT_STATES:
             continue
-        mdp = mv.from_prism(folder / case.file, case.query, case.constants, exact)
+        mdp = mv.from_prism(folder / case.file, case.query, case.constants, exact=exact)
         ours, answer = afresh(mdp, our_answer)
         if not (error := abs(float(answer) / case.published - 1)) <= TOLERANCE:
             sys.exit(f"{case.name}: our answer is {float(answer)}, and not {case.published}")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import pairwise, starmap
 from typing import Any, TypeVar, cast
 
 import numba
@@ -133,3 +134,27 @@ def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def thread_team(size: int) -> Iterator[Callable[[Callable[..., Any], list[Any]], list[Any]]]:
+    """`starmap` on threads that outlive one call, which is too short to start them for.
+
+    The caller takes the first item, and any that no thread has begun by then: on busy cores, one
+    may not wake for a long while.
+    """
+    if size == 1:
+        yield lambda work, items: list(starmap(work, items))
+        return
+    with ThreadPoolExecutor(size - 1) as pool:
+
+        def run(work: Callable[..., Any], items: list[Any]) -> list[Any]:
+            others = [(pool.submit(work, *item), item) for item in items[1:]]
+            own = work(*items[0])
+            return [own, *(work(*item) if job.cancel() else job.result() for job, item in others)]
+
+        yield run
+
+
+def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
+    return list(pairwise(length * part // parts for part in range(parts + 1)))

@@ -59,8 +59,11 @@ class System(Enum):
         if "pandas" in sys.modules:
             _require_no_labels(values, name, array.ndim)
         if array.dtype == object:
-            if self is System.FLOAT and set(map(type, array.flat)) <= {float}:
+            kinds = set(map(type, array.flat))
+            if self is System.FLOAT and kinds <= {float}:
                 return self.convert(array.astype(float), place)
+            if self is System.EXACT and kinds <= {Fraction}:
+                return array.copy()
             return self._convert_each(array, place, literal)
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             index = first_index(~np.isfinite(array))

@@ -1,6 +1,8 @@
 """A large model's optimum, found and proved one strongly connected component at a time."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -13,35 +15,50 @@ from mvexact.core.process import Process
 from mvexact.core.proposals import SWEEP_STATES, float_rewards, float_transitions
 from mvexact.core.structure import Structure
 from mvexact.linalg.interface import Precision
+from mvexact.model.mdp import MDP
+from mvexact.model.table import OutcomeTable
 
 _TARGETS = {Precision.STANDARD: 2.0**-50, Precision.EXTENDED: 2.0**-88}
 _SHORT_HORIZON = 1000
-"""Up to this 1/(1 − γ), sweeps of the whole model are quicker on a component such as a grid.
+"""Up to this 1/(1 − γ), a `PartSolver` is quicker than BiCGSTAB on a component such as a grid.
 
-With no termination they are so at any discount: a constant in the values costs them nothing."""
+With no termination it is so at any discount: a constant in the values costs its sweeps nothing."""
 _MANY_OUTCOMES, _SAMPLED = 4, 200
+PARTS_IN_A_ROW = 64
+"""The errors of components add up along a run, so each gets only this share of a tolerance."""
+
+PartSolver: TypeAlias = Callable[[Process, Working], tuple[Working, Array]]
+"""Solves a component, given as a discounted model of its own with these mean rewards.
+
+Its balls hold both the optimal values and those of its actions."""
 
 
 def solve_by_components(
-    process: Process, rewards: Any, precision: Precision, guess: Floats | None, slack: float = 0.0
+    process: Process,
+    rewards: Any,
+    precision: Precision,
+    guess: Floats | None,
+    solve_part: PartSolver | None = None,
+    slack: float = 0.0,
 ) -> tuple[Working, Array] | None:
     """The optimal values and actions. In floats, balls that hold the actions' own values too.
 
-    With `slack`, a component may stop at an absolute error of that size.
+    With `slack`, a component may stop at an absolute error of that size. One that both mixes slowly
+    and fills in under elimination goes to `solve_part`.
 
-    None for a model that it does not suit: one with a component that both mixes slowly and fills in
-    under elimination, or at discount 1 with a trap, a cycle that may gain, or endless near-ties.
+    None if the model is dense, or is little more than one such component, and so its own part.
+    At discount 1, also if it has a trap, a cycle that may gain, or endless near-ties.
     """
     if process.mdp.system is System.EXACT:
         return _solve_exactly(process, rewards) if process.size > SWEEP_STATES else None
     if precision not in _TARGETS or process.transitions.is_dense:
         return None
-    return _solve_in_floats(process, rewards, _TARGETS[precision], guess, slack)
+    return _solve_in_floats(process, rewards, _TARGETS[precision], guess, solve_part, slack)
 
 
 def _solve_exactly(process: Process, rewards: Any) -> tuple[Working, Array] | None:
     from mvexact.linalg.exact.bellman import REST, ExactComponentSolver
-    from mvexact.linalg.graphs import strong_components
+    from mvexact.linalg.graphs import Components
 
     is_total, table = process.mdp.discount == 1, process.table
     resting = resting_actions(process) if is_total else np.zeros(table.shape, dtype=bool)
@@ -50,38 +67,47 @@ def _solve_exactly(process: Process, rewards: Any) -> tuple[Working, Array] | No
         if process.n_actions == 1:
             return np.where(resting[:, 0], REST, 0)
         balls = numbers_of(System.FLOAT).lift(float_rewards(process, rewards))
-        found = _solve_in_floats(process, balls, _TARGETS[Precision.STANDARD], None, 0.0)
+        found = _solve_in_floats(process, balls, _TARGETS[Precision.STANDARD], None, None, 0.0)
         if found is None:
             return None
         return np.where(resting.any(axis=1) & ~surely_positive(found[0]), REST, found[1])
 
-    _, order, bounds = strong_components(table.offsets[:: table.shape[1]].copy(), table.next_state)
+    _, order, bounds = Components.of(table.offsets[:: table.shape[1]], table.next_state)
     transitions: Any = process.transitions
     solver = ExactComponentSolver(transitions, rewards, process.discount, resting)
     return cast("tuple[Working, Array] | None", solver.solve(order, bounds, propose))
 
 
 def _solve_in_floats(
-    process: Process, rewards: Any, target: float, guess: Floats | None, slack: float
+    process: Process,
+    rewards: Any,
+    target: float,
+    guess: Floats | None,
+    solve_part: PartSolver | None,
+    slack: float,
 ) -> tuple[Working, Array] | None:
     derived, is_total = process.mdp.derived, process.mdp.discount == 1
     if not (is_total or process.has_hidden_state) and _looks_random(process):
         return None
-    from mvexact.linalg.floating.bellman.solver import ComponentSolver
+    from mvexact.linalg.floating.components.optimum import ComponentSolver
 
     if ComponentSolver not in derived:
         derived[ComponentSolver] = ComponentSolver(float_transitions(process))
-    if (solver := derived[ComponentSolver]) is None:
-        return None
+    solver: ComponentSolver = derived[ComponentSolver]
+    is_long = process.has_hidden_state and process.mdp.discount > 1 - 1 / _SHORT_HORIZON
+    is_persistent = is_total or is_long
+    if slack and not is_persistent and solver.is_nearly_one_component:
+        return (
+            None  # sweeps reach a loose tolerance in about the time that elimination takes to fail
+        )
     nodes = None
     if is_total and (free := solver.free_cycles(rewards)) is not None:
         groups, inner = end_components(process, free)
         nodes = np.unique(groups, return_index=True)[1][groups].astype(np.int32)
     discount: Any = numbers_of(System.FLOAT).lift(process.mdp.unrounded_discount)
-    is_long = process.has_hidden_state and process.mdp.discount > 1 - 1 / _SHORT_HORIZON
-    found = solver.solve(rewards, discount, nodes, guess, target, slack, is_total or is_long)
+    solve_hard = solve_part and partial(_solve_as_part, process, rewards, solve_part)
+    found = solver.solve(rewards, discount, nodes, guess, target, slack, is_persistent, solve_hard)
     if found is None:
-        derived[ComponentSolver] = None  # other rewards would fare no better
         return None
     values, actions = found
     if nodes is not None:
@@ -90,8 +116,28 @@ def _solve_in_floats(
     return values, actions
 
 
+def _solve_as_part(
+    process: Process, rewards: Any, solve_part: PartSolver, members: Array, values: Any
+) -> tuple[Any, Array]:
+    """A step out of the component ends the run, and pays the value of the state it leads to."""
+    numbers, table, size = process.numbers, process.table, len(members)
+    pairs = (members[:, None] * process.n_actions + np.arange(process.n_actions)).ravel()
+    offsets, outcomes = process.outcomes_of(pairs)
+    successors = table.next_state[outcomes]
+    places = np.searchsorted(members, successors) % size
+    leaves = members[places] != successors
+    columns = table.probability[outcomes], places, np.zeros(len(outcomes)), leaves
+    rows = OutcomeTable((size, process.n_actions), offsets, *columns)
+    part = Process.of(MDP.from_outcomes(rows, process.mdp.unrounded_discount))
+    later = part.transitions.average(values[successors], slice(0, len(pairs)))
+    paid = rewards[members] + process.discount * later.reshape(rows.shape)
+    hidden = numbers.lift(np.zeros((part.size - size, process.n_actions)))
+    found, actions = solve_part(part, numbers.concatenate([paid, hidden], axis=0))
+    return part.visible(found), actions[:size]
+
+
 def _looks_random(process: Process) -> bool:
-    """Many steps that jump far make one component, which sweeps of the whole model suit best."""
+    """Whether many steps jump far. Those make one component, which need not be searched for."""
     table = process.table
     if len(table.reward) < _MANY_OUTCOMES * process.size:
         return False

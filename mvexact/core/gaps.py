@@ -19,7 +19,7 @@ from mvexact.core.process import Process
 from mvexact.errors import Undefined
 from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
-from mvexact.model.table import OutcomeTable, offsets_from
+from mvexact.model.table import OutcomeTable
 
 _MARGIN = 2.0**-96
 """Of a state's value. It keeps actions that tie exactly from taking turns at being the best."""
@@ -93,10 +93,8 @@ def _value_of_choices(planner: Planner, choices: Array, rewards: Floats, allowed
     # A state that ends the episode borrows the outcomes of any action, and flags them all.
     ends = (actions == process.n_actions) | ~allowed.flat[choices]
     actions = np.where(ends, process.available.argmax(axis=1)[states], actions)
-    pairs = states * process.n_actions + actions
-    counts = table.counts[pairs]
-    offsets = offsets_from(counts)
-    outcomes = np.arange(offsets[-1]) + (table.offsets[pairs] - offsets[:-1]).repeat(counts)
+    offsets, outcomes = process.outcomes_of(states * process.n_actions + actions)
+    counts = np.diff(offsets)
     paid = np.where(allowed.flat[choices], rewards.flat[choices], 0)
     columns = table.probability[outcomes], table.next_state[outcomes], paid.repeat(counts)
     rows = OutcomeTable((process.size, 1), offsets, *columns, ends.repeat(counts))

@@ -7,12 +7,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import NEAR_UNDERFLOW, Grade, limits, magnitudes, middle, radius
+from mvexact.arithmetic.ordering import (
+    NEAR_UNDERFLOW,
+    Grade,
+    limits,
+    magnitudes,
+    middle,
+    radius,
+    with_radius,
+)
 from mvexact.arithmetic.systems import Array, Floats, System, has_symbols
 from mvexact.core.average_planning import AveragePlanner
 from mvexact.core.certification import scale_floor
 from mvexact.core.criteria import Criterion, criterion_of
-from mvexact.core.decomposition import solve_by_components
+from mvexact.core.decomposition import PARTS_IN_A_ROW, solve_by_components
 from mvexact.core.evaluation import Evaluation, attach_gaps
 from mvexact.core.gaps import gaps_by_state
 from mvexact.core.horizon_planning import HorizonPlanner
@@ -180,20 +188,33 @@ def swept_values(
     if mdp.system is not System.FLOAT or not is_large:
         return None
     rewards, guess = process.mean_of(REWARD), None if initial is None else middle(initial)
-    if not criterion_of(mdp).has_mean_reward:
-        # The errors of components add up along a run, so each gets only a share of the tolerance.
-        found = solve_by_components(process, rewards, Precision.STANDARD, guess, tolerance / 64)
-        if found is None:
-            return None
-        values = process.visible(found[0])
-        bound = float(magnitudes(values - process.numbers.lift(middle(values)))[1].max())
-        return (middle(values) + 0.0, found[1], bound) if bound <= tolerance else None
-    inherited = 2 * float(radius(rewards).max()) / float(middle(process.one_minus_discount))
-    bracket = Proposer(process).sweeper.bracket(
-        middle(rewards),
-        process.available.argmax(axis=1),
-        guess,
-        tolerance - inherited,
+    is_discounted = criterion_of(mdp).has_mean_reward
+    slack = tolerance / PARTS_IN_A_ROW
+
+    def solve_part(part: Process, rewards: Working) -> tuple[Working, Array]:
+        values, actions, bound = _bracket(part, rewards, None, slack)
+        return with_radius(process.numbers.lift(values), 4 * bound), actions
+
+    found = solve_by_components(
+        process, rewards, Precision.STANDARD, guess, solve_part if is_discounted else None, slack
     )
-    bound = bracket.bound + inherited
-    return (bracket.values[: mdp.n_states], bracket.actions, bound) if bound <= tolerance else None
+    if found is not None:
+        balls, actions = found
+        values = middle(balls) + 0.0
+        bound = float(magnitudes(balls - process.numbers.lift(values))[1].max())
+    elif is_discounted:
+        values, actions, bound = _bracket(process, rewards, guess, tolerance)
+    else:
+        return None
+    return (values[: mdp.n_states], actions, bound) if bound <= tolerance else None
+
+
+def _bracket(
+    process: Process, rewards: Working, guess: Floats | None, tolerance: float
+) -> tuple[Floats, Array, float]:
+    """V* to within the bound, and actions whose values are within twice it of V*."""
+    inherited = 2 * float(radius(rewards).max()) / float(middle(process.one_minus_discount))
+    found = Proposer(process).sweeper.bracket(
+        middle(rewards), process.available.argmax(axis=1), guess, tolerance - inherited
+    )
+    return found.values, found.actions, found.bound + inherited

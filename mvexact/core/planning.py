@@ -25,7 +25,7 @@ from mvexact.arithmetic.ordering import (
 )
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen
 from mvexact.core.criteria import Criterion, criterion_of
-from mvexact.core.decomposition import solve_by_components
+from mvexact.core.decomposition import PARTS_IN_A_ROW, PartSolver, solve_by_components
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import Undecided
@@ -197,8 +197,10 @@ class Planner(ABC):
     def candidate(self, actions: Array) -> Candidate:
         return Candidate(self, deterministic(self.mdp, actions))
 
-    def _by_components(self, rewards: Working, guess: Floats | None) -> Candidate | None:
-        found = solve_by_components(self.process, rewards, self.precision, guess)
+    def _by_components(
+        self, rewards: Working, guess: Floats | None, solve_part: PartSolver | None = None
+    ) -> Candidate | None:
+        found = solve_by_components(self.process, rewards, self.precision, guess, solve_part)
         if found is None:
             return None
         values, actions = found
@@ -258,8 +260,19 @@ class DiscountedPlanner(Planner):
         *,
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
-        if found := self._by_components(rewards, values):
-            return found
+        found = self._by_components(rewards, values, self.solve_part)
+        return found or self._solve_as_one(rewards, actions, values, gap_share)
+
+    def solve_part(self, part: Process, rewards: Working) -> tuple[Working, Array]:
+        """A `PartSolver`."""
+        planner = DiscountedPlanner(part.mdp, self.precision, self.tolerance)
+        best = planner._solve_as_one(rewards, None, None, GAP_SHARE / PARTS_IN_A_ROW)
+        return best.values + with_radius(self.numbers.lift(0), best.gap), best.actions
+
+    def _solve_as_one(
+        self, rewards: Working, actions: Array | None, values: Floats | None, gap_share: float
+    ) -> Candidate:
+        """Sweeps propose policies, whose linear equations are then solved."""
         if actions is None:
             actions = best_allowed(middle(rewards), self.allowed)
         if self.process.size <= SWEEP_STATES:

@@ -19,7 +19,7 @@ from mvexact.core.signals import REWARD, RewardSignal
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
 from mvexact.model.mdp import MDP
-from mvexact.model.table import OutcomeTable
+from mvexact.model.table import OutcomeTable, offsets_from
 
 _OUTCOMES_AT_ONCE = 2**16
 
@@ -189,6 +189,13 @@ class Process:
     def mean_absolute_reward(self) -> Working:
         """E[|R| | s, a]."""
         return self.expect(lambda step: self.numbers.lift(abs(self.numbers.export(step.reward))))
+
+    def outcomes_of(self, pairs: Array) -> tuple[Array, Array]:
+        """For a table of these rows s·A + a alone: its offsets, and where its outcomes are here."""
+        firsts = self.table.offsets[pairs]
+        counts = self.table.offsets[pairs + 1] - firsts
+        offsets = offsets_from(counts)
+        return offsets, np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(counts)
 
     def backup(self, rewards: Working, values: Working) -> Working:
         """rewards(s, a) + γ E[values(s') | s, a]."""

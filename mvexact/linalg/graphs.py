@@ -1,21 +1,35 @@
 """What the graph of a model's outcomes decides, in compiled loops that take linear time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mvexact.arithmetic.systems import Array
+from mvexact.arithmetic.systems import Array, frozen
 from mvexact.compiled import kernel
 from mvexact.linalg import closure
 
 closed_part = kernel(closure.closed_part)
 
 
-@kernel
-def strong_components(starts: Array, successors: Array) -> tuple[Array, Array, Array]:
-    """Tarjan's components, each before those that lead to it.
+class Components(NamedTuple):
+    """The strongly connected components, each before those that lead to it."""
 
-    Returns each state's component, the states in that order, and where each component begins in it.
-    Within a component, a state tends to come after its successors.
-    """
+    labels: Array
+    """Each state's component."""
+    order: Array
+    """The states, component by component. Within one, a state tends to follow its successors."""
+    bounds: Array
+    """Where each component begins in `order`, and where the last ends."""
+
+    @staticmethod
+    def of(starts: Array, successors: Array) -> "Components":
+        """From compressed sparse rows, cast to the one signature that is compiled."""
+        columns = frozen(successors.astype(np.int32, copy=False)[:])
+        return Components(*_tarjan(starts.astype(np.int64), columns))
+
+
+@kernel
+def _tarjan(starts: Array, successors: Array) -> tuple[Array, Array, Array]:
     size = len(starts) - 1
     components, order = np.full(size, -1, np.int32), np.empty(size, np.int32)
     bounds, lowest = np.zeros(size + 1, np.int32), np.zeros(size, np.int32)

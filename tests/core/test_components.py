@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 import mvexact as mv
-from mvexact.core import decomposition
+from mvexact.core import decomposition, optimality
 from mvexact.core.decomposition import solve_by_components
 from mvexact.core.endings import Endings
+from mvexact.core.planning import DiscountedPlanner
 from mvexact.core.process import Process
 from mvexact.core.signals import REWARD
 from mvexact.errors import Undefined
 from mvexact.linalg import graphs
 from mvexact.linalg.floating import transitions
+from mvexact.linalg.floating.components import optimum, schedule
 from mvexact.linalg.interface import Precision
 from mvexact.model.table import OutcomeTable
 
@@ -105,7 +107,7 @@ def test_the_balls_hold_the_optimum_and_the_policys_value(seeds):
             [Precision.STANDARD, Precision.EXTENDED][seed % 2],
             1e-3 * (seed % 3 == 0),
         )
-        found = solve_by_components(process, process.mean_of(REWARD), precision, None, slack)
+        found = solve_by_components(process, process.mean_of(REWARD), precision, None, slack=slack)
         try:
             best = whole_model_optimum(exact)
         except Undefined:
@@ -120,6 +122,100 @@ def test_the_balls_hold_the_optimum_and_the_policys_value(seeds):
     assert solved > 0.9 * defined > 0.5 * len(seeds)
 
 
+def test_components_that_are_solved_as_models_of_their_own_keep_the_guarantee(seeds, monkeypatch):
+    """Every other component with a cycle counts as hard."""
+    build, parts = optimum.ComponentSolver.__init__, []
+
+    def with_hard_ones(solver, *arguments):
+        build(solver, *arguments)
+        solver._is_hard[::2], solver.is_nearly_one_component = True, False
+
+    def recorded(*arguments, solve=decomposition._solve_as_part):
+        parts.append(arguments)
+        return solve(*arguments)
+
+    monkeypatch.setattr(optimum.ComponentSolver, "__init__", with_hard_ones)
+    monkeypatch.setattr(decomposition, "_solve_as_part", recorded)
+    monkeypatch.setattr(decomposition, "_MANY_OUTCOMES", float("inf"))
+    monkeypatch.setattr(optimality, "SWEEP_STATES", 0)
+    for seed in seeds[::2]:
+        mdp = layered_model(seed).replace(discount=[0.5, 0.9, 0.999][seed % 3])
+        process, exact = Process.of(mdp), mdp.exact(literal=True)
+        best, planner = (
+            whole_model_optimum(exact),
+            DiscountedPlanner(mdp, Precision.STANDARD, 1e-12),
+        )
+        values, actions = solve_by_components(
+            process, process.mean_of(REWARD), planner.precision, None, planner.solve_part
+        )
+        for truth in best, mv.evaluate(exact, actions[: mdp.n_states]).value:
+            assert np.all(distances(values, truth) <= values.radius[: mdp.n_states]), seed
+        loose = mv.value_iteration(mdp, 1e-2)
+        assert abs(np.array([*map(Fraction, loose.value)]) - best).max() <= loose.error_bound, seed
+        assert (best - mv.evaluate(exact, loose.policy).value).max() <= 2 * loose.error_bound, seed
+    assert len(parts) > len(seeds) / 2
+
+
+def test_the_number_of_cores_changes_no_digit(seeds, monkeypatch):
+    monkeypatch.setattr(schedule, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(schedule, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(decomposition, "_MANY_OUTCOMES", float("inf"))
+    shared = 0
+    for seed in seeds:
+        results = []
+        for threads in 1, 3:
+            monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))
+            process = Process.of(side_by_side([layered_model(seed + k) for k in range(5)]))
+            found = solve_by_components(process, process.mean_of(REWARD), Precision.STANDARD, None)
+            results.append(found and (found[0].balls.tobytes(), found[1].tobytes()))
+        assert results[0] == results[1], seed
+        solver = process.mdp.derived.get(optimum.ComponentSolver)
+        shared += bool(found) and max(map(len, solver._phases)) > 1
+    assert shared > len(seeds) / 4
+
+
+def side_by_side(models):
+    """One model in which each of these ends by going on to the first one's states, but that one."""
+    tables, firsts = [each.table for each in models], np.cumsum([0] + [m.n_states for m in models])
+    columns = [
+        (
+            table.origins + first,
+            table.pairs % 3,
+            table.probability,
+            np.where(table.terminated, table.next_state % firsts[1], table.next_state + first),
+            table.reward,
+            table.terminated & (first == 0),
+        )
+        for table, first in zip(tables, firsts, strict=False)
+    ]
+    table = OutcomeTable.from_rows(
+        (int(firsts[-1]), 3), *map(np.concatenate, zip(*columns, strict=True))
+    )
+    return mv.MDP.from_outcomes(table, min(models[0].discount, models[1].discount))
+
+
+def test_a_hard_component_leaves_the_rest_to_be_solved_in_order():
+    """A grid that fills in under elimination, behind a corridor with more outcomes than it has."""
+    grid, length = mv.examples.slippery_grid(120, discount=0.99), 200_000
+    table, size = grid.table, grid.n_states
+    corridor = np.arange(size, size + length)
+    rows = (
+        (table.origins, corridor),
+        (table.pairs % 4, np.zeros(length, int)),
+        (table.probability, np.ones(length)),
+        (table.next_state, np.where(corridor == size, size // 2, corridor - 1)),
+        (table.reward, np.zeros(length)),
+        (table.terminated, np.zeros(length, bool)),
+    )
+    whole = OutcomeTable.from_rows((size + length, 4), *map(np.concatenate, rows))
+    best, alone = mv.optimize(mdp := mv.MDP.from_outcomes(whole, 0.99)), mv.optimize(grid).value
+    assert Process.of(mdp).mdp.derived[optimum.ComponentSolver]._is_hard.sum() == 1
+    assert best.value[:size] == pytest.approx(alone, abs=1e-12 * abs(alone).max(), rel=0)
+    # Far below the largest value, which sweeps of the whole model would not resolve.
+    far = alone[size // 2] * 0.99 ** np.arange(1.0, 20_001)
+    assert best.value[size : size + 20_000] == pytest.approx(far, rel=1e-11, abs=0)
+
+
 def test_components_come_before_those_that_lead_to_them(seeds):
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
@@ -127,7 +223,7 @@ def test_components_come_before_those_that_lead_to_them(seeds):
     for seed in seeds:
         draw = np.random.default_rng(seed)
         graph = csr_array(draw.random((40, 40)) < draw.choice([0.01, 0.03, 0.06]))
-        labels, order, bounds = graphs.strong_components(graph.indptr.astype(int), graph.indices)
+        labels, order, bounds = graphs.Components.of(graph.indptr, graph.indices)
         theirs = connected_components(graph, connection="strong")[1]
         assert np.array_equal(labels[:, None] == labels, theirs[:, None] == theirs)
         assert np.array_equal(labels[order], np.arange(len(bounds) - 1).repeat(np.diff(bounds)))

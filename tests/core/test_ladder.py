@@ -13,7 +13,7 @@ import mvexact as mv
 from mvexact.arithmetic.budget import OverBudget, budget
 from mvexact.arithmetic.elementary import flint_precision
 from mvexact.errors import Inaccurate, Undefined
-from mvexact.linalg.floating import iterative
+from mvexact.linalg.floating.components import krylov
 from mvexact.linalg.interface import Precision
 from tests.core import walks
 from tests.solvers.ladders import only, without_exact_step
@@ -168,10 +168,8 @@ def test_iteration_runs_on_one_blas_thread_and_gives_the_others_back(monkeypatch
     def counts():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
-    seen, solve = [], iterative.bicgstab
-    monkeypatch.setattr(
-        iterative, "bicgstab", lambda *a, **k: seen.append(counts()) or solve(*a, **k)
-    )
+    seen, solve = [], krylov.bicgstab
+    monkeypatch.setattr(krylov, "bicgstab", lambda *a, **k: seen.append(counts()) or solve(*a, **k))
     with threadpool_limits(2):
         _ = mv.evaluate(mv.examples.garnet(600, 1, 4)).value
         assert set(counts()) == {2}

@@ -1,6 +1,7 @@
 import pytest
 
-from mvexact.linalg.floating import components, transitions
+from mvexact.linalg.floating import transitions
+from mvexact.linalg.floating.components import inverse, methods
 from tests.solvers.ladders import without_exact_step
 
 
@@ -16,5 +17,6 @@ def sparse_routes(floats_alone):
     """Small models take the routes of large sparse ones, where exact answers can check them."""
     floats_alone.setattr(transitions, "ALWAYS_DENSE_STATES", 0)
     floats_alone.setattr(transitions, "DENSE_FILL", float("inf"))
-    floats_alone.setattr(components, "SMALL_COMPONENT", 2)
-    floats_alone.setattr(components, "ALWAYS_DIRECT", 3)
+    floats_alone.setattr(inverse, "_SMALL_COMPONENT", 2)
+    for module in inverse, methods:
+        floats_alone.setattr(module, "ALWAYS_DIRECT", 3)

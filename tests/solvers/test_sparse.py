@@ -8,7 +8,9 @@ from scipy.sparse import csr_array
 
 import mvexact as mv
 from mvexact.errors import Inaccurate
-from mvexact.linalg.floating import iterative
+from mvexact.linalg.floating.components.blocks import Block
+from mvexact.linalg.floating.components.direct import Eliminated, sparse_lu
+from mvexact.linalg.floating.components.methods import BlockSolver
 from mvexact.linalg.interface import Precision
 from tests.solvers.ladders import only
 
@@ -58,7 +60,23 @@ def components_in_a_row():
     return successors, 1 / 4
 
 
+def ring_with_rare_jumps():
+    steps = (np.arange(N)[:, None] + [1, -1, 0]) % N
+    steps[:, 2] = RNG(0).integers(0, N, N)
+    return steps, [7 / 8, 1 / 8 - 2.0**-10, 2.0**-10]
+
+
+def small_cycles_in_layers():
+    """Components of 8 states, each of which leads on to some of the 400 states before it."""
+    first = np.arange(N)[:, None] // 8 * 8
+    successors = first + RNG(0).integers(0, 8, (N, 4))
+    successors[:, :1] = (first - RNG(1).integers(1, 400, (N, 1))).clip(0)
+    return successors, [2.0**-12, 1 / 2 - 2.0**-12, 1 / 4, 1 / 4]
+
+
 SHAPES = [
+    ring_with_rare_jumps,
+    small_cycles_in_layers,
     random_graph,
     acyclic,
     core_with_a_long_loop,
@@ -81,6 +99,22 @@ def test_a_planted_value_is_recovered(shape):
     distribution = result.discounted_distribution
     assert distribution.min() >= 0
     assert distribution @ rewards == pytest.approx(truth.mean() / 2**24, rel=1e-11)
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("successors", [1, 2, 5])
+def test_elimination_and_a_solve_of_its_core_invert_a_block(left, successors):
+    """The first row is long, so it branches out through states that are added."""
+    size, draw = 3000, RNG(successors)
+    rows = np.append(np.arange(size).repeat(successors), np.zeros(size, int))
+    columns = np.append(draw.integers(0, size, size * successors), np.arange(size))
+    block = Block(csr_array((draw.random(len(rows)), (rows, columns))), draw.random(size) / 1000)
+    eliminated, known = Eliminated(block), draw.normal(size=size)
+    assert np.diff(block.with_short_rows().flows.indptr).max() <= 256
+    assert (eliminated.core is None) == (successors == 1)
+    x, _ = eliminated.solve(known, left, in_core=eliminated.core and sparse_lu(eliminated.core))
+    found = block.diagonal * x - (x @ block.flows if left else block.flows @ x)
+    assert_allclose(found, known, rtol=0, atol=1e-13 * np.abs(block.diagonal * x).max())
 
 
 def tridiagonal_values(down, up, rewards, discount):
@@ -136,8 +170,8 @@ def test_a_long_episode_at_discount_one():
 def test_a_solver_that_stalls_raises_or_changes_route(monkeypatch):
     mdp = mv.examples.garnet(600, 1, 4)
     truth = mv.evaluate(mdp).value
-    monkeypatch.setattr(iterative.Iterative, "solve", lambda self, known, *_: known / 100)
-    monkeypatch.setattr(iterative.Iterative, "change_method", lambda self: False)
+    monkeypatch.setattr(BlockSolver, "solve", lambda self, known, *_: known / 100)
+    monkeypatch.setattr(BlockSolver, "change_method", lambda self: False)
     assert mv.evaluate(mdp).value == pytest.approx(truth, rel=1e-12)
     with only(Precision.STANDARD, Precision.EXTENDED), pytest.raises(Inaccurate, match="value"):
         _ = mv.evaluate(mdp).value

@@ -16,7 +16,7 @@ from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import TINY, U2, UP, Ball, add, divide, load, multiply, store
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import inlined, kernel, loop, one_blas_thread
-from mvexact.linalg.floating.blocks import Block, SparseLU
+from mvexact.linalg.floating.components.blocks import Block
 
 _SECONDS_PER_UPDATE = 4e-9
 _SECONDS_TO_ORDER_AN_ENTRY = 1e-6
@@ -83,7 +83,7 @@ def _sparse_order(starts: Array, columns: Array, stopped: Mask) -> Array:
     block = Block(pattern, np.full(states, 1e-6)).without_loops()
     spend(min(block.direct_flops, states**3) * _SECONDS_PER_UPDATE / 50)
     with one_blas_thread():
-        factors = SparseLU(block).factors
+        factors = block.sparse_lu()
     below, beside = np.diff(factors.L.indptr), np.bincount(factors.U.indices)
     spend(float(below @ beside) * _SECONDS_PER_UPDATE)
     return np.argsort(factors.perm_c)

@@ -14,7 +14,7 @@ from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import loop
 from mvexact.linalg.floating import residuals, row_kernels
-from mvexact.linalg.floating.bellman.factors import Factors, factorize_chain, substitute
+from mvexact.linalg.floating.components.factors import Factors, factorize_chain, substitute
 from mvexact.linalg.floating.refinement import BEST, RESIDUAL, STEP, refinement, work_array
 from mvexact.linalg.floating.transitions import DENSE_FILL, FloatTransitions
 

@@ -11,7 +11,7 @@ from mvexact.arithmetic.systems import Array, Floats, Mask, frozen
 from mvexact.compiled import one_blas_thread
 from mvexact.lazy import lazy
 from mvexact.linalg.floating import residuals
-from mvexact.linalg.floating.components import SparseInverse
+from mvexact.linalg.floating.components.inverse import SparseInverse
 from mvexact.linalg.floating.matrices import EXTENDED_TARGET, FloatMatrix, FloatResolvent
 from mvexact.linalg.floating.refinement import (
     BEST,

@@ -7,11 +7,9 @@ instead drains slowly to one goal is swept in place, outwards from the goal.
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
 from math import isqrt
 from typing import Any, TypeAlias
 
@@ -20,7 +18,7 @@ import numpy as np
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.systems import Array, Floats
-from mvexact.compiled import thread_count
+from mvexact.compiled import even_ranges, thread_count, thread_team
 from mvexact.linalg.floating.sweep_kernels import (
     count_without_step_back,
     gather,
@@ -261,16 +259,10 @@ class _PolicyRows:
 
 @contextmanager
 def _thread_pool(states: int, outcomes: int) -> Iterator[_OnThreads]:
-    """Threads that outlive one sweep, which is too short to start them for."""
     count = max(min(thread_count(), states, outcomes // _OUTCOMES_PER_THREAD), 1)
-    own, *others = pairwise(states * part // count for part in range(count + 1))
-    with ThreadPoolExecutor(count) as pool:
-
-        def run(work: Callable[..., Any], *arguments: Any) -> list[Any]:
-            started = [pool.submit(work, *arguments, *ends) for ends in others]
-            return [work(*arguments, *own), *(each.result() for each in started)]
-
-        yield run
+    ranges = even_ranges(states, count)
+    with thread_team(count) as on_threads:
+        yield lambda work, *arguments: on_threads(work, [(*arguments, *ends) for ends in ranges])
 
 
 def _largest(values: Floats) -> float:

@@ -1,7 +1,6 @@
 """A float model's outcomes, and the matrices of its policies."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import U2
 from mvexact.arithmetic.systems import Array, Mask, frozen
-from mvexact.compiled import map_on_threads, thread_count
+from mvexact.compiled import even_ranges, map_on_threads, thread_count
 from mvexact.linalg.floating import backup_kernels, row_kernels
 from mvexact.linalg.floating.dense import DenseMatrix
 from mvexact.linalg.floating.matrices import FloatMatrix
@@ -80,8 +79,9 @@ class FloatTransitions(Transitions):
         if len(self.successors) < _OUTCOMES_FOR_THREADS:
             kernel(*arguments, 0, states)
         else:
-            cuts = [states * part // thread_count() for part in range(thread_count() + 1)]
-            map_on_threads(lambda ends: kernel(*arguments, *ends), pairwise(cuts))
+            map_on_threads(
+                lambda ends: kernel(*arguments, *ends), even_ranges(states, thread_count())
+            )
         return BallArray(result, values.shape)
 
     def matrix(self, policy: Any) -> FloatMatrix:

@@ -7,15 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import kernel
-from mvexact.linalg.floating.blocks import ApproximateSolver, Block, SparseLU
-from mvexact.linalg.floating.iterative import Iterative
+from mvexact.linalg.floating.components.blocks import Block
+from mvexact.linalg.floating.components.methods import ALWAYS_DIRECT, BlockSolver
+from mvexact.linalg.graphs import Components
 
-SMALL_COMPONENT = 64
-ALWAYS_DIRECT = 400
+_SMALL_COMPONENT = 64
 
 
 class SparseInverse:
@@ -23,36 +22,31 @@ class SparseInverse:
 
     def __init__(self, matrix: csr_array, discount: float, leak: float, stopped: Mask) -> None:
         self._rows = matrix.indptr, matrix.indices, matrix.data, np.where(stopped, 0, discount)
-        count, components = connected_components(_running(matrix, stopped), connection="strong")
-        self._stages: list[tuple[Array, ApproximateSolver]] = []
+        components = Components.of(*_running(matrix, stopped))
+        self._stages: list[tuple[Array, BlockSolver]] = []
         self._scale = 1.0
-        if count == 1 and len(stopped) > ALWAYS_DIRECT and discount > 0.5:
+        if len(components.bounds) == 2 and len(stopped) > ALWAYS_DIRECT and discount > 0.5:
             # Divided by γ, the system is the matrix itself, which spares a copy of it.
-            whole = Block(matrix, np.full(len(stopped), leak / discount))
-            self._stages, self._scale = [(np.arange(len(stopped)), Iterative(whole))], 1 / discount
+            whole = BlockSolver(Block(matrix, np.full(len(stopped), leak / discount)))
+            self._stages, self._scale = [(np.arange(len(stopped)), whole)], 1 / discount
         else:
             self._split(components, np.where(stopped, 1, leak))
 
-    def _split(self, components: Array, leaks: Floats) -> None:
-        # SciPy numbers components so that every step leads to an equal or lower number.
-        order = np.argsort(components, kind="stable")
-        sizes = np.bincount(components)
-        ends = np.cumsum(sizes)
-        large = sizes > SMALL_COMPONENT
-        cuts = np.unique([0, len(order), *ends[large], *(ends - sizes)[large]])
-        places = np.empty(len(order), dtype=np.int32)
-        places[order] = np.arange(len(order))
+    def _split(self, components: Components, leaks: Floats) -> None:
+        labels, order, bounds = components
+        is_large = np.diff(bounds) > _SMALL_COMPONENT
+        cuts = np.unique([0, len(order), *bounds[1:][is_large], *bounds[:-1][is_large]])
+        places = np.full(len(order), -1, dtype=np.int32)
         for start, stop in pairwise(cuts.tolist()):
-            members = order[start:stop]
+            members, is_run = order[start:stop], not is_large[labels[order[start]]]
+            if not is_run:
+                members = np.sort(members)  # a model's own order keeps neighbours close in memory
+            places[members] = np.arange(start, stop)
             *rows, leaving = _extract(*self._rows, members, places, start)
-            block = Block(
-                csr_array(tuple(rows), shape=(len(members),) * 2), leaving + leaks[members]
+            flows = csr_array(tuple(rows), shape=(len(members),) * 2)
+            self._stages.append(
+                (members, BlockSolver(Block(flows, leaving + leaks[members]), is_run))
             )
-            is_run = not large[components[members[0]]]
-            if is_run or len(members) <= ALWAYS_DIRECT:
-                self._stages.append((members, SparseLU(block, keep_order=is_run)))
-            else:
-                self._stages.append((members, Iterative(block)))
 
     def solve(self, known: Floats, left: bool, reduction: float) -> Floats:
         solution, known = np.zeros(len(known)), known * self._scale
@@ -72,14 +66,12 @@ class SparseInverse:
         return any(changes)
 
 
-def _running(matrix: csr_array, stopped: Mask) -> csr_array:
-    """The matrix without the rows of stopped states."""
+def _running(matrix: csr_array, stopped: Mask) -> tuple[Array, Array]:
+    """The row starts and columns of the matrix, without the rows of stopped states."""
     if not stopped.any():
-        return matrix
+        return matrix.indptr, matrix.indices
     counts = np.diff(matrix.indptr)
-    columns = matrix.indices[np.repeat(~stopped, counts)]
-    starts = np.append(0, np.cumsum(counts * ~stopped)).astype(np.int32)
-    return csr_array((matrix.data[: len(columns)], columns, starts), shape=matrix.shape)
+    return np.append(0, np.cumsum(counts * ~stopped)), matrix.indices[np.repeat(~stopped, counts)]
 
 
 @kernel

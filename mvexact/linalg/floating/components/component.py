@@ -11,6 +11,9 @@ from mvexact.arithmetic.floating.balls import fma
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined
 
+RARE_FLOW = 0.02
+"""Flows below this share of their row may be left out of an elimination that would fill in."""
+
 
 class Component(NamedTuple):
     """Arrays with room for the largest component. Rows and states are numbered within it."""

@@ -25,12 +25,12 @@ from mvexact.arithmetic.floating.balls import (
     multiply,
     store,
 )
-from mvexact.arithmetic.systems import Array, Floats
+from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.compiled import inlined, loop
 from mvexact.linalg.floating.backup_kernels import covering_radius, is_above
-from mvexact.linalg.floating.bellman.component import Component, flow_of
-from mvexact.linalg.floating.bellman.factors import Factors
-from mvexact.linalg.floating.bellman.iteration import ELIMINATING, SWEEPING, approximate
+from mvexact.linalg.floating.components.component import Component, flow_of
+from mvexact.linalg.floating.components.factors import Factors
+from mvexact.linalg.floating.components.iteration import ELIMINATING, SWEEPING, approximate
 
 _ALWAYS_ELIMINATED = 48
 _ROUGH_SHARE, _FIRST_SHARE, _LATER_SHARE, _LEAST_SHARE = 1e-5, 1e-9, 1e-12, 2.0**-92
@@ -250,7 +250,7 @@ def _solve_component(
         w[places[state]] = values[0, state]
         policy[places[state]] = component.row_starts[places[state]]
         store(values, state, (0.0, 0.0, 0.0))
-    factors.states[0], rounding = 0, (3 * longest + 16) * U
+    factors.counts[:], rounding = 0, (3 * longest + 16) * U
     method = ELIMINATING if size <= _ALWAYS_ELIMINATED else SWEEPING
     (target, slack), allowed, duration, bound = aim, 0.0, 64.0, np.inf
     share = _ROUGH_SHARE if slack else _FIRST_SHARE
@@ -290,8 +290,6 @@ def _solve_component(
     for state in members:
         row = scratch.origins[policy[places[state]]]
         actions[state] = row % problem.width if row // problem.width == state else -1
-    for state in members:
-        places[state] = -1
     return bound < np.inf
 
 
@@ -300,6 +298,8 @@ def solve_components(
     problem: Problem,
     order: Array,
     bounds: Array,
+    chosen: Array,
+    is_hard: Mask,
     values: Floats,
     actions: Array,
     component: Component,
@@ -307,15 +307,22 @@ def solve_components(
     scratch: Scratch,
     aim: tuple[float, float],
     last_method: int,
-) -> bool:
-    """Fill in `values`, which hold a guess. One state of a node gets its action, the others −1."""
-    for index in range(len(bounds) - 1):
+) -> int:
+    """Fill in `values`, which hold a guess. One state of a node gets its action, the others −1.
+
+    Returns how many of the chosen components came before the first that it cannot solve.
+    """
+    for turn, index in enumerate(chosen):
         first, stop = bounds[index], bounds[index + 1]
         if stop - first == 1:
             is_solved = _solve_state(problem, order[first], values, actions)
         else:
-            rest = component, factors, scratch, aim, last_method
-            is_solved = _solve_component(problem, order[first:stop], values, actions, *rest)
+            members, rest = order[first:stop], (component, factors, scratch, aim, last_method)
+            is_solved = not is_hard[index] and _solve_component(
+                problem, members, values, actions, *rest
+            )
+            for state in members:
+                scratch.places[state] = -1
         if not is_solved:
-            return False
-    return True
+            return turn
+    return len(chosen)

@@ -12,12 +12,12 @@ import numpy as np
 from mvexact.arithmetic.floating.balls import add_in_any_order
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, loop
-from mvexact.linalg.floating.bellman.component import Component, flow_of
-from mvexact.linalg.floating.bellman.factors import Factors, factorize, substitute
+from mvexact.linalg.floating.components.component import RARE_FLOW, Component, flow_of
+from mvexact.linalg.floating.components.factors import Factors, factorize, substitute
 
 SWEEPING, ELIMINATING, WITHOUT_RARE_FLOWS, WITH_MAIN_FLOWS = range(4)
 """The methods, in the order in which they are tried."""
-_LEAST_FLOWS = 0.0, 0.0, 0.02, 0.5
+_LEAST_FLOWS = 0.0, 0.0, RARE_FLOW, 0.5
 
 _TIE, _SOLVED_TIE = 2.0**-48, 2.0**-43
 _SWEEPS_PER_LOOK, _FEW_SWEEPS, _SWEEPS_PER_POLICY = 5, 40, 6
@@ -81,7 +81,7 @@ def _largest(w: Floats) -> float:
 @inlined
 def _has_rare_flows(component: Component, size: int) -> bool:
     for flow in component.flows[: component.edge_starts[component.row_starts[size]]]:
-        if flow < _LEAST_FLOWS[WITHOUT_RARE_FLOWS]:
+        if flow < RARE_FLOW:
             return True
     return False
 
