@@ -160,7 +160,7 @@ def _sampled_cells(column: Any) -> set[str]:
     """Enough of an unread column's distinct entries, as text, to tell what it holds."""
     array = np.asarray(column) if hasattr(column, "__array__") else None
     if array is not None and array.dtype != object:
-        return set(np.unique(array)[:100].astype(str).tolist()) - {"nan", ""}
+        return set(sorted_codes(array.ravel())[0][:100].astype(str).tolist()) - {"nan", ""}
     entries = column if array is None else array.ravel().tolist()
     scalars = str | Number | np.generic
     is_column = isinstance(entries, list | tuple | range)

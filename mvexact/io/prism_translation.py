@@ -109,7 +109,7 @@ def _force_exits(
     is_exit = is_offered & is_shared
     copy = np.zeros(len(space.labels), dtype=np.int64)
     copies: dict[int, list[int]] = {}
-    for state in np.unique(owner[is_exit]).tolist():
+    for state in dict.fromkeys(owner[is_exit].tolist()):
         copy[state] = added = draft.add_state(f"leaving {space.labels[state]}")
         copies.setdefault(component[state], []).append(added)
     leaves = is_exit[space.choice]

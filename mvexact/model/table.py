@@ -169,7 +169,11 @@ def distinct_codes(values: Iterable[Hashable]) -> tuple[list[Any], Array]:
 
 def sorted_codes(values: Array) -> tuple[Array, Array]:
     """The distinct values in order, and each value's position among them."""
-    if values.dtype.kind != "i" or values.min() < 0 or values.max() > 4 * len(values):
+    if (
+        values.dtype.kind != "i"
+        or values.min(initial=0) < 0
+        or values.max(initial=0) > 4 * len(values)
+    ):
         return np.unique(values, return_inverse=True)
     is_present = np.bincount(values) > 0
     return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[values]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.model.mdp import MDP
-from mvexact.model.table import mask_of
+from mvexact.model.table import mask_of, sorted_codes
 
 _CELL = re.compile(r"[(\[] *(-?\d{1,9}) *, *(-?\d{1,9}) *[)\]]")
 _NEIGHBOURS = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)])
@@ -70,7 +70,8 @@ def directions(mdp: MDP, grid: Grid) -> Floats | None:
     totals = np.bincount(action * 9 + neighbour, chance, 9 * mdp.n_actions).reshape(-1, 9)
     # A wall hides a tendency, so each one is averaged over the states where that way is open,
     # unless those are so few that it is an accident, such as a jump to a start next door.
-    open_ways = np.bincount(np.unique(origins[is_near] * 9 + neighbour) % 9, minlength=9)
+    is_open = mask_of(origins[is_near] * 9 + neighbour, 9 * mdp.n_states)
+    open_ways = is_open.reshape(-1, 9).sum(axis=0)
     drift = totals / np.maximum(open_ways, 1 + open_ways.max() // 3) @ _NEIGHBOURS
     least = np.maximum(0.6 * abs(drift).max(axis=1, keepdims=True), 0.2 * abs(drift).max())
     aims = np.sign(drift) * (abs(drift) > least)
@@ -97,8 +98,10 @@ def is_ordered(mdp: MDP) -> bool:
     numbers: list[Any] = [label for label in labels if isinstance(label, Real)]
     if len(numbers) < max(len(labels), 5) or any(a >= b for a, b in pairwise(numbers)):
         return False
-    moves = np.unique(table.origins * mdp.n_states + table.next_state)
-    low, high = np.sort(np.divmod(moves, mdp.n_states), axis=0)
-    is_short = high - low == 1
-    are_linked = len(np.unique(low[is_short])) == mdp.n_states - 1
-    return bool(are_linked and 2 * is_short.sum() >= (high > low).sum())
+    origins, targets = table.origins, table.next_state
+    links = np.minimum(origins, targets)[abs(targets - origins) == 1]
+    if not mask_of(links, mdp.n_states - 1).all():
+        return False
+    moves = sorted_codes(origins * mdp.n_states + targets)[0]
+    lengths = abs(np.subtract(*np.divmod(moves, mdp.n_states)))
+    return bool(2 * (lengths == 1).sum() >= (lengths > 0).sum())
