@@ -192,7 +192,7 @@ def _chain_in(data: Any) -> dict[Any, Any] | None:
         state: dict(enumerate(row)) if isinstance(row, list) else row or {}
         for state, row in (data.items() if isinstance(data, dict) else enumerate(data))
     }
-    if any({list, type(None)} & set(map(type, row.values())) for row in rows.values()):
+    if any(list in map(type, row.values()) for row in rows.values()):
         return None
     if isinstance(data, list) and any(len(row) != len(rows) for row in rows.values()):
         raise InvalidFile(f"its {len(rows):,} rows of numbers make no square matrix. Correct it.")

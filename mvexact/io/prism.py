@@ -29,8 +29,8 @@ def from_prism(
     path: PathLike,
     query: str,
     constants: str | Mapping[str, Any] | None = None,
-    exact: bool = False,
     *,
+    exact: bool = False,
     max_states: int = MAX_STATES,
 ) -> MDP:
     """The model whose optimal value answers a query about a PRISM, JANI or DRN file.
