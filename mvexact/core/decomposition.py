@@ -23,7 +23,7 @@ _SHORT_HORIZON = 1000
 """Up to this 1/(1 − γ), a `PartSolver` is quicker than BiCGSTAB on a component such as a grid.
 
 With no termination it is so at any discount: a constant in the values costs its sweeps nothing."""
-_MANY_OUTCOMES, _SAMPLED = 4, 200
+_MANY_OUTCOMES, _NARROW_BAND, _SAMPLED = 4, 32, 200
 PARTS_IN_A_ROW = 64
 """The errors of components add up along a run, so each gets only this share of a tolerance."""
 
@@ -96,7 +96,12 @@ def _solve_in_floats(
     solver: ComponentSolver = derived[ComponentSolver]
     is_long = process.has_hidden_state and process.mdp.discount > 1 - 1 / _SHORT_HORIZON
     is_persistent = is_total or is_long
-    if slack and not is_persistent and solver.is_nearly_one_component:
+    if (
+        slack
+        and not is_persistent
+        and solver.is_nearly_one_component
+        and not _looks_banded(process)
+    ):
         return (
             None  # sweeps reach a loose tolerance in about the time that elimination takes to fail
         )
@@ -138,9 +143,18 @@ def _solve_as_part(
 
 def _looks_random(process: Process) -> bool:
     """Whether many steps jump far. Those make one component, which need not be searched for."""
+    has_many = len(process.table.reward) >= _MANY_OUTCOMES * process.size
+    return has_many and _jump_length(process, 0.5) > process.size / 10
+
+
+def _looks_banded(process: Process) -> bool:
+    """Whether nearly all steps are short, so that elimination will fill in little."""
+    return _jump_length(process, 0.9) <= _NARROW_BAND
+
+
+def _jump_length(process: Process, level: float) -> int:
+    """A quantile of how far a step moves in the order of the states, from a sample."""
     table = process.table
-    if len(table.reward) < _MANY_OUTCOMES * process.size:
-        return False
-    outcomes = np.linspace(0, len(table.reward) - 1, _SAMPLED).astype(int)
+    outcomes = np.arange(_SAMPLED) * (len(table.reward) - 1) // (_SAMPLED - 1)
     states = (np.searchsorted(table.offsets, outcomes, side="right") - 1) // process.n_actions
-    return bool(np.median(abs(table.next_state[outcomes] - states)) > process.size / 10)
+    return int(np.sort(abs(table.next_state[outcomes] - states))[int(level * _SAMPLED)])

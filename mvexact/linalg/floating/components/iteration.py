@@ -23,6 +23,8 @@ _TIE, _SOLVED_TIE = 2.0**-48, 2.0**-43
 _SWEEPS_PER_LOOK, _FEW_SWEEPS, _SWEEPS_PER_POLICY = 5, 40, 6
 _SWEEPS_PER_ELIMINATION, _MOST_KRYLOV_STEPS, _MOST_SWEEPS = 8, 60, 4000
 _ROUGH_REDUCTION, _USEFUL_REDUCTION = 1e-2, 0.1
+_QUICK_PAIR = 0.7
+"""While a sweep each way shrinks the change this much, sweeps gain more than BiCGSTAB would."""
 _FIRST_DAMPING = 1 / 64
 """A poor policy can take for ever to leave. So while policies change, each is followed only for
 about one over the damping's steps, which shrinks from round to round."""
@@ -198,13 +200,16 @@ def approximate(
             sweeps += 2 * abs(steps)
             damping = max(8 * damping, _FIRST_DAMPING / 64) if steps < 0 else damping / 4
         margin, switches = max(enough / 4, _SOLVED_TIE * _largest(w)), 0
-        for turn in range(_SWEEPS_PER_POLICY):
+        earlier = previous = np.inf
+        for turn in range(_MOST_SWEEPS):
             change, size, count = _sweep(
                 component, constants, w, policy, 1e300, margin, turn % 2 == 1
             )
             sweeps, switches = sweeps + 1, switches + count
-            if not count:
+            is_quick = method != ELIMINATING and goal < change < _QUICK_PAIR * earlier
+            if not is_quick and (not count or turn + 1 >= _SWEEPS_PER_POLICY):
                 break
+            earlier, previous = previous, change
         if change <= goal or (method == ELIMINATING and not switches):
             return method
     return -1

@@ -35,7 +35,8 @@ from mvexact.linalg.floating.components.iteration import ELIMINATING, SWEEPING, 
 _ALWAYS_ELIMINATED = 48
 _ROUGH_SHARE, _FIRST_SHARE, _LATER_SHARE, _LEAST_SHARE = 1e-5, 1e-9, 1e-12, 2.0**-92
 _MOST_STAGES = 5
-_TIE_WIDTH = 2.0**20
+_TIE_WIDTH, _ROUGH_TIE_WIDTH = 2.0**20, 8.0
+"""Rows tie if they lose at most this many times the error that a run gathers in the component."""
 
 
 class Problem(NamedTuple):
@@ -253,7 +254,7 @@ def _solve_component(
     factors.counts[:], rounding = 0, (3 * longest + 16) * U
     method = ELIMINATING if size <= _ALWAYS_ELIMINATED else SWEEPING
     (target, slack), allowed, duration, bound = aim, 0.0, 64.0, np.inf
-    share = _ROUGH_SHARE if slack else _FIRST_SHARE
+    share, width = (_ROUGH_SHARE, _ROUGH_TIE_WIDTH) if slack else (_FIRST_SHARE, _TIE_WIDTH)
     for stage in range(_MOST_STAGES):
         enough = allowed / duration * (method != ELIMINATING)
         method = approximate(
@@ -263,7 +264,7 @@ def _solve_component(
             return False
         multiple = np.inf
         if stage:
-            tied = -_TIE_WIDTH * duration * _measure(component, w, policy, scratch, rounding)
+            tied = -width * duration * _measure(component, w, policy, scratch, rounding)
             for row in range(component.row_starts[size]):
                 constants[row] = 1.0 if excesses[row] >= tied else -np.inf
             for node in range(size):
