@@ -41,13 +41,9 @@ class Eliminated:
         flows, self._size = block.flows, len(block.leak)
         self._factors = factors = Factors.with_room(self._size, flows.nnz)
         self.core: Block | None = None
-        if factorize_chain(flows.indptr, flows.indices, flows.data, block.leak, factors):
-            return
-        if factors.counts[0]:
+        if not factorize_chain(flows.indptr, flows.indices, flows.data, block.leak, factors):
             self._kept, rows, leak = factors.core()
             self.core = Block(csr_array(rows, shape=(len(leak),) * 2), leak)
-        else:
-            self._kept, self.core = np.arange(self._size), block.without_loops()
 
     def solve(
         self, known: Floats, left: bool, reduction: float = 0, in_core: Method | None = None
