@@ -136,15 +136,14 @@ class Process:
 
     @lazy
     def available(self) -> Mask:
-        return (self.table.counts > 0).reshape(self.table.shape)
+        offsets = self.table.offsets
+        return np.asarray(offsets[1:] > offsets[:-1]).reshape(self.table.shape)
 
     @property
     def _first_reward(self) -> Array:
         """A stored reward of each (s, a), flat; 0 if it is unavailable."""
-        table, available = self.table, self.available.ravel()
-        rewards = np.zeros(len(available), dtype=table.reward.dtype)
-        rewards[available] = table.reward[table.offsets[:-1][available]]
-        return rewards
+        firsts = self.table.reward.take(self.table.offsets[:-1], mode="clip")
+        return np.where(self.available.ravel(), firsts, 0)
 
     @lazy
     def has_random_rewards(self) -> bool:

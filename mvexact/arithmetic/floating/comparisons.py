@@ -8,17 +8,28 @@ import numpy as np
 from mvexact.arithmetic import ordering
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.compiled import loop
 
-# Covers the low part, and the rounding of the two additions in `_limits`.
+# Covers the low part, and the rounding of the two additions in `_fill_limits`.
 _OUTWARD = 2.0**-50
 
 
 @ordering.limits.register
 def _limits(balls: BallArray) -> tuple[Floats, Floats]:
-    high, _, radius = balls.parts
-    with np.errstate(invalid="ignore", over="ignore"):
+    ends = np.empty((2, balls.balls.shape[1]))
+    _fill_limits(balls.balls, ends)
+    lower, upper = ends.reshape(2, *balls.shape)
+    return lower, upper
+
+
+@loop
+def _fill_limits(balls: Floats, ends: Floats) -> None:
+    for i in range(balls.shape[1]):
+        high, radius = balls[0, i], balls[2, i]
         error = radius + _OUTWARD * (abs(high) + radius)
-        return np.fmax(high - error, -np.inf), np.fmin(high + error, np.inf)
+        lower, upper = high - error, high + error
+        ends[0, i] = lower if lower > -np.inf else -np.inf  # as NaN is not
+        ends[1, i] = upper if upper < np.inf else np.inf
 
 
 @ordering.middle.register

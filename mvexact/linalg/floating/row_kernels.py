@@ -20,14 +20,19 @@ from mvexact.compiled import inlined, kernel, loop
 _LANES = 32
 
 
-@kernel
+@loop
 def row_scales(
-    offsets: Array, successors: Array, probabilities: Floats, states: int
-) -> tuple[Floats, Mask]:
-    """Each row's reciprocal sum, and whether it lists every state once, in order."""
-    rows = len(offsets) - 1
-    scales, full = np.zeros((3, rows)), np.zeros(rows, np.bool_)
-    for row in range(rows):
+    offsets: Array,
+    successors: Array,
+    probabilities: Floats,
+    states: int,
+    scales: Floats,
+    full: Mask,
+    first_row: int,
+    last_row: int,
+) -> None:
+    """Over zeros: each row's reciprocal sum, and whether it lists every state once, in order."""
+    for row in range(first_row, last_row):
         start, stop = offsets[row], offsets[row + 1]
         if stop - start == 1 and probabilities[start] == 1 and states > 1:
             scales[0, row] = 1.0
@@ -39,7 +44,6 @@ def row_scales(
         if stop > start:
             store(scales, row, divide((1.0, 0.0, 0.0), total))
         full[row] = in_order
-    return scales, full
 
 
 @loop

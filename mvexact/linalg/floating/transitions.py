@@ -9,7 +9,7 @@ import numpy as np
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import U2
 from mvexact.arithmetic.systems import Array, Mask, frozen
-from mvexact.compiled import even_ranges, map_on_threads, thread_count
+from mvexact.compiled import even_ranges, thread_count, thread_team
 from mvexact.linalg.floating import backup_kernels, row_kernels
 from mvexact.linalg.floating.dense import DenseMatrix
 from mvexact.linalg.floating.matrices import FloatMatrix
@@ -28,8 +28,10 @@ class FloatTransitions(Transitions):
     ) -> None:
         self.shape = states, actions = shape
         self.offsets, self.successors, self.probabilities = offsets, successors, probabilities
-        self.scales, self.full_rows = row_kernels.row_scales(
-            offsets, successors, probabilities, states
+        rows = states * actions
+        self.scales, self.full_rows = filled = np.zeros((3, rows)), np.zeros(rows, dtype=bool)
+        self._in_ranges(
+            row_kernels.row_scales, rows, offsets, successors, probabilities, states, *filled
         )
         self.rows = offsets, successors, probabilities, self.scales
         # An entry of P is a sum of products: each term and each division adds a few u².
@@ -74,15 +76,19 @@ class FloatTransitions(Transitions):
     def _backup(
         self, kernel: Callable[..., None], rewards: Any, discount: Any, values: Any, choices: Array
     ) -> BallArray:
-        result, states = np.empty(values.balls.shape), self.shape[0]
+        result = np.empty(values.balls.shape)
         arguments = *self.rows, rewards.balls, discount.balls, values.balls, choices, result
-        if len(self.successors) < _OUTCOMES_FOR_THREADS:
-            kernel(*arguments, 0, states)
-        else:
-            map_on_threads(
-                lambda ends: kernel(*arguments, *ends), even_ranges(states, thread_count())
-            )
+        self._in_ranges(kernel, self.shape[0], *arguments)
         return BallArray(result, values.shape)
+
+    def _in_ranges(self, kernel: Callable[..., None], length: int, *arguments: Any) -> None:
+        """Call a kernel that ends in a range of rows or states; on all cores, if that pays."""
+        if len(self.successors) < _OUTCOMES_FOR_THREADS:
+            kernel(*arguments, 0, length)
+            return
+        ranges = even_ranges(length, thread_count())
+        with thread_team(len(ranges)) as on_threads:
+            on_threads(kernel, [(*arguments, *ends) for ends in ranges])
 
     def matrix(self, policy: Any) -> FloatMatrix:
         """A dense model also takes a (B, S, A) batch of policies."""
