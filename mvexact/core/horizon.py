@@ -42,6 +42,12 @@ class HorizonChain(PolicyChain):
         return self.at_time(time).policy
 
 
+def chain_at(formulas: Formulas, time: int) -> PolicyChain:
+    """The chain of that time's rule, under any criterion."""
+    chain = formulas.chain
+    return chain.at_time(time) if isinstance(chain, HorizonChain) else chain
+
+
 @dataclass(frozen=True)
 class FiniteHorizon(Criterion):
     steps: int

@@ -21,8 +21,8 @@ from mvexact.errors import Inaccurate, InvalidArgument, Undefined
 from mvexact.model.mdp import MDP
 from mvexact.model.table import mask_of, offsets_from
 from mvexact.model.validation import position_of, read_choice, read_flag
+from mvexact.solvers.arguments import is_time_varying, read_single
 from mvexact.solvers.passages import Passage, TimedPassage, can_draw
-from mvexact.solvers.risk.arguments import is_time_varying, read_single
 
 HITTING_QUANTITIES = "probability", "mean_time", "probability_from_start", "mean_time_from_start"
 _RAREST = 1e-250

@@ -7,11 +7,11 @@ from mvexact.arithmetic.systems import Mask
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import chain_at
 from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision
 from mvexact.model.table import mask_of
-from mvexact.solvers.risk.arguments import chain_at
 
 
 def can_draw(chain: PolicyChain, outcomes: Mask) -> Mask:

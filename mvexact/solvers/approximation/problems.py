@@ -69,10 +69,8 @@ class Problem:
         self._features, self._state_weights = features, state_weights
         if algorithm is not None and algorithm.behaviour is None:
             algorithm = algorithm._replace(behaviour=result.policy)
-        self._algorithm, self._is_from_start = (
-            algorithm,
-            state_weights is None and algorithm is None,
-        )
+        self._algorithm = algorithm
+        self._is_from_start = state_weights is None and algorithm is None
         self._spaces: dict[Formulas, Space] = {}
         self.space = self.space_of(result.certify.formulas)
         self.rows = self.space.padded_rows(np.moveaxis(features, -1, 0))

@@ -9,11 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import (
-    is_sharp,
-    magnitudes,
-    surely_positive,
-)
+from mvexact.arithmetic.ordering import is_sharp, magnitudes, surely_positive
 from mvexact.arithmetic.systems import Array
 from mvexact.core.planning import Candidate
 from mvexact.core.precision import fraction_of

@@ -8,11 +8,7 @@ from mvexact.arithmetic.systems import show
 from mvexact.core.choice import read_criterion
 from mvexact.core.criteria import Criterion
 from mvexact.core.evaluation import Evaluation
-from mvexact.core.optimality import (
-    plan,
-    require_ordering,
-    risk_neutral_optimum,
-)
+from mvexact.core.optimality import plan, require_ordering, risk_neutral_optimum
 from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.docstrings import documented
 from mvexact.errors import InvalidArgument

@@ -19,9 +19,7 @@ from mvexact.arithmetic.ordering import middle
 from mvexact.arithmetic.systems import Array
 from mvexact.core.certification import scale_floor
 from mvexact.core.evaluation import Evaluation, attach_gaps
-from mvexact.core.optimality import (
-    is_negligible,
-)
+from mvexact.core.optimality import is_negligible
 from mvexact.core.planning import Candidate, Planner
 from mvexact.core.precision import Undecided, fraction_of
 from mvexact.core.quantities import objective_size

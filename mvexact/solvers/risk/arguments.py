@@ -6,26 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, show
-from mvexact.core.batches import read_evaluation
-from mvexact.core.chain import PolicyChain
-from mvexact.core.evaluation import BatchEvaluation, Evaluation
-from mvexact.core.formulas import Formulas
-from mvexact.core.horizon import HorizonChain
+from mvexact.core.evaluation import Evaluation
 from mvexact.errors import InvalidArgument, Undefined
-from mvexact.model.time_varying import TimeVaryingPolicy
 from mvexact.model.validation import read_count
-from mvexact.solvers.risk.rounding import rounding_of
-
-
-def read_single(result: Any, *arguments: Any) -> Evaluation:
-    """One policy's evaluation, made symbolic if any of the other arguments has a symbol."""
-    if isinstance(result, BatchEvaluation):
-        raise InvalidArgument("result is a batch; pass one member, such as result[0].")
-    return read_evaluation(result, *arguments, any_criterion=True)
-
-
-def is_time_varying(result: Evaluation) -> bool:
-    return isinstance(result.policy, TimeVaryingPolicy)
+from mvexact.solvers.arguments import is_time_varying, read_single
+from mvexact.solvers.risk.rounding import relative_rounding
 
 
 def require_return(result: Evaluation) -> None:
@@ -46,11 +31,6 @@ def read_return_horizon(result: Evaluation, horizon: Any) -> int | None:
             f"{len(result.policy):,} steps. Leave the horizon out, or shorten it."
         )
     return steps
-
-
-def chain_at(formulas: Formulas, time: int) -> PolicyChain:
-    chain = formulas.chain
-    return chain.at_time(time) if isinstance(chain, HorizonChain) else chain
 
 
 def require_numbers(result: Evaluation, name: str) -> None:
@@ -90,7 +70,7 @@ def _read_level(level: Any, system: System) -> Level:
             f"level is {show(level)}; it must be above 0 and at most 1, "
             "such as 0.05 for the worst 5%."
         )
-    return Level(converted, float(rounding_of(converted, system, type(level))))
+    return Level(converted, float(relative_rounding(converted, system, type(level))))
 
 
 def read_power(order: Any, system: System) -> Scalar:

@@ -20,6 +20,7 @@ from mvexact.arithmetic.systems import Array, Mask, frozen
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import chain_at
 from mvexact.core.precision import BRIEF_SECONDS, Undecided
 from mvexact.core.process import Steps
 from mvexact.errors import LimitExceeded
@@ -27,12 +28,8 @@ from mvexact.linalg.dense import product
 from mvexact.linalg.interface import Precision
 from mvexact.model.table import mask_of
 from mvexact.model.validation import read_count, read_flag
-from mvexact.solvers.risk.arguments import (
-    chain_at,
-    is_time_varying,
-    read_return_horizon,
-    read_single,
-)
+from mvexact.solvers.arguments import is_time_varying, read_single
+from mvexact.solvers.risk.arguments import read_return_horizon
 from mvexact.solvers.risk.docstrings import documented
 
 MAX_ORDER = 200

@@ -12,7 +12,7 @@ _KNOWN_COMPLEMENT = 2.0**-10
 """Near 1, float32's rounding is not allowed to blur 1 − x by more than this share."""
 
 
-def rounding_of(stored: Any, system: System, given_as: type = float) -> Floats:
+def relative_rounding(stored: Any, system: System, given_as: type = float) -> Floats:
     """For each of some stored numbers. Those of an exact model have none."""
     if system is not System.FLOAT:
         return np.zeros(np.shape(stored))
@@ -28,6 +28,6 @@ def rounding_of(stored: Any, system: System, given_as: type = float) -> Floats:
 def step_rounding(chain: PolicyChain) -> Floats:
     """For the probability of each of the chain's `steps`."""
     table, system = chain.process.table, chain.process.mdp.system
-    policy = rounding_of(chain.stored_policy, system).ravel().repeat(table.counts)
+    policy = relative_rounding(chain.stored_policy, system).ravel().repeat(table.counts)
     drawn = chain.played.ravel().repeat(table.counts)
-    return np.asarray(np.maximum(policy, rounding_of(table.probability, system))[drawn])
+    return np.asarray(np.maximum(policy, relative_rounding(table.probability, system))[drawn])

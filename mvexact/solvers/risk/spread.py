@@ -8,7 +8,8 @@ from mvexact.arithmetic.systems import Scalar, System
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.errors import Undefined
-from mvexact.solvers.risk.arguments import read_single, require_return
+from mvexact.solvers.arguments import read_single
+from mvexact.solvers.risk.arguments import require_return
 from mvexact.solvers.risk.docstrings import documented
 
 

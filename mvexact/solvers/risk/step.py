@@ -16,11 +16,12 @@ from mvexact.arithmetic.systems import Mask, Scalar, System, frozen
 from mvexact.core.certification import Certified
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import chain_at
 from mvexact.model.table import mask_of
-from mvexact.solvers.risk.arguments import Level, Levels, chain_at, read_power, require_numbers
+from mvexact.solvers.risk.arguments import Level, Levels, read_power, require_numbers
 from mvexact.solvers.risk.atoms import Atoms, Distribution, exponential_utility
 from mvexact.solvers.risk.docstrings import documented
-from mvexact.solvers.risk.ties import Ties
+from mvexact.solvers.risk.slack import StepSlack
 
 _WAY_OUT = "Measure the return, or evaluate with a horizon"
 _LAYER_BITS = 600
@@ -158,13 +159,13 @@ def reward_quantile(result: Evaluation, level: Any) -> Any:
         One of the model's rewards, or the 0 that follows termination.
     """
     require_numbers(result, "reward_quantile")
-    levels, ties = Levels(level, result.system), Ties(result)
+    levels, slack = Levels(level, result.system), StepSlack(result)
 
     def quantile(rewards: _Rewards, level: Level) -> Working:
         return rewards.quantile(
             level.value,
-            ties.most_slack(rewards.formulas, level),
-            lambda atom: ties.slack(rewards.formulas, rewards.stored[atom], level),
+            slack.bound(rewards.formulas, level),
+            lambda atom: slack.at(rewards.formulas, rewards.stored[atom], level),
         )
 
     return levels.answer(_measures(result, "quantile", quantile, levels.each))

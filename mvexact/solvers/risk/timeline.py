@@ -11,14 +11,18 @@ from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import chain_at
 from mvexact.core.structure import Structure
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
+from mvexact.linalg.dependence import DOUBLE_ROUNDING
 from mvexact.model.table import offsets_from
-from mvexact.solvers.risk.arguments import Level, chain_at, is_time_varying, read_return_horizon
-from mvexact.solvers.risk.rounding import rounding_of, step_rounding
+from mvexact.solvers.arguments import is_time_varying
+from mvexact.solvers.risk.arguments import Level, read_return_horizon
+from mvexact.solvers.risk.rounding import relative_rounding, step_rounding
 
-U = 2.0**-53
+U = DOUBLE_ROUNDING
+"""The unit roundoff, under the name that it has in error bounds."""
 _OUTCOMES_KEPT = 2**22
 """The moves of a time-varying policy are built again when needed, unless they are few."""
 
@@ -143,7 +147,7 @@ class Timeline:
     @lazy
     def start_rounding(self) -> Floats:
         weights = self._formulas.process.initial_weights
-        return np.asarray(rounding_of(weights, self.result.system)[self._starting])
+        return np.asarray(relative_rounding(weights, self.result.system)[self._starting])
 
     def slack(self, level: Level, steps: int) -> float:
         """How far rounding can move the gap between a level and a mass near it, over some steps."""

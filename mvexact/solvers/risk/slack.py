@@ -14,18 +14,20 @@ from mvexact.arithmetic.systems import Scalar, System
 from mvexact.core.average import AverageFormulas
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import chain_at
 from mvexact.lazy import lazy
-from mvexact.solvers.risk.arguments import Level, chain_at, is_time_varying
-from mvexact.solvers.risk.rounding import rounding_of, step_rounding
+from mvexact.solvers.arguments import is_time_varying
+from mvexact.solvers.risk.arguments import Level
+from mvexact.solvers.risk.rounding import relative_rounding, step_rounding
 from mvexact.solvers.risk.timeline import Timeline
 
 
-class Ties:
+class StepSlack:
     def __init__(self, result: Evaluation) -> None:
         self._result, formulas = result, result.certify.formulas
         self._of_steps = step_rounding(formulas.chain)
-        self._of_start = rounding_of(formulas.process.initial_weights, result.system)
-        self._of_discount = float(rounding_of(result.mdp.discount, result.system))
+        self._of_start = relative_rounding(formulas.process.initial_weights, result.system)
+        self._of_discount = float(relative_rounding(result.mdp.discount, result.system))
 
     @lazy
     def _largest(self) -> float:
@@ -34,7 +36,7 @@ class Ties:
         later = (step_rounding(chain_at(formulas, time)).max() for time in times)
         return float(max(self._of_steps.max(), self._of_start.max(), self._of_discount, *later))
 
-    def most_slack(self, formulas: Formulas, level: Level) -> Working:
+    def bound(self, formulas: Formulas, level: Level) -> Working:
         """A bound that needs no solve, and spares nearly every mass the exact one."""
         result, lift = self._result, formulas.numbers.lift
         if result.system is not System.FLOAT:
@@ -45,7 +47,7 @@ class Ties:
         # In the long run, by the matrix-tree theorem, each state's row counts at most twice.
         return 8 * lift(largest) * (result.horizon or formulas.process.size)
 
-    def slack(self, formulas: Formulas, reward: Scalar, level: Level) -> Working:
+    def at(self, formulas: Formulas, reward: Scalar, level: Level) -> Working:
         """For the mass at this reward and below."""
         lift = formulas.numbers.lift
         if self._result.horizon:
