@@ -1,7 +1,7 @@
 """The risk-neutral solver under a horizon: backward induction.
 
 Its balls hold both the optimal values and those of the actions that it picks, so the optimality gap
-is at most their width.
+is at most their width. Over a long horizon the actions settle, and then the rest is extrapolated.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import is_finite, radius, with_radius
+from mvexact.arithmetic.ordering import is_finite, magnitudes, middle, radius, widened, with_radius
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.core.horizon import FiniteHorizon
 from mvexact.core.planning import GAP_SHARE, Candidate, Planner
@@ -25,6 +25,10 @@ MAX_DECISIONS = 2**32
 """Of the states times the horizon, in a policy that is read."""
 _DECISIONS_PER_OUTCOME = 16
 """A policy this short takes no more memory than the model, and is kept though it is not read."""
+_STEPS_BETWEEN_CHECKS = 128
+_SETTLED_RADII = 16
+_EXTRAPOLATION_SHARE = 2.0**-8
+"""Of the tolerance, in each value."""
 
 
 class HorizonPlanner(Planner):
@@ -77,17 +81,51 @@ class HorizonPlanner(Planner):
         if self.precision is Precision.STANDARD:
             from mvexact.linalg.floating.sweeps import Sweeper
 
+            if not self.criterion.suits_plain_floats(process, self.tolerance):
+                raise Undecided
             sweeper = Sweeper(process.transitions, process.discount)
             found = sweeper.induction(rewards, self.criterion.steps, record)
             values = with_radius(self.numbers.lift(found.values), found.bound)
             return values, found.actions, found.bound
         values = self.numbers.lift(np.zeros(process.size, dtype=bool))
-        widest = 0.0
-        for time in reversed(range(self.criterion.steps)):
-            values, actions = process.transitions.best_backup(
-                rewards, process.discount, values, process.available
-            )
-            widest = max(widest, radius(values).max())
+        widest = np.zeros(process.size)
+        for done, time in enumerate(reversed(range(self.criterion.steps)), 1):
+            may_settle = self.precision is Precision.EXTENDED and done % _STEPS_BETWEEN_CHECKS == 0
+            settled = self._extrapolated(rewards, values, time + 1) if may_settle else None
+            values, actions = settled or self._backup(rewards, values)
+            np.maximum(widest, radius(values), out=widest)
             if record is not None:
-                record[time] = actions[: record.shape[1]]
-        return values, actions, widest
+                record[0 if settled else time : time + 1] = actions[: record.shape[1]]
+            if settled:
+                break
+        return values, actions, float(widest.max())
+
+    def _backup(self, rewards: Working, values: Working) -> tuple[Working, Array]:
+        process = self.process
+        return process.transitions.best_backup(rewards, process.discount, values, process.available)
+
+    def _extrapolated(
+        self, rewards: Working, values: Working, steps: int
+    ) -> tuple[Working, Array] | None:
+        """The values so many steps earlier, and actions for all those steps; None if not yet sharp.
+
+        If one backup adds c ± e to every value, the k-th one after it adds γᵏ(c ± e), both at best
+        and with the same actions again (MacQueen's bounds).
+        """
+        point, sizes = with_radius(values, 0.0), np.abs(middle(values))
+        backup, actions = self._backup(rewards, point)
+        changes = backup - point
+        change = with_radius(changes[sizes.argmin()], 0.0)
+        spread = magnitudes(changes - change)[1].max()
+        if not spread <= _SETTLED_RADII * radius(changes).max():
+            return None
+        weight, is_zero = FiniteHorizon(steps).total_weight(self.process), sizes == 0
+        error = magnitudes(weight * spread + radius(values).max())[1]
+        enclosure = widened(point, error * ~is_zero)
+        # A value of exactly 0 keeps no error, if it provably stays 0.
+        for each in values, backup, self._backup(rewards, enclosure)[0]:
+            if magnitudes(each)[1][is_zero].any():
+                return None
+        earliest = enclosure + weight * change
+        allowed = _EXTRAPOLATION_SHARE * self.tolerance * np.abs(middle(earliest))
+        return (earliest, actions) if (radius(earliest) <= allowed).all() else None

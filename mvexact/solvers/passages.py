@@ -1,5 +1,7 @@
 """The equations of the first passage into some states, with or without a time limit."""
 
+from typing import Any
+
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
@@ -7,7 +9,6 @@ from mvexact.arithmetic.systems import Mask
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.horizon import chain_at
 from mvexact.core.structure import Structure
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision
@@ -80,18 +81,18 @@ class Passage:
 class TimedPassage(Passage):
     """Only a hit within the result's horizon counts. The policy may vary with time."""
 
-    @property
-    def _backwards(self) -> range:
-        return range(self._result.horizon or 0)[::-1]
-
     @lazy
     def may_miss(self) -> Mask:
-        formulas, table = self._result.certify.formulas, self._result.mdp.table
-        missing = ~self._targets & ~self._chain.process.hidden
-        for time in self._backwards:
-            losing = np.where(table.terminated, self._ends_in_miss, missing[table.next_state])
-            missing = can_draw(chain_at(formulas, time), losing) & ~self._targets
-        return missing
+        chain: Any = self._chain
+        table, missing = self._result.mdp.table, ~self._targets & ~chain.process.hidden
+        for stretch in reversed(chain.stretches(0, self._result.horizon)):
+            now = chain.at_time(stretch.start)
+            for _ in stretch:
+                losing = np.where(table.terminated, self._ends_in_miss, missing[table.next_state])
+                missing, later = can_draw(now, losing) & ~self._targets, missing
+                if np.array_equal(missing, later):
+                    break
+        return np.asarray(missing)
 
     def chances(self, formulas: Formulas, from_start: bool) -> Working:
         lift, sure = formulas.numbers.lift, ~self.may_miss
@@ -102,13 +103,11 @@ class TimedPassage(Passage):
         ones = formulas.numbers.lift(np.ones(self._chain.played.shape))
         return self._until_hit(formulas, ones, ~self.may_miss)
 
-    def _until_hit(self, formulas: Formulas, paid: Working, wanted: Mask) -> Working:
+    def _until_hit(self, formulas: Any, paid: Working, wanted: Mask) -> Working:
         """The mean sum of (S, A) payments before the hit or the end, in the `wanted` states."""
         process, lift = formulas.process, formulas.numbers.lift
-        if (key := (formulas.chain.precision, wanted.tobytes())) not in self._totals:
-            running, totals = lift(~self._targets & ~process.hidden), lift(np.zeros_like(wanted))
-            for time in self._backwards if wanted.any() else ():
-                later = process.transitions.expect(totals)
-                totals = chain_at(formulas, time).average(paid + later) * running
-            self._totals[key] = totals * lift(wanted)
-        return self._totals[key]
+        inside, key = lift(wanted), (formulas.chain.precision, wanted.tobytes())
+        if wanted.any() and key not in self._totals:
+            totals = formulas.total_from(0, paid, lift(1), self._targets | process.hidden)
+            self._totals[key] = totals * inside
+        return self._totals.get(key, inside)

@@ -23,6 +23,7 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.horizon import chain_at
 from mvexact.core.precision import BRIEF_SECONDS, Undecided
 from mvexact.core.process import Steps
+from mvexact.core.signals import REWARD
 from mvexact.errors import LimitExceeded
 from mvexact.linalg.dense import product
 from mvexact.linalg.interface import Precision
@@ -220,11 +221,15 @@ def _may_be_paid(formulas: Formulas, signal: Signal) -> Mask:
 
 def _one_more_step(chain: PolicyChain, later: Working, signal: Signal) -> Working:
     """The moments of signal(R) + Y(s'), given those of Y."""
+    process = chain.process
+    if not process.has_random_rewards:  # then R and s' are independent, given the action
+        paid = signal(process.mean_of(REWARD))
+        return chain.average(_shifted(chain.numbers, process.transitions.expect(later), paid))
 
     def moments(step: Steps) -> Working:
         return _shifted(chain.numbers, later[:, step.next_state], signal(step.reward))
 
-    return chain.average(chain.process.expect(moments))
+    return chain.average(process.expect(moments))
 
 
 def _known_terms(formulas: Formulas, later: Working, signal: Signal) -> Working:

@@ -14,9 +14,8 @@ from mvexact.arithmetic.systems import Scalar, System
 from mvexact.core.average import AverageFormulas
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.horizon import chain_at
+from mvexact.core.horizon import chain_at, stretches
 from mvexact.lazy import lazy
-from mvexact.solvers.arguments import is_time_varying
 from mvexact.solvers.risk.arguments import Level
 from mvexact.solvers.risk.rounding import relative_rounding, step_rounding
 from mvexact.solvers.risk.timeline import Timeline
@@ -32,7 +31,7 @@ class StepSlack:
     @lazy
     def _largest(self) -> float:
         result, formulas = self._result, self._result.certify.formulas
-        times = range(1, len(result.policy) if is_time_varying(result) else 1)
+        times = [each.start for each in stretches(formulas, result.horizon or 1)[1:]]
         later = (step_rounding(chain_at(formulas, time)).max() for time in times)
         return float(max(self._of_steps.max(), self._of_start.max(), self._of_discount, *later))
 

@@ -16,7 +16,7 @@ from mvexact.arithmetic.systems import Mask, Scalar, System, frozen
 from mvexact.core.certification import Certified
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.horizon import chain_at
+from mvexact.core.horizon import chain_at, stretches
 from mvexact.model.table import mask_of
 from mvexact.solvers.risk.arguments import Level, Levels, read_power, require_numbers
 from mvexact.solvers.risk.atoms import Atoms, Distribution, exponential_utility
@@ -62,10 +62,13 @@ def _taken(formulas: Formulas) -> Mask:
         return np.asarray((formulas.visited & lasting)[:, None] & chain.played)
     table, pairs = process.table, process.table.pairs
     taken, states = np.zeros_like(chain.played), process.initial_weights != 0
-    for time in range(1 if process.mdp.discount == 0 else horizon):
-        now = states[:, None] & chain_at(formulas, time).played
-        taken |= now
-        states = mask_of(table.next_state[now.ravel()[pairs]], process.size)
+    for stretch in stretches(formulas, 1 if process.mdp.discount == 0 else horizon):
+        played = chain_at(formulas, stretch.start).played
+        for _ in stretch:
+            taken |= (now := states[:, None] & played)
+            states, earlier = mask_of(table.next_state[now.ravel()[pairs]], process.size), states
+            if np.array_equal(states, earlier):
+                break
     return taken
 
 

@@ -1,6 +1,7 @@
 """What a policy can do at each time of a run from the start, and how long it can go on earning."""
 
 import math
+from bisect import bisect_right
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -11,13 +12,12 @@ from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.horizon import chain_at
+from mvexact.core.horizon import chain_at, stretches
 from mvexact.core.structure import Structure
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
 from mvexact.linalg.dependence import DOUBLE_ROUNDING
 from mvexact.model.table import offsets_from
-from mvexact.solvers.arguments import is_time_varying
 from mvexact.solvers.risk.arguments import Level, read_return_horizon
 from mvexact.solvers.risk.rounding import relative_rounding, step_rounding
 
@@ -95,9 +95,9 @@ class Timeline:
         self.result = result
         self.horizon = horizon = read_return_horizon(result, horizon)
         self._formulas = formulas = result.certify.formulas
-        self._rules = max(horizon or 0, 1) if is_time_varying(result) else 1
+        self._rule_starts = [each.start for each in stretches(formulas, horizon or 1)]
         process, table = formulas.process, formulas.process.table
-        played = reduce(np.logical_or, (chain_at(formulas, t).played for t in range(self._rules)))
+        played = reduce(np.logical_or, (chain_at(formulas, t).played for t in self._rule_starts))
         graph, self._starting = Structure(process, played).graph, process.initial_weights != 0
         earliest, latest = visit_times(graph.indptr, graph.indices, np.flatnonzero(self._starting))
         reachable = np.isfinite(earliest)
@@ -121,15 +121,16 @@ class Timeline:
         rewards = self.rewards
 
         @lru_cache(maxsize=_OUTCOMES_KEPT // (len(table.reward) + 100) + 4)
-        def moves_of(formulas: Formulas, rule: int) -> Moves:
-            return Moves(chain_at(formulas, rule), reachable, rewards)
+        def moves_of(formulas: Formulas, time: int) -> Moves:
+            return Moves(chain_at(formulas, time), reachable, rewards)
 
         self._moves_of = moves_of
         self._path_errors: dict[int, Floats] = {}
 
     def moves(self, time: int, formulas: Formulas | None = None) -> Moves:
         """At the precision of some formulas; by default the model's own."""
-        return self._moves_of(formulas or self._formulas, time % self._rules)
+        rule_start = self._rule_starts[bisect_right(self._rule_starts, time) - 1]
+        return self._moves_of(formulas or self._formulas, rule_start)
 
     def possible(self, time: int) -> Mask:
         """False at states that no run is in at this time. Moves lead only to possible ones."""
