@@ -118,3 +118,15 @@ def test_a_large_inventory_has_a_frontier():
     front = mv.frontier(mdp)
     for aversion in (0.01, 1e6, 1e14):
         assert front.at(aversion).objective == pytest.approx(mv.optimize(mdp, aversion).objective)
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 6}, {"criterion": "average"}])
+def test_the_bound_beside_a_rounded_breakpoint_covers_the_true_optimum(options):
+    mdp = mv.examples.garnet(6, discount=0.9)
+    front, exact = frontier(mdp, **options), frontier(mdp.exact(literal=True), **options)
+    assert len(front.breakpoints) > 1
+    for point in front.breakpoints:
+        for aversion in math.nextafter(point, 0), point:
+            result = pickle.loads(pickle.dumps(front)).at(aversion)
+            error = abs(exact.at(F(aversion)).objective - F(result.objective))
+            assert error <= result.error_bound("objective") < 1e-14

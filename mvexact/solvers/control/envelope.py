@@ -1,0 +1,268 @@
+"""`frontier`: the upper envelope over λ of the lines η = J − λν² of the hull's vertices.
+
+Two policies tie at 1/λ = Δν²/ΔJ. For neighbours on the hull, joined by a slope k, that is
+k − J − J', which stays accurate however little they differ. The frontier keeps the vertices along
+which 1/λ falls and stays above 0.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import (
+    is_sharp,
+    limits,
+    magnitudes,
+    middle,
+    radius,
+    surely_positive,
+)
+from mvexact.arithmetic.systems import Scalar, System
+from mvexact.core.choice import read_criterion
+from mvexact.core.optimality import is_negligible, plan, require_ordering
+from mvexact.core.planning import Planner
+from mvexact.core.precision import DEFAULT_TOLERANCE, SCALE_FLOOR, Undecided
+from mvexact.docstrings import documented
+from mvexact.errors import LimitExceeded
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
+from mvexact.model.mdp import MDP
+from mvexact.model.validation import read_positive
+from mvexact.solvers.control.chords import ChordHull
+from mvexact.solvers.control.frontiers import Frontier, Rivals, Segment
+from mvexact.solvers.control.hull import Hull, Vertex
+from mvexact.solvers.control.optimum import require_volatility
+from mvexact.solvers.control.pivots import PivotingHull
+
+MAX_STATES = 10_000
+MAX_DECISIONS = 20_000
+"""Of the states times the horizon."""
+
+
+@documented
+def frontier(
+    mdp: MDP,
+    *,
+    horizon: int | None = None,
+    criterion: str = "discounted",
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> Frontier:
+    """Every policy that maximises η = J − λν² over some range of λ, from the model's start.
+
+    Parameters
+    ----------
+    $mdp
+    $criterion
+    $tolerance
+        Each breakpoint is within it of its own size.
+
+    Returns
+    -------
+    Frontier
+        The `breakpoints` in λ, and the `segments` between them, each with its policy, J and ν².
+
+    Examples
+    --------
+    >>> gamble = [[[(1, 0, 1, False)], [("1/2", 0, 0, False), ("1/2", 0, 4, False)]]]
+    >>> frontier(MDP.from_outcomes(gamble, discount="1/2")).breakpoints
+    array([Fraction(1, 4)], dtype=object)
+    """
+    require_ordering(mdp, "frontier")
+    weights = read_criterion(mdp, horizon, criterion, mdp.system)
+    require_volatility(weights)
+    tolerance = read_positive(tolerance, "tolerance")
+    if mdp.n_states > MAX_STATES:
+        raise LimitExceeded(
+            f"the model has {mdp.n_states:,} states, and a frontier, which has about as many "
+            f"segments, is limited to {MAX_STATES:,}. Call optimize at the risk aversions you need."
+        )
+    if weights.steps and weights.steps * mdp.n_states > MAX_DECISIONS:
+        raise LimitExceeded(
+            f"{mdp.n_states:,} states at each of {weights.steps:,} steps pass the limit of "
+            f"{MAX_DECISIONS:,} for a frontier, which has about as many segments. Call optimize at "
+            "the risk aversions you need."
+        )
+    # A breakpoint is a ratio of small differences, which the standard precision cannot place.
+    return plan(
+        mdp,
+        tolerance,
+        "the frontier",
+        lambda planner: _Envelope(planner).frontier(),
+        Precision.EXTENDED,
+        weights,
+    )
+
+
+class _Envelope:
+    """The vertices kept so far, and the inverse 1/λ of the breakpoint between each and the next."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, can_pivot = planner, planner.criterion.kind == "discounted"
+        self._hull: Hull = PivotingHull(planner) if can_pivot else ChordHull(planner)
+        self._vertices: list[Vertex] = []
+        self._inverses: list[Working] = []
+        self._complete_below, self._dropped_mean = math.inf, 0.0
+
+    def frontier(self) -> Frontier:
+        corners: list[Vertex] = []
+        for vertex in self._hull.vertices():
+            corners[len(corners) - (vertex.slope is None) :] = [vertex]
+            if vertex.slope is None:
+                self._vertices[-1:] = [vertex]
+            else:
+                self._add(vertex)
+        planner, kept = self._planner, self._vertices[:1]
+        ends = [planner.mdp.system.scalar(0, "")]
+        for before, vertex, inverse in zip(
+            self._vertices, self._vertices[1:], self._inverses, strict=False
+        ):
+            if limits(inverse)[1] <= 0:
+                break
+            if is_sharp(inverse, planner.tolerance / 2):
+                kept.append(vertex)
+                ends.append(self._stored(1 / inverse))
+            else:
+                self._leave_out(before, vertex, inverse)
+        segments = tuple(map(self._segment, kept, ends, [*ends[1:], math.inf]))
+        for moment, error in enumerate(self._errors, start=1):
+            self._require_negligible(error, moment)
+        complete_below = min(self._complete_below, *map(self._doubtful_from, segments))
+        found = Frontier(
+            planner.mdp,
+            segments,
+            planner.tolerance,
+            float(complete_below),
+            _corners=tuple(map(self._rough_moments, corners)),
+            _rivals=self._rivals(corners, kept),
+            **planner.criterion.keywords,
+        )
+        if complete_below < math.inf:
+            raise Undecided(acceptable=found)
+        return found
+
+    def _rivals(self, corners: list[Vertex], kept: list[Vertex]) -> Rivals | None:
+        planner, numbers = self._planner, self._planner.numbers
+        if planner.mdp.system is not System.FLOAT:
+            return None
+        one = numbers.lift(np.ones(1, dtype=bool))  # a scalar times this is a vector
+        means = numbers.concatenate([one * each.centred_mean for each in corners])
+        volatilities = numbers.concatenate([one * each.volatility for each in corners])
+        places = {id(vertex): place for place, vertex in enumerate(corners)}
+        mean_error, square_error = self._hull.errors_from_ties
+        if mean_error:  # ν² = E R² − J²
+            square_error += 2 * float(np.ptp(planner.process.table.reward)) * mean_error
+        positions = [places[id(vertex)] for vertex in kept]
+        return Rivals(numbers, means, volatilities, positions, (mean_error, square_error))
+
+    def _rough_moments(self, vertex: Vertex) -> tuple[float, float]:
+        mean = middle(vertex.centred_mean) + middle(self._hull.offset)
+        return _nearest_float(mean), _nearest_float(middle(vertex.volatility))
+
+    @property
+    def _errors(self) -> list[float]:
+        """By how much a policy that floats passed over could have a better J, and a better ν²."""
+        mean_error, square_error = self._hull.errors_from_ties
+        return [max(mean_error, self._dropped_mean), square_error]
+
+    def _doubtful_from(self, segment: Segment) -> Any:
+        """The λ from which those errors matter beside a segment's own J and ν²; ∞ if they don't."""
+        (mean_error, square_error), planner = self._errors, self._planner
+        if not (mean_error or square_error):
+            return math.inf
+        lowest, volatility = segment.lowest_risk_aversion, float(segment.volatility)
+        scale = min(max(abs(float(segment.mean_reward)), volatility**0.5), self._reward_range)
+        if not is_negligible(planner, mean_error, scale):
+            return lowest
+        if is_negligible(planner, square_error, volatility):
+            return math.inf
+        # A policy with a hidden, smaller ν² could have a noticeably different J from here on.
+        first = planner.tolerance / 2 * scale / square_error
+        is_harmless = first > (segment.highest_risk_aversion if volatility else lowest)
+        return math.inf if is_harmless else max(lowest, first)
+
+    @lazy
+    def _reward_range(self) -> float:
+        return float(np.ptp(self._planner.process.table.reward)) or math.inf
+
+    def _add(self, vertex: Vertex) -> None:
+        vertices, inverses = self._vertices, self._inverses
+        assert vertex.slope is not None
+        inverse = vertex.slope - vertices[-1].centred_mean - vertex.centred_mean
+        while inverses:
+            fall = inverses[-1] - inverse
+            if self._is_imperceptible(fall, inverse):
+                vertices[-1] = vertex
+                return
+            if surely_positive(fall):
+                break
+            if limits(fall)[1] > 0:
+                self._drop_doubtful(vertices[-2], vertices[-1], vertex)
+            del vertices[-1], inverses[-1]
+            inverse = (vertices[-1].volatility - vertex.volatility) / (
+                vertices[-1].centred_mean - vertex.centred_mean
+            )
+        vertices.append(vertex)
+        inverses.append(inverse)
+
+    def _is_imperceptible(self, fall: Working, inverse: Working) -> bool:
+        """Whether two float breakpoints agree to the tolerance, and so are one."""
+        return bool(radius(fall)) and is_negligible(
+            self._planner, magnitudes(fall)[1], magnitudes(inverse)[0]
+        )
+
+    def _drop_doubtful(self, before: Vertex, doubtful: Vertex, after: Vertex) -> None:
+        """Allow a vertex to go though floats cannot tell whether it is optimal for some λ.
+
+        If its J is next to a neighbour's, then so is its η wherever it is optimal.
+        """
+        try:
+            drops = (
+                before.centred_mean - doubtful.centred_mean,
+                doubtful.centred_mean - after.centred_mean,
+            )
+            self._require_negligible(least := float(min(magnitudes(drop)[1] for drop in drops)), 1)
+            self._dropped_mean = max(self._dropped_mean, least)
+        except Undecided:
+            if is_sharp(self._inverses[-1], self._planner.tolerance / 2):
+                raise
+            self._leave_out(before, doubtful, self._inverses[-1])
+
+    def _leave_out(self, before: Vertex, after: Vertex, inverse: Working) -> None:
+        """A breakpoint that floats cannot place. A large enough λ magnifies any change in ν²."""
+        self._require_negligible(magnitudes(before.volatility - after.volatility)[1], 2)
+        if (most := float(limits(inverse)[1])) > 0:
+            self._complete_below = min(self._complete_below, 1 / most)
+
+    def _require_negligible(self, error: float, moment: int) -> None:
+        """An error in J, or with `moment` 2 in ν², must be next to nothing."""
+        if error and not is_negligible(self._planner, float(error), self._scales[moment - 1]):
+            raise Undecided
+
+    @lazy
+    def _scales(self) -> tuple[float, float]:
+        """The mean |R| of the risk-neutral optimum, and its ν², which is the frontier's largest."""
+        formulas = self._hull.first.formulas
+        collected = float(magnitudes(formulas.mean_from(formulas.absolute_value))[0])
+        volatility = float(magnitudes(formulas.volatility)[0])
+        return collected, max(volatility, SCALE_FLOOR * collected * collected)
+
+    def _stored(self, number: Working) -> Scalar:
+        planner = self._planner
+        return planner.mdp.system.scalar(planner.numbers.export(number), "a number of the frontier")
+
+    def _segment(self, vertex: Vertex, lowest: Scalar, highest: Scalar) -> Segment:
+        planner = self._planner
+        moments = vertex.centred_mean + self._hull.offset, vertex.volatility
+        if all(is_sharp(number, planner.tolerance) for number in moments):
+            mean, volatility = map(self._stored, moments)
+        else:
+            result = planner.candidate(vertex.actions).evaluation
+            mean, volatility = result.mean_reward, result.volatility
+        return Segment(mean, volatility, lowest, highest, planner.mdp, vertex.actions)
+
+
+def _nearest_float(number: Any) -> float:
+    """An exact number may be beyond the range of floats."""
+    return float(min(max(number, -(10**300)), 10**300))
