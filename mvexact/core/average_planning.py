@@ -38,7 +38,9 @@ from mvexact.model.table import OutcomeTable
 
 _LEAK = Fraction(1, 2**60)
 """At a discount this near 1, sweeps in floats compute just what they would with no discount."""
-_SWEEP_ROUNDS, _PLAIN_ROUNDS = 16, 4
+_SWEEP_ROUNDS = 16
+_PLAIN_ROUNDS = 2
+"""Of policy iteration from given actions. Then a threshold is creeping, which suits sweeps."""
 _FARSIGHTED_DISCOUNT = 1 - 2.0**-30
 
 
@@ -51,12 +53,13 @@ class AveragePlanner(Planner):
         *,
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
+        plain_rounds = 0 if actions is None else _PLAIN_ROUNDS
         if actions is None:
             actions = best_allowed(middle(rewards), self.allowed)
         if self.precision is Precision.STANDARD:
             return self._by_sweeps(rewards, actions, gap_share)
         if self.process.size > SWEEP_STATES and self.precision is not Precision.EXACT:
-            actions = self._farsighted_actions(rewards, actions)
+            actions = self._farsighted_actions(rewards, actions, plain_rounds)
         candidate, ceilings = self._within_components(rewards, actions)
         if self._component_count > 1:
             candidate, ceilings = self._across_components(rewards, candidate, ceilings)
@@ -74,14 +77,14 @@ class AveragePlanner(Planner):
         mdp = self.mdp.replace(discount=_FARSIGHTED_DISCOUNT)
         return DiscountedPlanner(mdp, Precision.STANDARD, self.tolerance)
 
-    def _farsighted_actions(self, rewards: Working, actions: Array) -> Array:
+    def _farsighted_actions(self, rewards: Working, actions: Array, plain_rounds: int) -> Array:
         """Policy iteration meets policies with wells that take 1e100 steps to leave, whose bias
         floats cannot hold. A discount bounds their values, and leads to all but the same policy."""
         planner = self._farsighted
         with suppress(Undecided):
             for count, candidate in enumerate(planner.rounds(rewards, planner.candidate(actions))):
                 actions = candidate.actions
-                if count == _PLAIN_ROUNDS:  # a threshold is creeping, and sweeps move it faster
+                if count == plain_rounds:
                     return planner.solve(rewards, actions).actions
         return actions
 
