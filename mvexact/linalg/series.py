@@ -16,26 +16,39 @@ from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import limits, magnitudes, middle, widened
 from mvexact.arithmetic.systems import Floats, System
 from mvexact.lazy import lazy
-from mvexact.linalg.interface import Resolvent, Transitions
+from mvexact.linalg.interface import Precision, Resolvent, Transitions
 
-_REFINEMENTS = 4
+_STANDARD_REFINEMENTS, _MOST_REFINEMENTS = 2, 4
 _ROUNDED_UP = 1 + 2.0**-48
 
 
 class Series:
     """In exact numbers or symbols. `series_of` picks the class."""
 
-    def __init__(self, numbers: Numbers, transitions: Transitions, weights: Working) -> None:
-        self._numbers, self._transitions, self._weights = numbers, transitions, weights
+    def __init__(
+        self,
+        numbers: Numbers,
+        transitions: Transitions,
+        weights: Working,
+        precision: Precision,
+        raised: Working | None,
+    ) -> None:
+        self._numbers, self._transitions, self._precision = numbers, transitions, precision
+        self._weights, self._raised = weights, weights if raised is None else raised
+
+    def _resolvent_of(self, weights: Working) -> Resolvent:
+        return self._transitions.matrix(weights).resolvent(self._numbers.lift(1))
 
     @lazy
     def _resolvent(self) -> Resolvent:
-        return self._transitions.matrix(self._weights).resolvent(self._numbers.lift(1))
+        return self._resolvent_of(self._weights)
 
     def converges(self) -> bool | None:
         """Whether K's spectral radius is below 1; None if the error bounds leave that open."""
+        ones = self._numbers.lift(np.ones(len(self._weights), dtype=bool))
         try:
-            sums = self.sum(self._numbers.lift(np.ones(len(self._weights), dtype=bool)))
+            is_same = self._raised is self._weights
+            sums = (self._resolvent if is_same else self._resolvent_of(self._raised)).solve(ones)
         except ZeroDivisionError:
             return False
         return all(each > 0 for each in self._numbers.export(sums))
@@ -46,12 +59,12 @@ class Series:
 
 
 class _FloatSeries(Series):
-    def _apply(self, vectors: Working) -> Working:
-        return self._numbers.inner(self._weights, self._transitions.expect(vectors))
+    def _apply(self, weights: Working, vectors: Working) -> Working:
+        return self._numbers.inner(weights, self._transitions.expect(vectors))
 
     @lazy
     def _guess(self) -> Callable[[Floats], Floats]:
-        return _approximate_inverse(self._transitions, middle(self._weights))
+        return _approximate_inverse(self._transitions, middle(self._raised))
 
     @lazy
     def _witness(self) -> tuple[Floats, Floats]:
@@ -61,7 +74,7 @@ class _FloatSeries(Series):
         # A second solve makes the margin a fair share of each entry, however their sizes differ.
         vector = self._guess(sums / sums.max()) if sign > 0 else np.maximum(-sums, 0)
         lifted = self._numbers.lift(vector)
-        return sign * vector, limits((lifted - self._apply(lifted)) * sign)[0]
+        return sign * vector, limits((lifted - self._apply(self._raised, lifted)) * sign)[0]
 
     def converges(self) -> bool | None:
         signed, margins = self._witness
@@ -76,20 +89,28 @@ class _FloatSeries(Series):
         if not self.converges():
             return widened(known, np.inf)
         total, residual = known * 0, known
-        for _ in range(_REFINEMENTS):
-            step = np.apply_along_axis(self._guess, -1, middle(residual))
-            lifted = self._numbers.lift(step)
-            total, residual = total + lifted, residual - lifted + self._apply(lifted)
+        for _ in range(_MOST_REFINEMENTS if self._precision else _STANDARD_REFINEMENTS):
+            step = self._numbers.lift(np.apply_along_axis(self._guess, -1, middle(residual)))
+            total, residual = total + step, residual - step + self._apply(self._weights, step)
         # The residual is at most c(u − Ku), so what it adds up to is at most cu.
         vector, margins = self._witness
         shares = (magnitudes(residual)[1] / margins).max(axis=-1, keepdims=True)
         return widened(total, shares * vector * _ROUNDED_UP)
 
 
-def series_of(numbers: Numbers, transitions: Transitions, weights: Working) -> Series:
-    """K takes x to Σ_a weights(s, a) E[x(s') | s, a]."""
+def series_of(
+    numbers: Numbers,
+    transitions: Transitions,
+    weights: Working,
+    precision: Precision,
+    raised: Working | None = None,
+) -> Series:
+    """K takes x to Σ_a weights(s, a) E[x(s') | s, a].
+
+    If given, the slightly larger weights in `raised` are those for which it must converge.
+    """
     kind = _FloatSeries if numbers.system is System.FLOAT else Series
-    return kind(numbers, transitions, weights)
+    return kind(numbers, transitions, weights, precision, raised)
 
 
 def _approximate_inverse(transitions: Any, weights: Floats) -> Callable[[Floats], Floats]:
@@ -98,24 +119,25 @@ def _approximate_inverse(transitions: Any, weights: Floats) -> Callable[[Floats]
     from scipy.sparse import csr_array, identity
     from scipy.sparse.linalg import gmres, splu
 
+    from mvexact.compiled import one_blas_thread
+
     (size, actions), offsets = weights.shape, transitions.offsets
-    counts, probabilities = np.diff(offsets), transitions.probabilities
-    sums = np.bincount(np.arange(weights.size).repeat(counts), probabilities, weights.size)
-    entries = probabilities / sums.repeat(counts) * np.nan_to_num(weights).ravel().repeat(counts)
-    kernel = csr_array(
-        (entries, transitions.successors, offsets[::actions]), (size, size), copy=True
-    )
-    matrix = identity(size, format="csr") - kernel
+    factors = np.nan_to_num(weights).ravel() * transitions.scales[0]
+    entries = transitions.probabilities * factors.repeat(np.diff(offsets))
+    rows = entries, transitions.successors, offsets[::actions]
+    kernel = csr_array(rows, (size, size), copy=True)
     if transitions.is_dense:
         with warnings.catch_warnings(action="ignore"):
-            factors = lu_factor(matrix.toarray(), check_finite=False)
-        return lambda known: lu_solve(factors, known, check_finite=False)
+            lu = lu_factor(np.eye(size) - kernel.toarray(), check_finite=False)
+        return lambda known: lu_solve(lu, known, check_finite=False)
+    matrix = identity(size, format="csr") - kernel
     factorized = cache(lambda: splu(matrix.tocsc()))
 
     def solve(known: Floats) -> Floats:
         # Chains that mix fast fill their factors in, and slow ones stall the iteration.
         if not factorized.cache_info().currsize:
-            solution, failure = gmres(matrix, known, rtol=1e-10, restart=40, maxiter=5)
+            with one_blas_thread():
+                solution, failure = gmres(matrix, known, rtol=1e-10, restart=40, maxiter=5)
             if not failure:
                 return np.asarray(solution)
         try:

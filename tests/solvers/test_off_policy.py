@@ -193,3 +193,16 @@ def test_v_trace_with_no_clips_is_td():
 def test_bad_options_of_a_fixed_point_are_named(options, words):
     with pytest.raises(InvalidArgument, match=words):
         mv.td_fixed_point(mv.evaluate(BANDIT), [1], **options)
+
+
+@pytest.mark.parametrize("estimator", ["per_decision", "ordinary"])
+def test_a_variance_beyond_floats_is_refused_where_it_overflows(estimator):
+    off = mv.off_policy(BANDIT.floating().replace(discount=1), [1], None)
+    with pytest.raises(mv.errors.Inaccurate, match="range of floats within 1,024 steps"):
+        off.moments(estimator, 50_000)
+
+
+def test_an_overflow_out_of_reach_does_no_harm():
+    two = mv.MDP([[[1.0, 0]] * 2, [[0, 1.0]] * 2], [1, 1], discount=1, start=1)
+    off = mv.off_policy(two, [[1, 0], [0.5, 0.5]], None)
+    assert off.moments("per_decision", 2000) == pytest.approx((2000, 0), abs=1e-15)

@@ -126,8 +126,8 @@ class _OffPolicy(Space):
 
     def _accumulated(self, rows: Working, traces: Working) -> Working:
         """(I − γP_c)⁻¹ of rows over the states."""
-        process = self.process
-        return series_of(self.numbers, process.transitions, traces * process.discount).sum(rows)
+        weights, precision = traces * self.process.discount, self.formulas.chain.precision
+        return series_of(self.numbers, self.process.transitions, weights, precision).sum(rows)
 
 
 class _OffPolicyStates(_OffPolicy, States):

@@ -9,8 +9,10 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, System, as_array, frozen
 from mvexact.core.batches import read_evaluation
+from mvexact.core.choice import MAX_HORIZON
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.formulas import Formulas
+from mvexact.core.horizon import FiniteHorizon
 from mvexact.core.precision import DEFAULT_TOLERANCE, Infinite
 from mvexact.core.signals import REWARD, SQUARED_REWARD
 from mvexact.docstrings import documenter
@@ -21,7 +23,8 @@ from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.validation import masked_entries, read_choice, read_horizon
 from mvexact.solvers.off_policy.behaviour import Behaviour, read_behaviour
-from mvexact.solvers.off_policy.variances import Variances
+from mvexact.solvers.off_policy.doubly_robust import DoublyRobust
+from mvexact.solvers.off_policy.ordinary import Ordinary
 
 ESTIMATORS = "ordinary", "per_decision", "doubly_robust"
 QUANTITIES = "expected_return", "mean_reward", "mean_square_reward"
@@ -40,7 +43,6 @@ PARAMETERS = {
 }
 documented = documenter(**PARAMETERS)
 
-_MAX_HORIZON = 10**6
 _ROUNDING_OF_INPUTS = 2.0**-49
 
 
@@ -158,25 +160,26 @@ class OffPolicy:
         result = self.target
         control = read_control_values(result.mdp, estimator, action_values, result.system)
         is_square = read_choice(quantity, "quantity", QUANTITIES) == "mean_square_reward"
-        is_total, horizon = quantity == "expected_return", read_horizon(horizon, most=_MAX_HORIZON)
+        is_total, horizon = quantity == "expected_return", read_horizon(horizon, most=MAX_HORIZON)
         if horizon is None:
             self._require_limit(is_total)
         rounding = _ROUNDING_OF_INPUTS * (result.system is System.FLOAT)
 
-        @cache
-        def variances(formulas: Formulas) -> Variances:
-            signal = SQUARED_REWARD if is_square else REWARD
-            return Variances(self._beside(formulas), signal, horizon, rounding)
+        kind = Ordinary if estimator == "ordinary" else DoublyRobust
+        signal = SQUARED_REWARD if is_square else REWARD
+        estimate = cache(lambda formulas: kind(self._beside(formulas), signal, horizon, rounding))
 
         def share(formulas: Formulas) -> Working | int:
-            return 1 if is_total else _share_of_the_first_step(formulas, horizon)
+            """1/Σ γᵗ, unless the total is wanted."""
+            criterion = formulas.criterion if horizon is None else FiniteHorizon(horizon)
+            return 1 if is_total else criterion.first_weight(formulas.process)
 
         def mean(formulas: Formulas) -> Working:
-            return variances(formulas).mean * share(formulas)
+            return estimate(formulas).mean * share(formulas)
 
         def variance(formulas: Formulas) -> Working:
-            known = variances(formulas)
-            total = known.ordinary() if estimator == "ordinary" else known.doubly_robust(control)
+            known = estimate(formulas)
+            total = known.variance() if isinstance(known, Ordinary) else known.variance(control)
             return total * share(formulas) ** 2
 
         def size(reward: float, steps: float) -> float:
@@ -233,13 +236,3 @@ def read_control_values(mdp: MDP, estimator: Any, action_values: Any, system: Sy
         )
     masked_entries(given, "action_values", mdp.available)
     return system.convert(np.where(mdp.available, values, 0), "action_values")
-
-
-def _share_of_the_first_step(formulas: Formulas, horizon: int | None) -> Working:
-    """1/Σ γᵗ."""
-    process = formulas.process
-    if horizon is None:
-        return process.one_minus_discount
-    if not formulas.criterion.has_mean_reward:
-        return 1 / formulas.numbers.lift(horizon)
-    return process.one_minus_discount / (1 - process.discount**horizon)

@@ -1,11 +1,7 @@
-"""The moments of one episode's importance-sampled estimate of Σ γᵗ·signal(R_t).
+"""What the importance samplers share: one episode's estimate of Σ γᵗ·signal(R_t).
 
 Means follow a Bellman equation under π, and second moments one under K = (π²/b)·p. The rows of K
 sum to 1 or more, so without a horizon its series may diverge.
-
-The doubly robust estimate is G = v(s) + ρ(R + γG' − q(s, a)), and per-decision is its case q = 0.
-Its variance is c + γ²K·Var(G'), where c ≥ 0 is the variance that the first step adds. The ordinary
-estimate is WG, for the product W of all the ratios, so it needs m_k = E[W²Gᵏ] for k = 0, 1, 2.
 """
 
 from collections.abc import Iterator
@@ -15,24 +11,24 @@ import numpy as np
 
 from mvexact.arithmetic.costs import operation_seconds
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import limits, radius, surely_positive
-from mvexact.arithmetic.systems import Array, Mask
+from mvexact.arithmetic.ordering import is_finite, limits, surely_positive
+from mvexact.arithmetic.systems import Mask
 from mvexact.core.precision import Infinite, Undecided
-from mvexact.core.process import Steps
-from mvexact.core.signals import RewardSignal
-from mvexact.errors import LimitExceeded, Undefined
-from mvexact.lazy import lazy
+from mvexact.core.signals import REWARD, RewardSignal
+from mvexact.errors import Inaccurate, LimitExceeded, Undefined
+from mvexact.lazy import last, lazy
 from mvexact.linalg.series import Series, series_of
-from mvexact.model.table import mask_of
 from mvexact.solvers.off_policy.behaviour import Behaviour, episode_ends
 
 MAX_SECONDS = 60.0
 """Estimated from the count and the length of the numbers, never from a clock."""
 _SECONDS_OF_CALLS = 3e-4
 _PRODUCTS_PER_OUTCOME = 20
+_STEPS_BETWEEN_CHECKS = 128
+"""Of the range of floats. Over fewer steps, the ladder's fractions can afford to go beyond it."""
 
 
-class Variances:
+class SampledReturn:
     """At one precision. `rounding` is how far the inputs may be from the numbers meant."""
 
     def __init__(
@@ -40,27 +36,26 @@ class Variances:
     ) -> None:
         self._behaviour, self._signal, self._horizon = behaviour, signal, horizon
         self._formulas = formulas = behaviour.target
-        self._process, self._numbers, self._chain = (
-            formulas.process,
-            formulas.numbers,
-            formulas.chain,
-        )
-        self._discount, self._lift = self._process.discount, self._numbers.lift
-        self._rounding, self._ended = (
-            self._lift(rounding),
-            episode_ends(behaviour.formulas)[:, None],
-        )
-        self._ratios = behaviour.ratios * self._lift(~self._ended) + self._lift(self._ended)
-        self._kernel = self._chain.policy * self._ratios
+        self._process, self._numbers = formulas.process, formulas.numbers
+        self._chain, self._discount = formulas.chain, formulas.process.discount
+        self._lift = lift = formulas.numbers.lift
+        self._rounding = lift(rounding)
+        self._has_rounding = rounding > 0
+        self._ended = episode_ends(behaviour.formulas)[:, None]
+        self._ratios = behaviour.ratios * lift(~self._ended) + lift(self._ended)
+        reachable = self._chain.structure.reachable[:, None]  # elsewhere an overflow is harmless
+        self._kernel = self._chain.policy * self._ratios * lift(reachable)
         self._rewards = self._process.mean_of(signal)
+
+    def _pays(self, reward: Working) -> Working:
+        paid: Working = reward if self._signal is REWARD else self._signal.pays(reward)
+        return paid
 
     @lazy
     def _values(self) -> Working:
         if self._horizon is None:
             return self._formulas.value_of(self._rewards)
-        for _, values in self._backups():  # noqa: B007 (the last one is wanted)
-            pass
-        return values
+        return last(self._backups())[1]
 
     @property
     def mean(self) -> Working:
@@ -85,29 +80,14 @@ class Variances:
                 "float model."
             )
 
-    def doubly_robust(self, action_values: Array) -> Working:
-        """For a stored (S, A) q."""
-        process, numbers = self._process, self._numbers
-        action_values = process.padded(action_values, 0)
-        used = self._chain.played & ~self._ended & (action_values != 0)
-        control = self._lift(action_values) * self._lift(used)
-        if self._horizon is None:
-            idle = self._formulas.ended & self._formulas.visited  # no discount fades q there
-            self._require_an_end(idle & used.any(axis=1), "doubly_robust")
-            backup = process.backup(self._rewards, self._values)
-            added = self._added_variance(backup, self._values, control)
-            steps = self._chain.steps
-            noisy = used.any(axis=1) | self._among(steps.state[steps.stored_reward != 0])
-            variances = self._sum_of_squares(
-                added, self._formulas.visited & self._chain.structure.leading_to(noisy)
-            )
-        else:
-            variances = later = process.initial * 0
-            for backup, values in self._backups():
-                inherited = numbers.inner(self._kernel, process.transitions.expect(variances))
-                added = self._added_variance(backup, later, control)
-                variances, later = added + self._discount**2 * inherited, values
-        return (variances + (self._values - self.mean) ** 2) @ process.initial
+    def _require_range(self, moments: Working, done: int) -> None:
+        """Refuse at once if the start's moments have overflowed within so many steps."""
+        if done % _STEPS_BETWEEN_CHECKS or is_finite(moments @ self._process.initial):
+            return
+        raise Inaccurate(
+            f"second moments leave the range of floats within {done:,} steps. Shorten the horizon, "
+            "bring the behaviour nearer to the target, or use mdp.exact()."
+        )
 
     def _require_an_end(self, endless: Mask, estimator: str) -> None:
         if endless.any():
@@ -119,114 +99,14 @@ class Variances:
                 '"per_decision".'
             )
 
-    def _added_variance(self, backup: Working, later: Working, control: Working) -> Working:
-        """c: what the choice of the action adds, and then its outcome."""
-        numbers, behaviour, ahead = self._numbers, self._behaviour.chain, later * self._discount
-
-        def square(step: Steps) -> Working:
-            paid: Working = self._signal.pays(step.reward)
-            return (paid + ahead[step.next_state] - backup[step.state, step.action]) ** 2
-
-        gains = self._ratios * (backup - control)
-        choice = behaviour.average((gains - numbers.with_axes(behaviour.average(gains), 1)) ** 2)
-        return choice + numbers.inner(self._kernel, self._process.expect(square))
-
-    def ordinary(self) -> Working:
-        squares = self._ordinary_for_ever() if self._horizon is None else self._ordinary_up_to()
-        return squares @ self._process.initial - self.mean**2
-
-    def _ordinary_up_to(self) -> Working:
-        moments = self._lift(np.eye(3, 1, dtype=bool).repeat(self._process.size, axis=1))
-
-        def earlier(step: Steps) -> Working:
-            return self._shifted(moments[:, step.next_state], self._signal.pays(step.reward))
-
-        for _ in self._backups():
-            moments = self._numbers.inner(self._kernel, self._process.expect(earlier))
-        return moments[2]
-
-    def _shifted(self, later: Working, paid: Working) -> Working:
-        """E[W²(paid + γG)ᵏ] for k = 0, 1, 2, from the rows E[W²Gᵏ]."""
-        ahead = later[1] * self._discount
-        first = paid * later[0] + ahead
-        return self._numbers.stack(
-            [later[0], first, paid * (first + ahead) + later[2] * self._discount**2]
-        )
-
-    def _ordinary_for_ever(self) -> Working:
-        """W² multiplies what has been paid with no discount, so from there m_0 must be finite."""
-        steps, visited, lift = self._chain.steps, self._formulas.visited, self._lift
-        rewards = self._signal.pays(steps.reward)
-        paying = (steps.stored_reward != 0) & visited[steps.state]
-        paid = self._chain.structure.reached_from(self._among(steps.next_state[paying]))
-        structure = self._chain.structure
-        settled = structure.closed & ~np.isin(structure.classes, structure.classes[self._differs])
-        endless = structure.closed & ~settled
-        if (paid & endless).any() or not self._converges(0, paid & ~settled):
-            if self._process.mdp.discount != 0:
-                rewards, paid = self._without_potential(rewards, paid)
-            self._require_an_end(paid & endless, "ordinary")
-            if not self._converges(0, paid & ~settled):
-                raise Infinite
-        weights = steps.probability * self._ratios[steps.state, steps.action]
-        weights = weights * lift(paid[steps.next_state])
-        moments = [self._series(0, paid & ~settled).sum(lift(settled)), *[lift(paid) * 0] * 2]
-
-        def backup(k: int) -> Working:
-            terms = self._shifted(self._numbers.stack(moments)[:, steps.next_state], rewards)
-            return self._numbers.scatter(weights * terms[k], steps.state, len(paid))
-
-        live = paid & ~self._formulas.ended
-        for k in (1, 2):
-            moments[k] = self._series(k, live).sum(backup(k) * lift(live))
-        unpaid = visited & ~paid & self._chain.structure.leading_to(paid)
-        return moments[2] + self._sum_of_squares(backup(2), unpaid)
-
-    def _without_potential(self, rewards: Working, paid: Mask) -> tuple[Working, Mask]:
-        """Rewards with the same return, and the fewer states before which those pay anything.
-
-        On some states, every way there has paid γᵗφ(s) by time t, as under potential-based shaping.
-        Adding φ(s) − γφ(s') to each reward puts that payment off until a run leaves them.
-        """
-        steps, visited, lift = self._chain.steps, self._formulas.visited, self._lift
-        roots = visited & ~paid | (self._process.initial_weights != 0)
-        sizes = self._signal.pays(lift(abs(steps.stored_reward)))
-        sums = self._along_a_tree(self._numbers.stack([rewards, sizes]), roots)
-        gaps = sums[0][steps.state] + rewards - self._discount * sums[0][steps.next_state]
-        noise = self._rounding * (sums[1][steps.state] + sizes + sums[1][steps.next_state])
-        excess = gaps**2 - noise**2
-        clashes = (surely_positive(excess) | ~np.isfinite(radius(excess))) & visited[steps.state]
-        paid = (
-            self._chain.structure.reached_from(self._among(steps.next_state[clashes]))
-            | self._formulas.ended
-        )
-        potential = sums[0][np.where(paid, roots.argmax(), np.arange(len(paid)))]
-        shaped = potential[steps.state] + rewards - self._discount * potential[steps.next_state]
-        return shaped, paid & visited
-
-    def _along_a_tree(self, rewards: Working, roots: Mask) -> Working:
-        """φ with γφ(s') = φ(s) + reward along shortest ways from the roots, where it is 0."""
-        steps, depths = self._chain.steps, self._chain.structure.steps_from(roots)
-        inner = np.isfinite(depths) & ~roots
-        onward = np.flatnonzero(depths[steps.state] + 1 == depths[steps.next_state])
-        arrivals = np.zeros(len(roots), dtype=np.int64)
-        arrivals[steps.next_state[onward]] = onward
-        parents = np.where(inner, steps.state[arrivals], np.arange(len(roots)))
-        factors = self._lift(inner) / self._discount
-        sums = rewards[:, arrivals] * factors
-        for _ in range(int(depths[inner].max(initial=0)).bit_length()):
-            sums, factors = sums + factors * sums[:, parents], factors * factors[parents]
-            parents = parents[parents]
-        return sums
-
     def _sum_of_squares(self, squares: Working, among: Mask) -> Working:
         """Σ (γ²K)ⁿ of numbers that are 0 or more. Only what leads to one above 0 must converge."""
         lower, upper = (
             among & self._chain.structure.leading_to(among & (each > 0)) for each in limits(squares)
         )
-        if self._verdict(2, upper):
-            return self._series(2, upper).sum(squares * self._lift(upper))
-        if self._verdict(2, lower) is False:
+        if (series := self._series(2, upper)).converges():
+            return series.sum(squares * self._lift(upper))
+        if self._series(2, lower).converges() is False:
             raise Infinite
         raise Undecided
 
@@ -236,21 +116,14 @@ class Variances:
         apart = surely_positive((self._ratios - 1) ** 2 - self._rounding**2)
         return np.asarray((apart & self._chain.played).any(axis=1))
 
-    def _series(self, power: int, among: Mask, margin: Working | int = 1) -> Series:
-        """Of γᵏK for k = `power`, with no step out of the other states."""
-        scales = self._lift(among) * margin * (self._discount**power if power else 1)
-        weights = self._kernel * self._numbers.with_axes(scales, 1)
-        return series_of(self._numbers, self._process.transitions, weights)
+    def _series(self, power: int, among: Mask) -> Series:
+        """Of γᵏK for k = `power`, with no step out of the other states.
 
-    def _verdict(self, power: int, among: Mask) -> bool | None:
-        """Whether it converges. A spectral radius that is 1 up to rounding has reached 1."""
-        margin = self._lift(self._differs) * self._rounding + 1
-        return self._series(power, among, margin).converges()
-
-    def _converges(self, power: int, among: Mask) -> bool:
-        if (verdict := self._verdict(power, among)) is None:
-            raise Undecided
-        return verdict
-
-    def _among(self, states: Array) -> Mask:
-        return mask_of(states, self._process.size)
+        A spectral radius that is 1 up to rounding has reached 1.
+        """
+        numbers, raised = self._numbers, None
+        scales = self._lift(among[:, None]) * (self._discount**power if power else 1)
+        weights = self._kernel * scales
+        if self._has_rounding:
+            raised = weights * (self._lift(self._differs[:, None]) * self._rounding + 1)
+        return series_of(numbers, self._process.transitions, weights, self._chain.precision, raised)
