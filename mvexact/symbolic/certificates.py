@@ -13,7 +13,7 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpz_mpoly
+from flint import fmpq, fmpq_mat, fmpz_mpoly, fmpz_mpoly_ctx
 
 from mvexact.arithmetic.exact.functions import common_field, count_terms, parts
 from mvexact.errors import LimitExceeded
@@ -218,8 +218,8 @@ class _SignSearch:
             if signs or len(self._target) > _MOST_TERMS:
                 break
             candidates = list(islice(self._candidates(extra_degree), MAX_CANDIDATES))
-            for sign in (1, -1):
-                if found := _combination(self._target * sign, candidates, strict):
+            for sign, chosen in _suggested(self._target, candidates, strict):
+                if found := _combination(self._target * sign, chosen, strict):
                     signs[sign] = self._steps(sign, found, strict)
         return signs
 
@@ -242,12 +242,9 @@ def _is_positive(each: _Product) -> bool:
 
 
 def _combination(
-    target: fmpz_mpoly, candidates: list[_Product], strict: bool
+    target: fmpz_mpoly, chosen: list[_Product], strict: bool
 ) -> list[tuple[fmpq, _Product]] | None:
-    """Weights above 0 with which some candidates add up to the target, exactly."""
-    chosen = _suggested(target, candidates, strict)
-    if not chosen:
-        return None
+    """Weights above 0 with which some of these add up to the target, exactly."""
     columns = [*(each.polynomial.to_dict() for each in chosen), target.to_dict()]
     monomials = {monomial for column in columns for monomial in column}
     reduced, rank = fmpq_mat([[column.get(m, 0) for column in columns] for m in monomials]).rref()
@@ -263,28 +260,43 @@ def _combination(
     return found
 
 
-def _suggested(target: fmpz_mpoly, candidates: list[_Product], strict: bool) -> list[_Product]:
-    """The candidates to which a linear program in floats gives a weight above 0."""
+def _suggested(
+    target: fmpz_mpoly, candidates: list[_Product], strict: bool
+) -> Iterator[tuple[int, list[_Product]]]:
+    """For each sign of the target that a linear program in floats reaches, the candidates used."""
     from scipy.optimize import linprog
-    from scipy.sparse import csc_array
 
     if not candidates:
-        return []
-    positions: dict[Any, int] = {}
+        return
+    matrix = _coefficients([*(each.polynomial for each in candidates), target])
+    costs = [-1 * _is_positive(each) if strict else 1 + len(each.facts) for each in candidates]
+    for sign in (1, -1):
+        program = linprog(
+            costs,
+            A_eq=matrix[:, :-1],
+            b_eq=sign * matrix[:, [-1]].toarray().ravel(),
+            method="highs-ds",
+            options={"maxiter": _MOST_SIMPLEX_STEPS},
+        )
+        if program.success:
+            yield sign, [candidates[i] for i in np.flatnonzero(program.x > 0)]
+
+
+def _coefficients(polynomials: list[fmpz_mpoly]) -> Any:
+    """A sparse column for each, scaled to at most 1, with a row for each monomial."""
+    from scipy.sparse import csc_array
+
+    # Reading an exponent for each of many variables is slow. So the variables become powers of one,
+    # whose exponent has theirs as its digits.
+    degrees = np.array([each.degrees() for each in polynomials], dtype=object).max(axis=0)
+    (single,) = fmpz_mpoly_ctx.get("x").gens()
+    powers = [single ** prod(degrees[k + 1 :] + 1) for k in range(len(degrees))]
+    positions: dict[int, int] = {}
     rows, columns, entries = [], [], []
-    for column, polynomial in enumerate([*(each.polynomial for each in candidates), target]):
+    for column, polynomial in enumerate(polynomials):
         largest = int(max(map(abs, polynomial.coeffs())))
-        for monomial, coefficient in polynomial.terms():
-            rows.append(positions.setdefault(monomial, len(positions)))
+        for (exponent,), coefficient in polynomial.compose(*powers).terms():
+            rows.append(positions.setdefault(int(exponent), len(positions)))
             columns.append(column)
             entries.append(int(coefficient) / largest)
-    matrix = csc_array((entries, (rows, columns)))
-    costs = [-1 * _is_positive(each) if strict else 1 + len(each.facts) for each in candidates]
-    program = linprog(
-        costs,
-        A_eq=matrix[:, :-1],
-        b_eq=matrix[:, [-1]].toarray().ravel(),
-        method="highs-ds",
-        options={"maxiter": _MOST_SIMPLEX_STEPS},
-    )
-    return [candidates[i] for i in np.flatnonzero(program.x > 0)] if program.success else []
+    return csc_array((entries, (rows, columns)))

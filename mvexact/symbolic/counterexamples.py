@@ -1,12 +1,13 @@
 """The search for a small rational model on which a claim fails, steered towards equality."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from heapq import nsmallest
 from itertools import islice
+from operator import itemgetter
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import fmpq
@@ -15,7 +16,7 @@ from mvexact.arithmetic.systems import Array, show
 from mvexact.io import to_plain
 from mvexact.model.mdp import MDP
 from mvexact.symbolic import names
-from mvexact.symbolic.instances import Instance, Key, draw, near, simpler, varied
+from mvexact.symbolic.instances import Instance, Key, draw, levelled, near, simpler, varied
 from mvexact.symbolic.scope import Scope
 from mvexact.symbolic.sentences import Sentence, code, joined, say
 from mvexact.symbolic.terms import RELATIONS, Claim, Level, Term, parts, summands
@@ -25,6 +26,9 @@ MODELS_BY_SIZE = {1: 150, 2: 450, 3: 300, 4: 100}
 _SPOT_CHECK_SIZES = 1, 2, 2, 3
 _MOST_PROBES = 100
 STEERED_WALKS, STEERED_STEPS = 5, 100
+
+Gaps: TypeAlias = dict[tuple[Any, ...], fmpq | None]
+"""For the items of each instance on which a claim held, an inequality's margin there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,33 +119,38 @@ def spot_check(claim: Claim, scope: Scope, seed: int) -> Trial | None:
 
 def search(claim: Claim, scope: Scope, seed: int) -> Search:
     """Try ever larger models, and then vary those on which the sides are nearest."""
-    random = Random(seed)
-    gaps: dict[tuple[Any, ...], fmpq | None] = {}
-
-    def attempt(instance: Instance) -> Trial | None:
+    gaps: Gaps = {}
+    for instance in _instances(claim, scope, Random(seed), gaps):
         trial = _trial(claim, scope, instance)
-        if trial and not _fails(trial):
+        if _fails(trial):
+            return Search(trial)
+        if trial:
             gaps[tuple(instance.items())] = _gap(claim, trial.valuation)
-        return trial
+    return Search(None, len(gaps), min((x for x in gaps.values() if x is not None), default=None))
+
+
+def _instances(claim: Claim, scope: Scope, random: Random, gaps: Gaps) -> Iterator[Instance]:
+    """What to try next. The caller enters each one on which the claim holds in `gaps`."""
+
+    def nearest(count: int) -> list[tuple[Any, ...]]:
+        """An instance that is tight already says nothing of which way to go."""
+        loose = [(items, gap) for items, gap in gaps.items() if gap]
+        return [items for items, _ in nsmallest(count, loose, key=itemgetter(1))]
 
     for size, count in MODELS_BY_SIZE.items():
         for _ in range(count):
-            if _fails(trial := attempt(draw(scope, size, random))):
-                return Search(trial)
+            yield draw(scope, size, random)
     # A bound such as lam <= 1000000 may fail only beside its own numbers.
     for items in list(gaps)[-1:]:
-        for instance in islice(near(dict(items), _numbers(claim)), _MOST_PROBES):
-            if _fails(trial := attempt(instance)):
-                return Search(trial)
-    # A start that is tight already says nothing of which way to go.
-    for items in nsmallest(STEERED_WALKS, filter(gaps.get, gaps), key=lambda x: gaps[x] or 0):
+        yield from islice(near(dict(items), _numbers(claim)), _MOST_PROBES)
+    for items in nearest(STEERED_WALKS):
         for _ in range(STEERED_STEPS):
-            instance = varied(dict(items), random)
-            if _fails(trial := attempt(instance)):
-                return Search(trial)
-            if trial and 0 < (gaps[tuple(instance.items())] or 0) <= (gaps[items] or 0):
+            yield (instance := varied(dict(items), random))
+            if 0 < (gaps.get(tuple(instance.items())) or 0) <= (gaps[items] or 0):
                 items = tuple(instance.items())
-    return Search(None, len(gaps), min((x for x in gaps.values() if x is not None), default=None))
+    # A sum of many bounds may be tight only where, say, all the rewards are the same.
+    for items in nearest(1):
+        yield from levelled(dict(items))
 
 
 def _numbers(claim: Claim) -> list[fmpq]:
@@ -180,11 +189,18 @@ def _gap(claim: Claim, valuation: Valuation) -> fmpq | None:
 
 def shrunk(claim: Claim, scope: Scope, failure: Trial) -> Counterexample:
     """Simplify it until nothing simpler fails."""
-    smaller: Trial | None = failure
-    while smaller:
-        failure = smaller
-        trials = (_trial(claim, scope, each) for each in simpler(failure.valuation.instance))
-        smaller = next(filter(_fails, trials), None)
+    # After a success the candidates before it will mostly hold again, so they wait for a new pass.
+    skipped = 0
+    while True:
+        candidates = enumerate(simpler(failure.valuation.instance))
+        for position, instance in islice(candidates, skipped, None):
+            if (trial := _trial(claim, scope, instance)) and _fails(trial):
+                failure, skipped = trial, position
+                break
+        else:
+            if not skipped:
+                break
+            skipped = 0
     assert failure.failing_step is not None
     return counterexample(claim, scope, failure.valuation, failure.failing_step)
 

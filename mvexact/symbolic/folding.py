@@ -29,6 +29,7 @@ class Folder:
     def __init__(self, rewriter: Rewriter) -> None:
         self._rewriter, self._atoms = rewriter, rewriter.atoms
         self._folded: dict[Atom, tuple[Form, Term]] = {}
+        self._vanishing: dict[Hashable, bool] = {}
 
     def term(self, form: Form) -> Term:
         """The form as it stands: a sum of monomials, each with its coefficient."""
@@ -87,11 +88,14 @@ class Folder:
         return any(self._can_vanish(self._rewriter.form(divisor)) for divisor in divisors)
 
     def _can_vanish(self, divisor: Form) -> bool:
-        atoms = self._atoms
-        return any(
-            all(map(atoms.is_parameter, atoms.within(x))) and not atoms.plain_sign(x, strict=True)
-            for x, _ in factors_of(divisor)[1]
-        )
+        atoms, key = self._atoms, self._atoms.key(divisor)
+        if key not in self._vanishing:
+            self._vanishing[key] = any(
+                all(map(atoms.is_parameter, atoms.within(x)))
+                and not atoms.plain_sign(x, strict=True)
+                for x, _ in factors_of(divisor)[1]
+            )
+        return self._vanishing[key]
 
     def _best(self, terms: Iterable[Term]) -> Term:
         return min(terms, key=lambda term: (self.has_a_pole(term), len(str(term))))

@@ -116,6 +116,13 @@ def varied(instance: Instance, random: Random) -> Instance:
     return instance | {key: random.choice(_options(instance, key)) for key in keys}
 
 
+def levelled(instance: Instance) -> Iterator[Instance]:
+    """With all the picks of one field the same. Some are not valid."""
+    for field, example in {key.field: key for key in instance}.items():
+        for option in _options(instance, example):
+            yield instance | {key: option for key in instance if key.field == field}
+
+
 def near(instance: Instance, numbers: list[fmpq]) -> Iterator[Instance]:
     """With a discount, λ or a free number at one of these numbers, or on either side of it."""
     values = dict.fromkeys(x for k in numbers for x in (k, -k, k / 2, 2 * k, (k + 1) / 2))

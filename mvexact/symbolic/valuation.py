@@ -51,7 +51,7 @@ class Valuation:
             )
             for key in outcomes
         ]
-        self.policies = {policy: self._policy(policy, scope) for policy in scope.policies}
+        self.policies = self._policies(scope)
         self.pairs = list(self.policies["pi"])
         self._first = {step.state: number for number, step in enumerate(self.steps)}
         rows = {(step.model, step.pair) for step in self.steps}
@@ -60,18 +60,17 @@ class Valuation:
         self._values: dict[str, Any] = {}
         self._chances: dict[Index, list[tuple[int, Transition, Any]]] = {}
 
-    def _policy(self, policy: str, scope: Scope) -> dict[tuple[int, ...], Any]:
+    def _policies(self, scope: Scope) -> dict[str, dict[tuple[int, ...], Any]]:
         """The default one moves: its weights are multiplied by 1 + k₁θ + k₂θ² + ..."""
-        weights = {
-            key.place: weight
-            for key, weight in self.instance.items()
-            if key.owner == policy and key.field.endswith("policy")
-        }
-        for pair in weights if policy == "pi" and scope.derivatives else ():
+        weights: dict[str, dict[tuple[int, ...], Any]] = {name: {} for name in scope.policies}
+        for (field, owner, place), weight in self.instance.items():
+            if field.endswith("policy"):
+                weights[owner][place] = weight
+        for pair in weights["pi"] if scope.derivatives else ():
             orders = range(1, scope.derivatives + 1)
             slopes = [self.instance[Key("slope", order, pair)] for order in orders]
-            weights[pair] *= fmpq_series([1, *slopes], prec=scope.derivatives + 1)
-        return _shares_within(weights, lambda pair: pair[0])
+            weights["pi"][pair] *= fmpq_series([1, *slopes], prec=scope.derivatives + 1)
+        return {name: _shares_within(each, lambda pair: pair[0]) for name, each in weights.items()}
 
     def at_steps(self, term: Term) -> list[fmpq]:
         """Raises `NoValue`."""

@@ -118,7 +118,10 @@ def test_an_error_too_small_for_the_linear_program_is_not_proved():
 
 @pytest.mark.parametrize("claim", ["nu2 <= J**2", "Rmax >= 2*J", "gamma >= 1/2", "eta >= 0"])
 def test_a_bad_suggestion_from_the_linear_program_proves_nothing(claim, monkeypatch):
-    monkeypatch.setattr("mvexact.symbolic.certificates._suggested", lambda _, every, strict: every)
+    def suggest_all(target, candidates, strict):
+        return [(1, candidates), (-1, candidates)]
+
+    monkeypatch.setattr("mvexact.symbolic.certificates._suggested", suggest_all)
     assert prove(claim).verdict == "refuted"
 
 
