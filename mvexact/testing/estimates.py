@@ -262,7 +262,8 @@ def _usual_models(supported: SupportedModels, quantity: str) -> list[MDP]:
 def _policy(mdp: MDP, reverse: bool = False) -> Array:
     """A fixed policy that favours the later actions, or if reversed the earlier ones."""
     weights = 1 + 2 * np.arange(mdp.n_actions)
-    return policy_from(mdp, np.broadcast_to(weights[::-1] if reverse else weights, mdp.table.shape))
+    rows = np.broadcast_to(weights[::-1] if reverse else weights, mdp.table.shape)
+    return policy_from(mdp.system, mdp.available, rows)
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,8 @@ def rollouts(
     truncation = read_flag(truncation, "truncation")
     lengths = read_sizes(min_steps, max_steps, "steps", 12)
     ends = [(end and termination, cut and truncation) for end, cut in ENDS]
-    number = st.sampled_from(REWARDS)
+    numbers = system.convert(REWARDS, "rewards").tolist()
+    number = st.sampled_from(numbers)
     step = st.tuples(number, number, number, st.sampled_from(ends))
 
     def rates(given: Any, usual: tuple[Any, ...], name: str) -> st.SearchStrategy[Scalar]:
@@ -154,7 +155,7 @@ def rollouts(
         flags = [
             random.choice(ends) if random.random() < end_chance else ends[0] for _ in range(length)
         ]
-        return [(*random.choices(REWARDS, k=3), each) for each in flags]
+        return [(*random.choices(numbers, k=3), each) for each in flags]
 
     short, long = lengths[: max(_DRAWN_STEPS + 1 - lengths[0], 0)], lengths[-1] > _DRAWN_STEPS
     steps = [st.lists(step, min_size=short[0], max_size=short[-1])] if short else []

@@ -7,12 +7,15 @@ them. Every specification gives a model of the kind that was asked for.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from random import Random
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from mvexact.arithmetic.systems import Scalar
 from mvexact.model.mdp import MDP
-from mvexact.model.table import Outcome
+from mvexact.model.table import Outcome, OutcomeTable, offsets_from
 
 Rows: TypeAlias = list[list[list[Outcome]]]
 """`rows[s][a]` lists outcomes whose probabilities may still be bare weights."""
@@ -92,23 +95,32 @@ class ModelOptions:
 
     def model(self, rows: Rows, discount: Scalar, starts: list[int]) -> MDP:
         """From rows of probabilities, with rewards that depend on no more than they may."""
-        depth = REWARD_KINDS.index(self.rewards) + 1
-        paid: dict[tuple[int, ...], Scalar] = {}
-
-        def with_shared_reward(outcome: Outcome, *key: int) -> Outcome:
-            return outcome._replace(reward=paid.setdefault(key[:depth], outcome.reward))
-
-        table = [
-            [
-                [with_shared_reward(each, s, a, each.next_state, k) for k, each in enumerate(row)]
-                for a, row in enumerate(choices)
-            ]
-            for s, choices in enumerate(rows)
-        ]
-        initial = proportions((starts + [0] * len(rows))[: len(rows)])
+        rows = rows if self.rewards == "random" else self._sharing_rewards(rows)
+        # Flat arrays of one type cost the constructor far less than nested lists do.
+        kind, flat = object if self.exact else float, list(chain.from_iterable(rows))
+        columns = zip(*chain.from_iterable(flat), strict=True)
+        table = OutcomeTable(
+            (len(rows), len(rows[0])),
+            offsets_from(np.array([len(row) for row in flat])),
+            *map(np.array, columns, (kind, int, kind, bool)),
+        )
+        initial = np.array(proportions((starts + [0] * len(rows))[: len(rows)]), kind)
         # The truth must be for the very discount that the code under test reads.
         discount = discount if self.exact else float(discount)
         return MDP.from_outcomes(table, discount, initial, exact=self.exact)
+
+    def _sharing_rewards(self, rows: Rows) -> Rows:
+        depth = REWARD_KINDS.index(self.rewards) + 1
+        paid: dict[tuple[int, ...], Scalar] = {}
+
+        def shared(outcome: Outcome, s: int, a: int) -> Outcome:
+            key = (s, a, outcome.next_state)[:depth]
+            return outcome._replace(reward=paid.setdefault(key, outcome.reward))
+
+        return [
+            [[shared(each, s, a) for each in row] for a, row in enumerate(choices)]
+            for s, choices in enumerate(rows)
+        ]
 
     def rows(self, specification: ModelSpecification) -> Rows:
         size, rows = len(specification.states), []

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from mvexact.arithmetic.systems import Array, Scalar, System
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System
 from mvexact.docstrings import documented
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
@@ -124,18 +124,26 @@ def policies(mdp: MDP, *, kind: str = "any") -> st.SearchStrategy[Array]:
         the first available action, or if positive, towards the uniform policy.
     """
     require_model(mdp)
+    return _policies(
+        mdp.system, mdp.available.tobytes(), mdp.n_actions, read_choice(kind, "kind", POLICY_KINDS)
+    )
+
+
+@lru_cache(maxsize=256)  # Hypothesis validates every new strategy, which costs more than a draw
+def _policies(system: System, mask: bytes, n_actions: int, kind: str) -> st.SearchStrategy[Array]:
+    available = np.frombuffer(mask, dtype=bool).reshape(-1, n_actions)
     weights: tuple[Scalar, ...] = {
         "any": (0, 1, 2, 3),
         "positive": (1, 2, 3, 7),
-        "deterministic": tuple(range(mdp.n_actions)),
+        "deterministic": tuple(range(n_actions)),
         "hostile": (0, 1, 2, *(Fraction(math.exp(-gap)) for gap in hostile.LOGIT_GAPS)),
-    }[read_choice(kind, "kind", POLICY_KINDS)]
-    shape = (mdp.n_states, 1) if kind == "deterministic" else mdp.table.shape
+    }[kind]
+    shape = (len(available), 1) if kind == "deterministic" else available.shape
 
     def policy(drawn: Array) -> Array:
         if kind == "deterministic":
-            drawn = (mdp.available.cumsum(axis=1) - 1) == drawn % mdp.available.sum(1)[:, None]
-        return policy_from(mdp, drawn)
+            drawn = (available.cumsum(axis=1) - 1) == drawn % available.sum(1)[:, None]
+        return policy_from(system, available, drawn)
 
     return arrays(weights, shape).map(policy)
 
@@ -166,12 +174,12 @@ def softmax_policies(mdp: MDP, *, max_features: int = 4) -> st.SearchStrategy[So
     return st.sampled_from(read_sizes(1, max_features, "features", 4)).flatmap(of_size)
 
 
-def policy_from(mdp: MDP, weights: Array) -> Array:
+def policy_from(system: System, available: Mask, weights: Array) -> Array:
     """Probabilities in proportion to the (S, A) rational weights of the available actions."""
-    policy = np.zeros(mdp.table.shape, dtype=object)
-    for s, offered in enumerate(mdp.available):
+    policy = np.zeros(available.shape, dtype=object)
+    for s, offered in enumerate(available):
         policy[s, offered] = proportions(weights[s, offered].tolist())
-    return mdp.system.convert(policy, "policy")
+    return system.convert(policy, "policy")
 
 
 @documented
@@ -220,7 +228,7 @@ def features(
     return matrices()
 
 
-@lru_cache(maxsize=256)  # Hypothesis validates every new strategy, which costs more than a draw
+@lru_cache(maxsize=256)
 def arrays(entries: tuple[Scalar, ...], shape: tuple[int, ...]) -> st.SearchStrategy[Array]:
     """Object arrays of these entries, which shrink towards the first."""
     count = math.prod(shape)

@@ -69,7 +69,7 @@ def _model_case(random: Random, index: int, exact: bool) -> dict[str, Any]:
     discount = random.choice((*DISCOUNTS, 1) if structure == "any" else DISCOUNTS)
     mdp = ModelOptions(rewards, structure=structure, exact=True).build(specification, discount)
     weights = random.choices(range(4), k=mdp.available.size)
-    policy = policy_from(mdp, np.reshape(weights, mdp.table.shape))
+    policy = policy_from(mdp.system, mdp.available, np.reshape(weights, mdp.table.shape))
     risk_aversion = Fraction(0 if discount == 1 else random.choice(_RISK_AVERSIONS))
     return {
         "structure": structure,
