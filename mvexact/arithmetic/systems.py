@@ -62,9 +62,11 @@ class System(Enum):
             kinds = set(map(type, array.flat))
             if self is System.FLOAT and kinds <= {float}:
                 return self.convert(array.astype(float), place)
-            if self is System.EXACT and kinds <= {Fraction}:
-                return array.copy()
-            return self._convert_each(array, place, literal)
+            if self is not System.EXACT:
+                return self._convert_each(array, place, literal)
+            return _shared(
+                array if kinds <= {Fraction} else self._convert_each(array, place, literal)
+            )
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             index = first_index(~np.isfinite(array))
             raise InvalidArgument(
@@ -96,20 +98,39 @@ class System(Enum):
         return number
 
     def _convert_each(self, array: Array, place: Place, literal: bool) -> Array:
-        result = np.empty(array.size, dtype=np.float64 if self is System.FLOAT else object)
-        for position, value in enumerate(array.flat):
+        def read(value: Any) -> Scalar:
             try:
-                result[position] = self.scalar(value, "", literal=literal)
+                return self.scalar(value, "", literal=literal)
             except InvalidArgument as error:
+                position = next(k for k, each in enumerate(entries) if each is value)
                 index = tuple(map(int, np.unravel_index(position, array.shape)))
                 raise InvalidArgument(f"{describe(place, index)}{error}") from None
-        return result.reshape(array.shape)
+
+        entries = np.fromiter(array.flat, object, array.size)
+        dtype = np.float64 if self is System.FLOAT else object
+        return map_objects(read, entries, dtype).reshape(array.shape)
 
     def zeros(self, shape: int | tuple[int, ...]) -> Array:
         """A stored array of zeros."""
         if self is System.FLOAT:
             return np.zeros(shape)
         return np.full(shape, self.scalar(0, "zero"), dtype=object)
+
+
+def map_objects(function: Callable[[Any], Any], objects: Array, dtype: Any = object) -> Array:
+    """Of each entry, but once for each distinct object: a large exact model holds only a few."""
+    entries = objects.ravel().tolist()
+    identities = list(map(id, entries))
+    distinct = dict(zip(identities, entries, strict=True))
+    results = dict(zip(distinct, map(function, distinct.values()), strict=True))
+    found = np.fromiter(map(results.__getitem__, identities), dtype, len(entries))
+    return found.reshape(objects.shape)
+
+
+def _shared(fractions: Array) -> Array:
+    """A copy in which equal fractions are one object."""
+    known: dict[tuple[int, int], Fraction] = {}
+    return map_objects(lambda each: known.setdefault(each.as_integer_ratio(), each), fractions)
 
 
 def as_array(values: Any, name: str) -> Array:

@@ -6,7 +6,7 @@ To *rest* is to stay for ever on actions that pay exactly 0. The hidden state re
 import numpy as np
 
 from mvexact.arithmetic.ordering import best_allowed
-from mvexact.arithmetic.systems import Array, Mask, show
+from mvexact.arithmetic.systems import Array, Mask, map_objects, show
 from mvexact.core.process import Process
 from mvexact.core.structure import Structure
 from mvexact.errors import Undefined
@@ -72,9 +72,9 @@ class Endings:
 
 
 def resting_actions(process: Process) -> Mask:
-    return _closed_part(
-        process, process.available & ~_with_any(process, process.table.reward.astype(bool))
-    )
+    rewards = process.table.reward
+    pays = map_objects(bool, rewards, bool) if rewards.dtype == object else rewards != 0
+    return _closed_part(process, process.available & ~_with_any(process, pays))
 
 
 def towards(process: Process, allowed: Mask, steps: Array) -> Array:

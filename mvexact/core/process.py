@@ -150,6 +150,8 @@ class Process:
         rewards, follows = self.table.reward, np.ones(len(self.table.reward) + 1, dtype=bool)
         follows[self.table.offsets] = False
         changes = follows[1:-1]
+        if rewards.dtype == object:  # lists skip the entries that are one object
+            return bool(rewards[1:][changes].tolist() != rewards[:-1][changes].tolist())
         return bool(np.not_equal(rewards[1:], rewards[:-1], out=changes, where=changes).any())
 
     @lazy

@@ -7,7 +7,7 @@ import numpy as np
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import middle
-from mvexact.arithmetic.systems import Array, Floats, System, frozen
+from mvexact.arithmetic.systems import Array, Floats, System, frozen, map_objects
 from mvexact.core.process import Process
 from mvexact.linalg.backends import transitions_of
 
@@ -20,7 +20,7 @@ def float_transitions(process: Process) -> Any:
     if not process.is_exact:
         return process.transitions
     table = process.table
-    chances = frozen(np.maximum(table.probability.astype(float), 1e-300))
+    chances = frozen(np.maximum(map_objects(float, table.probability, float), 1e-300))
     floats = numbers_of(System.FLOAT)
     return transitions_of(floats, table.offsets, table.next_state, chances, table.shape)
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from mvexact.arithmetic.exact.fields import ONE, ZERO, FieldNumbers
-from mvexact.arithmetic.systems import Array, System
+from mvexact.arithmetic.exact.fields import ONE, FieldNumbers
+from mvexact.arithmetic.systems import Array, System, map_objects
 
 _SAMPLE_SIZE, _MANY, _SHORT_BITS = 16, 64, 256
 
@@ -25,12 +25,6 @@ class _LowestTerms:
 Rational.register(_LowestTerms)
 
 
-class _Elements(dict[tuple[int, int], fmpq]):
-    def __missing__(self, ratio: tuple[int, int]) -> fmpq:
-        element = self[ratio] = fmpq(*ratio)
-        return element
-
-
 class RationalNumbers(FieldNumbers):
     system = System.EXACT
 
@@ -38,13 +32,25 @@ class RationalNumbers(FieldNumbers):
         return fmpq(*value.as_integer_ratio())
 
     def lift(self, stored: Any) -> Any:
-        """A large model has few distinct numbers, and looking one up is quicker than making it."""
-        is_many = isinstance(stored, np.ndarray) and stored.dtype == object and stored.size > _MANY
-        if not is_many or self.system is System.SYMBOLIC:
+        """Every 1 of a large array becomes `ONE`, by which loops need not multiply."""
+        if not self._is_many(stored):
             return super().lift(stored)
-        known = _Elements({(0, 1): ZERO, (1, 1): ONE})
-        elements = (known[each.as_integer_ratio()] for each in stored.ravel().tolist())
-        return np.fromiter(elements, object, stored.size).reshape(stored.shape)
+        return map_objects(lambda each: ONE if each == 1 else self.element(each), stored)
+
+    def export(self, working: Any) -> Any:
+        if not self._is_many(working):
+            return super().export(working)
+        return map_objects(self.stored, working)
+
+    def distribution(self, stored: Array) -> Any:
+        weights = self.lift(stored)
+        sums = weights.sum(axis=-1)
+        is_normal = self._is_many(stored) and np.all(sums == ONE)
+        return weights if is_normal else weights / self.with_axes(sums, 1)
+
+    def _is_many(self, numbers: Any) -> bool:
+        is_array = isinstance(numbers, np.ndarray) and numbers.dtype == object
+        return is_array and numbers.size > _MANY and self.system is System.EXACT
 
     def stored(self, element: Any) -> Fraction:
         if type(element) is fmpq and element.height_bits() < _SHORT_BITS:

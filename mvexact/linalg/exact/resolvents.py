@@ -11,7 +11,7 @@ import numpy as np
 from flint import fmpz
 
 from mvexact.arithmetic.budget import fraction_seconds, has_budget, spend
-from mvexact.arithmetic.exact.fields import FieldNumbers
+from mvexact.arithmetic.exact.fields import ONE, FieldNumbers
 from mvexact.arithmetic.exact.rationals import typical_bits
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.lazy import lazy
@@ -77,11 +77,17 @@ def strong_components(rows: list[Row], discount: Any) -> list[Component]:
         positions.append(len(components[label].states))
         components[label].states.append(state)
     for state, (label, row) in enumerate(zip(labels, rows, strict=True)):
-        component = components[label]
-        component.inner.append({positions[to]: p for to, p in row.items() if labels[to] == label})
-        component.exits.extend(
-            (state, to, discount * p) for to, p in row.items() if labels[to] != label
-        )
+        _, inner, exits = components[label]
+        inner.append(inside := {})
+        for to, probability in row.items():
+            if labels[to] == label:
+                inside[positions[to]] = probability
+            else:
+                exits.append(
+                    (state, to, probability if discount is ONE else discount * probability)
+                )
+    if (found.repeat(np.diff(offsets)) >= found[successors]).all():
+        return components  # as SciPy numbers them, though it does not promise to
     needs = {
         label: {labels[to] for _, to, _ in component.exits}
         for label, component in enumerate(components)
