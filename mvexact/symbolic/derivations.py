@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.symbolic import names
-from mvexact.symbolic.grammar import Parser, Token, placed, tokens_of
+from mvexact.symbolic.grammar import Parser, Token, declare, known_names, placed, tokens_of
 from mvexact.symbolic.scope import Scope
 from mvexact.symbolic.terms import RELATIONS, Claim, Term
 
@@ -30,18 +31,19 @@ def read_steps(text: str, free: str) -> list[Step]:
             f"the text has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. "
             "Split it up."
         )
-    known: dict[str, Term] = {**names.NAMES, **{term.content: term for term in names.free(free)}}
+    statements = list(_statements(text))
+    known = known_names(chain.from_iterable(statements), free)
     steps: list[Step] = []
-    for tokens in _statements(text):
+    for tokens in statements:
         parser, first = Parser(tokens, tokens[-1].line, known), tokens[0]
         if parser.take("free"):
             with placed(first):
                 for term in names.free(" ".join(token.text for token in tokens[1:])):
-                    _declare(known, term)
+                    declare(known, term)
         elif parser.take("let"):
             term = _definition(parser)
             with placed(first):
-                _declare(known, term)
+                declare(known, term)
         else:
             steps += _chain(parser)
             require_few(len(steps))
@@ -55,15 +57,6 @@ def read_steps(text: str, free: str) -> list[Step]:
 def require_few(steps: int) -> None:
     if steps > MAX_STEPS:
         raise LimitExceeded(f"a derivation is limited to {MAX_STEPS} steps. Split it up.")
-
-
-def _declare(known: dict[str, Term], term: Term) -> None:
-    names.require_unused(term.content)
-    earlier = known.setdefault(term.content, term)
-    if earlier is not term and not (
-        earlier.kind == term.kind == "free" and earlier.level is term.level
-    ):
-        raise InvalidArgument(f"{term} has a meaning already. Choose another name.")
 
 
 def _definition(parser: Parser) -> Term:

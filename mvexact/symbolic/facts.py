@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from mvexact.symbolic.names import R, Rmax, Under, chance, discount_of, gamma, start
+from mvexact.symbolic.names import R, Rmax, Under, chance, discount_of, gamma, start, sum_a
 from mvexact.symbolic.scope import Scope
 from mvexact.symbolic.terms import AVERAGES, Index, Level, Term, as_term, parts
 
@@ -13,6 +13,7 @@ _MOST_ROOTS = 6
 _NON_NEGATIVE = "gamma", "lam", "Rmax", "M", "W", "X", "nu2", "sigma2", "var", "pi"
 _BOUNDED = "no reward is further than Rmax from 0"
 _SQUARE = "it is a square"
+_TRIANGLE = "by the triangle inequality"
 
 
 class Fact(NamedTuple):
@@ -146,13 +147,17 @@ def further_facts(atoms: Sequence[Term], claimed: Sequence[Term], scope: Scope) 
         yield from _jensen_facts(group)
     for term in filter(_is_plainly_non_negative, terms):
         yield from _parts_of_a_sum(term, scope)
+    has_bound = any(atom.content == "Rmax" for atom in atoms)
+    for term in terms:
+        if term.kind == "sum_a" and _unfolded(term.operands[0]).kind == "abs":
+            yield from _triangle_facts(term, terms, scope, has_bound)
     every = parts([*atoms, *claimed])
     yield from basic_facts([x for x in terms if x.content in ("sigma2", "var")], scope)
     for term in every:
         yield from facts_of(term)
         if term.kind in ("name", "next") and _is_plainly_non_negative(term):
             yield Fact(term, "it is never negative")
-    if any(atom.content == "Rmax" for atom in atoms):
+    if has_bound:
         for term in every:
             if term.kind in ("name", "next", *AVERAGES) and (bound := _bound(term)) is not None:
                 yield from (Fact(bound - term, _BOUNDED), Fact(bound + term, _BOUNDED))
@@ -186,6 +191,24 @@ def _parts_of_a_sum(term: Term, scope: Scope) -> Iterator[Fact]:
         errors = x.E((R + gamma * next(x.V) - x.V) ** 2)
         yield Fact(term - errors, f"in Sobel's equation, {later}")
         yield Fact(errors - x.E(x.A**2), "by Jensen's inequality")
+
+
+def _triangle_facts(
+    term: Term, terms: Sequence[Term], scope: Scope, has_bound: bool
+) -> Iterator[Fact]:
+    """For a sum_a(abs(x)), such as the distance of two policies, and the averages taken of it."""
+    x = _unfolded(_unfolded(term.operands[0]).operands[0])
+    facts = [Fact(term - sum_a(x), _TRIANGLE), Fact(term + sum_a(x), _TRIANGLE)]
+    if x.kind == "-" and all(map(_is_plainly_non_negative, x.operands)):
+        facts.append(Fact(sum_a(x.operands[0] + x.operands[1]) - term, _TRIANGLE))
+    for policy in scope.policies if has_bound else ():
+        weighted = (1 - gamma) * sum_a(x * Under(Index(policy)).Q)
+        reason = f"{_TRIANGLE}, and as a scaled action value is a weighted mean of rewards"
+        facts += [Fact(Rmax * term - weighted, reason), Fact(Rmax * term + weighted, reason)]
+    yield from facts
+    for outer in terms:
+        if outer.kind in AVERAGES and str(term) in map(str, _pieces(outer.operands[0])):
+            yield from (Fact(_average(outer, fact.term), fact.reason) for fact in facts)
 
 
 def _average(like: Term, x: Term) -> Term:
@@ -228,6 +251,9 @@ def _jensen_facts(group: list[Term]) -> Iterator[Fact]:
             else:
                 yield Fact(stages[-1], _SQUARE)
             yield from (Fact(a - b, "by Jensen's inequality") for a, b in pairwise(stages))
+    for root in _distinct(squared):
+        spread = _average(like, root**2) - _average(like, abs(root)) ** 2
+        yield Fact(spread, "it is the variance of an absolute value")
     for u, v in combinations(_distinct(squared), 2):
         yield from (
             Fact(_average(like, x**2), "it is the mean of a square") for x in (u - v, u + v)

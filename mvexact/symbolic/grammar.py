@@ -10,7 +10,7 @@ point   = "(s)" | "(s,a)" | "(s')" | "(a|s)"
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
@@ -66,6 +66,29 @@ def tokens_of(text: str, line: str, *, is_claim: bool = True) -> list[Token]:
     ]
 
 
+def known_names(tokens: Iterable[Token], free: str) -> dict[str, Term]:
+    """Our names, those of the policies that a text has, and the `free` ones."""
+    known: dict[str, Term] = names.NAMES | names.policies_in(token.word for token in tokens)
+    for term in names.free(free):
+        declare(known, term)
+    return known
+
+
+def declare(known: dict[str, Term], term: Term) -> None:
+    name = term.content
+    names.require_unused(name)
+    earlier = known.setdefault(name, term)
+    if earlier.kind == "name":
+        raise InvalidArgument(
+            f"{name} is a policy, as in V[{name}], and alone it means {earlier}. Drop its "
+            "declaration, or choose another name."
+        )
+    if earlier is not term and not (
+        earlier.kind == term.kind == "free" and earlier.level is term.level
+    ):
+        raise InvalidArgument(f"{term} has a meaning already. Choose another name.")
+
+
 def parse_claim(text: str, *, free: str = "") -> Claim:
     """Read a claim from text, without evaluating it.
 
@@ -87,8 +110,8 @@ def parse_claim(text: str, *, free: str = "") -> Claim:
     >>> parse_claim("η[b] = J − λ(J − y)²", free="y")
     eta[b] == J - lam*(J - y)**2
     """
-    known = {term.content: term for term in names.free(free)}
-    parser = Parser(tokens_of(text, "the claim"), "the claim", names.NAMES | known)
+    tokens = tokens_of(text, "the claim")
+    parser = Parser(tokens, "the claim", known_names(tokens, free))
     claim = parser.claim(parser.sum())
     parser.finish()
     return claim
@@ -232,9 +255,22 @@ class Parser:
             return self._at_point(self._indexed(self._known[word]))
         if word not in names.OPERATORS:
             known = ", ".join([*self._known, *(f"{name}()" for name in names.OPERATORS)])
-            advice = f'. Declare a name of your own as free: "{word}", "{word}(s)" or "{word}(s,a)"'
-            self.fail(f"a number, a bracket or {known}{advice * word.isidentifier()}")
+            self.fail(f"a number, a bracket or {known}{self._advice() * word.isidentifier()}")
         return self._application()
+
+    def _advice(self) -> str:
+        """For a name that is not known."""
+        word, *after = self._ahead()
+        is_call = after[:1] == ["("] and not any(tuple(after[: len(x)]) == x for x in _POINTS)
+        if is_call or word.startswith(("max", "min")):
+            return f". There is no function {word}; testing.check_identity tests claims in Python"
+        return (
+            f". Write pi[{word}] for a policy's probabilities. Declare any other name as free: "
+            f'"{word}", "{word}(s)" or "{word}(s,a)"'
+        )
+
+    def _ahead(self) -> tuple[str, ...]:
+        return tuple(token.word for token in self._tokens[self._position : self._position + 6])
 
     def _closed(self, term: Term) -> Term:
         if not self.take(")"):
@@ -254,7 +290,7 @@ class Parser:
 
     def _at_point(self, term: Term) -> Term:
         """V(s) is V, and V(s') is next(V)."""
-        ahead = tuple(token.word for token in self._tokens[self._position : self._position + 5])
+        ahead = self._ahead()
         if ahead[:3] == ("(", "s'", ","):
             self.fail(f"an operator: a step has no next action, so write next(E({term}))")
         for point, level in _POINTS.items():
@@ -264,6 +300,8 @@ class Parser:
                     self.fail(f"an operator, since {term} takes {arguments or 'no arguments'}")
                 self._position += len(point)
                 return next(term) if "s'" in point else term
+        if ahead[:3:2] == ("(", ")") and term.kind == "name" and term.content in names.INDEXED:
+            self.fail(f"an operator: a policy goes in square brackets, as in {term.content}[b]")
         return term
 
     def _application(self) -> Term:

@@ -2,7 +2,7 @@
 
 import builtins
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -129,6 +129,13 @@ NAMES = {name: quantity(name) for name in (*_DEFINITIONS, *_LEVELS)}
 def chance(policy: str) -> Term:
     """π(a given s) of a policy."""
     return quantity("pi", Index(policy))
+
+
+def policies_in(words: Iterable[str]) -> dict[str, Term]:
+    """The policies that these words have in brackets. As in papers, b then stands for pi[b]."""
+    matches = (_INDEX.fullmatch(word[1:-1]) for word in words if word.startswith("["))
+    named = {match[1] for match in matches if match and match[1]}
+    return {name: chance(name) for name in sorted(named - {*NAMES, *OPERATORS, *SYMBOLS})}
 
 
 def discount_of(term: Term) -> Term:

@@ -29,11 +29,14 @@ class Scope:
     def of(cls, sides: Sequence[Term]) -> "Scope":
         terms = parts([side.within_limits() for side in sides], deep=True)
         free = tuple(term for term in terms if term.kind == "free")
-        names = [term.content for term in free]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise InvalidArgument(f"{twice[0]} is declared in two ways. Give each its own name.")
         policies = tuple(dict.fromkeys(["pi", *(term.index.policy for term in terms)]))
         models = tuple(dict.fromkeys(["", *(term.index.model for term in terms)]))
+        names = [*(term.content for term in free), *policies, *models]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InvalidArgument(
+                f"{twice[0]} is declared in two ways, as a policy, a model or a free name. Give "
+                "each its own name."
+            )
         if len(policies) > MAX_POLICIES or len(models) > MAX_MODELS:
             raise LimitExceeded(
                 f"a claim has {len(policies)} policies and {len(models)} models, and the limits "

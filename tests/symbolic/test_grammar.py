@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mvexact.errors import InvalidArgument, LimitExceeded, MvexactError
-from mvexact.symbolic import parse_claim, parse_expression
+from mvexact.symbolic import parse_claim, parse_expression, prove
 from mvexact.symbolic.derivations import read_steps
 from mvexact.symbolic.proofs import NoProof, proof
 from tests.symbolic.judge import FREE, Judge, random_setting, random_text
@@ -217,3 +217,23 @@ def test_text_past_a_limit_is_refused(side):
         parse_claim(f"{side} == 0")
     with pytest.raises(LimitExceeded):
         parse_expression(side)
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "message"),
+    [
+        ("E[b](pi/b*Q) == V", "b(s,a)", r"b is a policy, as in V\[b\]"),
+        ("free b; V[b] == V", "", "b is a policy"),
+        ("let b = 1; V[b] == V", "", "b is a policy"),
+        ("V[@m] == m", "m", "m is declared in two ways"),
+        ("V[b@b] == V", "", "b is declared in two ways"),
+        ("E(mu(a|s)) <= 1", "", r"Write pi\[mu\]"),
+        ("V <= max(Q)", "", "no function max; testing.check_identity"),
+        ("V <= max_a Q", "", "no function max_a"),
+        ("sqrt(nu2) <= Rmax", "", "no function sqrt"),
+        ("J(b) - J(pi) == mean[b](A)", "", r"square brackets, as in J\[b\]"),
+    ],
+)
+def test_a_name_has_one_role_and_the_advice_fits_it(text, declared, message):
+    with pytest.raises(InvalidArgument, match=message):
+        prove(text, free=declared)

@@ -54,6 +54,12 @@ BACKUPS = "P[@m](R + gamma*next(V)) - P(R + gamma*next(V))"
         "gamma*mean(E(next(f))**2) <= mean(f**2)",
         "value(f**2) >= f**2",
         "mean(f**2) >= (1 - gamma)*start(f**2)",
+        "E[b](pi/b*Q) == V",
+        "let rho = pi(a|s)/mu(a|s); E[mu](rho*Q(s,a)) = V(s)",
+        "sum_a(abs(pi - pi[b])) <= 2",
+        "abs(sum_a(q)) <= sum_a(abs(q))",
+        "abs(J[b] - J) <= Rmax/(1 - gamma)*mean[b](sum_a(abs(pi - pi[b])))",
+        "E[b]((pi/pi[b]*Q)**2) >= E(abs(Q))**2",
     ],
 )
 def test_lemmas_are_proved(claim):

@@ -222,12 +222,13 @@ def test_every_further_fact_holds(seeds):
         average = ["mean[b]({})", "E({})", "P[@m]({})", "value({}, c)", "mean[@m]({}, c)"][seed % 5]
         inside = f"({a})**2 + ({b})**2 - abs({a}) + R**2 + pi[b]/pi"
         more = f"sum_a(q**2) + {average.format('E(next(f))**2')} + var[b@m]"
+        more += f" + {average.format('sum_a(abs(pi - pi[b]))')} + sum_a(abs(q - f))"
         claim, scope = read(f"{average.format(inside)} + start(f**2) + {more} <= Rmax*sum_a(1)")
         judge = judge_for(scope, random, degenerate=seed % 2)
         for fact in further_facts(claim.right.operands, [claim.left], scope):
             reasons.add(fact.reason)
             assert judge.holds(f"{fact.term} >= 0"), fact
-    assert len(reasons) >= 13
+    assert len(reasons) >= 16
 
 
 def replayed(found):
