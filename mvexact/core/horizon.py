@@ -82,13 +82,13 @@ def stretches(formulas: Formulas, steps: int) -> list[range]:
     return chain.stretches(0, steps) if isinstance(chain, HorizonChain) else [range(steps)]
 
 
-def _squaring_pays(process: Process, size: int, steps: int) -> bool:
-    """Whether squaring a matrix of this size is quicker than taking the steps."""
+def _squaring_pays(process: Process, size: int, steps: int, backups: int = 1) -> bool:
+    """Whether squaring a matrix of this size is quicker than steps of so many backups each."""
     if size > _MOST_SQUARED_STATES or process.numbers.system is System.SYMBOLIC:
         return False
     step = len(process.table.reward) + _STEP_OVERHEAD * (not process.is_exact)
     squaring = size**3 / 4 + _SQUARING_OVERHEAD * (not process.is_exact)
-    return steps * step > (steps.bit_length() + 2) * squaring and steps >= _FEWEST_STEPS
+    return steps * backups * step > (steps.bit_length() + 2) * squaring and steps >= _FEWEST_STEPS
 
 
 def _dense_matrix(chain: PolicyChain, factors: Working | int = 1) -> Working:
@@ -239,9 +239,10 @@ class HorizonFormulas(Formulas):
     def return_variance(self) -> Working:
         """A constant in every reward changes no variance, so `reward_offset` is taken off."""
         values = variance = self._nothing(self._offset_rewards)
+        process = self.process
         may_cancel = self.chain.precision is not Precision.ENTRYWISE
         for stretch in reversed(self.chain.stretches(0, self.criterion.steps)):
-            if may_cancel and _squaring_pays(self.process, 2 * self.process.size, len(stretch)):
+            if may_cancel and _squaring_pays(process, 2 * process.size, len(stretch), backups=4):
                 values, variance = self._variance_by_squaring(stretch, values, variance)
             else:
                 values, variance = self._variance_by_steps(stretch, values, variance)

@@ -57,8 +57,8 @@ class HorizonPlanner(Planner):
         candidate = Candidate(self, policy)
         candidate.keep(rewards, best)
         # The largest gap covers the later times too, whose values users can read.
-        candidate.gaps = 2 * (radius(best) + max(widest - radius(best).max(), 0))
-        candidate.gap = float(candidate.gaps.max())
+        candidate.gaps = 2 * radius(best)
+        candidate.gap = candidate.gaps[candidate.gaps.argmax()] = 2 * widest
         return candidate
 
     def _empty_record(self) -> Array:

@@ -130,3 +130,27 @@ def test_the_bound_beside_a_rounded_breakpoint_covers_the_true_optimum(options):
             result = pickle.loads(pickle.dumps(front)).at(aversion)
             error = abs(exact.at(F(aversion)).objective - F(result.objective))
             assert error <= result.error_bound("objective") < 1e-14
+
+
+def idle_or_gamble(*others):
+    gamble = [(0.7, 0, 3.0, False), (0.3, 0, -1.0, False)]
+    return MDP.from_outcomes([[[(1.0, 0, 0.0, False)], gamble, *others]], 0.9)
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 6}, {"criterion": "average"}])
+def test_floats_prove_that_idling_is_the_last_segment(options):
+    with without_exact_step():
+        front = frontier(idle_or_gamble(), **options)
+    assert front.breakpoints == pytest.approx([1.8 / 3.36], rel=1e-14)
+    assert front.complete_below == math.inf and "is_complete" not in front.columns
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 6}, {"criterion": "average"}])
+def test_a_rare_tiny_reward_is_not_taken_for_idling(options):
+    """Rarely paid 0.001, it beats idling up to λ = 1000, with a J that rounding hides."""
+    mdp = idle_or_gamble([(1.0, 0, 0.0, False), (1e-40, 0, 1e-3, False)])
+    assert frontier(mdp.exact(), **options).breakpoints[-1] == pytest.approx(1000)
+    with without_exact_step():
+        front = frontier(mdp, **options)
+    assert front.complete_below <= 1000
+    assert front.columns["is_complete"][[0, -1]].tolist() == [True, False]

@@ -206,3 +206,8 @@ def test_an_overflow_out_of_reach_does_no_harm():
     two = mv.MDP([[[1.0, 0]] * 2, [[0, 1.0]] * 2], [1, 1], discount=1, start=1)
     off = mv.off_policy(two, [[1, 0], [0.5, 0.5]], None)
     assert off.moments("per_decision", 2000) == pytest.approx((2000, 0), abs=1e-15)
+
+
+def test_an_estimator_with_no_closed_form_points_to_expectation():
+    with pytest.raises(InvalidArgument, match=r"weighted.*choose one of.*mv\.expectation"):
+        mv.off_policy(BANDIT, LEANING, None).moments("weighted")

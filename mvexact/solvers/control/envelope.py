@@ -6,12 +6,15 @@ which 1/λ falls and stays above 0.
 """
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import (
+    NEAR_UNDERFLOW,
     is_sharp,
     limits,
     magnitudes,
@@ -21,9 +24,11 @@ from mvexact.arithmetic.ordering import (
 )
 from mvexact.arithmetic.systems import Scalar, System
 from mvexact.core.choice import read_criterion
+from mvexact.core.gaps import gaps_by_state
 from mvexact.core.optimality import is_negligible, plan, require_ordering
 from mvexact.core.planning import Planner
 from mvexact.core.precision import DEFAULT_TOLERANCE, SCALE_FLOOR, Undecided
+from mvexact.core.signals import REWARD, RewardSignal
 from mvexact.docstrings import documented
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
@@ -128,10 +133,16 @@ class _Envelope:
         segments = tuple(map(self._segment, kept, ends, [*ends[1:], math.inf]))
         for moment, error in enumerate(self._errors, start=1):
             self._require_negligible(error, moment)
-        complete_below = min(self._complete_below, *map(self._doubtful_from, segments))
+        doubts = list(map(self._doubtful_from, segments))
+        if doubts[-1] < math.inf and self._idling_is_best(segments[-1], corners):
+            doubts[-1] = math.inf
+        complete_below = min(self._complete_below, *doubts)
         found = Frontier(
             planner.mdp,
-            segments,
+            tuple(
+                replace(each, is_complete=bool(each.highest_risk_aversion <= complete_below))
+                for each in segments
+            ),
             planner.tolerance,
             float(complete_below),
             _corners=tuple(map(self._rough_moments, corners)),
@@ -181,6 +192,30 @@ class _Envelope:
         first = planner.tolerance / 2 * scale / square_error
         is_harmless = first > (segment.highest_risk_aversion if volatility else lowest)
         return math.inf if is_harmless else max(lowest, first)
+
+    def _idling_is_best(self, final: Segment, corners: list[Vertex]) -> bool:
+        """Whether the last policy is paid nothing, and provably hides none with a tiny J above 0.
+
+        That holds if no policy has a mean kR − R² above 0, for k just under the last edge's slope.
+        """
+        planner, signal = self._planner, REWARD
+        if final.mean_reward or final.volatility:
+            return False
+        if len(corners) > 1:
+            mean = corners[-2].centred_mean + self._hull.offset
+            least = float(limits(mean)[0])
+            scales = least, least / (final.lowest_risk_aversion or math.inf)
+            if not (least > 0 and all(map(partial(is_negligible, planner), self._errors, scales))):
+                return False
+            inverse = corners[-2].volatility / mean
+            slope = mean + inverse * planner.numbers.lift(1 - planner.tolerance / 8)
+            signal = RewardSignal(linear=slope, square=-1)
+        best = planner.solve(planner.process.mean_of(signal), corners[-1].actions, gap_share=0)
+        if best.gaps is None and best.gap:
+            best.gaps = gaps_by_state(planner, best, math.inf)
+        most = best.values if best.gaps is None else best.values + planner.numbers.lift(best.gaps)
+        underflow = NEAR_UNDERFLOW * min(self._scales[1], 1)
+        return bool(limits(most)[1][planner.process.initial_weights != 0].max() <= underflow)
 
     @lazy
     def _reward_range(self) -> float:

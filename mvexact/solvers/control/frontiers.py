@@ -33,6 +33,8 @@ class Segment:
     """`math.inf` for the last segment."""
     _mdp: MDP = field(repr=False)
     _actions: Array = field(repr=False)
+    is_complete: bool = field(default=True, repr=False)
+    """False if that range passes `complete_below`, beyond which another policy may be better."""
 
     @property
     def policy(self) -> Any:
@@ -112,7 +114,8 @@ class Frontier:
     @property
     def columns(self) -> dict[str, Array]:
         """Each number of a segment, for all the segments."""
-        names = "lowest_risk_aversion", "highest_risk_aversion", "mean_reward", "volatility"
+        names = ["lowest_risk_aversion", "highest_risk_aversion", "mean_reward", "volatility"]
+        names += ["is_complete"] * (self.complete_below < math.inf)
         return {name: np.array([getattr(each, name) for each in self.segments]) for name in names}
 
     def to_frame(self) -> Any:
@@ -121,7 +124,8 @@ class Frontier:
         Returns
         -------
         DataFrame
-            A row for each of `segments`, with its range of λ, its J and its ν².
+            A row for each of `segments`, with its range of λ, its J and its ν². If floats may
+            have missed breakpoints, a column `is_complete` is False where they may.
         """
         return frame(self.columns, segment=range(len(self.segments)))
 

@@ -215,7 +215,13 @@ class OffPolicy:
 
 def read_control_values(mdp: MDP, estimator: Any, action_values: Any, system: System) -> Array:
     """The stored (S, A) q of an estimator, which is 0 unless it is the doubly robust one."""
-    needs_values = read_choice(estimator, "estimator", ESTIMATORS) == "doubly_robust"
+    try:
+        needs_values = read_choice(estimator, "estimator", ESTIMATORS) == "doubly_robust"
+    except InvalidArgument as error:
+        raise InvalidArgument(
+            f"{error} For any other, such as weighted or marginalised importance sampling, write "
+            "it as a function of episodes: mv.expectation gives its exact mean and variance."
+        ) from None
     if needs_values and action_values is None:
         raise InvalidArgument(
             'the "doubly_robust" estimator needs action_values=, an (S, A) guess at Q.'
