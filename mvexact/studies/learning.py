@@ -76,7 +76,7 @@ def optima(study: Study) -> None:
     table = study.table("optima", _compare, grid, 20, mdp=mdp)
     title = f"Mean and 10th to 90th percentile of {table['run'].max() + 1} runs"
     figure, ((left, right),) = plots.panels(1, 2, title)
-    best = table.pivot("optimum", "risk_aversion")[1][0]
+    best = table.where(method="MVPI").pivot("optimum", "risk_aversion")[1][0]
     left.plot(aversions, best, "k--", linewidth=1, label="global optimum", zorder=3)
     left.set(xlabel="risk aversion λ", ylabel=quantity_label("objective"))
     right.set(xlabel="risk aversion λ", ylabel="shortfall in η")

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,8 @@ class Table(dict[str, Array]):
         name : str
             The column to arrange.
         across : str
-            The column to group by. Each of its values needs equally many rows.
+            The column to group by. Each of its values needs equally many rows, and they must be
+            runs of one setting: choose among the others with `where` first.
 
         Returns
         -------
@@ -91,6 +93,8 @@ class Table(dict[str, Array]):
         cells : ndarray
             (runs, n): those of `name` at each.
         """
+        if "run" in self:
+            self._require_one_setting(across)
         groups: dict[Any, list[Any]] = {}
         for key, cell in zip(self[across].tolist(), self[name].tolist(), strict=True):
             groups.setdefault(key, []).append(cell)
@@ -100,6 +104,18 @@ class Table(dict[str, Array]):
                 "many. Select the rows with where() first."
             )
         return np.array(list(groups)), np.array(list(groups.values())).T
+
+    def _require_one_setting(self, across: str) -> None:
+        """A study's settings are the columns before "run", and an estimator's path adds "time"."""
+        runs = list(zip(self[across].tolist(), self["run"].tolist(), strict=True))
+        settings = [*takewhile(lambda column: column != "run", self), *self.keys() & {"time"}]
+        for setting in settings:
+            values = self[setting].tolist()
+            if setting != across and len(set(zip(runs, values, strict=True))) > len(set(runs)):
+                raise InvalidArgument(
+                    f"{setting} varies at one value of {across}, and its rows would pass for more "
+                    f"runs. Choose one first, as with where({setting}={show(values[0])})."
+                )
 
     def save(self, path: PathLike) -> None:
         """Write a CSV file, with every digit of the floats, and nothing in place of NaN.

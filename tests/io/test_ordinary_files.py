@@ -111,7 +111,7 @@ def test_a_chain_in_json(write):
     assert mv.load(write("[[0.5, 0.5], [1, 0]]", "P.json")).outcomes == chain.outcomes
     numbered = mv.load(write('{"1": {"1": 0.5, "0": 0.5}, "0": [0, 1]}', "P.json"))
     assert (numbered.states, numbered.outcomes) == ((1, 0), chain.outcomes)
-    with pytest.raises(InvalidFile, match="a probability of state 1.* is 'None'"):
+    with pytest.raises(InvalidFile, match=r"a probability of state 1.* is 'None'"):
         mv.load(write("[[0.5, 0.5], [1, null]]", "P.json"))
     with pytest.raises(InvalidFile, match="no square matrix"):
         mv.load(write("[[0.5, 0.5], [1, 0], [1, 0]]", "P.json"))

@@ -446,3 +446,14 @@ def test_series_that_share_rows_must_share_an_index():
     assert run(lambda seed: {"a": values, "b": -values})["b"].tolist() == [-1, -2]
     with pytest.raises(InvalidArgument, match="different indexes"):
         run(lambda seed: {"a": values, "b": values[::-1]})
+
+
+def test_pivot_does_not_take_other_settings_or_times_for_runs():
+    table = run(lambda algo, n, seed: {"error": [algo / n] * 3}, {"algo": [1, 8], "n": [1, 2]})
+    with pytest.raises(InvalidArgument, match=r"algo varies.*where\(algo=1\)"):
+        table.pivot("error", "n")
+    assert table.where(algo=8).pivot("error", "n")[1].tolist() == [[8, 4]] * 3
+    paths = run(lambda n, seed: {"time": [5, 9], "error": [n, 0]}, {"n": [1, 2]}, runs=2)
+    with pytest.raises(InvalidArgument, match="time varies"):
+        paths.pivot("error", "n")
+    assert paths.where(n=2).pivot("error", "time")[1].tolist() == [[2, 0]] * 2
