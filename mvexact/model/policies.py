@@ -40,9 +40,10 @@ def read_policy(
     """A read-only (S, A) array of probabilities in `system`, by default the model's.
 
     `policy` is None (uniform over the available actions), (S,) positions in `mdp.actions`, (S, A)
-    probabilities, a `ParametricPolicy`, or with `batch` (B, S, A). A pandas object, a dict or a
-    function goes by label. An end state whose entry is no choice at all takes its first available
-    action. Symbols make the result symbolic. Float rows stay as given, and may miss 1 by rounding.
+    probabilities, a `ParametricPolicy`, or with `batch` a stack of either array. A pandas object,
+    a dict or a function goes by label. An end state whose entry is no choice at all takes its first
+    available action. Symbols make the result symbolic. Float rows stay as given, and may miss 1 by
+    rounding.
     """
     try:
         return frozen(_probabilities(mdp, policy, system or mdp.system, batch))
@@ -59,7 +60,7 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
     array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
     shape = mdp.table.shape
-    if array.shape == shape[:1]:
+    if array.shape == shape[:1] or (batch and _is_batch_of_positions(array, shape)):
         masked_entries(given, "policy")
         array = _chosen_actions(
             mdp, _positions_in_series(mdp, array, given.name) if is_pandas(given) else array
@@ -68,7 +69,7 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     if array.shape != shape and not (batch and array.shape[1:] == shape and len(array)):
         raise InvalidPolicy(
             f"policy has shape {array.shape}; give {shape[:1]} action positions or {shape} "
-            f"probabilities{', or a batch of those' if batch else ''}."
+            f"probabilities{', or a batch of either' if batch else ''}."
         )
     if (masked := masked_entries(given, "policy", mdp.available)).any():
         array = np.where(masked, 0, array)
@@ -79,6 +80,14 @@ def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
     except InvalidArgument:  # Finding the end states would slow every call that needs none.
         array = with_end_states(mdp, array)
     return _require_available(mdp, read_distribution(array, system, "policy", literal=literal))
+
+
+def _is_batch_of_positions(array: Array, shape: tuple[int, int]) -> bool:
+    """(B, S) integers, unless they may be the probabilities of one policy, or their transpose."""
+    if array.dtype.kind not in "iu" or array.shape[1:] != shape[:1] or not len(array):
+        return False
+    is_transposed = len(array) == shape[1] and (array.sum(axis=0) == 1).all()
+    return array.shape != shape and not is_transposed
 
 
 def with_end_states(mdp: MDP, probabilities: Array) -> Array:
@@ -106,6 +115,8 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
         entries.append(default() if default else None)
         order = order_of(list(policy), mdp.states, "the keys of policy", complete=False)
         return _from_choices(mdp, [entries[at] for at in order.tolist()])
+    if not is_pandas(policy) and hasattr(policy, "policy") and not callable(policy):
+        raise InvalidPolicy(f"policy is the result {show(policy)}; pass its .policy.")
     if callable(policy) and not has_symbols(policy):
         asked = zip(mdp.states, mdp.actionless.tolist(), strict=True)
         return _from_choices(mdp, [None if is_end else policy(state) for state, is_end in asked])
@@ -173,14 +184,14 @@ def _positions_in_series(mdp: MDP, chosen: Array, name: Any) -> Array:
 
 
 def _chosen_actions(mdp: MDP, positions: Array) -> Array:
-    chosen = positions[:, None] == np.arange(mdp.n_actions)
-    if np.count_nonzero(chosen & mdp.available) < len(positions):
+    chosen = positions[..., None] == np.arange(mdp.n_actions)
+    if np.count_nonzero(chosen & mdp.available) < positions.size:
         chosen = with_end_states(mdp, chosen)
-    if np.count_nonzero(chosen) < len(positions):
-        state = int(chosen.any(axis=1).argmin())
+    if np.count_nonzero(chosen) < positions.size:
+        index = first_index(~chosen.any(axis=-1))
         raise InvalidPolicy(
-            f"policy[{state}] is {show(positions[state])}; it must be a position in mdp.actions, "
-            f"from 0 to {mdp.n_actions - 1}. To go by label, give a dict."
+            f"policy{list(index)} is {show(positions[index])}; it must be a position in "
+            f"mdp.actions, from 0 to {mdp.n_actions - 1}. To go by label, give a dict."
         )
     return np.asarray(chosen)
 

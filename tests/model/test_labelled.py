@@ -158,3 +158,19 @@ def test_a_checked_function_answers_by_label():
         return pd.Series(mv.evaluate(mdp, policy).value, mdp.states)[::-1]
 
     mv.testing.check_evaluation(backwards, examples=5)
+
+
+def test_a_batch_of_action_positions():
+    positions = np.array([[0, 1, 1], [1, 1, 0]])
+    for mdp in FOREST, FOREST.exact():
+        alone = [mv.evaluate(mdp, row).value.tolist() for row in positions]
+        assert mv.evaluate(mdp, positions).value == pytest.approx(np.array(alone), rel=1e-12)
+    with pytest.raises(InvalidPolicy, match=r"policy\[1, 2\] is 2"):
+        mv.evaluate(FOREST, [[0, 1, 1], [1, 1, 2]])
+    with pytest.raises(InvalidPolicy, match=r"shape \(2, 3\)"):  # one policy, transposed
+        mv.evaluate(FOREST, [[0, 1, 1], [1, 0, 0]])
+
+
+def test_a_result_is_no_policy():
+    with pytest.raises(InvalidPolicy, match=r"pass its \.policy"):
+        mv.evaluate(FOREST, mv.optimize(FOREST))
