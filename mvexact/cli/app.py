@@ -11,7 +11,7 @@ from typer import Exit, Option, Typer, echo
 
 from mvexact.cli.commands import checking, proving, risks, solving, writing
 from mvexact.cli.statuses import BAD_INPUT
-from mvexact.errors import MvexactError
+from mvexact.errors import InvalidArgument, MvexactError
 
 app = Typer(
     help="The ground truth for finite MDPs.\n\n"
@@ -36,6 +36,8 @@ def _add(run: Callable[..., None], **settings: Any) -> None:
     @wraps(run)
     def command(**options: Any) -> None:
         try:
+            if options.get("json") and options.get("latex"):
+                raise InvalidArgument("both --json and --latex are given; choose one.")
             for name, fields in groups.items():
                 given = {field: options.pop(field) for field in fields}
                 options[name] = declared[name].annotation(**given)

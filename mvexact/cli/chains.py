@@ -25,6 +25,7 @@ from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.tables import OF_THE_CHAIN
 from mvexact.io.results_csv import write_csv
 from mvexact.model.validation import position_of
+from mvexact.solvers.arguments import is_time_varying
 from mvexact.solvers.chains import (
     HITTING_QUANTITIES,
     ChainStructure,
@@ -32,7 +33,6 @@ from mvexact.solvers.chains import (
     chain_structure,
     hitting,
 )
-from mvexact.solvers.risk.arguments import is_time_varying
 
 _BY_STATE, _FROM_START = HITTING_QUANTITIES[:2], HITTING_QUANTITIES[2:]
 

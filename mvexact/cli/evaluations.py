@@ -24,7 +24,7 @@ from mvexact.cli.terminal import (
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import ALL_QUANTITIES, PER_STATE, SCALAR
 from mvexact.core.tables import OF_THE_CHAIN, first_rule, table_of, usual_columns
-from mvexact.errors import InvalidArgument, MvexactError
+from mvexact.errors import MvexactError
 from mvexact.io.results_csv import write_csv
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_choice
@@ -58,8 +58,6 @@ def save_table(result: Evaluation, names: list[str], path: Path) -> None:
 def report(
     problem: Problem, result: Evaluation, names: list[str], *, as_json: bool, as_latex: bool
 ) -> None:
-    if as_json and as_latex:
-        raise InvalidArgument("both --json and --latex are given; choose one.")
     results, notes = collect(result, names or _usual_names(result, as_json), names or _ESSENTIAL)
     if as_json:
         print_json(evaluation_fields(problem, result, results, notes))

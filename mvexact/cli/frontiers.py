@@ -1,6 +1,7 @@
 """The report of `frontier`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,17 @@ from typer import echo
 
 from mvexact.arithmetic.systems import Scalar
 from mvexact.cli.inputs import Problem
-from mvexact.cli.settings import print_settings, settings_fields
-from mvexact.cli.terminal import GAP, abridged, number, print_json, print_table
+from mvexact.cli.settings import note_ignored_columns, print_settings, settings_fields
+from mvexact.cli.terminal import GAP, MAX_CELL_LENGTH, abridged, number, print_json, print_table
 from mvexact.core.evaluation import evaluate
 from mvexact.model.mdp import MDP
 from mvexact.plots.digits import decimal, entry_bound
 from mvexact.solvers.control.frontiers import Frontier, Segment
 
-_CHANGES_SHOWN = 3
+_CHANGES_SHOWN, _DIGITS = 3, 10
 
 
-def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
+def report(problem: Problem, front: Frontier, *, as_json: bool, as_latex: bool) -> None:
     segments = front.segments
     if as_json:
         names = [*front.columns, "policy"]
@@ -31,26 +32,38 @@ def report(problem: Problem, front: Frontier, *, as_json: bool) -> None:
         }
         print_json(settings_fields(problem) | fields)
         return
-    print_settings(problem, with_policy=False)
-    rows = []
+    if as_latex:
+        from mvexact.cli import latex
+
+        note_ignored_columns(problem)
+        cells = (_figures(front, segment, latex.cell) for segment in segments)
+        echo(latex.tabular([r"optimal from $\lambda$", "$J$", r"$\nu^2$"], cells, "rrr"))
+    else:
+        print_settings(problem, with_policy=False)
+        _print_segments(front)
+    if math.isfinite(front.complete_below):
+        note = f"From λ = {front.complete_below:.3g} on, floats leave breakpoints out; use --exact."
+        echo("% " * as_latex + note)
+
+
+def _print_segments(front: Frontier) -> None:
+    segments, rows = front.segments, []
     for index in abridged(len(segments)):
         if index is None:
             rows.append([GAP] * 4)
             continue
         segment = segments[index]
-        changes = _changes(problem.mdp, segments[index - 1].policy, segment.policy) if index else ""
-        rows.append([*_figures(front, segment), changes])
+        changes = _changes(front.mdp, segments[index - 1].policy, segment.policy) if index else ""
+        rows.append([*_figures(front, segment, _cell), changes])
     print_table(rows, ["optimal from λ", "J", "ν²", "changes (state: action)"], right=range(3))
     echo(f"Optimal policies: {len(segments):,}. --json prints them; `optimize` evaluates one.")
-    if math.isfinite(front.complete_below):
-        echo(f"From λ = {front.complete_below:.3g} on, floats leave breakpoints out; use --exact.")
 
 
-def _figures(front: Frontier, segment: Segment) -> list[str]:
+def _figures(front: Frontier, segment: Segment, cell: Callable[..., str]) -> list[str]:
     """λ, J and ν². A segment keeps no bounds, so floats come from evaluating its policy."""
-    figures = [_figure(segment.lowest_risk_aversion)]
+    figures = [cell(segment.lowest_risk_aversion, _DIGITS)]
     if not isinstance(segment.mean_reward, float):
-        return [*figures, _figure(segment.mean_reward), _figure(segment.volatility)]
+        return [*figures, cell(segment.mean_reward, _DIGITS), cell(segment.volatility, _DIGITS)]
     result = evaluate(
         front.mdp,
         segment.policy,
@@ -60,14 +73,14 @@ def _figures(front: Frontier, segment: Segment) -> list[str]:
     )
     for name in "mean_reward", "volatility":
         value = getattr(result, name)
-        figures.append(decimal(value, 10, entry_bound(result, name, value)))
+        figures.append(cell(value, _DIGITS, entry_bound(result, name, value)))
     return figures
 
 
-def _figure(value: Scalar) -> str:
+def _cell(value: Scalar, digits: int, bound: float = 0.0) -> str:
     """A fraction only if it is short enough for a table."""
-    text = number(value, 10)
-    return text if len(text) <= 32 else f"≈ {decimal(value, 10)}"
+    text = number(value, digits, bound)
+    return text if len(text) <= MAX_CELL_LENGTH else f"≈ {decimal(value, digits)}"
 
 
 def _changes(mdp: MDP, before: Any, after: Any) -> str:

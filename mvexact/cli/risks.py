@@ -1,6 +1,7 @@
 """The report of `risk`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from decimal import MAX_PREC, ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from typer import echo
 
 from mvexact.cli.inputs import Problem
-from mvexact.cli.settings import print_settings, settings_fields
+from mvexact.cli.settings import note_ignored_columns, print_settings, settings_fields
 from mvexact.cli.terminal import number, print_json, print_table, printable
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.precision import SCALE_FLOOR
@@ -35,7 +36,13 @@ class Asked:
 
 
 def report(
-    problem: Problem, result: Evaluation, asked: Asked, plot: Path | None, *, as_json: bool
+    problem: Problem,
+    result: Evaluation,
+    asked: Asked,
+    plot: Path | None,
+    *,
+    as_json: bool,
+    as_latex: bool,
 ) -> None:
     """Of the return and the step reward, one may be missing. Then a note says why."""
     require_numbers(result, "the risk command")
@@ -59,12 +66,23 @@ def report(
         fields |= {side: _plain(found.get(side)) for side in _TITLES}
         print_json(fields | {"notes": {side: str(error) for side, error in errors.items()}})
         return
-    print_settings(problem)
-    _print_measures(result, found, asked)
+    headers = ["", *(_TITLES[side] for side in found)]
+    if as_latex:
+        from mvexact.cli import latex
+
+        note_ignored_columns(problem)
+        rows = _rows(
+            result, found, asked, latex.cell, lambda x: f"${latex.decimals(_interval(x))}$"
+        )
+        echo(latex.tabular(headers, rows, "l" + "r" * len(found)))
+    else:
+        print_settings(problem)
+        print_table(_rows(result, found, asked, number, _interval), headers)
+    mark = "% " * as_latex
     if width := found.get("return", {}).get("width"):
-        echo(f"Each interval holds the true value, and is no wider than --width {width:g}.")
+        echo(f"{mark}Each interval holds the true value, and is no wider than --width {width:g}.")
     for side, reason in errors.items():
-        echo(f"No {_TITLES[side]}: {printable(reason)}")
+        echo(f"{mark}No {_TITLES[side]}: {printable(reason)}")
 
 
 def _of_return(result: Evaluation, asked: Asked, levels: Levels, plot: Path | None) -> Measures:
@@ -121,7 +139,13 @@ def _plain(value: Any) -> Any:
     return vars(value) if is_dataclass(value) else value
 
 
-def _print_measures(result: Evaluation, found: dict[str, Measures], asked: Asked) -> None:
+def _rows(
+    result: Evaluation,
+    found: dict[str, Measures],
+    asked: Asked,
+    write_number: Callable[..., str],
+    write_interval: Callable[[risk.Interval], str],
+) -> list[tuple[str, ...]]:
     titles = {
         "mean": ["mean"],
         "variance": ["variance"],
@@ -139,17 +163,20 @@ def _print_measures(result: Evaluation, found: dict[str, Measures], asked: Asked
         for name in titles:
             values = measures[name] if isinstance(measures[name], list) else [measures[name]]
             size = largest**2 if name == "variance" else largest
-            columns[-1] += [_cell(value, size, result.tolerance) for value in values]
-    print_table(zip(*columns, strict=True), ["", *(_TITLES[side] for side in found)])
+            columns[-1] += [
+                write_interval(value)
+                if isinstance(value, risk.Interval)
+                else write_number(value, _DIGITS, _bound(value, size, result.tolerance))
+                for value in values
+            ]
+    return list(zip(*columns, strict=True))
 
 
-def _cell(value: Any, size: Any, tolerance: float) -> str:
+def _bound(value: Any, size: Any, tolerance: float) -> float:
     """`size` is at least the value's natural size, a tiny share of which may be only rounding."""
-    if isinstance(value, risk.Interval):
-        return _interval(value)
     if not isinstance(value, float) or value == 0:
-        return number(value, _DIGITS)
-    return number(value, _DIGITS, tolerance * max(abs(value), SCALE_FLOOR * float(size)))
+        return 0.0
+    return tolerance * max(abs(value), SCALE_FLOOR * float(size))
 
 
 def _interval(interval: risk.Interval) -> str:

@@ -15,7 +15,7 @@ from mvexact.io import to_plain
 from mvexact.plots.digits import decimal
 
 MAX_ROWS = 40
-MAX_FRACTION_LENGTH = 200
+MAX_FRACTION_LENGTH, MAX_CELL_LENGTH = 200, 32
 TABLE_DIGITS = 9
 GAP = "..."
 ABRIDGED = "Long tables are abridged; --json prints every state."

@@ -112,3 +112,18 @@ def test_the_figure_draws_the_law_and_its_marks():
     assert np.allclose(up, np.array(across) / 2, atol=0.001)
     run("risk", "model.csv", "--discount", 0.5, "--plot", "law.png")
     assert Path("law.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_risk_and_frontier_as_latex_tables():
+    words = "risk", written(COIN), "--latex", "--discount"
+    lines = run(*words, "1", "--horizon", "3", "--exact").splitlines()
+    assert (lines[0], lines[-1]) == (r"\begin{tabular}{lrr}", r"\end{tabular}")
+    assert r"variance & $\frac{3}{4}$ & $\frac{1}{4}$ \\" in lines
+    assert re.search(r"CVaR at 0.05 & \$\[.*\]\$ & \$0\$.*\n.*\n% Each", run(*words, "0.9"))
+    gamble = written(f"{COIN}s,rest,s,1,0.4999\n")
+    lines = run("frontier", gamble, "--discount", "0.5", "--latex").splitlines()
+    assert lines[3:5] == [
+        r"$0$ & $\frac{1}{2}$ & $\frac{1}{4}$ \\",
+        r"$\frac{1}{2500}$ & $\frac{4999}{10000}$ & $0$ \\",
+    ]
+    assert "choose one" in run("frontier", "forest", "--latex", "--json", status=2)

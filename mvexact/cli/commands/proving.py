@@ -36,8 +36,6 @@ def prove(
     """
     from mvexact.cli import claims
 
-    if json and latex:
-        raise InvalidArgument("--json and --latex ask for different outputs. Give one of them.")
     # Every claim has a relation, and few file names do.
     is_file = not set(claim) & set("=<>≤≥")
     if is_file and not os.path.exists(claim):

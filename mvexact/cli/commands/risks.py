@@ -72,6 +72,7 @@ def risk(
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
+    latex: o.Latex = False,
     plot: o.Plot = None,
 ) -> None:
     """Print the quantiles and CVaR of a policy's return and step reward."""
@@ -81,4 +82,4 @@ def risk(
     problem.check_outputs(plot=plot)
     result = mv.evaluate(problem.mdp, problem.policy, tolerance=tolerance, **vars(problem.timing))
     asked = risks.Asked(levels or ["0.05"], width, order, sensitivity)
-    risks.report(problem, result, asked, plot, as_json=json)
+    risks.report(problem, result, asked, plot, as_json=json, as_latex=latex)

@@ -103,6 +103,7 @@ def frontier(
     exact: o.Exact = False,
     tolerance: o.Tolerance = 1e-12,
     json: o.Json = False,
+    latex: o.Latex = False,
     csv: o.Csv = None,
     plot: o.Plot = None,
 ) -> None:
@@ -117,4 +118,4 @@ def frontier(
         write_csv(csv, front.columns, segment=range(len(front.segments)))
     if plot:
         mv.plots.save_frontier(front, plot)
-    frontiers.report(problem, front, as_json=json)
+    frontiers.report(problem, front, as_json=json, as_latex=latex)
