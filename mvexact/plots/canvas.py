@@ -164,6 +164,17 @@ def legend(ax: "Axes", crowded: bool = False) -> None:
         ax.legend(fontsize="small", loc="upper right" if crowded else "best", framealpha=0.85)
 
 
+def legend_below(ax: "Axes") -> None:
+    """Under the axis's label, for a picture that has no empty corner."""
+    from matplotlib.transforms import offset_copy
+
+    if ax.get_legend_handles_labels()[0]:
+        figure: Any = ax.figure
+        under = offset_copy(ax.transAxes, figure, y=-30, units="points")
+        options: dict[str, Any] = {"ncols": 3, "frameon": False, "fontsize": "small"}
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=under, **options)
+
+
 def share_legend(figure: "Figure") -> None:
     """One legend under all the panels, where it hides nothing."""
     entries: dict[str, Any] = {}

@@ -8,7 +8,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Mask
 from mvexact.model.mdp import MDP
-from mvexact.plots.canvas import literal
+from mvexact.plots.canvas import legend_below, literal
 from mvexact.plots.layouts import Grid, directions, never_entered, rewarded_on_entry
 
 if TYPE_CHECKING:
@@ -26,7 +26,10 @@ def fit_figure(figure: Any, grid: Grid, rows: int = 1, columns: int = 1) -> None
 
 
 class HeatMap:
-    """Draws the cells at once; the methods add to them. Cells that are no state are grey."""
+    """Draws the cells at once; the methods add to them.
+
+    A cell is grey if it is no state, or is never entered and so should not set the colours' scale.
+    """
 
     def __init__(
         self, ax: "Axes", mdp: MDP, grid: Grid, heights: Floats | None, label: str | None
@@ -37,6 +40,8 @@ class HeatMap:
         (top, left), (bottom, right) = grid.cells.min(axis=0), grid.cells.max(axis=0)
         picture = np.full(grid.shape, np.nan)
         shades = np.zeros(len(grid.states)) if heights is None else heights[grid.states]
+        is_unused = never_entered(mdp)[grid.states]
+        shades[is_unused] = np.nan
         picture[tuple((grid.cells - (top, left)).T)] = shades
         extent = left - 0.5, right + 0.5, bottom + 0.5, top - 0.5
         image = ax.imshow(picture, "viridis", extent=extent, interpolation="nearest")
@@ -55,13 +60,11 @@ class HeatMap:
         )
         self.side = float(min(72 * inches / grid.shape[::-1]))
         is_light = image.to_rgba(shades)[:, :3] @ [0.3, 0.6, 0.1] > 0.5
-        self.ink = np.where(is_light, "black", "white")
+        self.ink = np.where(is_light | is_unused, "black", "white")
         self.is_end = mdp.end_states[grid.states]
-        self.is_idle = self.is_end | never_entered(mdp)[grid.states]
+        self.is_idle = self.is_end | is_unused
 
     def mark_states(self) -> None:
-        from matplotlib.transforms import offset_copy
-
         starts = self.mdp.initial_weights[self.grid.states] != 0
         if starts.sum() == 1:
             self._mark(starts, "start", "o", 0.8)
@@ -69,13 +72,7 @@ class HeatMap:
         self._mark(self.is_end & ~is_goal, "end state", "s", 0.45)
         self._mark(is_goal, "end state, with a reward", "*", 0.7)
         self._mark(self.is_idle & ~self.is_end, "never entered", "x", 0.3)
-        if self.ax.get_legend_handles_labels()[0]:
-            figure: Any = self.ax.figure
-            under = offset_copy(self.ax.transAxes, figure, y=-30, units="points")
-            options: dict[str, Any] = {"ncols": 3, "frameon": False, "fontsize": "small"}
-            self.ax.legend(
-                loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=under, **options
-            )
+        legend_below(self.ax)
 
     def _mark(self, chosen: Mask, name: str, marker: str, size: float) -> None:
         if chosen.any():

@@ -14,14 +14,16 @@ from mvexact.plots.canvas import (
     axes,
     documented,
     floats,
-    legend,
+    legend_below,
     panels,
     save,
+    share_legend,
 )
 from mvexact.plots.digits import stated_discount
 from mvexact.plots.states import FEW_STATES
+from mvexact.solvers.arguments import read_single
 from mvexact.solvers.risk import Interval
-from mvexact.solvers.risk.arguments import Levels, read_single
+from mvexact.solvers.risk.arguments import Levels
 from mvexact.solvers.risk.returns import ReturnLaw, law_to_show
 
 if TYPE_CHECKING:
@@ -63,7 +65,7 @@ def return_distribution(
     $axes
     """
     levels = Levels(level, read_single(result).system)
-    legend(ax := _draw(law_to_show(result, width, horizon), levels, cumulative, ax))
+    legend_below(ax := _draw(law_to_show(result, width, horizon), levels, cumulative, ax))
     return ax
 
 
@@ -75,7 +77,8 @@ def save_law(law: ReturnLaw, levels: Levels, path: PathLike) -> None:
         title += f",   horizon {timeline.horizon:,}"
     figure, (row,) = panels(1, 2, title, scale=1.2)
     _draw(law, levels, False, row[0])
-    legend(_draw(law, levels, True, row[1]))
+    _draw(law, levels, True, row[1])
+    share_legend(figure)
     save(figure, path)
 
 

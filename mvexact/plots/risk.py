@@ -108,14 +108,21 @@ def _label_breakpoints(ax: "Axes", middles: Floats, breakpoints: Floats) -> None
     ax.set_xlim(min(left, room), right)
     ax.set_xticks([tick for tick in ax.get_xticks() if max(min(left, room), 0) <= tick <= right])
     last, gap = np.inf, (top - bottom) * (0.035 if len(breakpoints) <= 10 else 0.07)
-    for (across, height), risk_aversion in zip(middles, breakpoints, strict=True):
+    shown = []
+    for at, height in enumerate(middles[:, 1]):
         if last - height >= gap:
             last = height
-            ax.annotate(
-                f"λ = {risk_aversion:.3g}",
-                (across, height),
-                (-5, 3),
-                textcoords="offset points",
-                ha="right",
-                fontsize="small",
-            )
+            shown.append(at)
+    for middle, text in zip(middles[shown], _told_apart(breakpoints[shown]), strict=True):
+        ax.annotate(
+            f"λ = {text}", middle, (-5, 3), textcoords="offset points", ha="right", fontsize="small"
+        )
+
+
+def _told_apart(numbers: Floats) -> list[str]:
+    """To three digits, or as many more as it takes for no two to look alike."""
+    for digits in range(3, 18):
+        texts = [f"{number:.{digits}g}" for number in numbers]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

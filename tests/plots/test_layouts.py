@@ -124,3 +124,24 @@ def test_pages_of_the_other_criteria(tmp_path, options, said):
     for save in plots.save_optimum, plots.save_evaluation:
         save(best, tmp_path / "figure.svg")
         assert said in (tmp_path / "figure.svg").read_text(encoding="utf-8")
+
+
+def test_a_cell_that_is_never_entered_sets_no_colour(ax):
+    moves = {(0, 0): (0, 1), (0, 1): (0, 0), (1, 0): (0, 0), (1, 1): (0, 0)}
+    paid = dict(zip(moves, [1, 2, -100, 100], strict=True))
+    rules = {cell: [[(1, after, paid[cell])]] for cell, after in moves.items()}
+    plots.values(mv.evaluate(mv.MDP.from_outcomes(rules, 0, start=(0, 0))), ax=ax)
+    assert ax.images[0].get_clim() == (1, 2)
+
+
+def test_close_breakpoints_get_different_labels(ax):
+    gambles = [(0, 0), (0.10802, 1), (0.21603, 2)]  # each one's mean and variance
+    rules = [[[(0.5, 0, mean + x * spread**0.5) for x in (-1, 1)] for mean, spread in gambles]]
+    plots.frontier(mv.frontier(mv.MDP.from_outcomes(rules, 0.5)), ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["λ = 0.10801", "λ = 0.10802"]
+
+
+def test_the_legend_of_a_return_hides_nothing(ax):
+    plots.return_distribution(mv.evaluate(mv.examples.forest(), horizon=3), ax=ax)
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().y1 < ax.xaxis.label.get_window_extent().y0
