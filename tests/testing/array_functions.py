@@ -92,6 +92,22 @@ def n_step(rewards, values, next_values, terminated, truncated, discount, steps,
     return returns
 
 
+def ring_buffer(rewards, values, next_values, terminated, truncated, discount, steps, bug=None):
+    """n-step returns from a buffer that the rollout just fills, or that has empty slots too."""
+    size, returns = len(rewards) + (100 if bug == "empty slots" else 0), []
+    slots = list(zip(rewards, next_values, terminated, truncated, strict=True))
+    slots += [(0, 0, False, False)] * (size - len(slots))
+    for start in range(len(rewards)):
+        total = 0
+        for ahead in range(steps):
+            reward, later, ends, cut = slots[(start + ahead) % size]
+            total += discount**ahead * reward
+            if ends or cut:
+                break
+        returns.append(total + discount ** (ahead + 1) * later * (not ends))
+    return returns
+
+
 def v_trace(
     rewards,
     values,

@@ -262,3 +262,11 @@ def test_no_false_alarm_on_100_seeds(name):
     for seed in range(100):
         run(fn, seed=seed)
         run(user.in_float32(fn), seed=seed)
+
+
+@pytest.mark.parametrize("bug", ["full", "empty slots"])
+def test_a_window_across_a_ring_buffers_write_position_is_named(bug):
+    with pytest.raises(testing.Mismatch) as raised:
+        N_STEP(partial(user.ring_buffer, bug=bug), max_steps=24)
+    assert raised.value.cause.endswith("ring buffer's write position")
+    assert ". Or, " not in raised.value.cause

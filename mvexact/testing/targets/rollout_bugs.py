@@ -227,7 +227,19 @@ def _n_step_bugs(target: Target) -> list[KnownBug]:
         later = steps._replace(rewards=0 * steps.values, discount=1).n_step_returns(count)
         return np.asarray(paid + steps.discount ** power(count) * later)
 
+    def overrunning(slots: str, trial: Trial) -> Floats:
+        """The slots after the newest step hold the oldest ones ("wrap"), or zeros ("constant")."""
+        steps, count = target.steps(trial.arguments), trial.arguments["steps"]
+        after = [(0, count)] + [(0, 0)] * (steps.rewards.ndim - 1)
+        longer = Steps(*(np.pad(x, after, slots) if np.ndim(x) else x for x in steps))  # type: ignore[call-overload]
+        return longer.n_step_returns(count)[: len(steps.rewards)]
+
     return [
+        known_bug(
+            "the window runs on past the newest step, as across a ring buffer's write position",
+            partial(overrunning, "wrap"),
+            partial(overrunning, "constant"),
+        ),
         known_bug("n is off by one", partial(miscounting, 1), partial(miscounting, -1)),
         known_bug(
             "the bootstrap is discounted once: γ stands where γⁿ should",
