@@ -58,7 +58,7 @@ class Estimate:
         """The mean over the runs of ‖estimate − target‖²."""
         return float(np.square(self.errors).sum() / len(self.estimates))
 
-    def to_frame(self, per_run: bool = False) -> Any:
+    def to_frame(self, *, per_run: bool = False) -> Any:
         """The estimates as a table, by the model's labels. A prediction gives its states' values.
 
         Parameters

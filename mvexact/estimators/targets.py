@@ -139,16 +139,13 @@ def _part_never_updated(
 
 def _states_of_runs(source: Episodes, data: Trajectories | None) -> tuple[Mask, Mask]:
     """The states that a run can step from, and those that it keeps returning to."""
-    from scipy.sparse.csgraph import dijkstra
-
     structure, count = source.chain.structure, source.mdp.n_states
     if data is not None:
         _require_same_classes(source, data)
         seen = _weights(source, data) > 0
         return seen, seen
     if source.truncation is not None:
-        starts = np.flatnonzero(source.mdp.initial)
-        distances = dijkstra(structure.graph, indices=starts, unweighted=True, min_only=True)
+        distances = structure.steps_from(source.chain.process.initial_weights != 0)
         seen = (distances[:count] < source.truncation) & ~source.ended
         return seen, seen
     seen = structure.reachable[:count] & ~source.ended

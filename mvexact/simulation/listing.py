@@ -21,6 +21,7 @@ from mvexact.arithmetic.systems import (
 from mvexact.core.batches import read_evaluation
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.formulas import Formulas
+from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.docstrings import documented
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
@@ -46,6 +47,7 @@ def expectation(
     *,
     horizon: int | None = None,
     episodes: int = 1,
+    tolerance: float = DEFAULT_TOLERANCE,
 ) -> MeanAndVariance:
     """The exact mean and variance of any function of an episode, by listing all the episodes.
 
@@ -62,6 +64,7 @@ def expectation(
         Truncate each episode after this many steps. Only a model with no loops can do without.
     episodes : int
         Give `fn` this many independent episodes, one after the other.
+    $tolerance
 
     Returns
     -------
@@ -78,7 +81,7 @@ def expectation(
     if not callable(fn):
         raise InvalidArgument(f"fn is {show(fn)}; pass the function itself, not its result.")
     require_model(mdp)
-    result = evaluate(mdp, read_policy(mdp, policy))
+    result = evaluate(mdp, read_policy(mdp, policy), tolerance=tolerance)
     count = read_count(episodes, "episodes", most=MAX_LENGTH)
     listed = EpisodeTree(result).listing(read_horizon(horizon, most=MAX_LENGTH), count)
     answers: list[Array] = []

@@ -52,7 +52,7 @@ class _Product(NamedTuple):
         return product([*number, *factors, *(fact.term for fact in self.facts)])
 
 
-class Certifier:
+class SignProver:
     """It may use the `defined` terms, and what their shapes show in this `case`.
 
     Only if it `persists` does it go on to the further facts, which are many.
@@ -151,7 +151,7 @@ class Certifier:
 class _SignSearch:
     """The search for a sum of products of facts that equals one polynomial, or its negative."""
 
-    def __init__(self, element: Form, facts: list[tuple[Fact, Form]], owner: Certifier) -> None:
+    def __init__(self, element: Form, facts: list[tuple[Fact, Form]], owner: SignProver) -> None:
         self._element, self._folder, rewriter = element, owner.folder, owner.rewriter
         field = common_field([element, rewriter.gamma, rewriter.lam, *(form for _, form in facts)])
         assert field is not None

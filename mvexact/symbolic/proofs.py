@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import product
 
 from mvexact.errors import LimitExceeded
-from mvexact.symbolic.certificates import Certifier
+from mvexact.symbolic.certificates import SignProver
 from mvexact.symbolic.folding import Folder
 from mvexact.symbolic.forms import Form
 from mvexact.symbolic.names import discount_of
@@ -86,8 +86,8 @@ class _Argument:
                 raise NoProof(say("the claim is too long for a proof: {}", str(error))) from None
         return steps
 
-    def _certifier(self, case: Case, count: int) -> Certifier:
-        return Certifier(self._rewriter, self._folder, case, self._terms[:count], self._persists)
+    def _sign_prover(self, case: Case, count: int) -> SignProver:
+        return SignProver(self._rewriter, self._folder, case, self._terms[:count], self._persists)
 
     def _case(self, case: Case) -> Iterator[Sentence]:
         rewriter, written = self._rewriter, self._folder.written
@@ -125,9 +125,9 @@ class _Argument:
             if len(term.operands) > 1 and term.kind in AVERAGES
         ]
         for discount in {str(each): each for each in given}.values():
-            form, certifier = self._rewriter.form(discount), self._certifier({}, 0)
+            form, prover = self._rewriter.form(discount), self._sign_prover({}, 0)
             for margin, strict in ((form, False), (1 - form, True)):
-                found = certifier.signs(margin, strict=strict, wanted=(1,))
+                found = prover.signs(margin, strict=strict, wanted=(1,))
                 if 1 not in found:
                     needed = "a proof needs the discount ${}$ to be at least 0 and below 1"
                     raise NoProof(say(needed + ", and none was found for that", discount))
@@ -141,7 +141,7 @@ class _Argument:
                 continue
             nonzero.add(str(divisor))
             form = self._rewriter.form(divisor, case)
-            found = self._certifier(case, position).signs(form, strict=True)
+            found = self._sign_prover(case, position).signs(form, strict=True)
             if not found:
                 needed = "a proof needs the divisor ${}$ never to be 0, and none was found for that"
                 raise NoProof(say(needed + "; multiply both sides by it", divisor))
@@ -150,12 +150,12 @@ class _Argument:
                 yield say("The divisor ${}$ is never 0.", divisor)
 
     def _comparison(self, difference: Form, case: Case) -> Iterator[Sentence]:
-        relation, certifier = self._claim.relation, self._certifier(case, len(self._terms))
+        relation, prover = self._claim.relation, self._sign_prover(case, len(self._terms))
         strict = relation in ("<", ">")
         if not difference and not strict:
             return
         if relation == "==":
-            found = certifier.signs(difference, strict=False, wanted=(1, -1)) if case else {}
+            found = prover.signs(difference, strict=False, wanted=(1, -1)) if case else {}
             if len(found) < 2:
                 raise NoProof(say("the normal forms of the sides differ"))
             yield from found[1] + found[-1]
@@ -165,7 +165,7 @@ class _Argument:
         larger, smaller = ("left", "right") if relation[0] == ">" else ("right", "left")
         margin = difference if larger == "left" else -difference
         wanted = "above 0" if strict else "at least 0"
-        found = certifier.signs(margin, strict=strict, wanted=(1,))
+        found = prover.signs(margin, strict=strict, wanted=(1,))
         written = self._folder.written(
             margin, None if case else [self._claim.left, self._claim.right]
         )

@@ -99,7 +99,7 @@ class BuggyEvaluator:
     def rewards(self) -> Floats:
         table = self.mdp.table
         if self.averages_actions:
-            return self.average(self.mean(table.reward)).take(table.pairs // table.shape[1])
+            return self.average(self.mean(table.reward)).take(table.origins)
         if self.averages_outcomes:
             return self.mean(table.reward).take(table.pairs)
         return np.asarray(table.reward * ~(table.terminated & self.drops_last_reward))
@@ -136,7 +136,7 @@ class BuggyEvaluator:
     def return_variance(self) -> Floats:
         table, values = self.mdp.table, self.values(self.rewards)
         later = self.discount * values[table.next_state] * ~self.ends
-        errors = self.rewards + later - values[table.pairs // table.shape[1]]
+        errors = self.rewards + later - values[table.origins]
         return self.solve(self.discount**2 * self.chain, self.average(self.mean(errors**2)))
 
     def total_return_variance(self) -> Any:

@@ -104,7 +104,7 @@ def check_gradient(
 def _visits(evaluator: BuggyEvaluator) -> Floats:
     """Undiscounted visits, without those to an absorbing state that pays 0."""
     visits, table = evaluator.visits(), evaluator.mdp.table
-    states = table.pairs // table.shape[1]
+    states = table.origins
     matters = np.zeros(len(visits), dtype=bool)
     matters[states[(table.reward != 0) | (table.next_state != states)]] = True
     if np.any(visits * matters > _MOST_VISITS):

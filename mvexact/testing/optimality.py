@@ -15,10 +15,7 @@ from mvexact.model.validation import read_choice, read_risk_aversion
 from mvexact.testing.buggy_evaluator import BuggyEvaluator
 from mvexact.testing.calls import UnusableAnswer, call, read_answer
 from mvexact.testing.criteria import OTHER_PROBLEMS, Weighting, problem_bugs
-from mvexact.testing.diagnosis import (
-    COMMON_BUGS,
-    KnownBug,
-)
+from mvexact.testing.diagnosis import COMMON_BUGS, KnownBug
 from mvexact.testing.evaluation_bugs import iteration_bugs, wrong_factors
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,

@@ -76,9 +76,9 @@ documented_check = documenter(
 )
 
 
-def require_function(fn: object) -> None:
+def require_function(fn: object, name: str = "fn") -> None:
     if not callable(fn):
-        raise InvalidArgument(f"fn is {show(fn)}; pass the function itself, not its result.")
+        raise InvalidArgument(f"{name} is {show(fn)}; pass the function itself, not its result.")
 
 
 def depth() -> int:

@@ -12,6 +12,7 @@ from .learning.mean_reward import square_mse_bound as square_mse_bound
 from .learning.mean_reward import (
     square_mse_moment_bound as square_mse_moment_bound,
 )
+from .learning.plans import SamplePlan as SamplePlan
 from .learning.plans import plan_actor_critic as plan_actor_critic
 from .learning.plans import plan_critic as plan_critic
 from .learning.sarsa import sarsa_constant_step_bound as sarsa_constant_step_bound

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from mvexact import optimize
 from mvexact.errors import InvalidArgument
 from mvexact.testing import Mismatch, check_agent
-from mvexact.testing.agents.faults import Learner, faulty_learners
+from mvexact.testing.agents.faults import QLearner, faulty_learners
 from mvexact.testing.agents.probes import PROBES
 from tests.testing.test_targets import every
 
@@ -129,7 +129,7 @@ def test_each_fault_moves_some_value_far_and_no_fault_moves_none():
         errors = (learner.action_values(probe) - np.float64(truths[probe.name]) for probe in PROBES)
         return max(abs(each).max() for each in errors)
 
-    assert moved(Learner()) < 1e-9
+    assert moved(QLearner()) < 1e-9
     assert min(moved(learner) for _, learner in faulty_learners(1)) >= 0.5
 
 

@@ -214,7 +214,7 @@ RISKY = Bound("‖V − V̂‖", {"all": 1.0}, "a guess", failure_probability=DE
         ("residual_bound", {"value": [1]}, InvalidArgument, "value has shape"),
         ("pathwise_lstd_bound", TAILS | PATH | {"states": [0, 2]}, InvalidArgument, "states is"),
         ("pathwise_lstd_bound", TAILS | PATH | {"states": []}, InvalidArgument, "states is"),
-        ("return_variance_bound", {"policy": [[[1], [1]]]}, InvalidArgument, "not a batch"),
+        ("return_variance_bound", {"policy": [[[1], [1]]]}, InvalidArgument, "is a batch"),
     ],
 )
 def test_refusals_say_why(name, options, error, message):

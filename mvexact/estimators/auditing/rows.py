@@ -31,9 +31,20 @@ class Row:
 
 @dataclass(frozen=True)
 class Audit:
+    """What `audit` found.
+
+    Attributes
+    ----------
+    rows : tuple of Row
+        One for each check.
+    false_alarm_rate : float
+        A bound on how often correct estimators fail any row.
+    notes : tuple of str
+        How the runs were made, and how to read their numbers.
+    """
+
     rows: tuple[Row, ...]
     false_alarm_rate: float
-    """A bound on how often correct estimators fail any row."""
     notes: tuple[str, ...]
 
     @property

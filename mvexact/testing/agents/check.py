@@ -13,7 +13,7 @@ from mvexact.arithmetic.systems import Floats, Mask
 from mvexact.errors import InvalidArgument, import_extra
 from mvexact.model.validation import read_choice, read_count, read_flag, read_positive
 from mvexact.solvers.control import optimize
-from mvexact.testing.agents.faults import HUBER, Learner, faulty_learners
+from mvexact.testing.agents.faults import HUBER, QLearner, faulty_learners
 from mvexact.testing.agents.probes import DISCOUNT, MASKS, PROBES, RANDOM_REWARDS, Probe
 from mvexact.testing.calls import UnusableAnswer, call
 from mvexact.testing.diagnosis import ALSO
@@ -95,7 +95,7 @@ def check_agent(
     $raises
     """
     __tracebackhide__ = True
-    require_function(train)
+    require_function(train, "train")
     import_extra("gymnasium", "gym")
     quantity = read_choice(quantity, "quantity", ["action_value", "value", "policy"])
     is_one_hot = read_choice(observations, "observations", ["discrete", "one_hot"]) == "one_hot"
@@ -173,11 +173,11 @@ class _Runs:
         trial = self.trial()
         return float((abs(trial.found - trial.expected) * np.isfinite(trial.allowed)).max())
 
-    def trial(self, learner: Learner | None = None) -> Trial:
+    def trial(self, learner: QLearner | None = None) -> Trial:
         """Against the truth, or against what a faulty learner would give."""
         action_values = self._truth if learner is None else learner.action_values(self.probe)
         found, allowed = np.median(self._answers, axis=0), self._tolerance
-        expected = (learner or Learner()).state_values(self.probe, action_values)
+        expected = (learner or QLearner()).state_values(self.probe, action_values)
         name = f"on the probe {self.probe.name!r}, {self.quantity}"
         if self.quantity == "policy":
             ranked = np.where(self.probe.mdp.available, action_values, -np.inf)
@@ -192,7 +192,7 @@ class _Runs:
             name, expected = f"{name}'s mean over states 1 to 4", expected[1:].mean()
         return Trial(name, self.arguments, np.asarray(expected), np.asarray(found), allowed)
 
-    def fits(self, learner: Learner) -> bool:
+    def fits(self, learner: QLearner) -> bool:
         trial = self.trial(learner)
         if self.quantity == "policy":  # few choices are judged, so every seed has to agree
             return all(replace(trial, found=each).passed for each in self._answers)
@@ -235,7 +235,7 @@ def _cause(runs: list[_Runs]) -> str | None:
     return None
 
 
-def _fits_robustly(run: _Runs, learner: Learner) -> bool:
+def _fits_robustly(run: _Runs, learner: QLearner) -> bool:
     return run.probe.name == RANDOM_REWARDS and run.fits(replace(learner, huber_width=1))
 
 

@@ -15,7 +15,7 @@ _SWEEPS, _HALVINGS = 30, 16
 
 
 @dataclass(frozen=True)
-class Learner:
+class QLearner:
     """One-step Q-learning, with a switch for each usual mistake."""
 
     discount: float = DISCOUNT
@@ -30,7 +30,7 @@ class Learner:
 
     def action_values(self, probe: Probe) -> Floats:
         mdp, table = probe.mdp, probe.mdp.table
-        states, truncated = table.pairs // mdp.n_actions, np.bool_(probe.time_limit == 1)
+        states, truncated = table.origins, np.bool_(probe.time_limit == 1)
         ended, values = table.terminated | truncated, np.zeros(table.shape)
         rewards = self.paid(table.reward, table.terminated)
         weights = self.discount * self.bootstraps(table.terminated, truncated)
@@ -70,7 +70,7 @@ class Learner:
     def _share_of_resets(self, probe: Probe) -> Floats:
         """(S, 1): of the steps stored from each state under uniform actions."""
         mdp, table = probe.mdp, probe.mdp.table
-        states, ended = table.pairs // mdp.n_actions, table.terminated | (probe.time_limit == 1)
+        states, ended = table.origins, table.terminated | (probe.time_limit == 1)
         chances, visits = mdp.probabilities / mdp.available.sum(axis=1)[states], mdp.initial
 
         def arrivals(chosen: Any) -> Floats:
@@ -82,7 +82,7 @@ class Learner:
         return np.asarray(arrivals(ended) / (arrivals(ended) + visits))[:, None]
 
 
-HUBER = Learner(huber_width=1)
+HUBER = QLearner(huber_width=1)
 
 # Each cause, the switch that it sets, and the settings that it stands for.
 FAULTS: dict[str, tuple[str, list[Any]]] = {
@@ -137,9 +137,9 @@ FAULTS: dict[str, tuple[str, list[Any]]] = {
 }
 
 
-def faulty_learners(count: int) -> Iterator[tuple[tuple[str, ...], Learner]]:
+def faulty_learners(count: int) -> Iterator[tuple[tuple[str, ...], QLearner]]:
     """Every learner with that many of the faults, and their causes."""
     for causes in combinations(FAULTS, count):
         switches, settings = zip(*map(FAULTS.get, causes), strict=True)
         for chosen in product(*settings) if len(set(switches)) == count else ():
-            yield causes, Learner(**dict(zip(switches, chosen, strict=True)))
+            yield causes, QLearner(**dict(zip(switches, chosen, strict=True)))

@@ -16,8 +16,8 @@ from mvexact.testing.diagnosis import (
     known_bug,
 )
 from mvexact.testing.options import read_effort
-from mvexact.testing.targets.common_bugs import storage_bugs
 from mvexact.testing.targets.conditions import flag_condition, number_conditions, rate_conditions
+from mvexact.testing.targets.storage_bugs import storage_bugs
 from mvexact.testing.targets.subjects import Condition, Subject, changing, parts, plainer_entries
 from mvexact.testing.trials import Arguments, Trial
 

@@ -40,7 +40,7 @@ class _NoFormula(Exception):
     pass
 
 
-class Reader:
+class FormulaReader:
     """Probes a function at the latest wrong entry of a failure, keeping its flags."""
 
     def __init__(self, subject: Subject, failure: Trial, clips: Sequence[float]) -> None:

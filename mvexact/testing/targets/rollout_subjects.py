@@ -13,12 +13,12 @@ from mvexact.arithmetic.systems import Floats
 from mvexact.testing.diagnosis import KnownBug
 from mvexact.testing.options import depth
 from mvexact.testing.steps import Steps
-from mvexact.testing.targets.common_bugs import storage_bugs
 from mvexact.testing.targets.conditions import flag_condition, number_conditions, rate_conditions
 from mvexact.testing.targets.rollout_bugs import rollout_bugs
 from mvexact.testing.targets.rollout_cases import RolloutKind, consistent
-from mvexact.testing.targets.rollout_formulas import Reader
+from mvexact.testing.targets.rollout_formulas import FormulaReader
 from mvexact.testing.targets.rollout_truth import Target
+from mvexact.testing.targets.storage_bugs import storage_bugs
 from mvexact.testing.targets.subjects import Condition, Subject, changing, parts, plainer_entries
 from mvexact.testing.trials import Arguments, Trial
 
@@ -152,8 +152,8 @@ class RolloutSubject(Subject):
             return ""
         return "It is not linear in the rewards and values: it may clip, normalise or lose digits."
 
-    def _reader(self, failure: Trial) -> Reader:
-        return Reader(self, failure, [self.target.weight_clip, self.target.trace_clip])
+    def _reader(self, failure: Trial) -> FormulaReader:
+        return FormulaReader(self, failure, [self.target.weight_clip, self.target.trace_clip])
 
 
 def _would_stall(seconds: dict[int, float], length: int) -> bool:

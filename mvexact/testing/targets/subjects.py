@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from mvexact.testing.calls import UnusableAnswer, call, read_answer
 from mvexact.testing.diagnosis import KnownBug
 from mvexact.testing.options import read_tolerance, require_function
 from mvexact.testing.trials import Arguments, Trial
-
-Outcome: TypeAlias = Trial | UnusableAnswer | None
-"""None if the case shows nothing: its truth is ambiguous, or the function may refuse it."""
 
 
 class Condition(NamedTuple):
@@ -42,7 +39,7 @@ class Subject(ABC):
     def __init__(self, fn: Callable[..., object], name: str, tolerance: float) -> None:
         require_function(fn)
         self.fn, self.name, self.tolerance = fn, name, read_tolerance(tolerance)
-        self._outcomes: dict[bytes, Outcome] = {}
+        self._outcomes: dict[bytes, Trial | UnusableAnswer | None] = {}
 
     @abstractmethod
     def truth(self, case: Arguments) -> tuple[Floats, float]:
@@ -78,8 +75,11 @@ class Subject(ABC):
             self.name, case, expected, self._turned(found.reshape(shape)), self.tolerance * scale
         )
 
-    def outcome(self, case: Arguments) -> Outcome:
-        """`compare`, once for each case: the function may be slow."""
+    def outcome(self, case: Arguments) -> Trial | UnusableAnswer | None:
+        """`compare`, once for each case: the function may be slow.
+
+        None if the case shows nothing: its truth is ambiguous, or the function may refuse it.
+        """
         key = fingerprint(case)
         if key not in self._outcomes:
             try:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, show
 from mvexact.core.criteria import criterion_of
-from mvexact.core.evaluation import evaluate
 from mvexact.core.precision import DEFAULT_TOLERANCE, SCALE_FLOOR
 from mvexact.core.quantities import transformed_size
 from mvexact.errors import HypothesisFails, InvalidArgument, Undefined
@@ -17,6 +16,7 @@ from mvexact.model.validation import read_count
 from mvexact.solvers.approximation import visit_weights
 from mvexact.theory.prediction.reals import Real, above, interval, is_narrow, power, real, reals
 from mvexact.theory.records import Bound, Certainty, Constant
+from mvexact.theory.sampling.arguments import evaluate_one
 
 
 class Setting:
@@ -24,13 +24,9 @@ class Setting:
 
     def __init__(self, mdp: MDP, policy: Any, risk_aversion: Any = 0) -> None:
         self.mdp = mdp
-        self.result = result = evaluate(mdp, policy, risk_aversion)
+        self.result = result = evaluate_one(mdp, policy, risk_aversion)
         if result.system is System.SYMBOLIC:
             raise Undefined("a bound compares numbers; substitute a number for each symbol.")
-        if result.horizon is not None:
-            raise InvalidArgument("policy varies with time; a bound needs a stationary one.")
-        if result.policy.ndim > 2 or np.ndim(result.risk_aversion):
-            raise InvalidArgument("a bound takes one policy and one risk_aversion, not a batch.")
         if not criterion_of(mdp).has_mean_reward:
             raise HypothesisFails(
                 "the hypothesis γ < 1 fails: the discount is 1, and these bounds divide by 1 − γ. "

@@ -40,14 +40,12 @@ def storage_bugs(subject: Subject) -> list[KnownBug]:
             reading(_half, "rewards", *_VALUES),
             lambda trial: _half(trial.expected),
         ),
-        known_bug(INTEGER_RESULT, cut_with_integers),
+        known_bug(
+            "the result takes the rewards' integer type, as from zeros_like(rewards), and loses "
+            "its fractions",
+            cut_with_integers,
+        ),
     ]
-
-
-INTEGER_RESULT = (
-    "the result takes the rewards' integer type, as from zeros_like(rewards), and loses its "
-    "fractions"
-)
 
 
 def _half(array: Array) -> Floats:
