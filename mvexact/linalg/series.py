@@ -127,7 +127,7 @@ def _approximate_inverse(transitions: Any, weights: Floats) -> Callable[[Floats]
     rows = entries, transitions.successors, offsets[::actions]
     kernel = csr_array(rows, (size, size), copy=True)
     if transitions.is_dense:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), one_blas_thread():
             lu = lu_factor(np.eye(size) - kernel.toarray(), check_finite=False)
         return lambda known: lu_solve(lu, known, check_finite=False)
     matrix = identity(size, format="csr") - kernel
