@@ -250,7 +250,8 @@ def _truncated_fixed_point(
                     emphasis + (1 - share) * follow_on,
                     advance(emphasis + follow_on) * discount,
                 )
-            traces = advance(traces) * (discount * share) + features * emphasis
+            carried = advance(traces) * (discount * share) if goal.trace_decay else 0
+            traces = features * emphasis + carried
             total = total + traces
         return solve_tested(space.numbers, total, space.minus_next(features), rewards.means)
 
