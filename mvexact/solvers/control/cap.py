@@ -36,7 +36,7 @@ class _CappedSearch:
 
     def optimum(self) -> Evaluation:
         passed: list[Point] = []
-        for point in self._hull.points(self._is_all_too_volatile):
+        for point in self._hull.points(self._is_all_too_volatile, self._cap):
             if self._is_feasible(point):
                 break
             passed.append(point)

@@ -19,6 +19,7 @@ from mvexact.solvers.control.search import least_volatile
 
 _STEEP = 1024
 """Past this many times the range of the rewards, a chord's error counts as one in J."""
+_CALMING_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,18 @@ class ChordHull(Hull):
     def _allow(self, moment: int, error: Fraction | float) -> None:
         self.errors_from_ties[moment] = max(self.errors_from_ties[moment], float(error))
 
-    def points(self, skips: Callable[[Point, Point], bool] | None = None) -> Iterator[Point]:
-        """In order of falling J, but for those between two that `skips` has no use for."""
+    def points(
+        self,
+        skips: Callable[[Point, Point], bool] | None = None,
+        calm_enough: Fraction | None = None,
+    ) -> Iterator[Point]:
+        """In order of falling J, but for those between two that `skips` has no use for.
+
+        The last is the calmest, or maybe another whose ν² is below `calm_enough`.
+        """
         self._allow(0, gap := self._planner.gap_in_mean(self.first))
         yield (right := self.point(self.first, None, gap))
-        waiting = [self.calmest]
+        waiting = [self._calm_point(right, calm_enough) if calm_enough else self.calmest]
         while waiting:
             left = waiting[-1]
             if not (skips and skips(left, right)) and (between := self._between(left, right)):
@@ -81,15 +89,28 @@ class ChordHull(Hull):
             else:
                 yield (right := waiting.pop())
 
+    def _calm_point(self, point: Point, calm_enough: Fraction) -> Point:
+        """Each step centres on the last J, which lowers ν² for far less than finding the least."""
+        for _ in range(_CALMING_STEPS):
+            point = self._best_for(2 * point.mean, point.actions)
+            volatility, error = fraction_of(point.volatility)
+            if volatility + error < calm_enough:
+                return point
+        return self.calmest
+
+    def _best_for(self, slope: Fraction, actions: Array) -> Point:
+        planner = self._planner
+        rewards = planner.numbers.lift(slope) * self._rewards[0] - self._rewards[1]
+        best = planner.solve(rewards, actions, gap_share=0)
+        return self.point(best, slope, planner.gap_in_mean(best))
+
     def _between(self, left: Point, right: Point) -> Point | None:
-        planner, run, blur = self._planner, right.mean - left.mean, left.errors[0] + right.errors[0]
+        run, blur = right.mean - left.mean, left.errors[0] + right.errors[0]
         if run <= blur:
             self._allow(0, 2 * blur)
             return None
         slope = (right.square - left.square) / run
-        rewards = planner.numbers.lift(slope) * self._rewards[0] - self._rewards[1]
-        best = planner.solve(rewards, right.actions, gap_share=0)
-        point = self.point(best, slope, planner.gap_in_mean(best))
+        point = self._best_for(slope, right.actions)
         depth = point.height(slope) - left.height(slope)
         noise = sum(each.error_at(slope) for each in (left, point, right))
         if depth > 2 * noise and left.mean - blur <= point.mean <= right.mean + blur:
