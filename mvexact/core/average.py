@@ -10,7 +10,7 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits, magnitudes, middle
-from mvexact.arithmetic.systems import Floats, Mask, System
+from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
 from mvexact.core.criteria import Criterion
 from mvexact.core.formulas import Formulas
@@ -18,10 +18,17 @@ from mvexact.core.precision import Infinite, Undecided
 from mvexact.core.process import Process
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Resolvent
+from mvexact.model.table import mask_of
 
 _ROUNDING = 2.0**-51
 """For each state of a class: the share of its mean |R| that rounding the inputs could move."""
 _MOST_ROUNDING = 2.0**-44
+
+
+def highest_in_each(groups: Array, *ranks: Array) -> Array:
+    """For each group in turn, the position of its highest rank. Later ranks break ties."""
+    order = np.lexsort([-np.asarray(rank, float) for rank in reversed(ranks)])
+    return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
 
 
 @dataclass(frozen=True)
@@ -82,10 +89,7 @@ class AverageFormulas(Formulas):
         shares = np.zeros(len(classes))
         if not self.process.is_exact:
             shares = middle(self.chain.class_distributions())
-        order = np.lexsort((-shares, classes))
-        anchors = np.zeros(len(classes), dtype=bool)
-        anchors[order[np.unique(classes[order], return_index=True)[1]]] = True
-        return anchors & (classes >= 0)
+        return mask_of(highest_in_each(classes, shares), len(classes)) & (classes >= 0)
 
     def bias_of(self, rewards: Working, gains: Working) -> Working:
         """Of the (S, A) mean rewards that have these gains."""

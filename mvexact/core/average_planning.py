@@ -24,6 +24,7 @@ from mvexact.arithmetic.ordering import (
     with_radius,
 )
 from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.core.average import highest_in_each
 from mvexact.core.endings import end_components, towards
 from mvexact.core.gaps import gaps_by_state
 from mvexact.core.planning import GAP_SHARE, Candidate, DiscountedPlanner, Planner
@@ -146,8 +147,8 @@ class AveragePlanner(Planner):
         if process.is_exact:
             return candidate, gains
         # A component's gains differ only by rounding, so those of any one state will do.
-        groups, inside = components.clip(0), np.flatnonzero(is_inside)
-        common = gains[inside[np.unique(groups[inside], return_index=True)[1]]]
+        groups = components.clip(0)
+        common = gains[highest_in_each(groups, is_inside)]
         excess = limits(residuals + (gains - common[groups]).reshape(-1, 1))[1]
         most = np.zeros(len(common))
         np.maximum.at(most, groups, np.where(inner, excess, 0).max(axis=1))
@@ -167,8 +168,7 @@ class AveragePlanner(Planner):
         owners, is_new = np.empty(structure.class_count, int), np.zeros(structure.class_count, bool)
         owners[classes[closed]], is_new[classes[closed & switched]] = components[closed], True
         ranks = np.argsort(np.argsort(middle(formulas.class_gains(rewards)), kind="stable"))
-        order = np.lexsort((-ranks, ~is_new, owners))
-        kept = np.isin(classes, order[np.unique(owners[order], return_index=True)[1]])
+        kept = np.isin(classes, highest_in_each(owners, is_new, ranks))
         arrives = structure.leading_to(kept)
         nearer = towards(self.process, inner, Structure(self.process, inner).steps_to(arrives))
         return self.candidate(np.where(arrives | (components < 0), actions, nearer))

@@ -91,7 +91,7 @@ def _squaring_pays(process: Process, size: int, steps: int, backups: int = 1) ->
     return steps * backups * step > (steps.bit_length() + 2) * squaring and steps >= _FEWEST_STEPS
 
 
-def _dense_matrix(chain: PolicyChain, factors: Working | int = 1) -> Working:
+def dense_matrix(chain: PolicyChain, factors: Working | int = 1) -> Working:
     """P, with each of the chain's `steps` multiplied by a factor."""
     steps, size = chain.steps, chain.process.size
     cells = steps.state * size + steps.next_state
@@ -152,7 +152,7 @@ class FiniteHorizon(Criterion):
             if _squaring_pays(process, size, count):
                 # With no shift the first row moves on; with that row as its shift, the second sums.
                 rows = numbers.stack([weights, total])
-                matrix = _dense_matrix(now, process.discount)
+                matrix = dense_matrix(now, process.discount)
                 rows = iterate_affine(numbers, matrix, rows[::-1], rows, count)
                 weights, total = rows[0], rows[1]
             else:
@@ -200,7 +200,7 @@ class HorizonFormulas(Formulas):
         rule = self.chain.rule(stretch.start)
         rule = rule if running is None else rule * running
         if _squaring_pays(process, size, count):
-            matrix = _dense_matrix(self.chain.at_time(stretch.start), discount)
+            matrix = dense_matrix(self.chain.at_time(stretch.start), discount)
             matrix = matrix if running is None else matrix * running
             means, rows = numbers.inner(rule, rewards).reshape(-1, size), values.reshape(-1, size)
             return iterate_affine(numbers, matrix.T, means, rows, count).reshape(values.shape)
@@ -270,8 +270,8 @@ class HorizonFormulas(Formulas):
         """E[G²] − V², since V and E[G²] together have a linear recursion."""
         chain, numbers, process = self.chain.at_time(stretch.start), self.numbers, self.process
         offset, discount = self.reward_offset, process.discount
-        onward = _dense_matrix(chain, discount).T
-        cross = _dense_matrix(chain, 2 * discount * (chain.steps.reward - offset)).T
+        onward = dense_matrix(chain, discount).T
+        cross = dense_matrix(chain, 2 * discount * (chain.steps.reward - offset)).T
         blocks = [onward, cross], [onward * 0, onward * discount]
         matrix = numbers.concatenate([numbers.concatenate(row, axis=1) for row in blocks])
         paid = numbers.stack([self._offset_rewards, process.mean_of(squared_deviation(offset))])

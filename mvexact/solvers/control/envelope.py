@@ -75,17 +75,17 @@ def frontier(
     array([Fraction(1, 4)], dtype=object)
     """
     require_ordering(mdp, "frontier")
-    weights = read_criterion(mdp, horizon, criterion, mdp.system)
-    require_volatility(weights)
+    chosen = read_criterion(mdp, horizon, criterion, mdp.system)
+    require_volatility(chosen)
     tolerance = read_positive(tolerance, "tolerance")
     if mdp.n_states > MAX_STATES:
         raise LimitExceeded(
             f"the model has {mdp.n_states:,} states, and a frontier, which has about as many "
             f"segments, is limited to {MAX_STATES:,}. Call optimize at the risk aversions you need."
         )
-    if weights.steps and weights.steps * mdp.n_states > MAX_DECISIONS:
+    if chosen.steps and chosen.steps * mdp.n_states > MAX_DECISIONS:
         raise LimitExceeded(
-            f"{mdp.n_states:,} states at each of {weights.steps:,} steps pass the limit of "
+            f"{mdp.n_states:,} states at each of {chosen.steps:,} steps pass the limit of "
             f"{MAX_DECISIONS:,} for a frontier, which has about as many segments. Call optimize at "
             "the risk aversions you need."
         )
@@ -96,7 +96,7 @@ def frontier(
         "the frontier",
         lambda planner: _Envelope(planner).frontier(),
         Precision.EXTENDED,
-        weights,
+        chosen,
     )
 
 

@@ -61,11 +61,11 @@ def optimize(
     require_ordering(mdp, "optimize", risk_aversion, max_volatility)
     aversion = read_risk_aversion(risk_aversion, mdp.system)
     tolerance = read_positive(tolerance, "tolerance")
-    weights = read_criterion(mdp, horizon, criterion, mdp.system)
-    find = partial(plan, mdp, tolerance, "the optimal policy", criterion=weights)
+    chosen = read_criterion(mdp, horizon, criterion, mdp.system)
+    find = partial(plan, mdp, tolerance, "the optimal policy", criterion=chosen)
     if aversion == 0 and max_volatility is None:
         return find(risk_neutral_optimum)
-    require_volatility(weights)
+    require_volatility(chosen)
     if max_volatility is not None:
         cap = _read_cap(max_volatility, aversion, mdp)
         return find(partial(capped_optimum, cap=cap), Precision.EXTENDED)

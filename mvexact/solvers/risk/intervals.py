@@ -97,16 +97,10 @@ class LatticeLaw:
         return self._truncation.enclosing(*lattice.returns(max(lower, 0), upper), self.width)
 
     def semi_deviation(self, order: Scalar) -> Interval:
-        finer, power = (
-            LatticeLaw(self.timeline, self.width / 2),
-            System.FLOAT.scalar(order, "order"),
-        )
-        lattice, truncation, width = finer.lattice, finer._truncation, self.width
-        masses, cells, slop = (
-            lattice.masses,
-            np.arange(len(lattice.masses)),
-            1 + 2 * lattice.accuracy,
-        )
+        width, power = self.width, System.FLOAT.scalar(order, "order")
+        finer = LatticeLaw(self.timeline, width / 2)
+        lattice, truncation, masses = finer.lattice, finer._truncation, finer.lattice.masses
+        cells, slop = np.arange(len(masses)), 1 + 2 * lattice.accuracy
         mean = float(masses @ cells)
         # The gaps as shares of the largest, the mean itself, so that no power overflows.
         moment = float(masses @ np.maximum(1 - cells / mean, 0) ** power) if mean > 0 else 0.0

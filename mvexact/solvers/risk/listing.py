@@ -114,18 +114,13 @@ class ListedLaw:
                 "horizon=, or pass width=, such as width=0.01."
             )
         self.timeline, self._result = timeline, timeline.result
-        self._meant, self._binary = (
-            _Terms(
-                tuple(System.EXACT.convert(timeline.rewards, "a reward", literal=literal)),
-                Fraction(
-                    read_discount(
-                        self._result.mdp.unrounded_discount, System.EXACT, literal=literal
-                    )
-                ),
-            )
-            for literal in (False, True)
-        )
+        self._meant, self._binary = self._terms(literal=False), self._terms(literal=True)
         self._returns = cache(lambda terms, formulas: _Returns(timeline, terms, formulas, seconds))
+
+    def _terms(self, literal: bool) -> _Terms:
+        rewards = System.EXACT.convert(self.timeline.rewards, "a reward", literal=literal)
+        discount = read_discount(self._result.mdp.unrounded_discount, System.EXACT, literal=literal)
+        return _Terms(tuple(rewards), Fraction(discount))
 
     def _listed(self, terms: _Terms) -> _Returns:
         return self._returns(terms, self._result.certify.formulas)

@@ -20,7 +20,7 @@ from mvexact.arithmetic.systems import Array, Mask, frozen
 from mvexact.core.chain import PolicyChain
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
-from mvexact.core.horizon import chain_at
+from mvexact.core.horizon import chain_at, dense_matrix
 from mvexact.core.precision import BRIEF_SECONDS, Undecided
 from mvexact.core.process import Steps
 from mvexact.core.signals import REWARD
@@ -264,12 +264,9 @@ def _by_doubling(formulas: Formulas, moments: Working, horizon: int, signal: Sig
     """A leap of n steps is the matrices E[G_nᵏ; s_n = s' | s]; two of them make one of 2n."""
     numbers, steps, discount = formulas.numbers, formulas.chain.steps, formulas.process.discount
     order, size = len(moments) - 1, formulas.process.size
-    cells, powers = (
-        steps.state * size + steps.next_state,
-        _powers(numbers, signal(steps.reward), order),
-    )
+    powers = _powers(numbers, signal(steps.reward), order)
     leap = numbers.stack(
-        [numbers.scatter(steps.probability * powers[k], cells, size**2) for k in range(order + 1)]
+        [dense_matrix(formulas.chain, powers[k]).reshape(-1) for k in range(order + 1)]
     )
     binomials = [_binomials(numbers, k) for k in range(order + 1)]
 
