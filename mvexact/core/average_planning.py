@@ -65,7 +65,10 @@ class AveragePlanner(Planner):
         if self._component_count > 1:
             candidate, ceilings = self._across_components(rewards, candidate, ceilings)
         if not self.process.is_exact:
-            candidate.gaps = limits(ceilings - candidate.values)[1].clip(0)
+            # Nor does a gain pass every reward that can recur, which is sharp where gains are 0.
+            most = self.numbers.lift(limits(rewards)[1][self._end_components[1]].max())
+            gaps = (limits(each - candidate.values)[1] for each in (ceilings, most))
+            candidate.gaps = np.fmin(*gaps).clip(0)
             candidate.gap = float(np.max(candidate.gaps))
         return candidate
 
@@ -103,12 +106,16 @@ class AveragePlanner(Planner):
         return candidate
 
     @lazy
+    def _end_components(self) -> tuple[Array, Mask]:
+        return end_components(self.process, self.allowed)
+
+    @lazy
     def _components(self) -> tuple[Array, Mask]:
         """Each state's maximal end component, from 0, or else −1; and the actions that keep to it.
 
         If there is only one, every run ends up there, and all states count as part of it.
         """
-        labels, inner = end_components(self.process, self.allowed)
+        labels, inner = self._end_components
         is_inside = inner.any(axis=1)
         components = np.full(len(labels), -1)
         components[is_inside] = np.unique(labels[is_inside], return_inverse=True)[1]

@@ -16,6 +16,7 @@ import mvexact as mv
 from mvexact.cli.app import app
 from mvexact.errors import InvalidArgument, InvalidPolicy, LimitExceeded, Undefined
 from mvexact.linalg.floating import transitions
+from tests.solvers.ladders import without_exact_step
 from verify import criteria as referee
 from verify.test_criteria import random_model
 
@@ -299,3 +300,10 @@ def test_the_commands_take_the_criteria(tmp_path):
     assert run("evaluate", "chain-walk", "--criterion", "average", "--exact")["gain"][0] == "-4/5"
     front = run("frontier", "chain-walk", "--horizon", 2)
     assert front["breakpoints"] == mv.frontier(CHAIN_WALK, horizon=2).breakpoints.tolist()
+
+
+def test_floats_prove_a_best_gain_of_zero():
+    cliff = mv.from_gymnasium("CliffWalking-v1", discount=1)
+    with without_exact_step():
+        best = mv.optimize(cliff, **AVERAGE)
+    assert not best.gain.any() and best.error_bound("gain") == 0
