@@ -35,6 +35,19 @@ def backward_induction() -> Comparison:
     return Comparison(work, "QuantEcon", seconds, ours, 2, *errors)
 
 
+def long_horizon() -> Comparison:
+    from quantecon.markov import backward_induction
+
+    mdp, steps = mv.examples.garnet(50, discount=0.99), 100_000
+    model = discrete_dp(mdp)
+    seconds, values = best_time(lambda: backward_induction(model, steps)[0][0])
+    ours, found = afresh(mdp, lambda mdp: mv.optimize(mdp, horizon=steps).value)
+    truth = mv.optimize(mdp.exact(literal=True)).value.astype(float)  # the tail is below 1e-400
+    errors = (np.abs(each - truth).max() / truth.max() for each in (values, found))
+    work = f"backward induction, 50 random states, {steps:,} steps"
+    return Comparison(work, "QuantEcon", seconds, ours, None, *errors)
+
+
 def mdpsolver(mdp):
     """It reports no gain, so its error is that of its policy."""
     times = []
@@ -60,6 +73,7 @@ def average(name, mdp, with_storm=False) -> Comparison:
 
 def comparisons() -> Iterator[Comparison]:
     yield backward_induction()
+    yield long_horizon()
     yield average("100,000 random states", mv.examples.garnet(100_000), with_storm=True)
     # Storm had not finished a queue of 100 states after ten seconds, nor mdpsolver one of 3,000.
     yield average("queue of 300 states", queue(300))
