@@ -36,10 +36,10 @@ def backward_induction() -> Comparison:
 
 
 def long_horizon() -> Comparison:
-    from quantecon.markov import backward_induction
+    from quantecon.markov import DiscreteDP, backward_induction
 
     mdp, steps = mv.examples.garnet(50, discount=0.99), 100_000
-    model = discrete_dp(mdp)
+    model = DiscreteDP(mdp.expected_rewards.copy(), mdp.transitions.copy(), mdp.discount)
     seconds, values = best_time(lambda: backward_induction(model, steps)[0][0])
     ours, found = afresh(mdp, lambda mdp: mv.optimize(mdp, horizon=steps).value)
     truth = mv.optimize(mdp.exact(literal=True)).value.astype(float)  # the tail is below 1e-400

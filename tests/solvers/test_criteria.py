@@ -303,7 +303,7 @@ def test_the_commands_take_the_criteria(tmp_path):
 
 
 def test_floats_prove_a_best_gain_of_zero():
-    cliff = mv.from_gymnasium("CliffWalking-v1", discount=1)
+    ring = [[[(0.3, (s + 1) % 3, 1.0 + s, False), (0.7, s, 0.1, True)]] * 2 for s in range(3)]
     with without_exact_step():
-        best = mv.optimize(cliff, **AVERAGE)
+        best = mv.optimize(mv.MDP.from_outcomes(ring, 1), **AVERAGE)
     assert not best.gain.any() and best.error_bound("gain") == 0
