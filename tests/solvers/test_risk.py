@@ -427,3 +427,22 @@ def test_a_paying_loop_out_of_reach_does_no_harm(exact):
     assert risk.sharpe_ratio(result) == 1.5
     with pytest.raises(Undefined, match="never ends"):
         risk.return_moments(result, 2, per_state=True)
+
+
+def test_exact_numbers_with_the_bits_of_float32_get_none_of_its_slack():
+    chances = [math.comb(12, k) * 3 ** (12 - k) / 4**12 for k in range(13)]
+    losses, tail = [-k for k in range(13)], 37 / 4**12
+    bandit = MDP([[[1.0]] * 13], [losses], 0.9)
+    starts = MDP(np.eye(13)[:, None], losses, 0.9, initial=chances)
+    for result in lottery(chances, losses, False), evaluate(bandit, [chances]), evaluate(starts):
+        assert quantiles(result, tail) == {-11}
+        assert quantiles(result, tail * (1 + 1e-8)) == {-10}
+    level = 3**14 / 2**23
+    assert quantiles(lottery([level - 1e-9, 1 - level + 1e-9], [-100, 1], False), level) == {1}
+
+
+@pytest.mark.parametrize("meant", [[1 / 3, 2 / 3], [1 / math.pi, 0.5, 0.5 - 1 / math.pi]])
+def test_float32_keeps_its_slack_in_a_list(meant):
+    chances = np.float32(meant).tolist()
+    result = lottery(chances, range(len(meant)), False)
+    assert quantiles(result, chances[0] * (1 + 2e-8)) == {0}

@@ -1,23 +1,50 @@
 """How far a quantile's inputs may be from the numbers that were meant, as a share of each."""
 
+from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats, System, rounding_in
+from mvexact.arithmetic.systems import Array, Floats, System, rounding_in
 from mvexact.core.chain import PolicyChain
 from mvexact.linalg.dependence import DOUBLE_ROUNDING, ROUNDINGS
 
 _KNOWN_COMPLEMENT = 2.0**-10
 """Near 1, float32's rounding is not allowed to blur 1 − x by more than this share."""
+_ENTRIES_EXAMINED, _SHORT_DIGITS, _SIMPLE_DENOMINATOR = 64, 5, 100
 
 
-def relative_rounding(stored: Any, system: System, given_as: type = float) -> Floats:
-    """For each of some stored numbers. Those of an exact model have none."""
+def _was_float32(values: Floats, rows: Array | None) -> bool:
+    """Exact numbers, such as 3¹³/4¹³, can have the bits of a float32. A rounded one also shows in a
+    row that misses 1, or in entries that stand for short decimals or simple fractions."""
+    if rounding_in(values.ravel()) == DOUBLE_ROUNDING:
+        return False
+    if values.ndim:
+        totals = values.sum(axis=-1) if rows is None else np.bincount(rows, values)[rows]
+        if (totals != 1).any():
+            return True
+    distinct = (x for x in np.unique(values).tolist() if rounding_in(np.array(x)) > DOUBLE_ROUNDING)
+    verdicts = list(map(_is_rounded_from_simple, islice(distinct, _ENTRIES_EXAMINED)))
+    return 2 * sum(verdicts) >= len(verdicts)
+
+
+def _is_rounded_from_simple(single: float) -> bool:
+    simple = f"{single:.{_SHORT_DIGITS}g}", Fraction(single).limit_denominator(_SIMPLE_DENOMINATOR)
+    return any(float(np.float32(float(each))) == single for each in simple)
+
+
+def relative_rounding(
+    stored: Any, system: System, given_as: type = float, rows: Array | None = None
+) -> Floats:
+    """For one stored number, or each of some probabilities. Those of an exact model have none.
+
+    Distributions lie along the last axis, unless `rows` says to which each entry belongs.
+    """
     if system is not System.FLOAT:
         return np.zeros(np.shape(stored))
     values = np.asarray(stored, dtype=float)
-    unit = 2.0**-24 if given_as is np.float32 else rounding_in(values.ravel())
+    unit = 2.0**-24 if given_as is np.float32 or _was_float32(values, rows) else DOUBLE_ROUNDING
     own = np.minimum(2 * unit, np.abs(1 - values) * _KNOWN_COMPLEMENT)
     # Computed as 1 − x, a number is a whole multiple of the rounding of x, and inherits it.
     is_complement = (values % unit == 0) & (values > ROUNDINGS * unit) & (values < 0.5)
@@ -30,4 +57,5 @@ def step_rounding(chain: PolicyChain) -> Floats:
     table, system = chain.process.table, chain.process.mdp.system
     policy = relative_rounding(chain.stored_policy, system).ravel().repeat(table.counts)
     drawn = chain.played.ravel().repeat(table.counts)
-    return np.asarray(np.maximum(policy, relative_rounding(table.probability, system))[drawn])
+    outcomes = relative_rounding(table.probability, system, rows=table.pairs)
+    return np.asarray(np.maximum(policy, outcomes)[drawn])
