@@ -27,7 +27,7 @@ from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.table import offsets_from
-from mvexact.model.validation import read_count, read_horizon
+from mvexact.model.validation import masked_entries, read_count, read_horizon
 from mvexact.progress import progress
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.solvers.off_policy import MeanAndVariance
@@ -95,6 +95,11 @@ def expectation(
 def _read_answer(answer: Any, earlier: list[Array], total: int) -> Array:
     """A copy, since a function may reuse its buffer."""
     array = np.array(as_array(answer, "what fn returned"))
+    if masked_entries(answer, "what fn returned", needed=False).any():
+        raise InvalidArgument(
+            "fn returned masked entries, which have no mean. Give them a number with .filled(), or "
+            "leave them out."
+        )
     if not earlier and array.size * total > MAX_STEPS:
         raise LimitExceeded(
             f"fn returns {array.size:,} numbers for each of {total:,} episodes, and the limit is "

@@ -3,7 +3,7 @@
 The graph settles every yes-or-no question, so a chance of 0 or 1 and an infinite time are exact.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import compress, pairwise
 from typing import Any
@@ -143,12 +143,16 @@ def hitting(result: Evaluation, targets: Any = (), *, termination: bool = False)
         )
     if termination:
         table = result.mdp.table
-        leaving = table.origins[(table.next_state != table.origins) | table.terminated]
-        chosen |= result.mdp.end_states & ~mask_of(leaving, len(chosen))
+        is_active = (table.next_state != table.origins) | table.terminated | (table.reward != 0)
+        chosen |= ~mask_of(table.origins[is_active], len(chosen))
     return Hitting(result, chosen, termination)
 
 
 def _read_targets(targets: Any, mdp: MDP) -> Mask:
+    if isinstance(targets, Mapping):
+        raise InvalidArgument(
+            f"targets is {show(targets)}; give a list of labels, and not a mask or dict."
+        )
     positions = dict(zip(mdp.states, range(mdp.n_states), strict=True))
 
     def known(label: Any) -> int | None:

@@ -121,3 +121,9 @@ def test_samples_and_estimates_are_framed_by_label():
     assert table.loc["up", "go"].tolist() == pytest.approx([4 / 3, 4 / 3])
     mean = mv.estimators.monte_carlo_mean_reward(mdp, episodes=1, horizon=1).to_frame()
     assert mean.to_dict("list") == {"mean": [0.5], "target": [2 / 3]}
+
+
+@pytest.mark.parametrize("wrap", [lambda row: row, lambda row: [row, row], lambda row: row[1]])
+def test_a_mask_is_never_dropped(wrap):
+    with pytest.raises(InvalidArgument, match="masked entries"):
+        mv.expectation(lambda _: wrap(np.ma.array([1.0, 99.0], mask=[0, 1])), COIN, horizon=1)

@@ -234,6 +234,7 @@ def test_targets_go_by_label():
         (lambda result: hitting(result, [7]), r"a target is 7, but the labels are \{0, 1, 2\}"),
         (lambda result: hitting(result, [[0, 1]]), r"a target is \[0, 1\]"),
         (lambda result: hitting(result, np.arange(3) > 1), "not a mask"),
+        (lambda result: hitting(result, {0: False, 2: True}), "not a mask"),
         (lambda result: hitting(result, [0]).error_bound("value"), "choose one of probability"),
         (lambda result: hitting(result.mdp, [0]), "pass evaluate"),
         (lambda result: chain_structure(evaluate(result.mdp, [result.policy])), "batch"),
@@ -242,3 +243,9 @@ def test_targets_go_by_label():
 def test_refusals_say_why(call, message):
     with pytest.raises(InvalidArgument, match=message):
         call(walk(3, 0.5))
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_state_that_stays_and_pays_has_not_ended(start):
+    mdp = MDP.from_outcomes([[[(1, 1, 0, True)]], [[(1, 1, 1, False)]]], "1/2", start=start)
+    assert hitting(evaluate(mdp), termination=True).mean_time.tolist() == [1, np.inf]
