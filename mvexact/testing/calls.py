@@ -25,11 +25,13 @@ def call(
     arguments: dict[str, Any],
     *axes: Sequence[Hashable],
     in_place: Collection[str] = (),
+    updated: dict[str, Any] | None = None,
 ) -> Any:
     """`fn(*arguments.values())`, as nested lists if it returns any kind of array.
 
     A pandas answer is put in the order of the labels in `axes`. The function may change the
     arguments named `in_place`; if it changes one and returns nothing, that one is its answer.
+    Those that it changed are added to `updated`.
     """
     given = [copy(each) if _numbers(each) is not None else each for each in arguments.values()]
     try:
@@ -38,8 +40,10 @@ def call(
         message = f"The function raised {type(error).__name__}: {error}"
         if isinstance(error, ValueError) and "read-only" in str(error):
             message += "\nIt changes its inputs, or needs to be able to. Work on a copy."
+        if isinstance(error, TypeError) and "positional argument" in str(error):
+            message += f"\nThe check passes it ({', '.join(arguments)})."
         raise UnusableAnswer(type(error).__name__, message) from error
-    updated = {}
+    updated = {} if updated is None else updated
     for (name, original), used in zip(arguments.items(), given, strict=True):
         before, after = _numbers(original), _numbers(used)
         if used is original or np.array_equal(before, after):
@@ -75,12 +79,17 @@ def _plain(result: Any) -> Any:
     # Unlike np.asarray, tolist() also takes tensors that need gradients or live on a GPU.
     if hasattr(result, "tolist"):
         return result.tolist()
-    return [_plain(each) for each in result] if isinstance(result, list | tuple) else result
+    if isinstance(result, tuple):
+        return tuple(map(_plain, result))
+    return list(map(_plain, result)) if isinstance(result, list) else result
 
 
 def read_answer(result: Any, *shapes: tuple[int, ...], compared: Mask | None = None) -> Floats:
     """Finite floats in one of these shapes, with 0 wherever they are not `compared`."""
     wanted = " or ".join(f"shape {shape}" if shape else "one number" for shape in shapes)
+    advice = ""
+    if isinstance(result, tuple) and result and np.array(result[0], dtype=object).shape in shapes:
+        advice = " If this tuple holds several results, pick one: lambda *args: fn(*args)[0]."
     try:
         entries = np.array(result, dtype=object)
         if compared is not None and entries.shape == compared.shape:
@@ -88,11 +97,12 @@ def read_answer(result: Any, *shapes: tuple[int, ...], compared: Mask | None = N
         found = np.array([float(entry) for entry in entries.flat]).reshape(entries.shape)
     except (TypeError, ValueError, OverflowError):
         raise UnusableAnswer(
-            "type", f"The function returned {show(result)}; expected {wanted}, of real numbers."
+            "type",
+            f"The function returned {show(result)}; expected {wanted}, of real numbers.{advice}",
         ) from None
     if found.shape not in shapes:
         raise UnusableAnswer(
-            "shape", f"The function returned shape {found.shape}; expected {wanted}."
+            "shape", f"The function returned shape {found.shape}; expected {wanted}.{advice}"
         )
     if not np.isfinite(found).all():
         index = first_index(~np.isfinite(found))

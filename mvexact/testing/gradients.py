@@ -121,8 +121,11 @@ def _bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
         action_values = evaluator.action_values(_REWARDS[quantity](evaluator))
         return np.asarray(np.einsum("sa,sak->sk", evaluator.policy * action_values, scores))
 
-    def discounted(trial: Trial, evaluator: BuggyEvaluator, centred: bool = True) -> Floats:
-        visits = evaluator.solve(evaluator.discount * evaluator.chain.T, evaluator.initial)
+    def discounted(
+        trial: Trial, evaluator: BuggyEvaluator, centred: bool = True, forwards: bool = True
+    ) -> Floats:
+        chain = evaluator.chain.T if forwards else evaluator.chain
+        visits = evaluator.solve(evaluator.discount * chain, evaluator.initial)
         factor = 1 if quantity == "expected_return" else 1 - evaluator.discount
         return np.asarray(factor * visits @ per_state(trial, evaluator, centred))
 
@@ -152,6 +155,10 @@ def _bugs(quantity: str, risk_aversion: float) -> list[KnownBug]:
         known_bug(
             "the score lacks its mean: ∇log π(a|s) is φ(s, a) − Σ_b π(b|s) φ(s, b)",
             lambda trial: discounted(trial, evaluator_for(trial, risk_aversion), centred=False),
+        ),
+        known_bug(
+            "a transposed P in the occupancy: the discounted visits solve d = μ + γPᵀd",
+            lambda trial: discounted(trial, evaluator_for(trial, risk_aversion), forwards=False),
         ),
         *(known_bug(f"this is the gradient of {name}", partial(other, name)) for name in _REWARDS),
     ]

@@ -128,7 +128,17 @@ def check_optimal(
     sources = supported.sources(models, min_actions=2)
     sources = sources if models is not None else list(map(weighting.widened, sources))
     cases = [source.map(lambda mdp: {"mdp": mdp}) for source in sources]
-    run_check(cases, compare, bugs, examples, seed)
+    last = [{"mdp": _distant_prize()}] if models is None else []
+    run_check(cases, compare, bugs, examples, seed, last=last)
+
+
+def _distant_prize() -> MDP:
+    """Paying 90 once for 1 at every later step. Value iteration prefers it after 240 sweeps.
+
+    In small random models, the greedy policy is nearly always optimal after a few.
+    """
+    successors = [[0, 1], [2, 2], [2, 2]]
+    return MDP(np.eye(3)[successors], [0, -90, 1], 0.99, start=0)
 
 
 def read_optimum(result: object, mdp: MDP, quantity: str, horizon: int | None = None) -> Array:

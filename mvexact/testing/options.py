@@ -56,6 +56,11 @@ documented_check = documenter(
             How many short random cases to try, beside those that every check of this kind tries.
         seed : int
             The same seed and NumPy version give the same cases.""",
+    transitions="""
+        discount : float, optional
+            The only value to try, for code that has it built in. It is still passed to `fn`.
+        termination : bool
+            Whether transitions may terminate.""",
     rollout_kind="""
         layout : {"time", "time_batch", "batch_time"}
             Whether the arrays are (T,), (T, B) or (B, T), for B environments.

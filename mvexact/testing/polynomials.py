@@ -53,7 +53,8 @@ def regress(
     gaps: Floats, scales: Floats, terms: Mapping[str, Floats], discounts: Floats
 ) -> Formula | None:
     """`gaps` as a sum of few terms times 1, γ or γ², from rows of which every other confirms it."""
-    keys = [(term, monomial([("γ", power)])) for term in terms for power in range(3)]
+    powers = range(3 if len(set(discounts)) > 1 else 1)  # a fixed discount stays a number
+    keys = [(term, monomial([("γ", power)])) for term in terms for power in powers]
     numbers = {**terms, "γ": discounts}
     columns = np.array([value_of({key: 1}, numbers) / scales for key in keys]).T
     if len(gaps) < 4 * len(keys):

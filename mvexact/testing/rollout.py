@@ -36,8 +36,9 @@ class Rollout(NamedTuple):
     next_values: Array
     terminated: Mask
     truncated: Mask
-    discount: Scalar
-    trace_decay: Scalar
+    # Floats or fractions, like the arrays' entries. A union would make typed callers convert them.
+    discount: Any
+    trace_decay: Any
 
     def checked(self) -> "Rollout":
         """Validate the fields, and turn lists into arrays.

@@ -1,7 +1,7 @@
 """Look for a failing case, shrink it, and explain it."""
 
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from hashlib import sha256
@@ -30,6 +30,8 @@ Compare: TypeAlias = Callable[[Arguments], Trial]
 ROUND = 10
 _SHRINK_STEPS = 1200
 _DIAGNOSIS_ROUNDS = 3
+_LEAST_CURED = 5
+"""Where few cases fail, any change to them may cure them all by chance."""
 
 _SETTINGS = settings(
     settings.get_profile("default"),
@@ -61,10 +63,12 @@ def run_check(
     examples: int,
     seed: int,
     difference: Callable[[Trial, Sequence[Trial]], str | None] | None = None,
+    last: Sequence[Arguments] = (),
 ) -> None:
     """Take rounds from the sources in turn, at least one from each, and raise at a failure.
 
-    `difference` gives "yours minus right" from the failure and further trials.
+    `difference` gives "yours minus right" from the failure and further trials. The cases in `last`
+    are tried once, after all the rounds.
     """
     __tracebackhide__ = True
     random = Random(read_count(seed, "seed", 0))
@@ -83,7 +87,8 @@ def run_check(
         earlier = (each for search in searches for each in search.outcomes.values())
         return [each for each in (*fresh, *earlier) if isinstance(each, Trial)]
 
-    for search in islice(cycle(searches), rounds):
+    fixed = [_Search(st.just(arguments), compare) for arguments in last]
+    for search in [*islice(cycle(searches), rounds), *fixed]:
         search.run_round(random)
         if (failure := search.failure) is None:
             continue
@@ -91,16 +96,16 @@ def run_check(
         if isinstance(failure, Trial):
             cause = diagnose(failure, partial(more_trials, search.source), bugs)
             formula = difference(failure, more_trials(search.source)) if difference else None
-        general: list[str] = []
-        particular: list[str] = []
+        conditions: tuple[str, ...] = ()
         if not (cause or formula) and "mdp" in search.arguments:
-            general, particular = _needs(compare, search.arguments, fresh_cases(search.source))
-        note = conditions_note(general, particular)
+            others = [*fresh_cases(search.source), *last]
+            conditions = tuple(_conditions(compare, search.arguments, others))
+        note = conditions_note(conditions)
         if isinstance(failure, UnusableAnswer):
             mismatch = no_answer(search.arguments, failure, note)
         else:
             mismatch = wrong_answer(failure, cause, note, formula)
-        mismatch.conditions = tuple(f"only {text}" for text in general)
+        mismatch.conditions = conditions
         raise mismatch
     for search in searches:
         if not search.outcomes:
@@ -119,24 +124,21 @@ def _outcome(compare: Compare, arguments: Arguments) -> Trial | UnusableAnswer |
         return None
 
 
-def _needs(
-    compare: Compare, failing: Arguments, others: Sequence[Arguments]
-) -> tuple[list[str], list[str]]:
-    """The conditions without which all these cases pass, and those that only the first needs."""
+def _conditions(compare: Compare, failing: Arguments, others: Sequence[Arguments]) -> Iterator[str]:
+    """Those without which all these cases pass, if enough of them fail as they are."""
 
     def passes(arguments: Arguments, if_undefined: bool) -> bool:
         outcome = _outcome(compare, arguments)
         return if_undefined if outcome is None else isinstance(outcome, Trial) and outcome.passed
 
-    general: list[str] = []
-    particular: list[str] = []
+    if len({pickle.dumps(each) for each in others if not passes(each, True)}) < _LEAST_CURED:
+        return
     for conditions in MODEL_CONDITIONS:
         for text, remove in conditions.items():
             if (changed := remove(failing)) is not failing and passes(changed, False):
-                is_general = all(passes(remove(each), True) for each in others)
-                (general if is_general else particular).append(text)
+                if all(passes(remove(each), True) for each in others):
+                    yield f"only {text}"
                 break
-    return general, particular
 
 
 class _Search:

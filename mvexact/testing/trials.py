@@ -93,12 +93,8 @@ def no_answer(arguments: Arguments, fault: UnusableAnswer, note: str = "") -> Mi
     return mismatch
 
 
-def conditions_note(general: Sequence[str], particular: Sequence[str]) -> str:
-    """What every failure of its kind needed, and what else the one shown needs."""
-    sentences = ("In the cases tried, it", general), ("The case below", particular)
-    return "\n".join(
-        f"{who} fails only {', and only '.join(each)}." for who, each in sentences if each
-    )
+def conditions_note(conditions: Sequence[str]) -> str:
+    return f"In the cases tried, it fails {', and '.join(conditions)}." if conditions else ""
 
 
 def with_others(first: Mismatch, others: Sequence[Mismatch]) -> Mismatch:

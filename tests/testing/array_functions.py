@@ -148,7 +148,8 @@ def per_decision(*arguments, bug=None):
 def retrace(rewards, values, next_values, ratios, terminated, truncated, discount, decay, bug=None):
     targets = rewards + discount * next_values * ~terminated
     for t in reversed(range(len(rewards) - 1)):
-        trace = decay * min(1, ratios[t if bug == "own ratio" else t + 1])
+        clip = math.inf if bug == "unclipped" else 1
+        trace = decay * min(clip, ratios[t if bug == "own ratio" else t + 1])
         if not (terminated[t] or truncated[t]):
             targets[t] += discount * trace * (targets[t + 1] - values[t + 1])
     return targets
@@ -181,6 +182,23 @@ def q_target(
             later = max(later, 0)
         results.append(reward + discount * later * (bug == "termination" or not terminated[b]))
     return results
+
+
+def scattered(support, probabilities, rewards, terminated, discount, bug=None):
+    """The projection by indices, with the spacing taken from the first two atoms."""
+    last, rows = len(support) - 1, np.arange(len(rewards))[:, None]
+    moved = rewards[:, None].astype(support.dtype) + discount * support * ~terminated[:, None]
+    at = (moved.clip(support[0], support[-1]) - support[0]) / (support[1] - support[0])
+    lower, upper = np.floor(at).astype(int), np.ceil(at).astype(int)
+    upper = upper if bug == "unclamped" else upper.clip(max=last)
+    result = np.zeros_like(probabilities)
+    sides = {"lower": (lower, upper + (lower == upper) - at), "upper": (upper, at - lower)}
+    for side, (atoms, share) in sides.items():
+        if bug in (side, "both"):
+            result[rows, atoms] += probabilities * share
+        else:
+            np.add.at(result, (rows, atoms), probabilities * share)
+    return result
 
 
 def projection(support, probabilities, rewards, terminated, discount, bug=None):

@@ -155,6 +155,8 @@ def policy_gradient(mdp, policy, bug=None):
             visits, here = visits + here, here @ chain
     if bug == "no discount, solved":
         visits = np.linalg.solve(np.eye(len(pi)) - chain.T, mdp.initial)
+    if bug == "transposed visits":
+        visits = np.linalg.solve(np.eye(len(pi)) - mdp.discount * chain, mdp.initial)
     if bug == "normalised":
         visits = visits * (1 - mdp.discount)
     means = np.einsum("sa,sak->sk", pi, policy.features)[:, None]
@@ -250,6 +252,18 @@ def all_ties(mdp):
 def best_by_enumeration(mdp):
     choices = itertools.product(*map(np.flatnonzero, mdp.available))
     return max(choices, key=lambda actions: objective(mdp, np.eye(mdp.n_actions)[list(actions)]))
+
+
+def value_iteration(mdp, sweeps=10_000):
+    """The greedy policy, in float32."""
+    P, R = np.float32(mdp.transitions), np.float32(mdp.expected_rewards)
+    values = np.zeros(mdp.n_states, np.float32)
+    for _ in range(sweeps):
+        Q = np.where(mdp.available, R + mdp.discount * P @ values, -np.inf)
+        values, old = Q.max(axis=1), values
+        if abs(values - old).max() < 1e-6:
+            break
+    return Q.argmax(axis=1)
 
 
 def values_once_policy_settles(mdp):

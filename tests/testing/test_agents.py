@@ -39,6 +39,7 @@ def q_learning(make_env, discount, seed, bug="", steps=1200, rate=None, give="ac
         following, choices = reached, offered(reached, info)
         if terminated or (truncated and bug != "no reset"):
             following, info = env.reset()
+            following = reached if bug == "stale" else following
             if bug == "reset step":
                 learn(reached, draw.choice(choices), discount * max(Q[following]))
             reached = following if "reset state" in bug else state if bug == "own" else reached
@@ -94,6 +95,12 @@ def test_a_planted_bug_is_named_and_nothing_else(bug, seeds):
         # Learning the reset mixes two targets in one state, whose noise takes longer to fade.
         cause = failure(bug=bug, seed=seed, steps=4000 if bug == "reset step" else 1200).cause
         assert CAUSES[bug] in cause and ". Or, " not in cause and ". Also, " not in cause
+
+
+def test_an_agent_that_keeps_its_old_state_after_a_reset_is_named():
+    cause = failure(bug="stale", steps=3000).cause
+    assert cause.startswith("the observation from reset() is dropped") and ". Or, " not in cause
+    assert ". Also, " not in str(failure("value", bug="stale", seed=8).cause)
 
 
 @pytest.mark.parametrize("quantity", ["value", "policy"])

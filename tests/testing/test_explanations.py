@@ -10,6 +10,7 @@ import pytest
 from mvexact.errors import InvalidArgument
 from mvexact.testing import (
     check_advantages,
+    check_categorical_projection,
     check_estimator,
     check_evaluation,
     check_off_policy_returns,
@@ -57,6 +58,7 @@ def test_one_variable_deepens_every_check(monkeypatch):
         counts()
 
 
+@pytest.mark.filterwarnings("error")
 def test_columns_updates_in_place_and_a_refusal_of_integers_are_accepted():
     def in_place(rewards, *others):
         rewards += user.backward(rewards, *others) - rewards  # raises for integers
@@ -174,6 +176,12 @@ def test_the_last_ratio_in_place_of_the_product_is_caught(seed):
         (check_off_policy_returns, {"quantity": "retrace", "weight_clip": 2}, "retrace has none"),
         (check_off_policy_returns, {"trace_clip": 0}, "above 0"),
         (check_q_target, {"temperature": 0.1}, "q_learning has none"),
+        (check_q_target, {"discount": 2}, "between 0 and 1"),
+        (check_advantages, {"steps": 3}, "pass max_steps="),
+        (check_advantages, {"quantity": "n_step_return", "steps": 0}, "steps is 0"),
+        (check_categorical_projection, {"support": [0, 1, 3]}, "evenly spaced"),
+        (check_categorical_projection, {"support": [1, 0]}, "from the lowest up"),
+        (check_categorical_projection, {"support": 51}, "two or more"),
     ],
 )
 def test_an_option_is_honoured_or_refused(check, options, message):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from hypothesis import given, settings, strategies as st
 import mvexact as mv
 from mvexact.core.quantities import QUANTITIES
-from mvexact.testing import mdps, policies
+from mvexact.testing import mdps, policies, softmax_policies
 
 def read_everything(mdp, policy):
     mdp.transitions, mdp.termination, mdp.expected_rewards
@@ -42,7 +42,14 @@ before = loaded()
 def test(mdp, data):
     read_everything(mdp, data.draw(policies(mdp)))
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(mdps() | mdps(exact=True), st.data())
+def test_control(mdp, data):
+    mv.gradient(mdp, data.draw(softmax_policies(mdp)))
+    mv.optimize(mdp).value
+
 test()
+test_control()
 assert loaded() == before, loaded() - before
 """
 
@@ -58,6 +65,7 @@ def test(mdp):
 def test_drawn_inside(data):
     mdp = data.draw(mdps())
     read_everything(mdp, data.draw(policies(mdp)))
+    mv.gradient(mdp, data.draw(softmax_policies(mdp)))
 
 test()
 test_drawn_inside()
@@ -95,6 +103,7 @@ with event.install_recorder("numba:compile") as compilations:
     testing.check_estimator(user.monte_carlo)
     testing.check_advantages(user.gae)
     testing.check_q_target(array_functions.q_target)
+    testing.check_categorical_projection(array_functions.projection, examples=10)
     testing.check_agent(partial(q_learning, steps=300), probes=["rewards"])
 assert not compilations.buffer, compilations.buffer[0][1].data
 """

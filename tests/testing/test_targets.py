@@ -149,7 +149,7 @@ BUGS = [
         user.projection,
         "swapped",
         "weights are swapped",
-        "−0.99·probabilities[0, 0] + 0.01·probabilities[0, 1] at projection[0, 0]",
+        "0.5·probabilities[0, 1] at projection[0, 0]",
     ),
     (
         PROJECTION,
@@ -163,14 +163,14 @@ BUGS = [
         user.projection,
         "termination",
         "termination ignored",
-        "−0.5·probabilities[0, 1] at projection[0, 0]",
+        "0.5·probabilities[0, 0] at projection[0, 0]",
     ),
     (
         PROJECTION,
         user.projection,
         "halves",
         None,
-        "−0.495·probabilities[0, 0] + 0.005·probabilities[0, 1] at projection[0, 0]",
+        "0.25·probabilities[0, 1] at projection[0, 0]",
     ),
     (
         check("td_update"),
@@ -210,6 +210,11 @@ CORRECT = {
         partial(user.q_target, kind="log_sum_exp", heat=0.2),
     ),
     "projection": (PROJECTION, user.projection),
+    "projection on 201 atoms": (
+        check("categorical_projection", support=np.linspace(-150, 250.1, 201), discount=0.99),
+        user.scattered,
+    ),
+    "projection by indices": (PROJECTION, user.scattered),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Floats
+from mvexact.arithmetic.systems import Floats, Mask
 from mvexact.testing.agents.probes import DISCOUNT, Probe
 from mvexact.testing.diagnosis import LAST_REWARD_DROPPED, TERMINATION_IGNORED
 
@@ -25,6 +25,8 @@ class QLearner:
     final_state: str = "reached"
     """What stands for the next state at an episode's end: also "reset", "left", or "stored" if the
     step from the state reached to the reset one is learned as well."""
+    keeps_final_state: bool = False
+    """Whether an episode's first step is learned for the last state of the episode before."""
     ignores_mask: bool = False
     huber_width: float | None = None
 
@@ -34,7 +36,8 @@ class QLearner:
         ended, values = table.terminated | truncated, np.zeros(table.shape)
         rewards = self.paid(table.reward, table.terminated)
         weights = self.discount * self.bootstraps(table.terminated, truncated)
-        share = self._share_of_resets(probe) if self.final_state == "stored" else 0
+        visits, onwards, finals = _flows(probe)
+        share = (finals / (finals + visits))[:, None] if self.final_state == "stored" else 0
         for _ in range(_SWEEPS):
             later = self.state_values(probe, values)
             restart = mdp.initial @ later
@@ -42,10 +45,18 @@ class QLearner:
             onward = later[table.next_state]
             onward = onward if final is None else np.where(ended, final, onward)
             fitted = self._fitted(probe, rewards + weights * onward)
+            if self.keeps_final_state:
+                firsts = np.divide(finals, finals + onwards, where=finals > 0, out=0 * finals)
+                fitted += firsts[:, None] * (mdp.initial @ fitted - fitted)
             values, old = (1 - share) * fitted + share * self.discount * restart, values
             if abs(values - old).max() < 1e-3:
                 break
         return values * mdp.available
+
+    def learned_states(self, probe: Probe) -> Mask:
+        """The others may hold anything, such as first values or the very first episode's step."""
+        visits, onwards, finals = _flows(probe)
+        return np.asarray((onwards + finals if self.keeps_final_state else visits) > 0)
 
     def state_values(self, probe: Probe, action_values: Floats) -> Floats:
         # An action that is never taken keeps its first value, which is about 0.
@@ -67,19 +78,20 @@ class QLearner:
                 fitted += np.sign(mean(errors)) * np.ptp(targets) / 2 ** (halving + 1)
         return fitted.reshape(table.shape)
 
-    def _share_of_resets(self, probe: Probe) -> Floats:
-        """(S, 1): of the steps stored from each state under uniform actions."""
-        mdp, table = probe.mdp, probe.mdp.table
-        states, ended = table.origins, table.terminated | (probe.time_limit == 1)
-        chances, visits = mdp.probabilities / mdp.available.sum(axis=1)[states], mdp.initial
 
-        def arrivals(chosen: Any) -> Floats:
-            flows = visits[states] * chances * chosen
-            return np.asarray(np.bincount(table.next_state, flows, mdp.n_states))
+def _flows(probe: Probe) -> tuple[Floats, Floats, Floats]:
+    """In an episode of uniform actions: steps from each state, and arrivals that go on or end."""
+    mdp, table = probe.mdp, probe.mdp.table
+    states, ended = table.origins, table.terminated | (probe.time_limit == 1)
+    chances, visits = mdp.probabilities / mdp.available.sum(axis=1)[states], mdp.initial
 
-        for _ in range(mdp.n_states):
-            visits = mdp.initial + arrivals(~ended)
-        return np.asarray(arrivals(ended) / (arrivals(ended) + visits))[:, None]
+    def arrivals(chosen: Any) -> Floats:
+        flows = visits[states] * chances * chosen
+        return np.asarray(np.bincount(table.next_state, flows, mdp.n_states))
+
+    for _ in range(mdp.n_states):
+        visits = mdp.initial + arrivals(~ended)
+    return visits, arrivals(~ended), arrivals(ended)
 
 
 HUBER = QLearner(huber_width=1)
@@ -116,6 +128,8 @@ FAULTS: dict[str, tuple[str, list[Any]]] = {
         "final_state",
         ["stored"],
     ),
+    "the observation from reset() is dropped: a new episode's first step is learned for the last "
+    "episode's final state": ("keeps_final_state", [True]),
     "the next state's value is never added": ("discount", [0]),
     "later rewards count too little: the discount is applied twice, or a lower one is built in, "
     "or training ended before they had spread": ("discount", [DISCOUNT**2, 0.4, 0.25]),
@@ -141,5 +155,8 @@ def faulty_learners(count: int) -> Iterator[tuple[tuple[str, ...], QLearner]]:
     """Every learner with that many of the faults, and their causes."""
     for causes in combinations(FAULTS, count):
         switches, settings = zip(*map(FAULTS.get, causes), strict=True)
-        for chosen in product(*settings) if len(set(switches)) == count else ():
+        # A kept state makes the targets so noisy that a second fault may fit by chance.
+        if len(set(switches)) < count or (count > 1 and "keeps_final_state" in switches):
+            continue
+        for chosen in product(*settings):
             yield causes, QLearner(**dict(zip(switches, chosen, strict=True)))

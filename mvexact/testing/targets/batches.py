@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from itertools import cycle, islice
 
 import numpy as np
 from numpy.random import Generator
 
-from mvexact.arithmetic.systems import Floats
-from mvexact.model.validation import read_count
+from mvexact.arithmetic.systems import Floats, System
+from mvexact.model.validation import read_count, read_flag, read_unit_interval
 from mvexact.testing.diagnosis import (
     DISCOUNTED_TWICE,
     LAST_REWARD_DROPPED,
@@ -23,6 +24,7 @@ from mvexact.testing.trials import Arguments, Trial
 
 _WIDTHS = (1, 2, 3, 8, 3, 32, 2)
 _DISCOUNTS = (0.5, 0.9, 0.99, 0.75, 1.0, 0.9, 0.0, 0.25, 0.99)
+_WIDEST = 1100
 
 
 class BatchSubject(Subject):
@@ -30,18 +32,33 @@ class BatchSubject(Subject):
 
     shared: tuple[str, ...] = ()
 
+    def __init__(
+        self,
+        fn: Callable[..., object],
+        name: str,
+        discount: float | None,
+        termination: bool,
+        tolerance: float,
+    ) -> None:
+        super().__init__(fn, name, tolerance)
+        self.termination = read_flag(termination, "termination")
+        self.fixed: Arguments = {}
+        """The discount, if the function has it built in."""
+        if discount is not None:
+            self.fixed["discount"] = read_unit_interval(discount, "discount", System.FLOAT)
+
     @abstractmethod
     def draw(self, random: Generator, index: int, width: int) -> Arguments:
         """The arguments in order, with anything for `terminated` and `discount`."""
 
-    def cases(self, termination: bool, examples: int, seed: int) -> Iterator[Arguments]:
+    def cases(self, examples: int, seed: int) -> Iterator[Arguments]:
         random = np.random.default_rng(read_count(seed, "seed", 0))
-        for index in range(read_effort(examples, "examples")):
-            width = _WIDTHS[index % len(_WIDTHS)]
-            yield self.draw(random, index, width) | {
-                "terminated": (random.random(width) < random.choice([0, 0.4, 0.4])) & termination,
-                "discount": _DISCOUNTS[index % len(_DISCOUNTS)],
-            }
+        widths = islice(cycle(_WIDTHS), read_effort(examples, "examples"))
+        for index, width in [*enumerate(widths), (1, _WIDEST), (2, _WIDEST)]:
+            case = self.draw(random, index, width)
+            ends = (random.random(width) < random.choice([0, 0.4, 0.4])) & self.termination
+            discount = _DISCOUNTS[index % len(_DISCOUNTS)]
+            yield case | {"terminated": ends, "discount": discount} | self.fixed
 
     def bugs(self) -> list[KnownBug]:
         def reading(trial: Trial, **changed: object) -> Floats:
@@ -66,22 +83,23 @@ class BatchSubject(Subject):
         ]
 
     def conditions(self, case: Arguments) -> Iterator[Condition]:
-        if len(case["rewards"]) > 1:
-            text = "with several transitions in a batch"
-            yield Condition("batch", text, lambda case: self._rows(case, slice(1)))
+        if fewer := len(case["rewards"]) - 1:
+            text = f"past {fewer:,} transitions" if fewer > 1 else "with several transitions"
+            yield Condition("batch", f"{text} in a batch", lambda c: self._rows(c, slice(fewer)))
         else:
             yield Condition("batch of one", "with a batch of one", self._doubled, enlarges=True)
         yield from flag_condition(case, "terminated", "when a transition is terminated")
-        yield from rate_conditions(case, "discount")
+        if not self.fixed:
+            yield from rate_conditions(case, "discount")
         yield from number_conditions(case, "reward", ["rewards"])
 
     def smaller(self, case: Arguments) -> Iterator[Arguments]:
         width = len(case["rewards"])
-        singles = [slice(row, row + 1) for row in range(width)] if width > 1 else []
+        singles = [slice(row, row + 1) for row in range(width)] if 1 < width <= max(_WIDTHS) else []
         return (self._rows(case, rows) for rows in [*singles, *parts(width)])
 
     def plainer(self, case: Arguments) -> Iterator[Arguments]:
-        if case["discount"] not in (0, 0.5, 1):
+        if case["discount"] not in (0, 0.5, 1) and not self.fixed:
             yield case | {"discount": 0.75}
         yield from plainer_entries(case, "terminated", 0)
         yield from plainer_entries(case, "rewards", 0, 1, -1)

@@ -25,28 +25,30 @@ _LARGE = 2500
 
 
 class _Failure(NamedTuple):
-    """A shrunk case. Its `needs` are `general` if no case fails in this way without them."""
+    """A shrunk case. No case fails in this way without its `general` conditions."""
 
     case: Arguments
     kind: str
-    needs: list[Condition]
     general: list[Condition]
     cause: str | None
 
 
-def check_cases(subject: Subject, cases: Iterable[Arguments]) -> None:
+def check_cases(subject: Subject, *stages: Iterable[Arguments]) -> None:
+    """The cases of a stage are tried only if all earlier ones pass."""
     __tracebackhide__ = True
     failing: dict[str, list[Arguments]] = {}
     trials = []
-    for case in cases:
-        if isinstance(outcome := subject.outcome(case), Trial):
-            trials.append(outcome)
-        if kind := _kind(subject, case):
-            failing.setdefault(kind, []).append(case)
-    if failing:
-        found = _failures(subject, failing, trials)
-        first, *others = (_report(subject, each, trials) for each in found[:_MOST_REPORTED])
-        raise with_others(first, others)
+    for cases in stages:
+        for case in cases:
+            if isinstance(outcome := subject.outcome(case), Trial):
+                trials.append(outcome)
+            if kind := _kind(subject, case):
+                failing.setdefault(kind, []).append(case)
+        if failing:
+            found = _failures(subject, failing, trials)
+            first, *others = (_report(subject, each, trials) for each in found[:_MOST_REPORTED])
+            raise with_others(first, others)
+    subject.warn_of_overwritten_inputs(stacklevel=3)
 
 
 def _kind(subject: Subject, case: Arguments) -> str | None:
@@ -97,7 +99,7 @@ def _failures(
                 and (not cause or has_integers(survivor))
             ):
                 queue.append((kind, survivor))
-        found[identity] = _Failure(case, kind, needs, general, cause)
+        found[identity] = _Failure(case, kind, general, cause)
     # Lost digits end in NaN, so the conditions of a wrong number must hold for those cases too.
     overflows = [each.case for each in found.values() if each.kind == "not finite"]
     for failure in found.values():
@@ -136,9 +138,8 @@ def _report(subject: Subject, failure: _Failure, trials: Sequence[Trial]) -> Mis
     outcome = subject.outcome(failure.case)
     assert outcome is not None
     difference = subject.difference(outcome, trials) if isinstance(outcome, Trial) else None
-    general = [need.text for need in failure.general]
-    particular = [need.text for need in failure.needs if not (difference or need.text in general)]
-    notes = [conditions_note(general, particular)]
+    conditions = tuple(f"only {need.text}" for need in failure.general)
+    notes = [conditions_note(conditions)]
     if isinstance(outcome, UnusableAnswer):
         mismatch = no_answer(subject.as_given(failure.case), outcome, notes[0])
     else:
@@ -148,7 +149,7 @@ def _report(subject: Subject, failure: _Failure, trials: Sequence[Trial]) -> Mis
             notes.insert(0, subject.legend)
         note = "\n".join(filter(None, notes))
         mismatch = wrong_answer(subject.as_returned(outcome), failure.cause, note, difference)
-    mismatch.conditions = tuple(f"only {text}" for text in general)
+    mismatch.conditions = conditions
     return mismatch
 
 

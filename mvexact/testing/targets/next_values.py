@@ -39,6 +39,10 @@ class NextValues(NamedTuple):
     def double(self) -> Floats:
         return self.at_best(self.online)
 
+    def sum_at_best(self, ranking: Floats) -> Floats:
+        is_best = self.masked(ranking) == self.masked(ranking).max(axis=1, keepdims=True)
+        return np.asarray(self.target.sum(axis=1, where=is_best))
+
     def expected(self) -> Floats:
         return np.asarray((self.policy * self.target).sum(axis=1))
 
@@ -119,6 +123,9 @@ def mistakes(quantity: str) -> dict[str, list[Summary]]:
         "the mask is ignored: unavailable actions count too": [lambda v: right(v.unmasked())],
         _ZEROED: [lambda v: right(zeroed(v))],
     }
+    if quantity in ("q_learning", "double_q"):
+        cause = "the values of tied actions are added up: select by argmax, not by == max"
+        known[cause] = [lambda v: v.sum_at_best(v.online if quantity == "double_q" else v.target)]
     if quantity == "double_q":
         cause = (
             "the networks are swapped: the online one picks the action, the target one values it"

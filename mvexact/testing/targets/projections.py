@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
-from mvexact.arithmetic.systems import Floats, describe, first_index
-from mvexact.errors import Undefined
-from mvexact.model.validation import read_flag
+from mvexact.arithmetic.systems import Floats, System, describe, first_index, show
+from mvexact.errors import InvalidArgument, Undefined
+from mvexact.model.validation import read_count
 from mvexact.testing.diagnosis import KnownBug, known_bug
 from mvexact.testing.options import DEFAULT_TOLERANCE, documented_check
 from mvexact.testing.polynomials import AGREEMENT, Formula, simplest, value_of, write
@@ -28,7 +30,12 @@ _SUPPORTS = (
     (-24, -8, 5),
     (0, 200, 26),
     (1, 2, 5),
+    # On these, range / spacing rounds to more than N − 1, in float32 or in float64.
+    (0, 500, 16),
+    (-15, 15, 14),
+    (-100, 100, 100),
 )
+_MOST_ATOMS = 1001
 _ON_GRID = 1e-9
 
 
@@ -36,6 +43,8 @@ _ON_GRID = 1e-9
 def check_categorical_projection(
     fn: Callable[..., object],
     *,
+    support: ArrayLike | None = None,
+    discount: float | None = None,
     termination: bool = True,
     tolerance: float = DEFAULT_TOLERANCE,
     examples: int = 200,
@@ -51,16 +60,31 @@ def check_categorical_projection(
     fn : callable
         `fn(support, probabilities, rewards, terminated, discount)` gives (B, N) probabilities.
         `support` is N evenly spaced atoms, and `probabilities` the (B, N) next distributions.
-    termination : bool
-        Whether transitions may terminate.
+    support : array, optional
+        The only atoms to try, such as `np.linspace(-10, 10, 51)`. They are still passed to `fn`.
+        Fewer causes can be named then, as rounding may decide whether an atom lands on the grid.
+    $transitions
     $tolerance
     $arrays
 
     $raises
     """
     __tracebackhide__ = True
-    subject = _Projection(fn, "projection", tolerance)
-    check_cases(subject, subject.cases(read_flag(termination, "termination"), examples, seed))
+    subject = _Projection(fn, "projection", discount, termination, tolerance)
+    subject.supports = _SUPPORTS if support is None else [_read_support(support)]
+    check_cases(subject, subject.cases(examples, seed))
+
+
+def _read_support(support: ArrayLike) -> tuple[float, float, int]:
+    atoms = System.FLOAT.convert(support, "support")
+    if atoms.ndim == 1 and len(atoms) > 1:
+        low, high, count = atoms[0], atoms[-1], len(atoms)
+        if abs(atoms - np.linspace(low, high, count)).max() < 1e-3 * (high - low) / count:
+            return low, high, read_count(count, "the number of atoms", most=_MOST_ATOMS)
+    raise InvalidArgument(
+        f"support is {show(support)}; give two or more evenly spaced atoms from the lowest up, "
+        "such as np.linspace(-10, 10, 51)."
+    )
 
 
 def _positions(case: Arguments) -> Floats:
@@ -82,24 +106,40 @@ def _project(
     kept: Callable[[Floats], Floats | int] = lambda at: 1,
 ) -> Floats:
     """The projection, with the parts that people get wrong open to replacement."""
-    atoms = np.arange(len(case["support"]))
-    positions = position(_positions(case), len(atoms) - 1)
-    distances = abs(positions[:, :, None] - atoms)
-    shares = np.where(distances < 1, share(distances), 0)
-    return np.asarray(np.einsum("bj,bjk->bk", case["probabilities"] * kept(positions), shares))
+    last = len(case["support"]) - 1
+    positions, result = position(_positions(case), last), np.zeros(case["probabilities"].shape)
+    for atoms in (np.floor(positions).astype(int) + side for side in (0, 1)):
+        distances = abs(positions - atoms)
+        masses = case["probabilities"] * kept(positions) * share(distances)
+        reached = (distances < 1) & (atoms >= 0) & (atoms <= last)
+        np.add.at(result, (reached.nonzero()[0], atoms[reached]), masses[reached])
+    return result
 
 
-def _scattered(case: Arguments, adds: bool = True, swapped: bool = False) -> Floats:
-    """By indices. Without `adds`, as `result[rows, lower] += ...` does if an index occurs twice."""
-    result = np.zeros(case["probabilities"].shape)
-    positions, rows = _positions(case).clip(0, result.shape[1] - 1), np.arange(len(result))[:, None]
-    lower = (np.ceil(positions).astype(int) - 1).clip(0)
-    shares = lower + 1 - positions, positions - lower
-    for atoms, share in zip((lower, lower + 1), shares[::-1] if swapped else shares, strict=True):
-        if adds:
-            np.add.at(result, (rows, atoms), case["probabilities"] * share)
+# The lower and upper neighbours of a position, as code chooses them. They differ only on the grid.
+_NEIGHBOURS: dict[str, Callable[[Floats], tuple[Floats, Floats]]] = {
+    "below": lambda at: (np.ceil(at).clip(1) - 1, np.ceil(at).clip(1)),
+    "equal": lambda at: (np.floor(at), np.ceil(at)),
+    "above": lambda at: (np.floor(at), np.floor(at) + 1),
+}
+
+
+def _scattered(
+    case: Arguments,
+    neighbours: str = "below",
+    overwrites: Sequence[int] = (),
+    swapped: bool = False,
+) -> Floats:
+    """By indices. On a side that it `overwrites`, as `result[rows, lower] += ...` does."""
+    result, last = np.zeros(case["probabilities"].shape), len(case["support"]) - 1
+    positions, rows = _positions(case).clip(0, last), np.arange(len(result))[:, None]
+    sides = [each.astype(int).clip(0, last) for each in _NEIGHBOURS[neighbours](positions)]
+    shares = sides[0] + 1 - positions, positions - sides[0]
+    for side, share in enumerate(shares[::-1] if swapped else shares):
+        if side in overwrites:
+            result[rows, sides[side]] += case["probabilities"] * share
         else:
-            result[rows, atoms] += case["probabilities"] * share
+            np.add.at(result, (rows, sides[side]), case["probabilities"] * share)
     return result
 
 
@@ -130,8 +170,10 @@ _MISTAKES: dict[str, list[Callable[[Arguments], Floats]]] = {
     "the atoms' spacing is taken as the range over N, and not over N − 1": [
         partial(_project, position=lambda at, last: (at * (last + 1) / last).clip(0, last))
     ],
-    "masses that go to the same atom overwrite each other; add them up": [
-        partial(_scattered, adds=False)
+    "masses that go to the same atom overwrite each other, as in result[rows, atoms] += masses; "
+    "add them up with np.add.at or scatter_add": [
+        partial(_scattered, neighbours=neighbours, overwrites=sides)
+        for neighbours, sides in product(_NEIGHBOURS, [(0, 1), (0,), (1,)])
     ],
     "every transition's mass goes to the first row: the index lacks its offset": [_into_first_row],
 }
@@ -152,9 +194,10 @@ def _making(mistake: Callable[[Arguments], Floats], trial: Trial) -> Floats:
 
 class _Projection(BatchSubject):
     shared = ("support",)
+    supports: Sequence[tuple[float, float, int]]
 
     def draw(self, random: Generator, index: int, width: int) -> Arguments:
-        low, high, count = _SUPPORTS[index % len(_SUPPORTS)]
+        low, high, count = self.supports[index % len(self.supports)]
         weights = np.exp(random.normal(size=(width, count)))
         rewards = draw_rewards(random, (width,), (high - low) / 16, index)
         if index % 5 in (0, 1):  # whole spacings, so that atoms land on the grid
@@ -170,7 +213,10 @@ class _Projection(BatchSubject):
         }
 
     def truth(self, case: Arguments) -> tuple[Floats, float]:
-        return _project(case), 1.0
+        # A spacing has the rounding of the largest atom, and a position that of N spacings.
+        support = case["support"]
+        rounding = len(support) * abs(support).max() / (support[1] - support[0])
+        return _project(case), max(1.0, rounding / 1000)
 
     def bugs(self) -> list[KnownBug]:
         return super().bugs() + [
@@ -188,12 +234,13 @@ class _Projection(BatchSubject):
             ),
             ("ends", "lands beyond the support", lambda at, last: at.clip(0, last) != at),
         ):
-            if holds(_positions(case), len(case["support"]) - 1).any():
+            # Taking the condition out changes the discount.
+            if not self.fixed and holds(_positions(case), len(case["support"]) - 1).any():
                 yield Condition(topic, f"when an atom {text}", partial(_without, holds), True)
 
     def smaller(self, case: Arguments) -> Iterator[Arguments]:
         yield from super().smaller(case)
-        for count in (2, 3, 5):
+        for count in (2, 3, 5) if len(self.supports) > 1 else ():
             if count < len(case["support"]):
                 uniform = np.full((len(case["rewards"]), count), 1 / count)
                 support = np.linspace(case["support"][0], case["support"][-1], count)

@@ -1,12 +1,13 @@
 """`check_q_target`: the one-step targets of Q-learning and its relatives."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
-from mvexact.arithmetic.systems import Floats, show
+from mvexact.arithmetic.systems import Floats, Mask, show
 from mvexact.errors import InvalidArgument, Undefined
 from mvexact.model.validation import read_choice, read_flag, read_positive
 from mvexact.testing.diagnosis import KnownBug, known_bug
@@ -22,8 +23,9 @@ from mvexact.testing.trials import Arguments, Trial
 
 _VALUES = ("next_action_values", "next_target_values")
 _ACTIONS, _SIZES = (3, 2, 4, 1, 3, 6), (1, 1, 30, 1, 1e3, 1e-3, 1, 1)
+_MOST_ACTIONS = 300
 _LEAST_GAP = 1e-4
-"""Between the two best actions, as a share of their values, for float32 to tell them apart."""
+"""Actions tie if their values differ by a smaller share, which float32 may not show."""
 _REGRESSION_SHAPES = [(32, actions) for actions in (2, 3, 4, 6)] * 5
 
 
@@ -34,6 +36,7 @@ def check_q_target(
     *,
     temperature: float | None = None,
     unavailable_actions: bool = False,
+    discount: float | None = None,
     termination: bool = True,
     tolerance: float = DEFAULT_TOLERANCE,
     examples: int = 200,
@@ -49,14 +52,14 @@ def check_q_target(
         values, the target network's values Q, and the policy's probabilities π.
     quantity : {"q_learning", "double_q", "expected_sarsa", "soft", "log_sum_exp"}
         V' is max Q; Q at the online network's best action; Σ πQ; Σ π(Q − α log π), as in soft
-        actor-critic; or α log Σ exp(Q/α), as in soft Q-learning.
+        actor-critic; or α log Σ exp(Q/α), as in soft Q-learning. Where the online network's best
+        actions tie, any of them is right, and so is a mixture.
     temperature : float, optional
         α of the last two, by default 1; `fn` is not passed it.
     unavailable_actions : bool
         Whether `fn` takes a seventh argument, (B, A) booleans that mark the next state's available
         actions. The others have probability 0 and arbitrary values.
-    termination : bool
-        Whether transitions may terminate.
+    $transitions
     $tolerance
     $arrays
 
@@ -74,10 +77,13 @@ def check_q_target(
         raise InvalidArgument(
             f"temperature is {show(temperature)}, but {quantity} has none. Leave it out."
         )
-    subject = _QTarget(fn, quantity, tolerance)
+    subject = _QTarget(fn, quantity, discount, termination, tolerance)
     subject.temperature = 1 if temperature is None else read_positive(temperature, "temperature")
     subject.masks = read_flag(unavailable_actions, "unavailable_actions")
-    check_cases(subject, subject.cases(read_flag(termination, "termination"), examples, seed))
+    cases = list(subject.cases(examples, seed))
+    # Ties come last, since they would hide which action a buggy function picks.
+    tied = map(changing(["next_action_values"], np.sign), cases) if quantity == "double_q" else ()
+    check_cases(subject, cases, tied)
 
 
 class _QTarget(BatchSubject):
@@ -87,7 +93,8 @@ class _QTarget(BatchSubject):
 
     def draw(self, random: Generator, index: int, width: int) -> Arguments:
         size = _SIZES[index % len(_SIZES)]
-        case = self._case(random, (width, _ACTIONS[index % len(_ACTIONS)]), size)
+        actions = _MOST_ACTIONS if index % 50 == 44 else _ACTIONS[index % len(_ACTIONS)]
+        case = self._case(random, (width, actions), size)
         if index % 11 == 10 and self.name != "soft":  # whose log π needs a positive policy
             greedy = case["next_policy"] == case["next_policy"].max(axis=1, keepdims=True)
             case["next_policy"] = greedy.astype(float)
@@ -107,21 +114,28 @@ class _QTarget(BatchSubject):
             "next_target_values": target,
             "next_policy": np.exp(random.normal(size=shape)),
         }
-        return _normalised(case | ({"next_available": available} if self.masks else {}))
+        return _normalised(
+            case | self.fixed | ({"next_available": available} if self.masks else {})
+        )
 
     def truth(self, case: Arguments) -> tuple[Floats, float]:
         later = NextValues.of(case, self.temperature)
         if not later.available.any(axis=1).all():
             raise Undefined("a state has no action.")
-        if self.name == "double_q" and later.online.shape[1] > 1:
-            second, best = np.sort(later.masked(later.online), axis=1).T[-2:]
-            if np.any(best - second <= _LEAST_GAP * abs(best)):
-                raise Undefined("two actions tie.")
         expected = _targets(case, RIGHT[self.name](later))
         scale = max(abs(each).max() for each in (expected, case["rewards"], later.target))
         if self.name in ("soft", "log_sum_exp"):
             scale = max(scale, self.temperature)
         return expected, float(scale) or 1.0
+
+    def compare(self, case: Arguments) -> Trial:
+        trial = super().compare(case)
+        if self.name != "double_q":
+            return trial
+        best, values = _best_actions(case), case["next_target_values"]
+        lowest = _targets(case, values.min(axis=1, where=best, initial=np.inf))
+        highest = _targets(case, values.max(axis=1, where=best, initial=-np.inf))
+        return replace(trial, expected=trial.found.clip(lowest, highest))
 
     def bugs(self) -> list[KnownBug]:
         def making(value: Callable[[NextValues], Floats], trial: Trial) -> Floats:
@@ -145,6 +159,8 @@ class _QTarget(BatchSubject):
             yield Condition("mask", text, lambda case: _normalised(offered(case), floor=0.1))
         elif not case["next_policy"].all():
             yield Condition("policy", "when a probability is 0", partial(_normalised, floor=0.1))
+        if self.name == "double_q" and _best_actions(case).sum(axis=1).max() > 1:
+            yield Condition("tie", "when the online network's best actions tie", _untied, True)
         yield from number_conditions(case, "value", _VALUES)
 
     def smaller(self, case: Arguments) -> Iterator[Arguments]:
@@ -176,10 +192,12 @@ class _QTarget(BatchSubject):
         return by_termination(formulas)
 
     def _rows_of(self, trial: Trial, ends: bool) -> dict[str, Floats]:
-        case, gaps = trial.arguments, trial.found - trial.expected
+        case = trial.arguments
+        expected, scale = self.truth(case)
+        gaps = trial.found - expected
         columns = {
             "gap": gaps,
-            "scale": max(self.truth(case)[1], abs(gaps).max()),
+            "scale": max(scale, abs(gaps).max()),
             "γ": case["discount"],
             "reward": case["rewards"],
             **NextValues.of(case, self.temperature).summaries(self.masks),
@@ -191,6 +209,19 @@ class _QTarget(BatchSubject):
 
 def _targets(case: Arguments, later: Floats) -> Floats:
     return np.asarray(case["rewards"] + case["discount"] * ~case["terminated"] * later)
+
+
+def _best_actions(case: Arguments) -> Mask:
+    """(B, A), by the online network."""
+    online = NextValues.of(case, 1).masked(case["next_action_values"])
+    largest = online.max(axis=1, keepdims=True)
+    return np.asarray(largest - online <= _LEAST_GAP * abs(largest))
+
+
+def _untied(case: Arguments) -> Arguments:
+    best, online = _best_actions(case), case["next_action_values"]
+    is_first = best & (best.cumsum(axis=1) == 1)
+    return case | {"next_action_values": online + is_first * (1 + abs(online))}
 
 
 def _normalised(case: Arguments, floor: float = 0) -> Arguments:

@@ -36,6 +36,7 @@ def check_advantages(
     discount_per_step: bool = False,
     discount: float | None = None,
     trace_decay: float | None = None,
+    steps: int | None = None,
     max_steps: int | None = None,
     termination: bool = True,
     truncation: bool = True,
@@ -54,6 +55,8 @@ def check_advantages(
     quantity : {"advantage", "lambda_return", "n_step_return"}
         What it gives.
     $rollout_kind
+    steps : int, optional
+        The only n to try, for an n-step return that has it built in. It is still passed to `fn`.
     rollouts : Rollout, list of Rollout or strategy, optional
         The cases to try, in place of the default ones. An end that the code does not handle is
         taken out of drawn rollouts, and refused in a listed one.
@@ -66,20 +69,24 @@ def check_advantages(
     target = Target(read_choice(quantity, "quantity", ON_POLICY))
     fixed = {"discount": discount, "trace_decay": trace_decay}
     options = layout, discount_per_step, fixed, max_steps, termination, truncation, tolerance
-    subject = _subject(fn, target, *options)
+    subject = _subject(fn, target, *options, steps)
     if rollouts is None:
-        return _check_default_cases(subject, max_steps, examples, seed)
-    if layout != "time" or discount_per_step or subject.kind.fixed or max_steps is not None:
+        cases = subject.cases(examples, seed, spares_slow_code=max_steps is None)
+        return check_cases(subject, cases)
+    rates = subject.kind.fixed.keys() - {"steps"}
+    if layout != "time" or discount_per_step or rates or max_steps is not None:
         raise InvalidArgument(
             "layout=, discount_per_step=, discount=, trace_decay= and max_steps= shape the default "
             "rollouts, but rollouts= replaces those. Leave out one or the other."
         )
     sources = _sources(rollouts, subject.kind.termination, subject.kind.truncation)
     if quantity == "n_step_return":
-        cases = [st.builds(_with_steps, each, st.sampled_from(STEP_COUNTS)) for each in sources]
+        counts = st.sampled_from(list(subject.kind.fixed.values()) or STEP_COUNTS)
+        drawn = [st.builds(_with_steps, each, counts) for each in sources]
     else:
-        cases = [source.map(Rollout._asdict) for source in sources]
-    return run_check(cases, subject.compare, subject.bugs(), examples, seed, subject.difference)
+        drawn = [source.map(Rollout._asdict) for source in sources]
+    run_check(drawn, subject.compare, subject.bugs(), examples, seed, subject.difference)
+    return subject.warn_of_overwritten_inputs(stacklevel=2)
 
 
 @documented_check
@@ -142,7 +149,8 @@ def check_off_policy_returns(
     )
     fixed = {"discount": discount, "trace_decay": trace_decay}
     options = layout, discount_per_step, fixed, max_steps, termination, truncation, tolerance
-    _check_default_cases(_subject(fn, target, *options), max_steps, examples, seed)
+    subject = _subject(fn, target, *options)
+    check_cases(subject, subject.cases(examples, seed, spares_slow_code=max_steps is None))
 
 
 def _subject(
@@ -155,6 +163,7 @@ def _subject(
     termination: bool,
     truncation: bool,
     tolerance: float,
+    steps: int | None = None,
 ) -> RolloutSubject:
     rates = {
         name: float(read_unit_interval(rate, name, System.FLOAT))
@@ -164,7 +173,14 @@ def _subject(
     if "discount" in rates and discount_per_step:
         raise InvalidArgument("discount= fixes what discount_per_step= varies. Leave one out.")
     if "trace_decay" in rates and target.quantity == "n_step_return":
-        raise InvalidArgument("an n-step return has no trace_decay. Leave it out.")
+        raise InvalidArgument("an n-step return has no trace_decay. To fix n, pass steps=.")
+    if steps is not None:
+        if target.quantity != "n_step_return":
+            raise InvalidArgument(
+                f'steps is {show(steps)}, but only "n_step_return" has an n. To limit the '
+                "length of the rollouts, pass max_steps=."
+            )
+        rates["steps"] = read_count(steps, "steps", most=_MOST_STEPS)
     kind = RolloutKind(
         read_choice(layout, "layout", _LAYOUTS) != "time",
         read_flag(discount_per_step, "discount_per_step"),
@@ -175,14 +191,6 @@ def _subject(
         rates,
     )
     return RolloutSubject(fn, target, kind, layout == "batch_time", tolerance)
-
-
-def _check_default_cases(
-    subject: RolloutSubject, max_steps: int | None, examples: int, seed: int
-) -> None:
-    __tracebackhide__ = True
-    examples, seed = read_count(examples, "examples"), read_count(seed, "seed", 0)
-    check_cases(subject, subject.cases(examples, seed, spares_slow_code=max_steps is None))
 
 
 def _sources(

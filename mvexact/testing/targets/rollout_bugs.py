@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import inf
 from typing import Any, TypeAlias
 
@@ -198,10 +199,12 @@ def rollout_bugs(target: Target, is_batched: bool, discount_per_step: bool) -> l
     return bugs + _ratio_bugs(target) if target.quantity in OFF_POLICY else bugs
 
 
-def _normalised(lost_degrees: int, trial: Trial) -> Floats:
+def _normalised(lost_degrees: int, epsilon: float, least_size: int, trial: Trial) -> Floats:
+    if trial.expected.size < least_size:
+        return trial.expected
     centred = trial.expected - trial.expected.mean()
     spread = np.sqrt((centred**2).sum() / max(centred.size - lost_degrees, 1))
-    return np.asarray(centred / (spread + 1e-8))
+    return np.asarray(centred / (spread + epsilon))
 
 
 _ADVANTAGE_BUGS = [
@@ -211,8 +214,7 @@ _ADVANTAGE_BUGS = [
     ),
     known_bug(
         "the advantages are normalised; check them before that step",
-        partial(_normalised, 0),
-        partial(_normalised, 1),
+        *(partial(_normalised, *each) for each in product((0, 1), (1e-8, 1e-6, 1e-5), (1, 2))),
     ),
 ]
 
@@ -265,6 +267,7 @@ def _ratio_bugs(target: Target) -> list[KnownBug]:
         return [partial(answer, replace(target, weight_clip=w, trace_clip=c)) for w, c in levels]
 
     weight, trace = target.weight_clip, target.trace_clip
+    swapped = [(trace, weight)] if target.quantity == "v_trace" else []
     ignored = next(iter(_RATIO_MISTAKES))
     return [
         *(
@@ -272,8 +275,11 @@ def _ratio_bugs(target: Target) -> list[KnownBug]:
             for cause, changes in _RATIO_MISTAKES.items()
         ),
         known_bug("a ratio is not clipped", *clipping((inf, trace), (weight, inf), (inf, inf))),
-        known_bug("the two clips are swapped", *clipping((trace, weight))),
-        known_bug("a ratio is clipped at 1", *clipping((1, trace), (weight, 1), (1, 1))),
+        known_bug("the two clips are swapped", *clipping(*swapped)),
+        *(
+            known_bug(f"a ratio is clipped at {at}", *clipping((at, trace), (weight, at), (at, at)))
+            for at in (1, 10, 100)
+        ),
         known_bug("the ratios are inverted", partial(answer, target, change=np.reciprocal)),
         known_bug("the ratios are read as logarithms", partial(answer, target, change=np.exp)),
         *(

@@ -16,6 +16,7 @@ LONGEST = 4096
 DISCOUNTS = (0.5, 0.75, 0.9, 0.99)
 STEP_COUNTS = (1, 2, 3, 5, 20)
 SIZES = (1, 1, 30, 1, 1e3, 1e-3, 1e5)
+_LARGEST_RATIO = 20_000
 
 # There are few lengths, since JAX compiles a function again for each.
 _PATTERN_STEPS, _SHORT, _LONG = 4, (1, 2, 3, 7, 12, 24, 4), (70, 300, 1100)
@@ -35,7 +36,7 @@ class RolloutKind:
     max_steps: int
     quantity: str
     fixed: dict[str, float]
-    """The discount or trace decay, if the function has it built in."""
+    """The discount, trace decay or n, if the function has it built in."""
 
     def short_cases(self, random: Generator, examples: int) -> Iterator[Arguments]:
         ends = list(product({False, self.termination}, {False, self.truncation}))
@@ -56,7 +57,10 @@ class RolloutKind:
             decay = random.choice(_TRACE_DECAYS) if decay is None else decay
             rewards, count = draw_rewards(random, shape, size, index), random.choice(STEP_COUNTS)
             size = 1 if rewards.dtype != float else size
-            yield self._case(random, flags, discount, decay, count, rewards, size)
+            case = self._case(random, flags, discount, decay, count, rewards, size)
+            if "ratios" in case and index % 9 == 8:  # an action that the behaviour hardly takes
+                case["ratios"].flat[random.integers(rewards.size)] = _LARGEST_RATIO
+            yield case
 
     def long_lengths(self) -> list[int]:
         lengths = [length for length in _LONG if length < self.max_steps]

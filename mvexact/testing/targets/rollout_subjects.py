@@ -10,6 +10,7 @@ from math import log
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats
+from mvexact.model.validation import read_count
 from mvexact.testing.diagnosis import KnownBug
 from mvexact.testing.options import depth
 from mvexact.testing.steps import Steps
@@ -26,7 +27,7 @@ _RATES = ("discount", "trace_decay", "ratios")
 _RATIO_CONDITIONS: list[tuple[str, str, Callable[[Floats], Floats]]] = [
     ("small ratio", "is 0", lambda ratios: np.where(ratios == 0, 0.5, ratios)),
     ("small ratio", "is below 1", lambda ratios: ratios.clip(min=1)),
-    ("large ratio", "is above 1", lambda ratios: ratios.clip(max=1)),
+    *(("large ratio", f"is above {at}", partial(np.minimum, at)) for at in (100, 10, 1)),
 ]
 _SLOWEST_CALL, _STEEPEST_GROWTH = 0.4, 1.5
 """A call of more seconds is left out, if time grows by a higher power of the length."""
@@ -49,7 +50,8 @@ class RolloutSubject(Subject):
         self.target, self.kind, self.transposed = target, kind, transposed
 
     def cases(self, examples: int, seed: int, spares_slow_code: bool) -> Iterator[Arguments]:
-        random, rounds = np.random.default_rng(seed), range(depth())
+        examples = read_count(examples, "examples")
+        random, rounds = np.random.default_rng(read_count(seed, "seed", 0)), range(depth())
         for _ in rounds:
             yield from self.kind.short_cases(random, examples)
         seconds: dict[int, float] = {}
@@ -58,7 +60,7 @@ class RolloutSubject(Subject):
                 warnings.warn(
                     f"the function's time grows faster than the length, so rollouts past "
                     f"{max(seconds)} steps were left out. Pass max_steps= to choose the longest.",
-                    stacklevel=5,
+                    stacklevel=4,
                 )
                 return
             for case in (each for _ in rounds for each in self.kind.long_cases(random, length)):
@@ -106,7 +108,7 @@ class RolloutSubject(Subject):
         for name in ("discount", "trace_decay"):
             if name in case and name not in self.kind.fixed:
                 yield from rate_conditions(case, name)
-        if case.get("steps", 1) > 1:
+        if case.get("steps", 1) > 1 and "steps" not in self.kind.fixed:
             fewer = changing(["steps"], partial(min, case["steps"] - 1))
             yield Condition("n", f"when n is above {case['steps'] - 1}", fewer)
         for topic, text, change in _RATIO_CONDITIONS if "ratios" in case else ():
@@ -121,8 +123,9 @@ class RolloutSubject(Subject):
             yield _select((slice(None), part), case)
         for part in parts(length):
             yield _select(part, case)
-        for count in range(1, min(case.get("steps", 0), length + 1)):
-            yield case | {"steps": count}
+        if "steps" not in self.kind.fixed:
+            for count in range(1, min(case.get("steps", 0), length + 1)):
+                yield case | {"steps": count}
 
     def plainer(self, case: Arguments) -> Iterator[Arguments]:
         plainest: dict[str, list[float]] = {

@@ -23,6 +23,11 @@ def storage_bugs(subject: Subject) -> list[KnownBug]:
     def cut_with_integers(trial: Trial) -> Floats:
         return np.trunc(trial.expected) if has_integers(trial.arguments) else trial.expected
 
+    def stored_in_half(trial: Trial) -> Floats:
+        """An answer that passes, rounded. Near a midpoint, its own error decides the side."""
+        low, high = trial.expected - trial.allowed, trial.expected + trial.allowed
+        return _half(trial.found.clip(low, high))
+
     return [
         *COMMON_BUGS,
         *(
@@ -38,7 +43,7 @@ def storage_bugs(subject: Subject) -> list[KnownBug]:
             reading(_half, "rewards"),
             reading(_half, *_VALUES),
             reading(_half, "rewards", *_VALUES),
-            lambda trial: _half(trial.expected),
+            stored_in_half,
         ),
         known_bug(
             "the result takes the rewards' integer type, as from zeros_like(rewards), and loses "

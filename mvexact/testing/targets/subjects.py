@@ -1,6 +1,7 @@
 """A user's function of arrays, with all that a check must know to explain its failures."""
 
 import pickle
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -40,10 +41,11 @@ class Subject(ABC):
         require_function(fn)
         self.fn, self.name, self.tolerance = fn, name, read_tolerance(tolerance)
         self._outcomes: dict[bytes, Trial | UnusableAnswer | None] = {}
+        self._overwritten: set[str] = set()
 
     @abstractmethod
     def truth(self, case: Arguments) -> tuple[Floats, float]:
-        """The right answer and its scale. Raises `Undefined` if several answers are right."""
+        """The right answer and its scale. Raises `Undefined` if there is none."""
 
     @abstractmethod
     def bugs(self) -> list[KnownBug]: ...
@@ -70,15 +72,26 @@ class Subject(ABC):
     def compare(self, case: Arguments) -> Trial:
         expected, scale = self.truth(case)
         given, shape = self.as_given(case), self._turned(expected).shape
-        found = read_answer(call(self.fn, given, in_place=given), shape, (*shape, 1))
-        return Trial(
-            self.name, case, expected, self._turned(found.reshape(shape)), self.tolerance * scale
-        )
+        updated: Arguments = {}
+        answer = call(self.fn, given, in_place=given, updated=updated)
+        found = read_answer(answer, shape, (*shape, 1)).reshape(shape)
+        self._overwritten |= {name for name in updated if not np.array_equal(updated[name], found)}
+        return Trial(self.name, case, expected, self._turned(found), self.tolerance * scale)
+
+    def warn_of_overwritten_inputs(self, stacklevel: int) -> None:
+        """This is no failure, since some libraries work in their own buffers on purpose."""
+        if self._overwritten:
+            warnings.warn(
+                f"the function's answers are right, but it overwrites its input "
+                f"{' and '.join(sorted(self._overwritten))}, so a second call on the same arrays "
+                "may be wrong. Work on a copy, or if this is meant, pass it one.",
+                stacklevel=stacklevel + 1,
+            )
 
     def outcome(self, case: Arguments) -> Trial | UnusableAnswer | None:
         """`compare`, once for each case: the function may be slow.
 
-        None if the case shows nothing: its truth is ambiguous, or the function may refuse it.
+        None if the case shows nothing: it has no truth, or the function may refuse it.
         """
         key = fingerprint(case)
         if key not in self._outcomes:
