@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import surely_positive
+from mvexact.arithmetic.ordering import limits, surely_positive
 from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.core.endings import end_components, resting_actions, towards
 from mvexact.core.process import Process
@@ -18,17 +18,20 @@ from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.table import OutcomeTable
 
+if TYPE_CHECKING:
+    from mvexact.linalg.floating.components.optimum import ComponentSolver
+
 _TARGETS = {Precision.STANDARD: 2.0**-50, Precision.EXTENDED: 2.0**-88}
 _SHORT_HORIZON = 1000
 """Up to this 1/(1 − γ), a `PartSolver` is quicker than BiCGSTAB on a component such as a grid.
 
 With no termination it is so at any discount: a constant in the values costs its sweeps nothing."""
-_MANY_OUTCOMES, _NARROW_BAND, _SAMPLED = 4, 32, 200
+_MANY_OUTCOMES, _SAMPLED = 4, 200
 PARTS_IN_A_ROW = 64
 """The errors of components add up along a run, so each gets only this share of a tolerance."""
 
-PartSolver: TypeAlias = Callable[[Process, Working], tuple[Working, Array]]
-"""Solves a component, given as a discounted model of its own with these mean rewards.
+PartSolver: TypeAlias = Callable[[Process, Working], tuple[Working, Array] | None]
+"""Solves a component, given as a model of its own with these mean rewards; None if it cannot.
 
 Its balls hold both the optimal values and those of its actions."""
 
@@ -86,32 +89,17 @@ def _solve_in_floats(
     solve_part: PartSolver | None,
     slack: float,
 ) -> tuple[Working, Array] | None:
-    derived, is_total = process.mdp.derived, process.mdp.discount == 1
-    if not (is_total or process.has_hidden_state) and _looks_random(process):
-        return None
-    from mvexact.linalg.floating.components.optimum import ComponentSolver
-
-    if ComponentSolver not in derived:
-        derived[ComponentSolver] = ComponentSolver(float_transitions(process))
-    solver: ComponentSolver = derived[ComponentSolver]
-    is_long = process.has_hidden_state and process.mdp.discount > 1 - 1 / _SHORT_HORIZON
-    is_persistent = is_total or is_long
-    if (
-        slack
-        and not is_persistent
-        and solver.is_nearly_one_component
-        and not _looks_banded(process)
-    ):
-        return (
-            None  # sweeps reach a loose tolerance in about the time that elimination takes to fail
-        )
+    is_total = process.mdp.discount == 1
+    solver = _float_solver(process)
     nodes = None
     if is_total and (free := solver.free_cycles(rewards)) is not None:
         groups, inner = end_components(process, free)
         nodes = np.unique(groups, return_index=True)[1][groups].astype(np.int32)
     discount: Any = numbers_of(System.FLOAT).lift(process.mdp.unrounded_discount)
     solve_hard = solve_part and partial(_solve_as_part, process, rewards, solve_part)
-    found = solver.solve(rewards, discount, nodes, guess, target, slack, is_persistent, solve_hard)
+    found = solver.solve(
+        rewards, discount, nodes, guess, target, slack, _is_long(process), solve_hard
+    )
     if found is None:
         return None
     values, actions = found
@@ -123,7 +111,7 @@ def _solve_in_floats(
 
 def _solve_as_part(
     process: Process, rewards: Any, solve_part: PartSolver, members: Array, values: Any
-) -> tuple[Any, Array]:
+) -> tuple[Any, Array] | None:
     """A step out of the component ends the run, and pays the value of the state it leads to."""
     numbers, table, size = process.numbers, process.table, len(members)
     pairs = (members[:, None] * process.n_actions + np.arange(process.n_actions)).ravel()
@@ -131,30 +119,47 @@ def _solve_as_part(
     successors = table.next_state[outcomes]
     places = np.searchsorted(members, successors) % size
     leaves = members[places] != successors
-    columns = table.probability[outcomes], places, np.zeros(len(outcomes)), leaves
+    onward, listed = process.discount * values[successors], table.reward[outcomes]
+    # The planner gets the rewards as balls. From the table it only bounds what a run can earn.
+    listed = np.where(leaves, limits(onward + numbers.lift(listed))[1], listed)
+    if not np.isfinite(listed).all():
+        return None
+    columns = table.probability[outcomes], places, listed, leaves
     rows = OutcomeTable((size, process.n_actions), offsets, *columns)
     part = Process.of(MDP.from_outcomes(rows, process.mdp.unrounded_discount))
-    later = part.transitions.average(values[successors], slice(0, len(pairs)))
-    paid = rewards[members] + process.discount * later.reshape(rows.shape)
+    paid = rewards[members] + part.transitions.average(onward, slice(0, len(pairs))).reshape(
+        rows.shape
+    )
     hidden = numbers.lift(np.zeros((part.size - size, process.n_actions)))
-    found, actions = solve_part(part, numbers.concatenate([paid, hidden], axis=0))
-    return part.visible(found), actions[:size]
+    found = solve_part(part, numbers.concatenate([paid, hidden], axis=0))
+    return found and (part.visible(found[0]), found[1][:size])
 
 
-def _looks_random(process: Process) -> bool:
-    """Whether many steps jump far. Those make one component, which need not be searched for."""
-    has_many = len(process.table.reward) >= _MANY_OUTCOMES * process.size
-    return has_many and _jump_length(process, 0.5) > process.size / 10
+def _float_solver(process: Process) -> "ComponentSolver":
+    from mvexact.linalg.floating.components.optimum import ComponentSolver
+
+    if ComponentSolver not in process.mdp.derived:
+        process.mdp.derived[ComponentSolver] = ComponentSolver(float_transitions(process))
+    return cast(ComponentSolver, process.mdp.derived[ComponentSolver])
 
 
-def _looks_banded(process: Process) -> bool:
-    """Whether nearly all steps are short, so that elimination will fill in little."""
-    return _jump_length(process, 0.9) <= _NARROW_BAND
+def _is_long(process: Process) -> bool:
+    discount = process.mdp.discount
+    return bool(discount == 1 or (process.has_hidden_state and discount > 1 - 1 / _SHORT_HORIZON))
 
 
-def _jump_length(process: Process, level: float) -> int:
-    """A quantile of how far a step moves in the order of the states, from a sample."""
+def may_sweep_quickly(process: Process, is_rough: bool = False) -> bool:
+    """Whether a discounted float model looks like one component that a few sweeps will settle.
+
+    If many steps jump far, that spares even the search for components. If the answer `is_rough`,
+    sweeps of any large component reach it in about the time that its elimination takes to fail.
+    """
+    if process.is_exact or process.transitions.is_dense or _is_long(process):
+        return False
     table = process.table
-    outcomes = np.arange(_SAMPLED) * (len(table.reward) - 1) // (_SAMPLED - 1)
-    states = (np.searchsorted(table.offsets, outcomes, side="right") - 1) // process.n_actions
-    return int(np.sort(abs(table.next_state[outcomes] - states))[int(level * _SAMPLED)])
+    if not process.has_hidden_state and len(table.reward) >= _MANY_OUTCOMES * process.size:
+        outcomes = np.arange(_SAMPLED) * (len(table.reward) - 1) // (_SAMPLED - 1)
+        states = (np.searchsorted(table.offsets, outcomes, side="right") - 1) // process.n_actions
+        if np.mean(abs(table.next_state[outcomes] - states) > process.size / 10) > 0.5:
+            return True
+    return is_rough and _float_solver(process).is_nearly_one_component

@@ -20,7 +20,11 @@ from mvexact.arithmetic.systems import Array, Floats, System, has_symbols
 from mvexact.core.average_planning import AveragePlanner
 from mvexact.core.certification import scale_floor
 from mvexact.core.criteria import Criterion, criterion_of
-from mvexact.core.decomposition import PARTS_IN_A_ROW, solve_by_components
+from mvexact.core.decomposition import (
+    PARTS_IN_A_ROW,
+    may_sweep_quickly,
+    solve_by_components,
+)
 from mvexact.core.evaluation import Evaluation, attach_gaps
 from mvexact.core.gaps import gaps_by_state
 from mvexact.core.horizon_planning import HorizonPlanner
@@ -189,6 +193,10 @@ def swept_values(
         return None
     rewards, guess = process.mean_of(REWARD), None if initial is None else middle(initial)
     is_discounted = criterion_of(mdp).has_mean_reward
+    if may_sweep_quickly(process, is_rough=True):
+        values, actions, bound = _bracket(process, rewards, guess, tolerance, only_if_quick=True)
+        if bound <= tolerance:
+            return values[: mdp.n_states], actions, bound
     slack = tolerance / PARTS_IN_A_ROW
 
     def solve_part(part: Process, rewards: Working) -> tuple[Working, Array]:
@@ -210,11 +218,19 @@ def swept_values(
 
 
 def _bracket(
-    process: Process, rewards: Working, guess: Floats | None, tolerance: float
+    process: Process,
+    rewards: Working,
+    guess: Floats | None,
+    tolerance: float,
+    only_if_quick: bool = False,
 ) -> tuple[Floats, Array, float]:
     """V* to within the bound, and actions whose values are within twice it of V*."""
     inherited = 2 * float(radius(rewards).max()) / float(middle(process.one_minus_discount))
     found = Proposer(process).sweeper.bracket(
-        middle(rewards), process.available.argmax(axis=1), guess, tolerance - inherited
+        middle(rewards),
+        process.available.argmax(axis=1),
+        guess,
+        tolerance - inherited,
+        only_if_quick=only_if_quick,
     )
     return found.values, found.actions, found.bound + inherited

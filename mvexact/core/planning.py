@@ -21,11 +21,17 @@ from mvexact.arithmetic.ordering import (
     middle,
     radius,
     surely_positive,
+    widened,
     with_radius,
 )
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, frozen
 from mvexact.core.criteria import Criterion, criterion_of
-from mvexact.core.decomposition import PARTS_IN_A_ROW, PartSolver, solve_by_components
+from mvexact.core.decomposition import (
+    PARTS_IN_A_ROW,
+    PartSolver,
+    may_sweep_quickly,
+    solve_by_components,
+)
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import Undecided
@@ -198,7 +204,7 @@ class Planner(ABC):
         return Candidate(self, deterministic(self.mdp, actions))
 
     def _by_components(
-        self, rewards: Working, guess: Floats | None, solve_part: PartSolver | None = None
+        self, rewards: Working, guess: Floats | None, solve_part: PartSolver
     ) -> Candidate | None:
         found = solve_by_components(self.process, rewards, self.precision, guess, solve_part)
         if found is None:
@@ -260,24 +266,39 @@ class DiscountedPlanner(Planner):
         *,
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
+        if actions is None:
+            actions = best_allowed(middle(rewards), self.allowed)
+        if self._sweeps_come_first:
+            if proposal := self.proposer.first(rewards, actions, values, only_if_quick=True):
+                return self._from_proposal(rewards, *proposal, gap_share)
+            self._sweeps_come_first = False
         found = self._by_components(rewards, values, self.solve_part)
         return found or self._solve_as_one(rewards, actions, values, gap_share)
+
+    @lazy
+    def _sweeps_come_first(self) -> bool:
+        return self.precision < Precision.ENTRYWISE and may_sweep_quickly(self.process)
 
     def solve_part(self, part: Process, rewards: Working) -> tuple[Working, Array]:
         """A `PartSolver`."""
         planner = DiscountedPlanner(part.mdp, self.precision, self.tolerance)
-        best = planner._solve_as_one(rewards, None, None, GAP_SHARE / PARTS_IN_A_ROW)
-        return best.values + with_radius(self.numbers.lift(0), best.gap), best.actions
+        actions = best_allowed(middle(rewards), planner.allowed)
+        best = planner._solve_as_one(rewards, actions, None, GAP_SHARE / PARTS_IN_A_ROW)
+        return widened(best.values, best.gap), best.actions
 
     def _solve_as_one(
-        self, rewards: Working, actions: Array | None, values: Floats | None, gap_share: float
+        self, rewards: Working, actions: Array, values: Floats | None, gap_share: float
+    ) -> Candidate:
+        if self.process.size > SWEEP_STATES and (
+            proposal := self.proposer.first(rewards, actions, values)
+        ):
+            return self._from_proposal(rewards, *proposal, gap_share)
+        return last(self.rounds(rewards, self.candidate(actions), gap_share))
+
+    def _from_proposal(
+        self, rewards: Working, actions: Array, guess: Floats, gap_share: float
     ) -> Candidate:
         """Sweeps propose policies, whose linear equations are then solved."""
-        if actions is None:
-            actions = best_allowed(middle(rewards), self.allowed)
-        if self.process.size <= SWEEP_STATES:
-            return last(self.rounds(rewards, self.candidate(actions), gap_share))
-        actions, guess = self.proposer.first(rewards, actions, values)
         if self.precision is Precision.ENTRYWISE:
             self._evaluate(rewards, candidate := self.candidate(actions))
             floats = middle(rewards), actions, middle(candidate.values)

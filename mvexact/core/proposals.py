@@ -52,13 +52,20 @@ class Proposer:
         return float_rewards(self._process, rewards)
 
     def first(
-        self, rewards: Working, actions: Array, values: Floats | None
-    ) -> tuple[Array, Floats]:
-        """Better actions and about their values, from some actions and a guess at the values."""
+        self, rewards: Working, actions: Array, values: Floats | None, only_if_quick: bool = False
+    ) -> tuple[Array, Floats] | None:
+        """Better actions and about their values, from some actions and a guess at the values.
+
+        With `only_if_quick`, None unless they settle quickly.
+        """
         # Rewards less a constant have the same optimum, and floats keep more of their digits.
         offset = rewards[0, actions[0]]
         shifted = self.floats(rewards - offset)
-        found = self.sweeper.bracket(shifted, actions, values, until_settled=True)
+        found = self.sweeper.bracket(
+            shifted, actions, values, until_settled=True, only_if_quick=only_if_quick
+        )
+        if only_if_quick and not found.has_converged:
+            return None
         if self._process.is_exact:
             return found.actions, found.values
         return found.actions, found.values + middle(offset / self._process.one_minus_discount)

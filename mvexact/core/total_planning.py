@@ -3,9 +3,11 @@
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import limits, magnitudes, radius
+from mvexact.arithmetic.ordering import is_finite, limits, magnitudes, radius, widened
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
+from mvexact.core.decomposition import PARTS_IN_A_ROW
 from mvexact.core.endings import Endings, end_components
+from mvexact.core.gaps import gaps_by_state
 from mvexact.core.planning import (
     GAP_SHARE,
     PROPOSALS,
@@ -15,7 +17,9 @@ from mvexact.core.planning import (
     deterministic,
 )
 from mvexact.core.precision import Undecided
+from mvexact.core.process import Process
 from mvexact.core.proposals import SWEEP_STATES, Proposer
+from mvexact.errors import Undefined
 from mvexact.lazy import last, lazy
 from mvexact.linalg.interface import Precision
 
@@ -75,11 +79,26 @@ class TotalPlanner(Planner):
         *,
         gap_share: float = GAP_SHARE,
     ) -> Candidate:
-        """From a policy that surely ends, through the proposals of sweeps while those end too."""
-        if solved := self._by_components(rewards, values):
+        if solved := self._by_components(rewards, values, self.solve_part):
             return solved
         if self.precision is Precision.STANDARD:  # near-ties need more digits here
             raise Undecided
+        return self._solve_as_one(rewards, actions, gap_share)
+
+    def solve_part(self, part: Process, rewards: Working) -> tuple[Working, Array] | None:
+        """A `PartSolver`. What a trap or a gaining cycle means depends on the whole model."""
+        planner = TotalPlanner(part.mdp, Precision.EXTENDED, self.tolerance)
+        try:
+            best = planner._solve_as_one(rewards, None, GAP_SHARE)
+        except (Undefined, Undecided):
+            return None
+        limit = self.tolerance / PARTS_IN_A_ROW * float(magnitudes(best.values)[1].max())
+        gaps = gaps_by_state(planner, best, limit) if best.gap else 0.0
+        values = widened(best.values, gaps)
+        return (values, best.actions) if is_finite(values) else None
+
+    def _solve_as_one(self, rewards: Working, actions: Array | None, gap_share: float) -> Candidate:
+        """From a policy that surely ends, through the proposals of sweeps while those end too."""
         candidate, is_large = self.candidate(self._endings.policy), self.process.size > SWEEP_STATES
         if actions is None and is_large:
             # A mild discount first: it converges fast, and breaks ties towards short episodes.

@@ -1,5 +1,7 @@
 """What the graph of a model's outcomes decides, in compiled loops that take linear time."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,19 @@ class Components(NamedTuple):
         """From compressed sparse rows, cast to the one signature that is compiled."""
         columns = frozen(successors.astype(np.int32, copy=False)[:])
         return Components(*_tarjan(starts.astype(np.int64), columns))
+
+    def stages(self, small: int) -> Iterator[tuple[Array, bool]]:
+        """The states of each component above that size, and of each *run* of the others between.
+
+        The flag marks a run.
+        """
+        labels, order, bounds = self
+        is_large = np.diff(bounds) > small
+        cuts = np.unique([0, len(order), *bounds[1:][is_large], *bounds[:-1][is_large]])
+        for start, stop in pairwise(cuts.tolist()):
+            members, is_run = order[start:stop], not is_large[labels[order[start]]]
+            # A model's own order keeps neighbours close in memory.
+            yield members if is_run else np.sort(members), is_run
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The solver by components: its balls hold the exact optimum, and the value of its own policy."""
 
 import random
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
@@ -13,6 +14,7 @@ from mvexact.core.endings import Endings
 from mvexact.core.planning import DiscountedPlanner
 from mvexact.core.process import Process
 from mvexact.core.signals import REWARD
+from mvexact.core.total_planning import TotalPlanner
 from mvexact.errors import Undefined
 from mvexact.linalg import graphs
 from mvexact.linalg.floating import transitions
@@ -123,12 +125,13 @@ def test_the_balls_hold_the_optimum_and_the_policys_value(seeds):
 
 
 def test_components_that_are_solved_as_models_of_their_own_keep_the_guarantee(seeds, monkeypatch):
-    """Every other component with a cycle counts as hard."""
+    """Two in three components with a cycle count as hard."""
     build, parts = optimum.ComponentSolver.__init__, []
 
     def with_hard_ones(solver, *arguments):
         build(solver, *arguments)
-        solver._is_hard[::2], solver.is_nearly_one_component = True, False
+        solver._is_hard = np.arange(len(solver._is_hard)) % 3 > 0
+        solver.is_nearly_one_component = False
 
     def recorded(*arguments, solve=decomposition._solve_as_part):
         parts.append(arguments)
@@ -136,30 +139,32 @@ def test_components_that_are_solved_as_models_of_their_own_keep_the_guarantee(se
 
     monkeypatch.setattr(optimum.ComponentSolver, "__init__", with_hard_ones)
     monkeypatch.setattr(decomposition, "_solve_as_part", recorded)
-    monkeypatch.setattr(decomposition, "_MANY_OUTCOMES", float("inf"))
     monkeypatch.setattr(optimality, "SWEEP_STATES", 0)
-    for seed in seeds[::2]:
-        mdp = layered_model(seed).replace(discount=[0.5, 0.9, 0.999][seed % 3])
-        process, exact = Process.of(mdp), mdp.exact(literal=True)
-        best, planner = (
-            whole_model_optimum(exact),
-            DiscountedPlanner(mdp, Precision.STANDARD, 1e-12),
-        )
-        values, actions = solve_by_components(
-            process, process.mean_of(REWARD), planner.precision, None, planner.solve_part
-        )
+    with_parts = Counter()
+    for seed in seeds:
+        mdp = layered_model(seed).replace(discount=[0.5, 0.999, 1, 1, 1][seed % 5])
+        process, exact, _ = Process.of(mdp), mdp.exact(literal=True), parts.clear()
+        kind = TotalPlanner if mdp.discount == 1 else DiscountedPlanner
+        solve_part = kind(mdp, Precision.STANDARD, 1e-12).solve_part
+        rewards = process.mean_of(REWARD)
+        found = solve_by_components(process, rewards, Precision.STANDARD, None, solve_part)
+        if found is None:
+            assert mdp.discount == 1, seed
+            continue
+        with_parts[kind] += bool(parts)
+        (values, actions), best = found, whole_model_optimum(exact)
         for truth in best, mv.evaluate(exact, actions[: mdp.n_states]).value:
             assert np.all(distances(values, truth) <= values.radius[: mdp.n_states]), seed
-        loose = mv.value_iteration(mdp, 1e-2)
-        assert abs(np.array([*map(Fraction, loose.value)]) - best).max() <= loose.error_bound, seed
-        assert (best - mv.evaluate(exact, loose.policy).value).max() <= 2 * loose.error_bound, seed
-    assert len(parts) > len(seeds) / 2
+        if mdp.discount < 1:
+            loose = mv.value_iteration(mdp, 1e-2)
+            assert abs([*map(Fraction, loose.value)] - best).max() <= loose.error_bound, seed
+            assert max(best - mv.evaluate(exact, loose.policy).value) <= 2 * loose.error_bound, seed
+    assert min(with_parts[TotalPlanner], with_parts[DiscountedPlanner]) > len(seeds) / 10
 
 
 def test_the_number_of_cores_changes_no_digit(seeds, monkeypatch):
     monkeypatch.setattr(schedule, "_WORTH_THREADS", 0)
     monkeypatch.setattr(schedule, "_WORTH_A_THREAD", 1)
-    monkeypatch.setattr(decomposition, "_MANY_OUTCOMES", float("inf"))
     shared = 0
     for seed in seeds:
         results = []

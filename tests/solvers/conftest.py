@@ -1,6 +1,6 @@
 import pytest
 
-from mvexact.linalg.floating import transitions
+from mvexact.linalg.floating import stages, transitions
 from mvexact.linalg.floating.components import inverse, methods
 from tests.solvers.ladders import without_exact_step
 
@@ -18,5 +18,6 @@ def sparse_routes(floats_alone):
     floats_alone.setattr(transitions, "ALWAYS_DENSE_STATES", 0)
     floats_alone.setattr(transitions, "DENSE_FILL", float("inf"))
     floats_alone.setattr(inverse, "_SMALL_COMPONENT", 2)
+    floats_alone.setattr(stages, "_SMALL_COMPONENT", 1)
     for module in inverse, methods:
         floats_alone.setattr(module, "ALWAYS_DIRECT", 3)

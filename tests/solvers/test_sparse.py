@@ -1,5 +1,8 @@
 """Large sparse chains of each shape, against answers known by construction."""
 
+from fractions import Fraction
+from itertools import accumulate
+
 import flint
 import numpy as np
 import pytest
@@ -185,3 +188,24 @@ def test_the_stationary_distribution_of_a_long_queue(up):
     logs = states * np.log1p((2 * up - 1) / (1 - up))
     weights = np.exp(logs - logs.max())
     assert_allclose(found, weights / weights.sum(), rtol=0, atol=1e-11 * found.max())
+
+
+def test_a_deep_well_beside_a_component_that_fills_in():
+    """Each of the queue's 200 places is 1.5 times as hard to pass as the last."""
+    places, size = np.arange(200), 10_000
+    queue = np.column_stack([places + 1, np.maximum(places - 1, 0)])
+    graph = 200 + RNG(0).integers(0, size, (size, 2))
+    successors = np.vstack([queue, graph, [[size + 200] * 2]])
+    successors[200:-1:10, 0] = size + 200
+    chances = np.vstack([np.tile([0.4, 0.6], (200, 1)), np.full((size + 1, 2), 0.5)])
+    paid = np.arange(size + 201) < size + 200
+    result = mv.evaluate(model(successors, chances, 1.0 * paid, 1, start=0))
+    after = mv.evaluate(model(successors[200:] - 200, 0.5, 1.0 * paid[200:], 1)).value
+    up, down = (Fraction(x) / (Fraction(0.4) + Fraction(0.6)) for x in (0.4, 0.6))
+    climbs = list(accumulate([1 / up] * 200, lambda below, own: own + down / up * below))
+    assert_allclose(result.value[:200], np.cumsum(climbs[::-1])[::-1].astype(float), rtol=1e-12)
+    assert_allclose(result.value[200:], after, rtol=1e-12)
+    chain = result.certify.at(Precision.ENTRYWISE).chain
+    visits = chain.visits(chain.process.initial, ~paid).high
+    assert visits[paid].sum() == pytest.approx(float(sum(climbs)), rel=1e-12)
+    assert visits[200:-1].sum() == pytest.approx(after[0], rel=1e-12)

@@ -5,6 +5,7 @@ row's sum. A pivot is rebuilt from the rest of its row, so no step cancels, and 
 inverse keeps its relative accuracy however ill-conditioned the matrix is.
 """
 
+from contextlib import nullcontext
 from ctypes import CFUNCTYPE, byref, c_char_p, c_double, c_int, c_void_p
 from functools import cache
 from typing import Any
@@ -13,9 +14,10 @@ import numpy as np
 
 from mvexact.arithmetic.floating.balls import U, add_in_any_order, fma
 from mvexact.arithmetic.systems import Floats, Mask
-from mvexact.compiled import inlined, kernel, loop
+from mvexact.compiled import inlined, kernel, loop, one_blas_thread
 
 UNBLOCKED_STATES = 96
+_ONE_THREAD_STATES = 1500
 
 
 def _panel_width(states: int) -> int:
@@ -36,12 +38,13 @@ def factorize(matrices: Floats, discount: float, leak: float, stopped: Mask) -> 
     width = _panel_width(states)
     factors = np.empty((len(matrices), states, states + 1))
     _assemble(matrices, discount, leak, stopped, factors)
-    for start in range(0, states, width):
-        stop = min(start + width, states)
-        _eliminate_block(factors, start, stop)
-        if stop < states:
-            for matrix in factors:
-                _update_trailing(matrix, start, stop)
+    with one_blas_thread() if width < states <= _ONE_THREAD_STATES else nullcontext():
+        for start in range(0, states, width):
+            stop = min(start + width, states)
+            _eliminate_block(factors, start, stop)
+            if stop < states:
+                for matrix in factors:
+                    _update_trailing(matrix, start, stop)
     return factors
 
 

@@ -74,19 +74,34 @@ def _relative_radius(ball: Ball) -> float:
 
 
 def _sparse_order(starts: Array, columns: Array, stopped: Mask) -> Array:
-    """The states in an order that fills in little: SuperLU's, for the same pattern of steps."""
-    states = len(stopped)
+    """The states in an order that fills in little: the stopped ones, SuperLU's order, the hubs."""
     spend(len(columns) * _SECONDS_TO_ORDER_AN_ENTRY)
-    steps = np.repeat(~stopped, np.diff(starts)).astype(float)
-    pattern = csr_array((steps, columns.copy(), starts.copy()), shape=(states, states))
-    pattern.eliminate_zeros()
-    block = Block(pattern, np.full(states, 1e-6)).without_loops()
-    spend(min(block.direct_flops, states**3) * _SECONDS_PER_UPDATE / 50)
-    with one_blas_thread():
-        factors = block.sparse_lu()
-    below, beside = np.diff(factors.L.indptr), np.bincount(factors.U.indices)
-    spend(float(below @ beside) * _SECONDS_PER_UPDATE)
-    return np.argsort(factors.perm_c)
+    if stopped.all():
+        return np.arange(len(stopped))
+    block = pattern_of(starts, columns, np.flatnonzero(~stopped))
+    hubs, is_plain = np.zeros((2, len(stopped)), dtype=bool)
+    hubs[~stopped], is_plain[~stopped] = block.hubs, ~block.hubs
+    plain = np.flatnonzero(is_plain)
+    if len(plain):
+        spend(ordering_seconds(block))
+        with one_blas_thread():
+            factors = pattern_of(starts, columns, plain).sparse_lu()
+        below, beside = np.diff(factors.L.indptr), np.bincount(factors.U.indices)
+        spend(float((below + hubs.sum()) @ (beside + hubs.sum())) * _SECONDS_PER_UPDATE)
+        plain = plain[np.argsort(factors.perm_c)]
+    return np.concatenate([np.flatnonzero(stopped), plain, np.flatnonzero(hubs)])
+
+
+def pattern_of(starts: Array, columns: Array, states: Array) -> Block:
+    """The steps among some states, all of the same size."""
+    shape = (len(starts) - 1,) * 2
+    steps = csr_array((np.ones(len(columns)), columns.copy(), starts.copy()), shape=shape)
+    return Block(steps[states][:, states], np.full(len(states), 1e-6)).without_loops()
+
+
+def ordering_seconds(pattern: Block) -> float:
+    """At least this long goes to finding the order of elimination."""
+    return min(pattern.direct_flops, len(pattern.leak) ** 3) * _SECONDS_PER_UPDATE / 50
 
 
 @inlined

@@ -1,5 +1,6 @@
 """The sparse route: any approximate inverse proposes steps, and the residual bounds the error."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from mvexact.linalg.interface import Precision
 _STANDARD_TARGET = 2.0**-59
 _NORM_MARGIN = 100  # iteration measures its residual in another norm than the bound does
 _STALLED = 2.0**-44
+_BEYOND_REFINEMENT = 1e30
+"""Over episodes this long, no method's residual is small enough to bound anything."""
 
 
 class SparseMatrix(FloatMatrix):
@@ -46,6 +49,8 @@ class SparseMatrix(FloatMatrix):
 class SparseResolvent(FloatResolvent):
     """Above the standard precision, it changes method if the bound will not come down."""
 
+    _is_beyond_refinement = False
+
     def __init__(self, matrix: SparseMatrix, discount: BallArray, stopped: Mask | None) -> None:
         super().__init__(matrix, discount, stopped)
         with one_blas_thread():
@@ -58,6 +63,19 @@ class SparseResolvent(FloatResolvent):
         with one_blas_thread():
             solutions = [self._solution(vector, left, guess) for vector in vectors]
         return BallArray(np.concatenate([np.empty((3, 0)), *solutions], axis=1), known.shape)
+
+    @lazy
+    def _entrywise(self) -> Any:
+        from mvexact.linalg.floating.stages import Solve, StagedInverse
+
+        def refined(entries: Any, stopped: Mask) -> Solve:
+            part = SparseResolvent(SparseMatrix(*entries), discount, stopped)
+            part.precision = Precision.EXTENDED
+            return partial(part._refined, guess=None)
+
+        discount = BallArray(np.array(self._discount)[:, None], ())
+        system = self._matrix.entries, self._discount, self._leak, self._stopped
+        return StagedInverse(*system, self._inverse.components, refined)
 
     def _solution(self, known: Floats, left: bool, guess: Floats | None) -> Floats:
         is_standard = self.precision is Precision.STANDARD
@@ -115,6 +133,8 @@ class SparseResolvent(FloatResolvent):
         return not solution[2].max() <= allowed < np.inf
 
     def _change_method(self) -> bool:
+        if self._is_beyond_refinement:
+            return False
         for stale in ("_horizon", "_largest_column_sum"):
             vars(self).pop(stale, None)
         return self._inverse.change_method()
@@ -134,4 +154,5 @@ class SparseResolvent(FloatResolvent):
             largest += abs(float(work[STEP, 0].max()))
             if (rest := float(self._subtract(left, work).max())) < 0.5:
                 return largest / (1 - rest) * UP
+        self._is_beyond_refinement = _BEYOND_REFINEMENT < largest < np.inf
         return np.inf

@@ -27,6 +27,7 @@ from mvexact.linalg.floating.sweep_kernels import (
 )
 from mvexact.linalg.floating.transitions import FloatTransitions
 
+_QUICK_ROUNDS = 20
 _PLAIN_SWEEPS = 24
 _OUTWARD_SWEEPS = 40
 _DRIFT_SWEEPS = 4
@@ -50,6 +51,8 @@ class Bracket:
     values: Floats
     bound: float
     actions: Array
+    has_converged: bool = True
+    """False if it ran out of rounds or patience."""
 
 
 class Sweeper:
@@ -79,10 +82,12 @@ class Sweeper:
         tolerance: float = 0,
         until_settled: bool = False,
         rounds: int | None = None,
+        only_if_quick: bool = False,
     ) -> Bracket:
         """Sweep until the bound is within `tolerance`, or is no longer worth sweeping for.
 
-        With `until_settled`, stop as soon as the actions look final.
+        With `until_settled`, stop as soon as the actions look final. With `only_if_quick`, stop
+        once plain sweeps have been slow twice.
         """
         discount, leak = self._discount, self._leak
         rewards, actions = np.ravel(rewards), actions.astype(np.int64)
@@ -90,7 +95,8 @@ class Sweeper:
         previous, idle, has_tried_outward, is_outward = np.inf, 0, False, False
         with np.errstate(all="ignore"), _thread_pool(self.states, len(self.rows[1])) as on_threads:
             x = np.zeros(self.states) if values is None else values.copy()
-            for rounds_left in range(rounds or 100 + 2 * isqrt(self.states), -1, -1):
+            rounds = _QUICK_ROUNDS if only_if_quick else rounds or 100 + 2 * isqrt(self.states)
+            for rounds_left in range(rounds, -1, -1):
                 x -= x[0]  # a constant changes nothing but the rounding
                 rounding = self._roundings * (size + _largest(x)) + TINY
                 parts = on_threads(
@@ -105,7 +111,8 @@ class Sweeper:
                 idle = idle + 1 if is_slow and not switches else 0
                 is_settled = until_settled and not switches and spread <= _SETTLED * size
                 is_done = bound <= tolerance or is_settled or not spread > rounding
-                if is_done or idle == _PATIENCE or not rounds_left:
+                has_failed = only_if_quick and is_slow and has_tried_outward and not is_outward
+                if is_done or idle == _PATIENCE or not rounds_left or has_failed:
                     break
                 if is_slow and not has_tried_outward:
                     has_tried_outward = True
@@ -125,7 +132,8 @@ class Sweeper:
                     policy_rows.sweep_plainly(
                         on_threads, actions, x, y, spread, max(shrink, enough)
                     )
-            return Bracket(y + shift, float(bound) if np.isfinite(y).all() else np.inf, actions)
+            bound = float(bound) if np.isfinite(y).all() else np.inf
+            return Bracket(y + shift, bound, actions, bool(is_done))
 
     def induction(self, rewards: BallArray, horizon: int, record: Array | None) -> Bracket:
         """Backward induction. The bound holds for the optimal values and those of the actions.

@@ -3,8 +3,6 @@
 Nothing here needs to be right: refinement measures each step by its residual.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -22,7 +20,7 @@ class SparseInverse:
 
     def __init__(self, matrix: csr_array, discount: float, leak: float, stopped: Mask) -> None:
         self._rows = matrix.indptr, matrix.indices, matrix.data, np.where(stopped, 0, discount)
-        components = Components.of(*_running(matrix, stopped))
+        self.components = components = Components.of(*_running(matrix, stopped))
         self._stages: list[tuple[Array, BlockSolver]] = []
         self._scale = 1.0
         if len(components.bounds) == 2 and len(stopped) > ALWAYS_DIRECT and discount > 0.5:
@@ -33,14 +31,9 @@ class SparseInverse:
             self._split(components, np.where(stopped, 1, leak))
 
     def _split(self, components: Components, leaks: Floats) -> None:
-        labels, order, bounds = components
-        is_large = np.diff(bounds) > _SMALL_COMPONENT
-        cuts = np.unique([0, len(order), *bounds[1:][is_large], *bounds[:-1][is_large]])
-        places = np.full(len(order), -1, dtype=np.int32)
-        for start, stop in pairwise(cuts.tolist()):
-            members, is_run = order[start:stop], not is_large[labels[order[start]]]
-            if not is_run:
-                members = np.sort(members)  # a model's own order keeps neighbours close in memory
+        places, stop = np.full(len(leaks), -1, dtype=np.int32), 0
+        for members, is_run in components.stages(_SMALL_COMPONENT):
+            start, stop = stop, stop + len(members)
             places[members] = np.arange(start, stop)
             *rows, leaving = _extract(*self._rows, members, places, start)
             flows = csr_array(tuple(rows), shape=(len(members),) * 2)

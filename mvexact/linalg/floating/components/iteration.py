@@ -22,7 +22,7 @@ _LEAST_FLOWS = 0.0, 0.0, RARE_FLOW, 0.5
 _TIE, _SOLVED_TIE = 2.0**-48, 2.0**-43
 _SWEEPS_PER_LOOK, _FEW_SWEEPS, _SWEEPS_PER_POLICY = 5, 40, 6
 _SWEEPS_PER_ELIMINATION, _MOST_KRYLOV_STEPS, _MOST_SWEEPS = 8, 60, 4000
-_ROUGH_REDUCTION, _USEFUL_REDUCTION = 1e-2, 0.1
+_ROUGH_REDUCTION, _USEFUL_REDUCTION, _MOST_STRICT = 1e-2, 0.1, 1e-4
 _QUICK_PAIR = 0.7
 """While a sweep each way shrinks the change this much, sweeps gain more than BiCGSTAB would."""
 _FIRST_DAMPING = 1 / 64
@@ -179,7 +179,7 @@ def approximate(
         if sweeps % _SWEEPS_PER_LOOK == 0:
             is_quick = log(earlier / change) * _FEW_SWEEPS > log(change / goal) * _SWEEPS_PER_LOOK
             method, earlier = SWEEPING if is_quick else ELIMINATING, change
-    switches, damping = sweeps, _FIRST_DAMPING * (sweeps > 0)
+    switches, damping, strictness = sweeps, _FIRST_DAMPING * (sweeps > 0), 0.5
     while sweeps < _MOST_SWEEPS:
         while not factorize(
             component, policy, factors, _LEAST_FLOWS[method], damping * (method == WITH_MAIN_FLOWS)
@@ -196,7 +196,9 @@ def approximate(
         else:
             goal, used = max(enough, share * _largest(w)), damping * (method == WITH_MAIN_FLOWS)
             reduction = _ROUGH_REDUCTION if switches or used else share
-            steps = _bicgstab(component, factors, constants, w, policy, used, goal / 2, reduction)
+            steps = _bicgstab(
+                component, factors, constants, w, policy, used, goal * strictness, reduction
+            )
             sweeps += 2 * abs(steps)
             damping = max(8 * damping, _FIRST_DAMPING / 64) if steps < 0 else damping / 4
         margin, switches = max(enough / 4, _SOLVED_TIE * _largest(w)), 0
@@ -212,4 +214,6 @@ def approximate(
             earlier, previous = previous, change
         if change <= goal or (method == ELIMINATING and not switches):
             return method
+        if not switches:  # a sweep adds up the residuals along a path, so they must be smaller
+            strictness = max(strictness * goal / change, _MOST_STRICT)
     return -1

@@ -19,7 +19,7 @@ from mvexact.linalg.floating.transitions import FloatTransitions
 
 _NEARLY_ALL = 0.75
 
-HardSolver: TypeAlias = Callable[[Array, BallArray], tuple[BallArray, Array]]
+HardSolver: TypeAlias = Callable[[Array, BallArray], tuple[BallArray, Array] | None]
 """Takes a component's sorted states, and the values so far with 0 for its own."""
 
 
@@ -93,8 +93,9 @@ class ComponentSolver:
                 if solve_hard is None or len(members) == 1 or self._is_hard_throughout:
                     return False
                 values.balls[:, members] = 0
-                found, actions[members] = solve_hard(members, values)
-                values.balls[:, members] = found.balls
+                if (found := solve_hard(members, values)) is None:
+                    return False
+                values.balls[:, members], actions[members] = found[0].balls, found[1]
 
         rooms = [self._room() for _ in max(self._phases, key=len)]
         with thread_team(len(rooms)) as on_threads:
