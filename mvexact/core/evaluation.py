@@ -63,8 +63,8 @@ def evaluate(
     ----------
     $mdp
     $policy
-        A (B, S, A) batch puts a leading axis on every quantity. A `TimeVaryingPolicy` brings its
-        own horizon.
+        A batch, of (B, S, A) probabilities or (B, S) positions, puts a leading axis on every
+        quantity. A `TimeVaryingPolicy` brings its own horizon.
     $risk_aversion
         A list of them puts a leading axis on what depends on λ, and shares all the solves.
     $criterion
