@@ -106,6 +106,15 @@ def test_an_error_gets_its_condition_and_the_search_goes_on():
     assert "Another failure: The function raised ZeroDivisionError" in str(mismatch)
 
 
+def test_two_ways_to_one_error_are_told_apart():
+    def dividing(*case):
+        return user.backward(*case) * (case[-1] * case[-2] / (case[-1] * case[-2]))
+
+    text = str(failure(check_advantages, dividing, **SHORT))
+    assert "fails when trace_decay is 0" in text and "fails when discount is 0" in text
+    assert "only" not in text
+
+
 def test_a_condition_that_another_failure_lacks_is_not_claimed():
     def defaulting(*case):
         return user.backward(*case[:-2], case[-2] or 0.99, case[-1] or 0.95)

@@ -25,10 +25,11 @@ _LARGE = 2500
 
 
 class _Failure(NamedTuple):
-    """A shrunk case. No case fails in this way without its `general` conditions."""
+    """A shrunk case. Its `needs` are `general` if no case fails in this way without them."""
 
     case: Arguments
     kind: str
+    needs: list[Condition]
     general: list[Condition]
     cause: str | None
 
@@ -99,7 +100,7 @@ def _failures(
                 and (not cause or has_integers(survivor))
             ):
                 queue.append((kind, survivor))
-        found[identity] = _Failure(case, kind, general, cause)
+        found[identity] = _Failure(case, kind, needs, general, cause)
     # Lost digits end in NaN, so the conditions of a wrong number must hold for those cases too.
     overflows = [each.case for each in found.values() if each.kind == "not finite"]
     for failure in found.values():
@@ -141,7 +142,12 @@ def _report(subject: Subject, failure: _Failure, trials: Sequence[Trial]) -> Mis
     conditions = tuple(f"only {need.text}" for need in failure.general)
     notes = [conditions_note(conditions)]
     if isinstance(outcome, UnusableAnswer):
-        mismatch = no_answer(subject.as_given(failure.case), outcome, notes[0])
+        # An error has no formula or cause to tell it from another of its kind.
+        if own := [need.text for need in failure.needs if need not in failure.general]:
+            notes.append(f"The case below fails {', and '.join(own)}.")
+        mismatch = no_answer(
+            subject.as_given(failure.case), outcome, "\n".join(filter(None, notes))
+        )
     else:
         if difference is None:
             notes.append(_unrepeatable(subject, outcome) or subject.remark(outcome))
