@@ -161,7 +161,7 @@ def _states_of_runs(source: Episodes, data: Trajectories | None) -> tuple[Mask, 
 def _require_same_classes(source: Episodes, data: Trajectories) -> None:
     structure = source.chain.structure
     classes = np.where(source.ended[data.states], -1, structure.classes[data.states])
-    entered = [set(np.unique(run).tolist()) - {-1} for run in classes]
+    entered = [set(run.tolist()) - {-1} for run in classes]
     anywhere, everywhere = set.union(*entered), set.intersection(*entered)
     if len(anywhere) > 1 and anywhere != everywhere:
         raise NotUnique(
