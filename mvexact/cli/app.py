@@ -43,9 +43,9 @@ def _add(run: Callable[..., None], **settings: Any) -> None:
                 options[name] = declared[name].annotation(**given)
             run(**options)
         except MvexactError as error:
-            from mvexact.cli.terminal import printable
+            from mvexact.cli.messages import in_options
 
-            echo(f"Error: {printable(error)}", err=True)
+            echo(f"Error: {in_options(error)}", err=True)
             raise Exit(BAD_INPUT) from None
 
     flat = [

@@ -19,7 +19,6 @@ from mvexact.cli.terminal import (
     number,
     print_json,
     print_table,
-    printable,
 )
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.core.tables import OF_THE_CHAIN
@@ -82,7 +81,7 @@ def report(
     if None in abridged(len(states)):
         echo(ABRIDGED)
     for name, reason in notes.items():
-        echo(f"No {name}: {printable(reason)}")
+        echo(f"No {name}: {reason}")
 
 
 def _distribution_of(structure: ChainStructure) -> str:

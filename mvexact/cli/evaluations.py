@@ -10,6 +10,7 @@ from typer import echo
 from mvexact.arithmetic.systems import Array, System
 from mvexact.cli.entries import entries
 from mvexact.cli.inputs import Problem
+from mvexact.cli.messages import in_options
 from mvexact.cli.settings import note_ignored_columns, print_settings, settings_fields
 from mvexact.cli.terminal import (
     ABRIDGED,
@@ -19,7 +20,6 @@ from mvexact.cli.terminal import (
     number,
     print_json,
     print_table,
-    printable,
 )
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.quantities import ALL_QUANTITIES, PER_STATE, SCALAR
@@ -72,7 +72,7 @@ def report(
         _print_arrays(result, results, with_actions=problem.policy_name == "optimal")
     for reason in () if as_json else dict.fromkeys(notes.values()):
         missing = ", ".join(ALL_QUANTITIES[name].symbol for name in notes if notes[name] == reason)
-        echo(f"{'% ' * as_latex}No {missing}: {printable(reason)}")
+        echo(f"{'% ' * as_latex}No {missing}: {reason}")
 
 
 def collect(
@@ -86,7 +86,7 @@ def collect(
         except MvexactError as error:
             if name in essential:
                 raise
-            notes[name] = str(error)
+            notes[name] = in_options(error)
     return {name: results[name] for name in names if name in results}, notes
 
 

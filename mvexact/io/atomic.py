@@ -14,11 +14,12 @@ from mvexact.errors import InvalidFile
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def read_path(path: PathLike) -> Path:
-    """A user's path, with ~ expanded."""
+def read_path(path: PathLike, call: str = "") -> Path:
+    """A user's path, with ~ expanded. `call` shows the order of the arguments."""
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(name, str) or not name or "\0" in name:
-        raise InvalidFile(f"the path is {show(path)}; give a file's name.")
+        order = f", as in {call}" if call else ""
+        raise InvalidFile(f"the path is {show(path)}; give a file's name{order}.")
     return Path(os.path.expanduser(name))
 
 

@@ -102,8 +102,8 @@ class ColumnChoice:
         if missing := [name for name in self.layout.required if name not in columns]:
             raise InvalidArgument(
                 f"{place} has no column {' or '.join(missing)}. Add one, or say which it is with "
-                "columns= (--columns)."
-                + " If each row is one observed step, use MDP.from_samples (--samples)."
+                "columns=."
+                + " If each row is one observed step, use MDP.from_samples."
                 * (missing == ["probability"])
             )
         require_single(names, columns.values())
@@ -128,8 +128,7 @@ class ColumnChoice:
         if numeric:
             raise InvalidArgument(
                 f"the numbers in {numeric} would not be read, and may be part of the state, action "
-                f"or reward. Merge them into that column, or give columns={{'ignore': {numeric}}} "
-                "(--columns)."
+                f"or reward. Merge them into that column, or give columns={{'ignore': {numeric}}}."
             )
         return unread
 
@@ -143,14 +142,14 @@ class ColumnChoice:
         elif self.layout is LOG and _WEIGHT.fullmatch(column_key(name)):
             raise InvalidArgument(
                 f"the column {show(name)} would not be read: each row of a log counts once. If "
-                f"that is right, give columns={{'ignore': {show(name)}}} (--columns). A table of "
+                f"that is right, give columns={{'ignore': {show(name)}}}. A table of "
                 "probabilities is for load."
             )
         else:
             return
         raise InvalidArgument(
             f"the column {show(name)} {fault}. Give columns={{{role!r}: {show(name)}}} to read it "
-            f"so, or else columns={{'ignore': {show(name)}}} (--columns)."
+            f"so, or else columns={{'ignore': {show(name)}}}."
         )
 
     def dismissed(self, names: list[str]) -> list[int | None]:

@@ -79,8 +79,7 @@ def _from_csv(text: str, choice: ColumnChoice, exact: bool | None, as_written: b
     if (header := choice.header_in(text)) is None:
         raise InvalidFile(
             f"no header was found, and the file begins with {show(text.lstrip()[:200])}. Make "
-            "state,action,reward,next_state its first line, or name its columns with columns= "
-            "(--columns)."
+            "state,action,reward,next_state its first line, or name its columns with columns=."
         )
     columns = choice.positions(header.names, name_header(header))
     table = read_rows(header, columns)
@@ -105,7 +104,7 @@ def _explored(log: Log, unexplored: str) -> tuple[Steps, Array]:
         raise InvalidModel(
             f"the log reaches {list_labels(steps.states, is_open)} without terminating, and never "
             "leaves, so what follows there is unknown. If episodes end there, mark those steps as "
-            "terminated. Otherwise pass unexplored='drop' (--unexplored) to leave them out, or "
+            "terminated. Otherwise pass unexplored='drop' to leave them out, or "
             "'absorbing' to stay there and pay 0, which may make it the best place to be."
         )
     kept = steps.terminated | _can_go_on(steps)[steps.successor]

@@ -67,7 +67,7 @@ def _chosen_rows(
     if outcome is None and len(models) > 1:
         raise InvalidFile(
             f"the idoutcome column stacks {len(models)} models, {list_labels(models)}. "
-            "Choose one with outcome= (--outcome)."
+            "Choose one with outcome=."
         )
     return np.asarray(model == (0 if outcome is None else position_of(outcome, models, "outcome")))
 

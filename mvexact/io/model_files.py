@@ -104,7 +104,8 @@ def read_model(
     as_written: bool,
     default_discount: Any = None,
 ) -> Loaded:
-    file, exact = read_path(path), None if exact is None else read_flag(exact, "exact")
+    file = read_path(path, "load(path, discount)")
+    exact = None if exact is None else read_flag(exact, "exact")
     as_written, grid = read_flag(as_written, "as_written"), None
     with blamed_on(file):
         text = read_text(file, FORMATS)
@@ -126,7 +127,7 @@ def read_model(
         has_discount = discount is not None
         if not has_discount:
             if table.has_rewards and default_discount is None:
-                raise InvalidFile("it has rewards but no discount. Give discount= (--discount).")
+                raise InvalidFile("it has rewards but no discount. Give discount=.")
             discount = CHAIN_DISCOUNT if default_discount is None else default_discount
         mdp = MDP.from_outcomes(
             table.outcomes,
@@ -166,7 +167,7 @@ def _read_csv(
         raise InvalidFile(
             f"it has no header of a transition table, and begins with {show(first)}. Nor is it a "
             f"chain's square matrix: {error}. For a table, make {','.join(STANDARD_HEADER)} its "
-            "first line, or name its columns with columns= (--columns)."
+            "first line, or name its columns with columns=."
         ) from None
 
 
@@ -182,7 +183,7 @@ def save(mdp: MDP, path: PathLike) -> None:
     path : str or path
         A name that ends in .json or .csv. A file there is replaced, unless it is read-only.
     """
-    require_model(mdp)
+    require_model(mdp, "save(mdp, path)")
     file = read_path(path)
     with blamed_on(file):
         require_numeric(mdp)

@@ -40,7 +40,7 @@ def load_policy(path: PathLike, mdp: MDP) -> Any:
     ndarray or TimeVaryingPolicy
         (S, A) probabilities in the model's number system, or those of each time.
     """
-    require_model(mdp)
+    require_model(mdp, "load_policy(path, mdp)")
     file = read_path(path)
     with blamed_on(file):
         if file.suffix.lower() == ".npy":
@@ -67,8 +67,8 @@ def save_policy(mdp: MDP, policy: Any, path: PathLike) -> None:
         A .csv file gets the columns state, action and probability, a .npy file (S, A) floats, and
         a .json file the labels and (S, A) numbers.
     """
-    require_model(mdp)
-    file, has_time = read_path(path), isinstance(policy, TimeVaryingPolicy)
+    require_model(mdp, call := "save_policy(mdp, policy, path)")
+    file, has_time = read_path(path, call), isinstance(policy, TimeVaryingPolicy)
     suffix = file.suffix.lower()
     stored = _time_varying_array(mdp, policy, suffix) if has_time else read_policy(mdp, policy)
     if stored.dtype == object:

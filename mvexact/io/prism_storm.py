@@ -170,7 +170,7 @@ def _require_size(is_too_large: bool, request: Request) -> None:
     if is_too_large:
         raise LimitExceeded(
             f"the model has over {request.max_states:,} states, and may be infinite. Choose "
-            "smaller constants, or raise max_states (--max-states)."
+            "smaller constants, or raise max_states=."
         )
 
 

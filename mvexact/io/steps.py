@@ -119,7 +119,7 @@ def _labelled(
     blanks = ((cell, "which is missing. Fill it in") for cell, x in label_of.items() if x == "")
     if fault := next(blanks, None) or (None if as_written else label_fault(label_of)):
         column, row = np.argwhere(codes == cells.index(fault[0]))[0]
-        way_out = ", or pass as_written=True (--as-written)" * bool(fault[0].strip())
+        way_out = ", or pass as_written=True" * bool(fault[0].strip())
         raise InvalidFile(f"{table.quote(row, columns[column])}, {fault[1]}{way_out}.")
     labels = list(dict.fromkeys(label_of.values()))
     are_numbers = not any(map(_is_name, labels))

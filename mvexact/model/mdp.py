@@ -492,8 +492,10 @@ def _read_labels(
     return read_labels(states, shape[0], "states"), read_labels(actions, shape[1], "actions")
 
 
-def require_model(mdp: Any) -> None:
+def require_model(mdp: Any, call: str = "") -> None:
+    """`call` shows the order of arguments that are easily swapped."""
     if not isinstance(mdp, MDP):
+        way_out = f"call {call}, with a model from" if call else "build a model with"
         raise InvalidArgument(
-            f"mdp is {show(mdp)}; build a model with MDP, load, from_gymnasium or examples."
+            f"mdp is {show(mdp)}; {way_out} MDP, load, from_gymnasium or examples."
         )

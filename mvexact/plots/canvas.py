@@ -107,7 +107,7 @@ def save(figure: "Figure", path: PathLike) -> None:
         What to write.
     $path
     """
-    check_path(path)
+    check_path(read_path(path, "save(figure, path)"))
     with open_atomically(path) as file:
         figure.savefig(file, format=read_path(path).suffix[1:].lower(), dpi=150)
 

@@ -53,7 +53,7 @@ def return_distribution(
         α in (0, 1]: the share of the mass, counted from the worst.
     width : float, optional
         As for `risk.return_distribution`. By default the law is listed if that is quick, and else
-        a width is chosen. The axis names it.
+        a width is chosen. The axis names it. If no useful width is quick, one must be given.
     horizon : int, optional
         The number of steps that the return sums; by default the result's own horizon, or all.
     cumulative : bool

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import mvexact as mv
+from mvexact.solvers.risk.arguments import Levels
+from mvexact.solvers.risk.intervals import bounds_from_moments
+from mvexact.solvers.risk.returns import law_to_show
 from tests.cli.test_commands import HEADER, as_json, empty_folder, run  # noqa: F401
 
 COIN = f"{HEADER}\ns,go,s,1/2,0\ns,go,s,1/2,1\n"
@@ -73,11 +76,42 @@ def test_printed_intervals_hold_those_of_the_json_and_the_truth(width):
         assert F(upper) - F(lower) <= found["width"] <= (width[1] if width else 0.002)
 
 
+def test_the_chosen_width_is_brief_and_useful():
+    found = as_json("risk", "slippery-grid", "--policy", "optimal")["return"]
+    assert found["width"] < found["variance"] ** 0.5 / 2
+    best = mv.optimize(mv.examples.slippery_grid())
+    assert law_to_show(best, None, None).lattice.load < 0.03
+
+
+def test_with_no_quick_law_the_rest_is_printed():
+    words = "risk", "slippery-grid", "--option", "size=50"
+    printed = run(*words)
+    assert re.search(r"mean +-99.56 .*\n.*\nquantile at 0.05 +\[-100.1, -98.4\]", printed)
+    assert re.search("No law of the return G.*--width", printed)
+    assert as_json(*words)["return"]["distribution"] is None
+    assert printed in run(*words, "--plot", "law.png", status=2)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("level", ["1/100", "1/5", "1/2", "99/100", "1"])
+def test_bounds_from_moments_hold_the_listed_measures(level, exact):
+    """Two values, the lower with chance 1/5, meet Cantelli's bound at that level."""
+    bet = [[[("1/5", 0, -3, True), ("4/5", 0, 2, True)]]]
+    walk = mv.examples.chain_walk(exact=True)
+    for mdp in mv.MDP.from_outcomes(bet, "1/2"), walk:
+        result = mv.evaluate(mdp if exact else mdp.floating(), horizon=4)
+        quantile, cvar = bounds_from_moments(result, *Levels(level, result.system).each)
+        assert mv.risk.return_quantile(result, level) in quantile
+        assert mv.risk.return_cvar(result, level) in cvar
+        if mdp is not walk and level == "1/5":
+            assert cvar.lower == pytest.approx(-3)
+
+
 def test_risk_says_which_variable_is_missing():
     assert "No step reward R: at discount 1" in run("risk", "boyan")
     printed = as_json("risk", written(COIN), "--criterion", "average", "--level", 0.75)
     assert (printed["return"], printed["reward"]["cvar"]) == (None, ["1/3"])
-    assert "criterion='average'" in printed["notes"]["return"]
+    assert "--criterion average" in printed["notes"]["return"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +121,7 @@ def test_risk_says_which_variable_is_missing():
         ("risk forest --width 0", "width is 0"),
         ("risk forest --width 1e-9", "times as large"),
         ("risk forest --order 0.5", "order is '0.5'"),
-        ("risk forest --discount 1", "Pass horizon="),
+        ("risk forest --discount 1", "Pass --horizon"),
         ("risk forest --discount g", "symbols"),
         ("chain forest --target 9", "--target is '9'"),
     ],

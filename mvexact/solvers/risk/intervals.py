@@ -6,17 +6,18 @@ return lies between Y + a and Y + b on every path, each lies between its value f
 
 from bisect import bisect_left
 from fractions import Fraction
-from math import fsum
+from math import fsum, inf, sqrt
 from typing import Any
 
 import numpy as np
 
 from mvexact.arithmetic.systems import Floats, Scalar, System, frozen
-from mvexact.errors import Inaccurate
+from mvexact.core.evaluation import Evaluation
+from mvexact.errors import Inaccurate, LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.solvers.risk.arguments import Level
 from mvexact.solvers.risk.atoms import Distribution
-from mvexact.solvers.risk.lattice import Lattice
+from mvexact.solvers.risk.lattice import SECONDS_AT_FULL_LOAD, Lattice
 from mvexact.solvers.risk.timeline import Timeline, U
 from mvexact.solvers.risk.truncation import Interval, Truncation, checked
 
@@ -25,6 +26,7 @@ _TAIL_SHARE = 0.1
 _LATTICE_SHARE = 0.85
 _MERGING_SHARE = 0.04
 _UNDERFLOW = 1e-280
+_STEP_SECONDS, _MOVE_SECONDS = 1e-4, 5e-8
 
 
 class LatticeLaw:
@@ -40,6 +42,20 @@ class LatticeLaw:
     @lazy
     def lattice(self) -> Lattice:
         return Lattice(self._truncation, _LATTICE_SHARE * self.width)
+
+    @property
+    def cell_seconds(self) -> float:
+        """An estimate of the work that falls in proportion as the width grows."""
+        return self.lattice.load * SECONDS_AT_FULL_LOAD
+
+    @property
+    def step_seconds(self) -> float:
+        """The same for the rest, which hardly falls. It is known without laying out the lattice."""
+        try:
+            steps = self._truncation.steps
+        except LimitExceeded:
+            return inf
+        return steps * (_STEP_SECONDS + _MOVE_SECONDS * int(self.timeline.outcomes.sum()))
 
     def distribution(self) -> Distribution:
         """The cells are far finer than the width, so neighbours are merged."""
@@ -130,6 +146,21 @@ class LatticeLaw:
         # No step magnifies an earlier error, and each adds a few roundings for each of its terms.
         terms = sizes * (timeline.outcomes.max() + 16) + truncation.size * (starts[1] + 16)
         return truncation.enclosing(utility - 8 * U * terms, utility + 8 * U * terms, self.width)
+
+
+def bounds_from_moments(result: Evaluation, level: Level) -> tuple[Interval, Interval]:
+    """The return's quantile and CVaR with no law: by Cantelli's inequality, and the rewards."""
+    mean, error = float(result.expected_return), result.error_bound("expected_return")
+    variance = float(result.total_return_variance) + result.error_bound("total_return_variance")
+    shrinkage, rewards = float(1 - result.mdp.unrounded_discount), result.mdp.table.reward
+    terms = min(result.horizon or inf, 1 / shrinkage if shrinkage else inf) * (1 + 64 * U)
+    least = float(rewards.min()) * terms if rewards.min() < 0 else 0.0
+    most = float(rewards.max()) * terms if rewards.max() > 0 else 0.0
+    odds = sqrt(System.FLOAT.scalar(1 - level.value, "level") / float(level.value))
+    deviation, error = sqrt(variance) * (1 + 64 * U), error + 64 * U * abs(mean)
+    lower = max(mean - error - deviation * odds, least)
+    upper = min(mean + error + deviation / odds if odds else inf, most)
+    return Interval(lower, upper), Interval(lower, min(mean + error, most))
 
 
 def _certainty_equivalents(outcomes: Floats, chances: Floats, starts: Any, beta: float) -> Floats:

@@ -21,6 +21,7 @@ from mvexact.solvers.risk.truncation import Truncation
 MAX_OPERATIONS = 1e11
 MAX_CELLS = 2**27
 MAX_PATHS = 1_000_000
+SECONDS_AT_FULL_LOAD = 25.0
 
 
 class _Layer(NamedTuple):

@@ -19,9 +19,8 @@ from mvexact.solvers.risk.timeline import Timeline
 ReturnLaw: TypeAlias = ListedLaw | LatticeLaw
 
 _BRIEF_SECONDS = 1.0
-_BRIEF_LOAD = 0.2
-_FINEST, _COARSEST = 2e-3, 3
-"""The widths to choose from, in deviations of the return."""
+_EFFORTS = (0.5, 2e-3, 0.25), (2.0, 0.25, 2)
+"""Estimated seconds, and the range of widths that is worth them, in deviations of the return."""
 
 
 def _law(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
@@ -34,7 +33,7 @@ def law_to_show(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
     """For a report or a figure, which choose a width themselves if none is given.
 
     The law is listed if that is brief. Otherwise the width is a small share of the return's
-    deviation, or as much more as keeps the work brief, or failing that within the limits.
+    deviation, or as much more as keeps the work brief, as long as the law still says something.
     """
     require_numbers(result, "the law of the return")
     if width is not None:
@@ -43,18 +42,25 @@ def law_to_show(result: Evaluation, width: Any, horizon: Any) -> ReturnLaw:
     if timeline.steps is not None:
         with suppress(LimitExceeded):
             return ListedLaw(timeline, _BRIEF_SECONDS).prepared()
-    deviation = math.sqrt(return_moments(result, 2, horizon, central=True)[2])
-    finest = max(deviation * _FINEST, _rounding(timeline))
-    for load in _BRIEF_LOAD, 1:
-        width = finest
-        while width <= max(deviation * _COARSEST, finest):
-            law = LatticeLaw(timeline, _rounded_up(width))
-            if law.lattice.load < load:
+    variance = (
+        result.total_return_variance
+        if horizon is None
+        else return_moments(result, 2, horizon, central=True)[2]
+    )
+    deviation, least = math.sqrt(variance), _rounding(timeline)
+    for seconds, *shares in _EFFORTS:
+        width, coarsest = (_rounded_up(max(deviation * share, least)) for share in shares)
+        while width <= coarsest:
+            law = LatticeLaw(timeline, width)
+            growth = 2 if law.step_seconds > seconds else law.cell_seconds / seconds
+            if growth <= 1:
                 return law
-            width = law.width * max(law.lattice.load / load, 1.5)
+            # Wider laws have fewer steps too, so the coarsest may do even if this passes it.
+            wider = _rounded_up(width * max(growth, 1.1))
+            width = min(wider, coarsest) if width < coarsest else wider
     raise LimitExceeded(
-        f"the return has a deviation of {deviation:.3g}, and no width near that is within the "
-        "limits. Pass a larger width=, a shorter horizon= or a lower discount."
+        f"the return has a deviation of {deviation:.3g}, and no law as fine as that is quick. Pass "
+        "a width= and wait, or a shorter horizon=."
     )
 
 
@@ -67,9 +73,9 @@ def _rounding(timeline: Timeline) -> float:
 
 
 def _rounded_up(width: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
+    """To one digit."""
     power = math.floor(math.log10(width))
-    return next(each for lead in (1, 2, 5, 10) if (each := float(f"{lead}e{power}")) >= width)
+    return next(each for lead in range(1, 11) if (each := float(f"{lead}e{power}")) >= width)
 
 
 @documented
