@@ -5,14 +5,17 @@ proof that the chord is an edge (the method of Eisner and Severance).
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+
+import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import is_sharp, magnitudes, surely_positive
 from mvexact.arithmetic.systems import Array
 from mvexact.core.planning import Candidate
 from mvexact.core.precision import fraction_of
+from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.solvers.control.hull import Hull, Vertex
 from mvexact.solvers.control.search import least_volatile
@@ -20,6 +23,11 @@ from mvexact.solvers.control.search import least_volatile
 _STEEP = 1024
 """Past this many times the range of the rewards, a chord's error counts as one in J."""
 _CALMING_STEPS = 2
+MAX_SECONDS = 60.0
+"""For all the vertices. Estimated from counts, never from a clock."""
+_SAMPLE = 16
+"""So many vertices in a row say how many decisions change from one to the next."""
+_OUTCOME_SECONDS, _STEP_SECONDS = 5e-8, 1e-4
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,8 @@ class ChordHull(Hull):
         """
         self._allow(0, gap := self._planner.gap_in_mean(self.first))
         yield (right := self.point(self.first, None, gap))
+        for point in () if skips else self._pivots(right):
+            yield (right := point)
         waiting = [self._calm_point(right, calm_enough) if calm_enough else self.calmest]
         while waiting:
             left = waiting[-1]
@@ -89,20 +99,29 @@ class ChordHull(Hull):
             else:
                 yield (right := waiting.pop())
 
+    def _pivots(self, top: Point) -> Iterator[Point]:
+        """The points after the top, with their edges proved, as far as a quicker method goes."""
+        return iter(())
+
     def _calm_point(self, point: Point, calm_enough: Fraction) -> Point:
         """Each step centres on the last J, which lowers ν² for far less than finding the least."""
         for _ in range(_CALMING_STEPS):
-            point = self._best_for(2 * point.mean, point.actions)
+            point = self._best_for(2 * point.mean, point)
             volatility, error = fraction_of(point.volatility)
             if volatility + error < calm_enough:
                 return point
         return self.calmest
 
-    def _best_for(self, slope: Fraction, actions: Array) -> Point:
+    def _best_for(self, slope: Fraction, *known: Point) -> Point:
+        """From the first of some known points. One that is the answer is not evaluated again."""
         planner = self._planner
         rewards = planner.numbers.lift(slope) * self._rewards[0] - self._rewards[1]
-        best = planner.solve(rewards, actions, gap_share=0)
-        return self.point(best, slope, planner.gap_in_mean(best))
+        best = planner.solve(rewards, known[0].actions, gap_share=0)
+        gap = planner.gap_in_mean(best)
+        for point in known:
+            if np.array_equal(point.actions, best.actions):
+                return replace(point, slope=slope, gap=gap)
+        return self.point(best, slope, gap)
 
     def _between(self, left: Point, right: Point) -> Point | None:
         run, blur = right.mean - left.mean, left.errors[0] + right.errors[0]
@@ -110,21 +129,44 @@ class ChordHull(Hull):
             self._allow(0, 2 * blur)
             return None
         slope = (right.square - left.square) / run
-        point = self._best_for(slope, right.actions)
+        point = self._best_for(slope, right, left)
         depth = point.height(slope) - left.height(slope)
         noise = sum(each.error_at(slope) for each in (left, point, right))
         if depth > 2 * noise and left.mean - blur <= point.mean <= right.mean + blur:
             return point
-        error = max(depth, Fraction(0)) + noise + point.gap
+        self._allow_under_edge(slope, max(depth, Fraction(0)) + noise + point.gap)
+        return None
+
+    def _allow_under_edge(self, slope: Fraction, error: Fraction) -> None:
         if slope > _STEEP * self.reward_range:
             self._allow(0, error / slope)
         else:
             self._allow(1, error)
-        return None
+
+    @property
+    def _vertex_seconds(self) -> float:
+        outcomes = len(self._planner.process.table.reward)
+        return (self._planner.criterion.steps or 1) * (_STEP_SECONDS + outcomes * _OUTCOME_SECONDS)
+
+    def _within_limit(self, points: Iterator[Point]) -> Iterator[Point]:
+        """Refuses as soon as the decisions that have yet to change would take too long."""
+        yield (last := next(points))
+        changes = 0
+        for count, point in enumerate(points, 1):
+            changes += int(np.count_nonzero(point.actions != last.actions))
+            if count % _SAMPLE == 0:
+                left = np.count_nonzero(point.actions != self.calmest.actions) * count / changes
+                if (seconds := left * self._vertex_seconds) > MAX_SECONDS:
+                    raise LimitExceeded(
+                        f"the frontier has some {left:,.0f} more policies to compare, which would "
+                        f"take about {seconds:,.0f} seconds; the limit is {MAX_SECONDS:.0f}. Call "
+                        "optimize at the risk aversions you need."
+                    )
+            yield (last := point)
 
     def vertices(self) -> Iterator[Vertex]:
         """Those so close in J that floats cannot give the slope between them count as one."""
-        points = self.points()
+        points = self._within_limit(self.points())
         kept = top = next(points)
         yield Vertex(kept.actions, kept.moments[0], kept.volatility, None)
         is_top = True

@@ -6,6 +6,7 @@ which 1/λ falls and stays above 0.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,11 +40,16 @@ from mvexact.solvers.control.chords import ChordHull
 from mvexact.solvers.control.frontiers import Frontier, Rivals, Segment
 from mvexact.solvers.control.hull import Hull, Vertex
 from mvexact.solvers.control.optimum import require_volatility
-from mvexact.solvers.control.pivots import PivotingHull
+from mvexact.solvers.control.pivots import GainHull, PivotingHull
 
 MAX_STATES = 10_000
 MAX_DECISIONS = 20_000
 """Of the states times the horizon."""
+_HULLS: dict[str, Callable[[Planner], Hull]] = {
+    "discounted": PivotingHull,
+    "average": GainHull,
+    "horizon": ChordHull,
+}
 
 
 @documented
@@ -104,8 +110,7 @@ class _Envelope:
     """The vertices kept so far, and the inverse 1/λ of the breakpoint between each and the next."""
 
     def __init__(self, planner: Planner) -> None:
-        self._planner, can_pivot = planner, planner.criterion.kind == "discounted"
-        self._hull: Hull = PivotingHull(planner) if can_pivot else ChordHull(planner)
+        self._planner, self._hull = planner, _HULLS[planner.criterion.kind](planner)
         self._vertices: list[Vertex] = []
         self._inverses: list[Working] = []
         self._complete_below, self._dropped_mean = math.inf, 0.0
