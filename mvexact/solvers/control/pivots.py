@@ -24,6 +24,7 @@ from mvexact.arithmetic.ordering import (
     with_radius,
 )
 from mvexact.arithmetic.systems import Array, Floats, Mask
+from mvexact.compiled import one_blas_thread
 from mvexact.core.planning import Planner
 from mvexact.core.precision import Undecided, fraction_of
 from mvexact.linalg.backends import policy_walk
@@ -262,6 +263,7 @@ class GainHull(ChordHull):
         matrix[:, 0] += 1
         self._inverse = dgesv(matrix, identity)[2]
 
+    @one_blas_thread()
     def _switched(self, actions: Array, state: int, action: int) -> Array:
         """The inverse follows in O(S²) (Sherman and Morrison)."""
         from scipy.linalg.blas import dger
@@ -278,6 +280,7 @@ class GainHull(ChordHull):
         self._invert(actions)
         return self._evaluate(actions, noise)
 
+    @one_blas_thread()
     def _evaluate(self, actions: Array, noise: Floats) -> tuple[Working, Working] | None:
         """The two gains, and (2, pairs) r + Ph − h less their middles; None if not within noise."""
         from scipy.linalg.blas import dgemv
