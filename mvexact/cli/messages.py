@@ -8,14 +8,14 @@ from mvexact.cli.options import Reading, Timing
 from mvexact.cli.terminal import printable
 
 _KEYWORDS = [each.name for each in fields(Reading) + fields(Timing)]
-_KEYWORDS += ["exact", "tolerance", "width"]
+_KEYWORDS += ["exact", "max_volatility", "tolerance", "width"]
 _PHRASES = {
     "MDP.from_samples": "--samples",
     "mdp.exact()": "--exact",
     "start= or initial=": "--start",
 }
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_VALUE = rf"True|[\d.]*\d|{_QUOTED}|\{{(?:{_QUOTED}|[][:, ])+\}}"
+_VALUE = rf"True|[\d.]*\d(?:e[+-]\d+)?|{_QUOTED}|\{{(?:{_QUOTED}|[][:, ])+\}}"
 # Quoted text is the user's own. It is matched only so that nothing inside it is.
 _PYTHON = re.compile(
     rf"{_QUOTED}|(?<= )(?:{'|'.join(map(re.escape, _PHRASES))}"
@@ -35,7 +35,12 @@ def _option(match: re.Match[str]) -> str:
     option = f"--{keyword.replace('_', '-')}"
     if value in (None, "True"):
         return option
-    words = [shlex.quote(each[1:-1]) for each in re.findall(_QUOTED, value)] or [value]
+    words = [shlex.quote(_unquoted(each)) for each in re.findall(_QUOTED, value)] or [value]
     if value.startswith("{"):
         return " ".join(f"{option} {words[0]}={header}" for header in words[1:])
     return f"{option} {words[0]}"
+
+
+def _unquoted(text: str) -> str:
+    """The text of which this is the `repr`."""
+    return text[1:-1].encode("ascii", "backslashreplace").decode("unicode_escape")

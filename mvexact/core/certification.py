@@ -127,12 +127,12 @@ class Certifier:
         if not sys.float_info.min < largest < math.inf or not miss.bound < largest / 4:
             return Inaccurate(
                 f"{name} cannot be bounded in floats: it leaves their range, or the solver "
-                "stalled. Rescale the rewards, lower the discount, or evaluate mdp.exact()."
+                "stalled. Rescale the rewards, lower the discount, or use mdp.exact()."
             )
         return Inaccurate(
             f"{name} is known only to within {miss.bound:.1e}, against a largest entry of "
             f"{largest:.1e} and a tolerance of {self.tolerance:.0e}. Pass "
-            f"tolerance={2 * miss.bound / largest:.1e} to accept that, or evaluate mdp.exact()."
+            f"tolerance={2 * miss.bound / largest:.1e} to accept that share, or use mdp.exact()."
         )
 
 

@@ -142,14 +142,14 @@ class ColumnChoice:
         elif self.layout is LOG and _WEIGHT.fullmatch(column_key(name)):
             raise InvalidArgument(
                 f"the column {show(name)} would not be read: each row of a log counts once. If "
-                f"that is right, give columns={{'ignore': {show(name)}}}. A table of "
-                "probabilities is for load."
+                f"that is right, give columns={{'ignore': {name!r}}}. A table of "
+                "probabilities is no log, and is read as a model's file."
             )
         else:
             return
         raise InvalidArgument(
-            f"the column {show(name)} {fault}. Give columns={{{role!r}: {show(name)}}} to read it "
-            f"so, or else columns={{'ignore': {show(name)}}}."
+            f"the column {show(name)} {fault}. Give columns={{{role!r}: {name!r}}} to read it "
+            f"so, or else columns={{'ignore': {name!r}}}."
         )
 
     def dismissed(self, names: list[str]) -> list[int | None]:

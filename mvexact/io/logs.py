@@ -105,7 +105,8 @@ def _explored(log: Log, unexplored: str) -> tuple[Steps, Array]:
             f"the log reaches {list_labels(steps.states, is_open)} without terminating, and never "
             "leaves, so what follows there is unknown. If episodes end there, mark those steps as "
             "terminated. Otherwise pass unexplored='drop' to leave them out, or "
-            "'absorbing' to stay there and pay 0, which may make it the best place to be."
+            "unexplored='absorbing' to stay there and pay 0, which may make it the best "
+            "place to be."
         )
     kept = steps.terminated | _can_go_on(steps)[steps.successor]
     if not kept.any():

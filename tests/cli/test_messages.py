@@ -10,7 +10,9 @@ from mvexact.cli.messages import in_options
 from tests.cli.test_commands import as_json, empty_folder, run  # noqa: F401
 
 
-@pytest.mark.parametrize("header", ["Profit", "Net profit", "Ann's $HOME", "a width=3 b"])
+@pytest.mark.parametrize(
+    "header", ["Profit", "Net profit", "Ann's $HOME", "a width=3 b", "a\\b", "λ" + " long" * 30]
+)
 def test_the_offered_options_can_be_pasted(header):
     Path("m.csv").write_text(f"state,action,next_state,probability,{header}\ns,go,s,1,3\n")
     words = "evaluate", "m.csv", "--discount", 0.5
@@ -28,6 +30,7 @@ def test_the_offered_options_can_be_pasted(header):
         ),
         ("Give columns={'reward': 'Profit'} to", "Give --columns reward=Profit to"),
         ("the log's end: pass unexplored='drop' to", "the log's end: pass --unexplored drop to"),
+        ("Pass tolerance=9.4e-17 to", "Pass --tolerance 9.4e-17 to"),
         ("pass as_written=True.", "pass --as-written."),
         ("pass width=, such as width=0.01.", "pass --width, such as --width 0.01."),
         ("use MDP.from_samples.", "use --samples."),

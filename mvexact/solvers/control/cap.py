@@ -45,7 +45,7 @@ class _CappedSearch:
             least = self._planner.candidate(self._hull.calmest.actions).evaluation.volatility
             raise Undefined(
                 f"no policy has a volatility of at most {show(self._stored(self._cap))}: the least "
-                f"is {_to_pass_back(least)}. Give a max_volatility of at least that."
+                f"is {_to_pass_back(least)}. Raise max_volatility= to at least that."
             )
         self._require_clear_of_cap(passed)
         edge = _Edge(point, passed[-1] if passed else point)
