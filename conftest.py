@@ -1,5 +1,7 @@
 """Settings and fixtures shared by tests/, verify/ and the doctests."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     settings.load_profile("campaign" if config.getoption("--campaign") else "quick")
+    if config.getoption("numprocesses", None) and find_spec("quantecon"):
+        # Workers that fill its cache of compiled code at once can leave one that aborts Python.
+        import_module("quantecon")
 
 
 def pytest_runtest_setup(item):
