@@ -3,6 +3,7 @@
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -36,6 +37,17 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("campaign") and not item.config.getoption("--campaign"):
         pytest.skip("needs --campaign")
+
+
+@pytest.fixture
+def set_threads(monkeypatch):
+    """Sets NUMBA_NUM_THREADS for us alone: Numba refuses a change once its own threads have run."""
+
+    def set_count(count):
+        environment = SimpleNamespace(environ={"NUMBA_NUM_THREADS": str(count)})
+        monkeypatch.setattr("mvexact.compiled.os", environment)
+
+    return set_count
 
 
 @pytest.fixture(scope="session")

@@ -162,14 +162,14 @@ def test_components_that_are_solved_as_models_of_their_own_keep_the_guarantee(se
     assert min(with_parts[TotalPlanner], with_parts[DiscountedPlanner]) > len(seeds) / 10
 
 
-def test_the_number_of_cores_changes_no_digit(seeds, monkeypatch):
+def test_the_number_of_cores_changes_no_digit(seeds, monkeypatch, set_threads):
     monkeypatch.setattr(schedule, "_WORTH_THREADS", 0)
     monkeypatch.setattr(schedule, "_WORTH_A_THREAD", 1)
     shared = 0
     for seed in seeds:
         results = []
         for threads in 1, 3:
-            monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))
+            set_threads(threads)
             process = Process.of(side_by_side([layered_model(seed + k) for k in range(5)]))
             found = solve_by_components(process, process.mean_of(REWARD), Precision.STANDARD, None)
             results.append(found and (found[0].balls.tobytes(), found[1].tobytes()))

@@ -101,8 +101,8 @@ def test_results_are_read_only_and_pickle():
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])
-def test_a_batch_equals_its_members_bit_for_bit(threads, monkeypatch):
-    monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+def test_a_batch_equals_its_members_bit_for_bit(threads, monkeypatch, set_threads):
+    set_threads(threads)
     monkeypatch.setattr(evaluation, "_MOST_ENTRIES", 50)
     # Deterministic members have a return variance of exactly 0, which floats cannot settle.
     table = [

@@ -169,13 +169,13 @@ def test_sweeps_keep_their_guarantee(name):
         assert (truth - mv.evaluate(mdp, found.policy).value).max() <= 2 * tolerance
 
 
-def test_threads_change_nothing(monkeypatch):
+def test_threads_change_nothing(monkeypatch, set_threads):
     from mvexact.linalg.floating import sweeps
 
     mdp = mv.examples.garnet(800)
     alone = value_iteration(mdp).value
     monkeypatch.setattr(sweeps, "_OUTCOMES_PER_THREAD", 1)
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    set_threads(3)
     assert np.array_equal(value_iteration(mdp).value, alone)
 
 
