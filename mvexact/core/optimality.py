@@ -109,19 +109,19 @@ def require_optimal(planner: Planner, candidate: Candidate, result: Evaluation) 
     scales, gaps = _Scales(planner, candidate), candidate.gaps
     if gaps is None:
         planner.hint, gaps = candidate.actions, np.full(planner.process.size, candidate.gap)
-    grade = scales.grade(gaps)
+    grade, at_start = scales.grade(gaps)
     wanted = Grade.ENTRYWISE if planner.process.transitions.is_dense else Grade.NORMWISE
     # No gap is narrower than the values' own radius.
     if (
         grade < wanted
         and candidate.gaps is None
-        and grade < scales.grade(2 * radius(candidate.values))
+        and grade < scales.grade(2 * radius(candidate.values))[0]
     ):
         gaps = np.fmin(gaps, gaps_by_state(planner, candidate, scales.largest_allowed_gap))
-        grade = scales.grade(gaps)
+        grade, at_start = scales.grade(gaps)
     if not grade:
         raise Undecided
-    everywhere, at_start = float(gaps.max()), scales.at_start(gaps)
+    everywhere = float(gaps.max())
     per_step = at_start * float(limits(planner.criterion.first_weight(planner.process))[1])
     of_values = "value", "action_value", "transformed_value", "transformed_action_value"
     of_all_states = dict.fromkeys((*of_values, "gain", "value_by_time"), everywhere)
@@ -155,11 +155,13 @@ class _Scales:
         """The largest gap that the promise allows in any state."""
         return self._share * max(float(self._sizes.max()), self._floor(from_start=False))
 
-    def at_start(self, gaps: Floats) -> float:
-        return float(limits(self._planner.numbers.lift(gaps) @ self._initial)[1])
+    def grade(self, gaps: Floats) -> tuple[Grade, float]:
+        """How narrow they are, and the gap at the start."""
+        at_start = float(limits(self._planner.numbers.lift(gaps) @ self._initial)[1])
+        return self._grade(gaps, at_start), at_start
 
-    def grade(self, gaps: Floats) -> Grade:
-        largest, at_start = float(self._sizes.max()), self.at_start(gaps)
+    def _grade(self, gaps: Floats, at_start: float) -> Grade:
+        largest = float(self._sizes.max())
         underflow = NEAR_UNDERFLOW * min(largest, 1)
         if at_start <= self._share * self._start + underflow:
             if (gaps <= self._share * self._sizes + underflow).all():

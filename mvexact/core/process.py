@@ -224,12 +224,14 @@ class Process:
 
 def _with_hidden_state(mdp: MDP) -> OutcomeTable:
     table, hidden = mdp.table, mdp.n_states
-    one, zero = mdp.system.convert([1, 0], "")
+    numbers = mdp.system.convert([1, 0], "")
+    successors = np.full(len(table.next_state) + 1, hidden, dtype=table.next_state.dtype)
+    np.copyto(successors[:-1], table.next_state, where=~table.terminated)
     return OutcomeTable(
         (hidden + 1, mdp.n_actions),
-        np.append(table.offsets, np.full(mdp.n_actions, table.offsets[-1] + 1)),
-        np.append(table.probability, one),
-        np.append(np.where(table.terminated, hidden, table.next_state), hidden),
-        np.append(table.reward, zero),
+        np.concatenate([table.offsets, np.full(mdp.n_actions, table.offsets[-1] + 1)]),
+        np.concatenate([table.probability, numbers[:1]]),
+        successors,
+        np.concatenate([table.reward, numbers[1:]]),
         np.zeros(len(table.reward) + 1, dtype=bool),
     ).sealed()

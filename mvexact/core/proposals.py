@@ -29,11 +29,14 @@ def float_rewards(process: Process, rewards: Any) -> Floats:
     """Exact rewards are rescaled, since they may be beyond any float."""
     if not process.is_exact:
         return np.asarray(process.numbers.export(rewards), float)
-    paying, floats = rewards.astype(bool), np.zeros(rewards.shape)
-    if paying.any():
-        scaled = rewards[paying] / np.abs(rewards[paying]).max()
-        floats[paying] = [int(each.numerator) / int(each.denominator) for each in scaled]
-    return floats
+    entries = rewards.ravel().tolist()
+    largest = max(map(abs, dict(zip(map(id, entries), entries, strict=True)).values())) or 1
+
+    def scaled(reward: Any) -> float:
+        share = reward / largest
+        return int(share.numerator) / int(share.denominator)
+
+    return map_objects(scaled, rewards, float)
 
 
 class Proposer:
