@@ -63,7 +63,9 @@ def assert_tightening_is_caught(test, claim, part=""):
     """With this one bound cut by 10%, `test()` must fail. Give it an extremal `@example`."""
     _tightened[claim, part] = Fraction(9, 10)
     try:
-        with pytest.RaisesGroup(Violation, allow_unwrapped=True):
+        with pytest.raises((Violation, ExceptionGroup)) as caught:
             test()
+        failures = getattr(caught.value, "exceptions", [caught.value])
+        assert all(isinstance(each, Violation) for each in failures)
     finally:
         _tightened.clear()

@@ -56,9 +56,24 @@ def truths(referee, risk_aversion):
     }
 
 
+def paid_only_within_reach(case):
+    """What the start never reaches need not end."""
+    reached = case.referee.initial > 0
+    for _ in reached:
+        reached = reached | (case.referee.matrix[reached] > 0).any(axis=0)
+    outcomes = [
+        [[each._replace(reward=each.reward * bool(is_reached)) for each in row] for row in rows]
+        for rows, is_reached in zip(case.mdp.outcomes, reached, strict=False)
+    ]
+    mdp = type(case.mdp).from_outcomes(outcomes, case.mdp.unrounded_discount, case.mdp.initial)
+    return Case(mdp, case.policy, case.risk_aversion)
+
+
 def compared(case):
     """(name, found, truth) for what exists. Where the referee's equations fail, we must refuse."""
     expected = truths(case.referee, Fraction(case.result.risk_aversion))
+    from_start = truths(paid_only_within_reach(case).referee, 0)
+    expected |= {name: from_start[name] for name in ("expected_return", "total_return_variance")}
     assert expected.keys() == QUANTITIES.keys()
     for name, compute in expected.items():
         try:

@@ -164,7 +164,8 @@ def test_a_batch_of_action_positions():
     positions = np.array([[0, 1, 1], [1, 1, 0]])
     for mdp in FOREST, FOREST.exact():
         alone = [mv.evaluate(mdp, row).value.tolist() for row in positions]
-        assert mv.evaluate(mdp, positions).value == pytest.approx(np.array(alone), rel=1e-12)
+        found = mv.evaluate(mdp, positions).value.astype(float)
+        assert found == pytest.approx(np.array(alone, dtype=float), rel=1e-12)
     with pytest.raises(InvalidPolicy, match=r"policy\[1, 2\] is 2"):
         mv.evaluate(FOREST, [[0, 1, 1], [1, 1, 2]])
     with pytest.raises(InvalidPolicy, match=r"shape \(2, 3\)"):  # one policy, transposed

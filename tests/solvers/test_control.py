@@ -111,6 +111,7 @@ def test_a_state_that_is_hardly_ever_visited_gets_its_best_action():
 
 @given(seeds)
 @example(908162)  # only a state that the start never reaches has no end
+@example(565819)  # or can gain without bound
 def test_at_discount_one_it_is_the_best_of_the_policies_that_end(seed):
     mdp = random_model(seed, 1, rewards=(-2, -1, 0, 0, 0, 1))
     best = best_values(mdp)
@@ -122,7 +123,7 @@ def test_at_discount_one_it_is_the_best_of_the_policies_that_end(seed):
         if best is not None:
             assert optimize(mdp.replace(discount=1 - F(1, 10**12))).value.max() > 10**6
         return
-    if best is None:
+    if best is None or optimize(mdp.replace(discount=1 - F(1, 10**12))).value.max() > 10**6:
         with pytest.raises(Undefined, match="The start never leads there"):
             _ = found.value
         return

@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import mvexact as mv
@@ -121,15 +121,21 @@ def test_a_mass_reaches_the_level_up_to_rounding_that_does_not_grow_with_time(op
 
 
 @given(seeds, st.booleans())
+@example(958278, True)  # a state only stays and pays 0, which is an end
 def test_only_a_hit_within_the_horizon_counts(seed, termination):
     exact, floats, rules = timed_case(seed)
     mdp, chances, times = exact.mdp, [], []
     target = seed % mdp.n_states
+    targets = {target} | {
+        state
+        for state, rows in enumerate(mdp.outcomes)
+        if termination and all(o[1:] == (state, 0, False) for row in rows for o in row)
+    }
     for state in mdp.states:
         hits = Counter()
         for mass, outcomes in histories(mdp, rules, state):
-            path = [state == target]
-            path += [o.next_state == target or (termination and o.terminated) for o in outcomes]
+            path = [state in targets]
+            path += [o.next_state in targets or (termination and o.terminated) for o in outcomes]
             hits[path.index(True) if any(path) else math.inf] += mass
         chances.append(1 - hits.get(math.inf, 0))
         times.append(mean(hits))

@@ -39,7 +39,7 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
         return norm(values, shares)
     sizes = np.abs(scaled).max(axis=0)
     sizes[sizes == 0] = 1
-    fit = np.linalg.lstsq(scaled / sizes, targets * roots)[0] / sizes
+    fit = np.linalg.lstsq(scaled / sizes, targets * roots, rcond=None)[0] / sizes
     rounding = (len(fit) + 2) * _EPSILON * (np.abs(columns) @ np.abs(fit))
     return norm(values - reals(columns @ fit, rounding), shares)
 
