@@ -94,7 +94,12 @@ def test_no_horizon_is_the_limit_of_long_ones(estimator, problem, data):
         assert estimator == "ordinary"
         assert floats.moments(estimator, 120).variance > floats.moments(estimator, 60).variance
         return
-    assert floats.moments(estimator, action_values=q) == pytest.approx(limit, rel=1e-9, abs=1e-20)
+    # Rounding the inputs moves a mean that cancels to 0, so its truth is that of the floats.
+    stored = np.vectorize(Fraction, otypes=[object])(target.astype(float))
+    mean = mv.evaluate(mdp.floating().exact(literal=True), stored / stored.sum(1, keepdims=True))
+    assert tuple(floats.moments(estimator, action_values=q)) == pytest.approx(
+        (mean.expected_return, limit.variance), rel=1e-9, abs=1e-20
+    )
     short, long = (floats.moments(estimator, steps, action_values=q) for steps in (60, 120))
     assert long.mean == pytest.approx(limit.mean, abs=1e-9)
     if limit.variance == math.inf:

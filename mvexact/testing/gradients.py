@@ -32,8 +32,8 @@ from mvexact.testing.strategies import softmax_policies
 from mvexact.testing.trials import Arguments, Trial
 from mvexact.testing.truth import scale_of, without_kernels
 
-# Past this many visits to a state, sums that are cut off at different lengths disagree.
-_MOST_VISITS = 50
+_EARLIEST_CUT, _NEGLIGIBLE_TAIL = 200, 1e-6
+"""Code may stop its sum after so many steps. A case says nothing if a larger share is left."""
 _REWARDS: dict[str, Callable[[BuggyEvaluator], Floats]] = {
     "expected_return": lambda evaluator: evaluator.rewards,
     "mean_reward": lambda evaluator: evaluator.rewards,
@@ -107,7 +107,8 @@ def _visits(evaluator: BuggyEvaluator) -> Floats:
     states = table.origins
     matters = np.zeros(len(visits), dtype=bool)
     matters[states[(table.reward != 0) | (table.next_state != states)]] = True
-    if np.any(visits * matters > _MOST_VISITS):
+    late = visits @ np.linalg.matrix_power(evaluator.chain, _EARLIEST_CUT)
+    if late @ matters > _NEGLIGIBLE_TAIL * (visits @ matters):
         raise Undefined("without γᵗ the sum depends on where it is cut off.")
     return visits * matters
 

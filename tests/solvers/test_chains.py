@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
@@ -109,7 +109,12 @@ def check_first_passages(seed, termination):
     policy = mdp.available * np.array([[F(random.randint(0, 1), 4)] for _ in mdp.states])
     policy[np.arange(mdp.n_states), mdp.available.argmax(axis=1)] += 1 - policy.sum(axis=1)
     targets = random.choices(mdp.states, k=random.randint(1 - termination, 2))
-    chances, times = first_passage(mdp, policy, targets, termination)
+    idle = [
+        state
+        for state, rows in enumerate(mdp.outcomes)
+        if termination and all(o[1:] == (state, 0, False) for row in rows for o in row)
+    ]
+    chances, times = first_passage(mdp, policy, targets + idle, termination)
     exact, floats = (
         hitting(evaluate(model, policy), targets, termination=termination)
         for model in (mdp, mdp.floating())
@@ -125,6 +130,7 @@ def check_first_passages(seed, termination):
 
 
 @given(seeds, st.booleans())
+@example(264418, True)  # a state only stays and pays 0, which is an end
 def test_first_passages_equal_dense_elimination(seed, termination):
     check_first_passages(seed, termination)
 
