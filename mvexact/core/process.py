@@ -18,8 +18,9 @@ from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.signals import REWARD, RewardSignal
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
+from mvexact.linalg.rows import gather_rows
 from mvexact.model.mdp import MDP
-from mvexact.model.table import OutcomeTable, offsets_from
+from mvexact.model.table import OutcomeTable
 
 _OUTCOMES_AT_ONCE = 2**16
 
@@ -194,9 +195,7 @@ class Process:
     def outcomes_of(self, pairs: Array) -> tuple[Array, Array]:
         """For a table of these rows s·A + a alone: its offsets, and where its outcomes are here."""
         firsts = self.table.offsets[pairs]
-        counts = self.table.offsets[pairs + 1] - firsts
-        offsets = offsets_from(counts)
-        return offsets, np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(counts)
+        return gather_rows(firsts, self.table.offsets[pairs + 1] - firsts)
 
     def backup(self, rewards: Working, values: Working) -> Working:
         """rewards(s, a) + γ E[values(s') | s, a]."""

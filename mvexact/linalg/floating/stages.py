@@ -14,6 +14,7 @@ from mvexact.arithmetic.floating.balls import Ball
 from mvexact.arithmetic.systems import Array, Mask
 from mvexact.linalg.floating.entrywise import EntrywiseFactors, ordering_seconds, pattern_of
 from mvexact.linalg.graphs import Components
+from mvexact.linalg.rows import gather_rows
 
 _SMALL_COMPONENT = 400
 _MOST_ORDERING_SECONDS = 0.5
@@ -70,12 +71,11 @@ def _with_exits(entries: Any, members: Array, stopped: Mask) -> tuple[Array, Any
     """A stage's states, and their entries among themselves. Stopped states and exits have none."""
     starts, columns, high, low, entry_error = entries
     counts = (starts[members + 1] - starts[members]) * ~stopped[members]
-    ends = counts.cumsum()
-    taken = np.arange(ends[-1]) + (starts[members] - ends + counts).repeat(counts)
+    offsets, taken = gather_rows(starts[members], counts)
     states = np.append(members, np.setdiff1d(columns[taken], members))
     order = np.argsort(states)
     places = order[np.searchsorted(states, columns[taken], sorter=order)].astype(np.int32)
-    own_starts = np.pad(np.append(0, ends), (0, len(states) - len(members)), "edge")
+    own_starts = np.pad(offsets, (0, len(states) - len(members)), "edge")
     return states, (own_starts.astype(np.int32), places, high[taken], low[taken], entry_error)
 
 

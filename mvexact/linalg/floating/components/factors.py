@@ -11,6 +11,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Floats
 from mvexact.compiled import inlined, loop
 from mvexact.linalg.floating.components.component import Component
+from mvexact.linalg.rows import gather_rows
 
 _LEAST_LEAK = 1e-40
 """A policy that never leaves gets a huge value in place of none, which the next policy mends."""
@@ -50,10 +51,9 @@ class Factors(NamedTuple):
         """The states that are left, their flows as compressed sparse rows, and their leaks."""
         is_left = self.of_states[:, _ROOM] >= 0
         firsts, lengths = self.of_states[is_left, _START], self.of_states[is_left, _LENGTH]
-        starts = np.append(0, lengths.cumsum()).astype(np.int32)
-        entries = np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)
+        starts, entries = gather_rows(firsts, lengths)
         columns = (is_left.cumsum(dtype=np.int32) - 1)[self.columns[entries]]
-        rows = self.entries[entries], columns, starts
+        rows = self.entries[entries], columns, starts.astype(np.int32)
         return np.flatnonzero(is_left), rows, self.leaks[is_left]
 
     @staticmethod
