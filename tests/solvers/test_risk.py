@@ -347,6 +347,16 @@ def test_a_tiny_mass_does_not_reach_twice_itself(chance):
     assert (quantiles(result, chance), quantiles(result, 2 * chance)) == ({-100}, {1})
 
 
+@pytest.mark.parametrize("chance", [2.0**-30, 2.0**-40, 2.0**-48, 3 * 2.0**-48, 27 * 2.0**-40])
+def test_a_short_binary_mass_is_not_taken_for_a_complement(chance):
+    first_loses = evaluate(MDP([[[0.0, 1]], [[0, 1]]], [-100, 1], 1 - chance, start=0))
+    above, below = chance * (1 + 1e-12), chance * (1 - 1e-12)
+    result = lottery([chance, 1 - chance], [-100, 1], False)
+    assert (quantiles(result, chance), quantiles(result, above)) == ({-100}, {1})
+    assert quantiles(lottery([below, 1 - below], [-100, 1], False), chance) == {1}
+    assert risk.reward_quantile(first_loses, [chance, above]).tolist() == [-100, 1]
+
+
 def queue(states):
     """A chain that drifts to state 0, and pays −s in state s."""
     rows = [

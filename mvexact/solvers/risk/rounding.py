@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, System, rounding_in
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, rounding_in
 from mvexact.core.chain import PolicyChain
 from mvexact.linalg.dependence import DOUBLE_ROUNDING, ROUNDINGS
 
@@ -49,7 +49,17 @@ def relative_rounding(
     # Computed as 1 − x, a number is a whole multiple of the rounding of x, and inherits it.
     is_complement = (values % unit == 0) & (values > ROUNDINGS * unit) & (values < 0.5)
     inherited = unit / np.where(is_complement, values, np.inf)
-    return np.asarray(np.maximum(own, ROUNDINGS * DOUBLE_ROUNDING) + inherited)
+    rounding = np.maximum(own, ROUNDINGS * DOUBLE_ROUNDING) + inherited
+    smaller = np.minimum(values, np.abs(1 - values))
+    as_written = ROUNDINGS * DOUBLE_ROUNDING * np.minimum(1, 2 * smaller / np.maximum(values, unit))
+    return np.asarray(np.where(_is_short_in_binary(smaller, unit), as_written, rounding))
+
+
+def _is_short_in_binary(values: Floats, unit: float) -> Mask:
+    """Like 3·2⁻⁴⁸, which was meant as it is: rounding seldom clears two thirds of the bits."""
+    counts = (values / unit).astype(np.int64)
+    lowest_bit = counts & -counts
+    return np.asarray((counts > 0) & (values % unit == 0) & (counts <= lowest_bit**1.5))
 
 
 def step_rounding(chain: PolicyChain) -> Floats:
