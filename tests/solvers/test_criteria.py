@@ -122,6 +122,16 @@ def test_an_impossible_cap_names_one_that_can_be_passed_back():
     assert mv.optimize(coin, max_volatility=least).volatility <= Fraction(least)
 
 
+def test_a_float_mixture_does_not_pass_the_cap_by_a_rounding():
+    """Gambling with probability w has J = 1 + w and ν² = 5w − w², which rise together."""
+    gamble = [(0.5, 0, 0.0, False), (0.5, 0, 4.0, False)]
+    mdp = mv.MDP.from_outcomes([[[(1.0, 0, 1.0, False)], gamble]], 0.5)
+    for cap in np.arange(1, 40) / 100:
+        safe, risky = map(Fraction, mv.optimize(mdp, max_volatility=cap).policy[0])
+        share = risky / (safe + risky)
+        assert cap * (1 - 1e-12) < 5 * share - share**2 <= Fraction(cap)
+
+
 @pytest.mark.campaign
 def test_a_risk_averse_optimum_in_a_deep_double_well():
     def outcomes(s, a):

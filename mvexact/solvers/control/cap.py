@@ -107,7 +107,7 @@ class _CappedSearch:
         attempts = []
         for part in self._parts(edge):
             for result in self._mixtures(part):
-                if result.volatility <= self._cap and (best := self._proved(result, ceiling)):
+                if self._meets_cap(result) and (best := self._proved(result, ceiling)):
                     return best
                 attempts.append(result)
         return self._refuse(
@@ -135,6 +135,11 @@ class _CappedSearch:
             weight = edge.weight_at(self._cap * (1 - share))[0]
             for policy in mixtures(planner, left, right, weight, rarity):
                 yield evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
+
+    def _meets_cap(self, mixture: Evaluation) -> bool:
+        """A ν² that only rounds to the cap could buy a J above the best, outside the bound."""
+        formulas = mixture.certify.at(self._planner.precision).from_start
+        return sum(fraction_of(formulas.volatility)) <= self._cap
 
     def _proved(self, result: Evaluation, ceiling: Fraction) -> Evaluation | None:
         """J may cancel to 0 at some cap, so its gap is also measured against ν."""
