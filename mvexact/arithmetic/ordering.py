@@ -96,6 +96,11 @@ def magnitudes(working: Working) -> tuple[Any, Any]:
     return np.maximum(np.maximum(lower, -upper), 0), np.maximum(upper, -lower)
 
 
+def nearest_float(number: Any) -> float:
+    """Of a plain number, which if exact may be beyond the range of floats."""
+    return float(min(max(number, -(10**300)), 10**300))
+
+
 def best_allowed(scores: Array, allowed: Mask) -> Array:
     """The position of each row's largest allowed score, the first if they tie."""
     if scores.dtype == object:

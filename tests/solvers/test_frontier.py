@@ -132,6 +132,37 @@ def test_the_bound_beside_a_rounded_breakpoint_covers_the_true_optimum(options):
             assert error <= result.error_bound("objective") < 1e-14
 
 
+@pytest.mark.parametrize("options", [{}, {"horizon": 6}, {"criterion": "average"}])
+@pytest.mark.parametrize("sure, prize", [(1e-9, 2e6), (1e-9, 6.0), (0.0, 6.0), (0.0, 4.0)])
+def test_an_objective_near_0_keeps_its_digits_beside_a_breakpoint(sure, prize, options):
+    gamble = [(0.5, 0, 0.0, False), (0.5, 0, prize, False)]
+    front = frontier(MDP.from_outcomes([[[(1.0, 0, sure, False)], gamble]], 0.5), **options)
+    (point,) = front.breakpoints
+    assert front.at(point).volatility == 0
+    for aversion in math.nextafter(point, 0), point, math.nextafter(point, 1):
+        best = max(F(sure), F(prize) / 2 - F(aversion) * F(prize) ** 2 / 4)
+        assert abs(F(front.at(aversion).objective) - best) <= best / 10**12
+
+
+def test_a_breakpoint_is_the_nearest_float_where_that_costs_no_digit():
+    gamble = [(0.5, 0, 2.0, False), (0.5, 0, 12.0, False)]
+    front = frontier(MDP.from_outcomes([[[(1.0, 0, -0.5, False)], gamble]], 0.5))
+    assert front.breakpoints.tolist() == [0.3] and F(0.3) < F(3, 10)
+    assert front.at(0.3).volatility == 0
+
+
+def test_at_finds_a_policy_between_two_breakpoints_that_count_as_one():
+    """η is near 0 there, so that the middle policy's lead of 1e-14 is all of it."""
+
+    def coin(mean, spread):
+        return [(0.5, 0, mean - spread, False), (0.5, 0, mean + spread, False)]
+
+    lead = 2.0**-46
+    front = frontier(MDP.from_outcomes([[coin(0, 0), coin(1 + lead, 1), coin(4, 2)]], 0.5))
+    assert len(front.segments) == 2
+    assert front.at(1).objective == lead
+
+
 def idle_or_gamble(*others):
     gamble = [(0.7, 0, 3.0, False), (0.3, 0, -1.0, False)]
     return MDP.from_outcomes([[[(1.0, 0, 0.0, False)], gamble, *others]], 0.9)

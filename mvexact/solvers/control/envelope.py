@@ -20,6 +20,7 @@ from mvexact.arithmetic.ordering import (
     limits,
     magnitudes,
     middle,
+    nearest_float,
     radius,
     surely_positive,
 )
@@ -132,7 +133,7 @@ class _Envelope:
                 break
             if is_sharp(inverse, planner.tolerance / 2):
                 kept.append(vertex)
-                ends.append(self._stored(1 / inverse))
+                ends.append(self._breakpoint(before, vertex, 1 / inverse))
             else:
                 self._leave_out(before, vertex, inverse)
         segments = tuple(map(self._segment, kept, ends, [*ends[1:], math.inf]))
@@ -158,6 +159,21 @@ class _Envelope:
             raise Undecided(acceptable=found)
         return found
 
+    def _breakpoint(self, before: Vertex, after: Vertex, tie: Working) -> Scalar:
+        """The stored number nearest to the tie, or the next if `after` is not yet optimal there.
+
+        Beside an η near 0, one rounding of λ can cost more than the tolerance.
+        """
+        nearest = self._stored(tie)
+        aversion = self._planner.numbers.lift(nearest)
+        if not surely_positive(early := tie - aversion):
+            return nearest
+        loss = magnitudes(early * (before.volatility - after.volatility))[1]
+        objective = after.centred_mean + self._hull.offset - aversion * after.volatility
+        if is_negligible(self._planner, *map(nearest_float, (2 * loss, magnitudes(objective)[0]))):
+            return nearest
+        return math.nextafter(nearest, math.inf)
+
     def _rivals(self, corners: list[Vertex], kept: list[Vertex]) -> Rivals | None:
         planner, numbers = self._planner, self._planner.numbers
         if planner.mdp.system is not System.FLOAT:
@@ -170,11 +186,12 @@ class _Envelope:
         if mean_error:  # ν² = E R² − J²
             square_error += 2 * float(np.ptp(planner.process.table.reward)) * mean_error
         positions = [places[id(vertex)] for vertex in kept]
-        return Rivals(numbers, means, volatilities, positions, (mean_error, square_error))
+        errors, collected = (mean_error, square_error), self._scales[0]
+        return Rivals(numbers, self._hull.offset, means, volatilities, positions, errors, collected)
 
     def _rough_moments(self, vertex: Vertex) -> tuple[float, float]:
         mean = middle(vertex.centred_mean) + middle(self._hull.offset)
-        return _nearest_float(mean), _nearest_float(middle(vertex.volatility))
+        return nearest_float(mean), nearest_float(middle(vertex.volatility))
 
     @property
     def _errors(self) -> list[float]:
@@ -301,8 +318,3 @@ class _Envelope:
             result = planner.candidate(vertex.actions).evaluation
             mean, volatility = result.mean_reward, result.volatility
         return Segment(mean, volatility, lowest, highest, planner.mdp, vertex.actions)
-
-
-def _nearest_float(number: Any) -> float:
-    """An exact number may be beyond the range of floats."""
-    return float(min(max(number, -(10**300)), 10**300))

@@ -3,18 +3,19 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Numbers, Working
-from mvexact.arithmetic.ordering import (
-    limits,
-)
+from mvexact.arithmetic.ordering import limits, magnitudes, nearest_float
 from mvexact.arithmetic.systems import Array, Floats, Scalar, frozen, has_symbols
 from mvexact.core.evaluation import Evaluation, attach_gaps, evaluate
 from mvexact.core.optimality import require_ordering
 from mvexact.core.planning import deterministic
+from mvexact.core.precision import SCALE_FLOOR
+from mvexact.core.quantities import objective_size
 from mvexact.docstrings import documented
 from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP
@@ -46,13 +47,23 @@ class Rivals(NamedTuple):
     """Of a float model, whose breakpoints are rounded: what could beat a segment's policy."""
 
     numbers: Numbers
+    offset: Working
     means: Working
-    """Of all the hull's vertices, less a constant."""
+    """Of all the hull's vertices, less the offset."""
     volatilities: Working
     kept: list[int]
     """Which of them each segment has."""
     errors: tuple[float, float]
     """By how much a policy that floats passed over could have a better J, and a better ν²."""
+    collected: float
+    """The mean |R| of the risk-neutral optimum."""
+
+    def scale(self, segment: int, aversion: float) -> float:
+        """What that segment's η is measured against."""
+        own = self.kept[segment]
+        penalty = self.volatilities[own] * self.numbers.lift(aversion)
+        size = nearest_float(magnitudes(self.means[own] + self.offset - penalty)[0])
+        return max(size, SCALE_FLOOR * objective_size(self.collected, 1, aversion))
 
     def gap(self, segment: int, aversion: float) -> float:
         """How much any policy could add to that segment's η."""
@@ -102,14 +113,22 @@ class Frontier:
             require_ordering(self.mdp, "Frontier.at", risk_aversion)
         aversion = read_risk_aversion(risk_aversion, self.mdp.system)
         options: Any = {name: getattr(self, name) for name in ("horizon", "criterion", "tolerance")}
-        if aversion >= self.complete_below:
+        index = bisect_right(self.segments, aversion, key=attrgetter("lowest_risk_aversion")) - 1
+        gap = self._proved_gap(index, aversion)
+        if gap is None:
             return optimize(self.mdp, aversion, **options)
-        count = bisect_right(self.segments, aversion, key=lambda each: each.lowest_risk_aversion)
-        policy = self.segments[count - 1].policy
-        result = evaluate(self.mdp, policy, aversion, **options)
-        if self._rivals is not None:
-            attach_gaps(result, {"objective": self._rivals.gap(count - 1, float(aversion))})
+        result = evaluate(self.mdp, self.segments[index].policy, aversion, **options)
+        attach_gaps(result, {"objective": gap})
         return result
+
+    def _proved_gap(self, segment: int, aversion: Any) -> float | None:
+        """How much any policy could add to the segment's η, if that is within the tolerance."""
+        if aversion >= self.complete_below:
+            return None
+        if self._rivals is None:
+            return 0
+        gap = self._rivals.gap(segment, aversion)
+        return gap if gap <= self.tolerance / 2 * self._rivals.scale(segment, aversion) else None
 
     @property
     def columns(self) -> dict[str, Array]:
