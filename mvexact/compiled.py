@@ -156,5 +156,9 @@ def thread_team(size: int) -> Iterator[Callable[[Callable[..., Any], list[Any]],
         yield run
 
 
-def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
-    return list(pairwise(length * part // parts for part in range(parts + 1)))
+@contextmanager
+def range_team(length: int, size: int) -> Iterator[Callable[..., list[Any]]]:
+    """A team that shares out range(length), for kernels whose last arguments are a range's ends."""
+    ranges = list(pairwise(length * part // size for part in range(size + 1)))
+    with thread_team(size) as on_threads:
+        yield lambda work, *arguments: on_threads(work, [(*arguments, *ends) for ends in ranges])

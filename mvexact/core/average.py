@@ -10,7 +10,7 @@ import numpy as np
 
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import limits, magnitudes, middle
-from mvexact.arithmetic.systems import Array, Floats, Mask, System
+from mvexact.arithmetic.systems import Floats, Mask, System
 from mvexact.core.chain import PolicyChain
 from mvexact.core.criteria import Criterion
 from mvexact.core.formulas import Formulas
@@ -18,17 +18,11 @@ from mvexact.core.precision import Infinite, Undecided
 from mvexact.core.process import Process
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Resolvent
-from mvexact.model.table import mask_of
+from mvexact.model.table import highest_in_each, mask_of
 
 _ROUNDING = 2.0**-51
 """For each state of a class: the share of its mean |R| that rounding the inputs could move."""
 _MOST_ROUNDING = 2.0**-44
-
-
-def highest_in_each(groups: Array, *ranks: Array) -> Array:
-    """For each group in turn, the position of its highest rank. Later ranks break ties."""
-    order = np.lexsort([-np.asarray(rank, float) for rank in reversed(ranks)])
-    return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ from mvexact.arithmetic.ordering import (
     with_radius,
 )
 from mvexact.arithmetic.systems import Array, Floats, Mask
-from mvexact.core.average import highest_in_each
 from mvexact.core.endings import end_components, towards
 from mvexact.core.gaps import gaps_by_state
 from mvexact.core.planning import GAP_SHARE, Candidate, DiscountedPlanner, Planner
@@ -35,7 +34,7 @@ from mvexact.core.total_planning import TotalPlanner
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
-from mvexact.model.table import OutcomeTable
+from mvexact.model.table import OutcomeTable, highest_in_each
 
 _LEAK = Fraction(1, 2**60)
 """At a discount this near 1, sweeps in floats compute just what they would with no discount."""

@@ -15,6 +15,7 @@ from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
 from mvexact.linalg.interface import Precision, Resolvent, TransitionMatrix
 from mvexact.model.mdp import MDP
+from mvexact.model.table import highest_in_each, mask_of
 
 _RANKING_DISCOUNT = 1 - 2.0**-36
 
@@ -181,11 +182,7 @@ class PolicyChain:
         if self.is_refined:
             resolvent = self.matrix.resolvent(self.numbers.lift(_RANKING_DISCOUNT))
             ranks = self.numbers.export(resolvent.solve_left(self.numbers.lift(classes >= 0)))
-        order = np.argsort(-ranks, kind="stable")
-        class_numbers, firsts = np.unique(classes[order], return_index=True)
-        anchors = np.zeros(len(classes), dtype=bool)
-        anchors[order[firsts[class_numbers >= 0]]] = True
-        return anchors
+        return mask_of(highest_in_each(classes, ranks), len(classes)) & (classes >= 0)
 
     def long_run_distribution(self) -> Working:
         """The time average of the state's distribution, from the start."""

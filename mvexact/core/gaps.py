@@ -19,7 +19,7 @@ from mvexact.core.process import Process
 from mvexact.errors import Undefined
 from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
-from mvexact.model.table import OutcomeTable
+from mvexact.model.table import OutcomeTable, highest_in_each
 
 _MARGIN = 2.0**-96
 """Of a state's value. It keeps actions that tie exactly from taking turns at being the best."""
@@ -82,8 +82,9 @@ def gaps_by_state(planner: Planner, candidate: Candidate, limit: float) -> Float
 def _best_in_components(scores: Floats, allowed: Mask, representatives: Array) -> Array:
     """For each state, the flat index of the best allowed action in all of its component."""
     best = best_allowed(scores, allowed) + np.arange(len(scores)) * scores.shape[1]
-    order = np.lexsort((-np.where(allowed.flat[best], scores.flat[best], -np.inf), representatives))
-    return np.asarray(best[order[np.searchsorted(representatives[order], representatives)]])
+    components = np.unique(representatives, return_inverse=True)[1]
+    winners = highest_in_each(components, np.where(allowed.flat[best], scores.flat[best], -np.inf))
+    return np.asarray(best[winners[components]])
 
 
 def _value_of_choices(planner: Planner, choices: Array, rewards: Floats, allowed: Mask) -> Floats:

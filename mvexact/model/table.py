@@ -160,6 +160,12 @@ def mask_of(positions: Array, size: int) -> Mask:
     return np.bincount(positions, minlength=size) > 0
 
 
+def highest_in_each(groups: Array, *ranks: Array) -> Array:
+    """For each group in turn, the position of its highest rank. Later ranks break ties."""
+    order = np.lexsort([-np.asarray(rank, float) for rank in reversed(ranks)])
+    return np.asarray(order[np.unique(groups[order], return_index=True)[1]])
+
+
 def distinct_codes(values: Iterable[Hashable]) -> tuple[list[Any], Array]:
     """The distinct values as they first appear, and each value's position among them."""
     positions: dict[Hashable, int] = defaultdict(count().__next__)

@@ -120,3 +120,12 @@ def return_law(mdp, policy, horizon, start=None):
     for (_, total), mass in paths(mdp, policy, horizon, start).items():
         law[total] += mass
     return dict(sorted(law.items()))
+
+
+def idle_states(mdp):
+    """Those that only stay and pay 0, and so are an end."""
+    return [
+        state
+        for state, rows in enumerate(mdp.outcomes)
+        if all(outcome[1:] == (state, 0, False) for row in rows for outcome in row)
+    ]

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from mvexact import MDP, evaluate
 from mvexact.errors import InvalidArgument
 from mvexact.solvers.chains import chain_structure, hitting
-from tests.solvers.brute_force import random_model, solve
+from tests.solvers.brute_force import idle_states, random_model, solve
 
 seeds = st.integers(0, 10**6)
 
@@ -109,11 +109,7 @@ def check_first_passages(seed, termination):
     policy = mdp.available * np.array([[F(random.randint(0, 1), 4)] for _ in mdp.states])
     policy[np.arange(mdp.n_states), mdp.available.argmax(axis=1)] += 1 - policy.sum(axis=1)
     targets = random.choices(mdp.states, k=random.randint(1 - termination, 2))
-    idle = [
-        state
-        for state, rows in enumerate(mdp.outcomes)
-        if termination and all(o[1:] == (state, 0, False) for row in rows for o in row)
-    ]
+    idle = idle_states(mdp) if termination else []
     chances, times = first_passage(mdp, policy, targets + idle, termination)
     exact, floats = (
         hitting(evaluate(model, policy), targets, termination=termination)

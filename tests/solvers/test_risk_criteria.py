@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import mvexact as mv
 from mvexact import MDP, TimeVaryingPolicy, evaluate, risk
 from mvexact.errors import InvalidArgument, Undefined
-from tests.solvers.brute_force import random_model
+from tests.solvers.brute_force import idle_states, random_model
 from tests.solvers.test_chains import assert_within_bound
 from tests.solvers.test_return_laws import LEVELS, check_law, listed_episodes
 from tests.solvers.test_risk import close, coin, cvar, mean, quantile, semi_deviation, utility
@@ -126,11 +126,7 @@ def test_only_a_hit_within_the_horizon_counts(seed, termination):
     exact, floats, rules = timed_case(seed)
     mdp, chances, times = exact.mdp, [], []
     target = seed % mdp.n_states
-    targets = {target} | {
-        state
-        for state, rows in enumerate(mdp.outcomes)
-        if termination and all(o[1:] == (state, 0, False) for row in rows for o in row)
-    }
+    targets = {target, *(idle_states(mdp) if termination else [])}
     for state in mdp.states:
         hits = Counter()
         for mass, outcomes in histories(mdp, rules, state):

@@ -6,8 +6,8 @@ Plain sweeps shrink it as fast as the chain mixes, however near 1 the discount i
 instead drains slowly to one goal is swept in place, outwards from the goal.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import reduce
 from math import isqrt
@@ -18,7 +18,7 @@ import numpy as np
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import TINY, UP, U
 from mvexact.arithmetic.systems import Array, Floats
-from mvexact.compiled import even_ranges, thread_count, thread_team
+from mvexact.compiled import range_team, thread_count
 from mvexact.linalg.floating.sweep_kernels import (
     count_without_step_back,
     gather,
@@ -265,12 +265,8 @@ class _PolicyRows:
         return float(residual[0] + spread * drift)
 
 
-@contextmanager
-def _thread_pool(states: int, outcomes: int) -> Iterator[_OnThreads]:
-    count = max(min(thread_count(), states, outcomes // _OUTCOMES_PER_THREAD), 1)
-    ranges = even_ranges(states, count)
-    with thread_team(count) as on_threads:
-        yield lambda work, *arguments: on_threads(work, [(*arguments, *ends) for ends in ranges])
+def _thread_pool(states: int, outcomes: int) -> AbstractContextManager[_OnThreads]:
+    return range_team(states, max(min(thread_count(), states, outcomes // _OUTCOMES_PER_THREAD), 1))
 
 
 def _largest(values: Floats) -> float:

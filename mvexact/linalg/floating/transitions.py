@@ -9,7 +9,7 @@ import numpy as np
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.arithmetic.floating.balls import U2
 from mvexact.arithmetic.systems import Array, Mask, frozen
-from mvexact.compiled import even_ranges, thread_count, thread_team
+from mvexact.compiled import range_team, thread_count
 from mvexact.linalg.floating import backup_kernels, row_kernels
 from mvexact.linalg.floating.dense import DenseMatrix
 from mvexact.linalg.floating.matrices import FloatMatrix
@@ -86,9 +86,8 @@ class FloatTransitions(Transitions):
         if len(self.successors) < _OUTCOMES_FOR_THREADS:
             kernel(*arguments, 0, length)
             return
-        ranges = even_ranges(length, thread_count())
-        with thread_team(len(ranges)) as on_threads:
-            on_threads(kernel, [(*arguments, *ends) for ends in ranges])
+        with range_team(length, thread_count()) as on_threads:
+            on_threads(kernel, *arguments)
 
     def matrix(self, policy: Any) -> FloatMatrix:
         """A dense model also takes a (B, S, A) batch of policies."""
