@@ -211,3 +211,13 @@ def test_an_overflow_out_of_reach_does_no_harm():
 def test_an_estimator_with_no_closed_form_points_to_expectation():
     with pytest.raises(InvalidArgument, match=r"weighted.*choose one of.*mv\.expectation"):
         mv.off_policy(BANDIT, LEANING, None).moments("weighted")
+
+
+def test_weights_that_overflow_before_any_payment_do_not_matter():
+    """π²/b is 4 for waiting and 4/15 for stopping, so E[(WG)²] = Σ (4γ²)ᵗ·4/15."""
+    wait, stop = [(1.0, 0, 0.0, False)], [(1.0, 0, 1.0, True)]
+    off = mv.off_policy(
+        mv.MDP.from_outcomes([[wait, stop]], 0.25), [[0.5, 0.5]], [[1 / 16, 15 / 16]]
+    )
+    mean, square = Fraction(1, 2) / (1 - Fraction(1, 8)), Fraction(4, 15) / (1 - Fraction(1, 4))
+    assert off.moments("ordinary", 1000) == pytest.approx((mean, square - mean**2), rel=1e-14)

@@ -10,6 +10,7 @@ from mvexact.arithmetic.ordering import radius, surely_positive
 from mvexact.arithmetic.systems import Array, Mask
 from mvexact.core.precision import Infinite, Undecided
 from mvexact.core.process import Steps
+from mvexact.lazy import lazy
 from mvexact.linalg.series import Series
 from mvexact.model.table import mask_of
 from mvexact.solvers.off_policy.estimates import SampledReturn
@@ -20,9 +21,19 @@ class Ordinary(SampledReturn):
         squares = self._for_ever() if self._horizon is None else self._up_to(self._horizon)
         return squares @ self._process.initial - self.mean**2
 
+    @lazy
+    def _after_payment(self) -> Mask:
+        """The states that a run may be in once it has been paid."""
+        steps, structure = self._chain.steps, self._chain.structure
+        paying = (steps.stored_reward != 0) & self._formulas.visited[steps.state]
+        return structure.reached_from(self._among(steps.next_state[paying]))
+
     def _up_to(self, horizon: int) -> Working:
         process = self._process
         moments = self._lift(np.eye(3, 1, dtype=bool).repeat(process.size, axis=1))
+        # m_0 and m_1 count only after a payment, and elsewhere may overflow long before m_2.
+        counts = np.stack([self._after_payment] * 2 + [np.ones(process.size, dtype=bool)])
+        kernels = self._kernel * self._lift(counts[..., None])
 
         def earlier(step: Steps) -> Working:
             return self._shifted(moments[:, step.next_state], self._pays(step.reward))
@@ -32,7 +43,7 @@ class Ordinary(SampledReturn):
                 by_action = process.expect(earlier)
             else:
                 by_action = self._shifted(process.transitions.expect(moments), self._rewards)
-            moments = self._numbers.inner(self._kernel, by_action)
+            moments = self._numbers.inner(kernels, by_action)
             self._require_range(moments, done)
         return moments[2]
 
@@ -48,9 +59,7 @@ class Ordinary(SampledReturn):
         """W² multiplies what has been paid with no discount, so from there m_0 must be finite."""
         steps, visited, lift = self._chain.steps, self._formulas.visited, self._lift
         rewards = self._pays(steps.reward)
-        paying = (steps.stored_reward != 0) & visited[steps.state]
-        paid = self._chain.structure.reached_from(self._among(steps.next_state[paying]))
-        structure = self._chain.structure
+        structure, paid = self._chain.structure, self._after_payment
         settled = structure.closed & ~np.isin(structure.classes, structure.classes[self._differs])
         endless = structure.closed & ~settled
         series = self._series(0, paid & ~settled)
