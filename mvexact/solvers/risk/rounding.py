@@ -47,25 +47,31 @@ def relative_rounding(
     unit = 2.0**-24 if given_as is np.float32 or _was_float32(values, rows) else DOUBLE_ROUNDING
     own = np.minimum(2 * unit, np.abs(1 - values) * _KNOWN_COMPLEMENT)
     # Computed as 1 − x, a number is a whole multiple of the rounding of x, and inherits it.
-    is_complement = (values % unit == 0) & (values > ROUNDINGS * unit) & (values < 0.5)
+    is_complement = _is_whole(values / unit) & (values > ROUNDINGS * unit) & (values < 0.5)
     inherited = unit / np.where(is_complement, values, np.inf)
     rounding = np.maximum(own, ROUNDINGS * DOUBLE_ROUNDING) + inherited
     smaller = np.minimum(values, np.abs(1 - values))
     as_written = ROUNDINGS * DOUBLE_ROUNDING * np.minimum(1, 2 * smaller / np.maximum(values, unit))
-    return np.asarray(np.where(_is_short_in_binary(smaller, unit), as_written, rounding))
+    return np.asarray(np.where(_is_short_in_binary(smaller / unit), as_written, rounding))
 
 
-def _is_short_in_binary(values: Floats, unit: float) -> Mask:
+def _is_whole(numbers: Floats) -> Mask:
+    return np.asarray(np.floor(numbers) == numbers)
+
+
+def _is_short_in_binary(units: Floats) -> Mask:
     """Like 3·2⁻⁴⁸, which was meant as it is: rounding seldom clears two thirds of the bits."""
-    counts = (values / unit).astype(np.int64)
+    counts = units.astype(np.int64)
     lowest_bit = counts & -counts
-    return np.asarray((counts > 0) & (values % unit == 0) & (counts <= lowest_bit**1.5))
+    return _is_whole(units) & (counts > 0) & (counts <= lowest_bit * np.sqrt(lowest_bit))
 
 
 def step_rounding(chain: PolicyChain) -> Floats:
     """For the probability of each of the chain's `steps`."""
-    table, system = chain.process.table, chain.process.mdp.system
-    policy = relative_rounding(chain.stored_policy, system).ravel().repeat(table.counts)
+    table, mdp = chain.process.table, chain.process.mdp
+    if step_rounding not in mdp.derived:  # a time-varying policy asks again at each time
+        outcomes = relative_rounding(table.probability, mdp.system, rows=table.pairs)
+        mdp.derived[step_rounding] = outcomes
+    policy = relative_rounding(chain.stored_policy, mdp.system).ravel().repeat(table.counts)
     drawn = chain.played.ravel().repeat(table.counts)
-    outcomes = relative_rounding(table.probability, system, rows=table.pairs)
-    return np.asarray(np.maximum(policy, outcomes)[drawn])
+    return np.asarray(np.maximum(policy, mdp.derived[step_rounding])[drawn])
