@@ -12,28 +12,26 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, frozen
-from mvexact.core.certification import Formula
-from mvexact.core.criteria import criterion_of, tail_value
+from mvexact.arithmetic.systems import Array
+from mvexact.core.criteria import tail_value
 from mvexact.core.formulas import Formulas
-from mvexact.core.quantities import transformed_size
 from mvexact.core.signals import RewardSignal, transformed_reward
 from mvexact.linalg.jump_systems import JumpSystem, Schedule
 from mvexact.model.features import read_features, read_value_coefficients, require_entries
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_distribution, read_positive
-from mvexact.solvers.approximation.fixed_points import fixed_point
-from mvexact.solvers.approximation.problems import Problem, Span, read_problem
-from mvexact.solvers.approximation.targets import Rewards, Target
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import evaluate_softmax, read_size, read_vector
+from mvexact.theory.sampling.arguments import read_derivative, read_size, read_vector
+from mvexact.theory.sampling.fixed_point import FixedPoint
+from mvexact.theory.sampling.gradient import gradient_size
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
     LinearEstimator,
     Moments,
 )
+from mvexact.theory.sampling.rounding import certify_whole
 
 
 @public
@@ -110,7 +108,7 @@ def actor_moments(
         first = read_vector(evaluation, first_distribution, "first_distribution", "a probability")
         first = read_distribution(first, evaluation.system, "first_distribution")
     jump_system = partial(actor.jump_system, first, batch_size, restart_in_td_error)
-    target = actor.certified("the gradient", actor.gradient)
+    target = certify_whole(evaluation, "the gradient", actor.gradient, actor.natural_size)
     estimator = LinearEstimator(evaluation, jump_system, target, actor.gradient, actor.natural_size)
     return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
@@ -118,13 +116,6 @@ def actor_moments(
 def _given_values(features: Array, coefficients: Array, formulas: Formulas) -> Working:
     lift = formulas.numbers.lift
     return lift(formulas.process.padded(features, 0)) @ lift(coefficients)
-
-
-def _fixed_point_values(problem: Problem, span: Span, formulas: Formulas) -> Working:
-    """Solved in the working numbers, since δ can be far smaller than a stored value's rounding."""
-    space = problem.space_of(formulas)
-    rewards = Rewards(space, Target("transformed_value", problem.result.risk_aversion))
-    return (fixed_point(span, 0, space, rewards) @ span.basis(space).vectors)[0]
 
 
 class _Actor:
@@ -139,27 +130,20 @@ class _Actor:
         coefficients: Any,
         mean_reward: Any,
     ) -> None:
-        self.evaluation = evaluate_softmax(mdp, policy, risk_aversion)
+        self.derivative = read_derivative(mdp, policy, risk_aversion)
+        self.evaluation = self.derivative.result
+        self.natural_size = partial(gradient_size, self.derivative)
         system = self.evaluation.system
-        criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
-        self.features = read_features(mdp, features, system)
-        self.policy_features = system.convert(policy.features, "features")
+        stored = read_features(mdp, features, system)
         if coefficients is None:
-            rounding = read_problem(self.evaluation, features, None)[1].rounding
-            problem = Problem(self.evaluation, self.features, None, rounding)
-            self._values = partial(_fixed_point_values, problem, problem.span(least_norm=False))
+            self._values = FixedPoint(self.evaluation, features).values
         else:
             coefficients = read_value_coefficients(
-                mdp, self.features, coefficients, "coefficients", system
+                mdp, stored, coefficients, "coefficients", system
             )
-            self._values = partial(_given_values, self.features, coefficients)
+            self._values = partial(_given_values, stored, coefficients)
         self.estimate = None if mean_reward is None else system.scalar(mean_reward, "mean_reward")
         """Ĵ, or None for the true J."""
-
-    def natural_size(self, reward: float, horizon: float) -> float:
-        """Of δψ."""
-        error = transformed_size(reward, horizon, self.evaluation.risk_aversion)
-        return error * float(abs(self.policy_features).max())
 
     def _critic(self, formulas: Formulas) -> tuple[RewardSignal, Working]:
         """The reward transformed with Ĵ, and the critic's values; the hidden state's is known."""
@@ -169,33 +153,18 @@ class _Actor:
         tail = tail_value(signal.after_termination(), process.discount)
         return signal, self._values(formulas) + lift(process.hidden) * tail
 
-    def _scores(self, formulas: Formulas) -> Working:
-        """ψ: (K, size, A)."""
-        padded = formulas.process.padded(self.policy_features, 0)
-        return formulas.advantage_of(formulas.numbers.lift(padded.transpose(2, 0, 1)))
-
-    def _mean_with_scores(self, formulas: Formulas, per_action: Working) -> Working:
-        """E_d[x(s, a) ψ(s, a)]."""
-        shares = (formulas.occupancy * per_action).reshape(-1)
-        return self._scores(formulas).reshape(-1, len(shares)) @ shares
-
     def gradient(self, formulas: Formulas) -> Working:
-        advantage = formulas.transformed_advantage(self.evaluation.risk_aversion)
-        return self._mean_with_scores(formulas, advantage)
+        return self.derivative.at(formulas).gradient
 
     def direction(self, restart_in_td_error: bool) -> Array:
         def formula(formulas: Formulas) -> Working:
             process, (signal, values) = formulas.process, self._critic(formulas)
             # A restart state does not depend on the action, so it drops out like φ(s)·ω.
             later = process.discount * values if restart_in_td_error else values
-            return self._mean_with_scores(formulas, process.backup(process.mean_of(signal), later))
+            backup = process.backup(process.mean_of(signal), later)
+            return self.derivative.at(formulas).mean_times_scores(formulas.advantage_of(backup))
 
-        return self.certified("the actor's direction", formula)
-
-    def certified(self, name: str, formula: Formula) -> Array:
-        certify = self.evaluation.certify
-        found = certify(name, formula, self.natural_size, entrywise=False, from_start=True)
-        return frozen(found.result)
+        return certify_whole(self.evaluation, "the actor's direction", formula, self.natural_size)
 
     def jump_system(
         self,
@@ -222,7 +191,8 @@ class _Actor:
         signal, values = self._critic(formulas)
         seen = next_state if restart_in_td_error else steps.next_state[step]
         errors = signal.pays(steps.reward)[step] + process.discount * values[seen] - values[state]
-        scores = self._scores(formulas)[:, state, steps.action[step]].T
+        scores = self.derivative.at(formulas).scores_along(lift(np.eye(len(centre), dtype=bool)))
+        scores = scores[:, state, steps.action[step]].T
         push = (errors[:, None] * scores - lift(centre)) / lift(batch_size)
         constant = lift(np.arange(1 + len(centre)) == 0)
         return JumpSystem(

@@ -3,12 +3,14 @@
 from typing import Any
 
 from mvexact.arithmetic.systems import Array, System, has_symbols, show
+from mvexact.core.criteria import criterion_of
 from mvexact.core.evaluation import Evaluation, evaluate
 from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count, read_risk_aversion
+from mvexact.solvers.derivatives.sensitivities import Derivative
 
 MAX_SIZE = 10**100
 MAX_TRIALS = 10**6
@@ -33,6 +35,16 @@ def evaluate_softmax(mdp: MDP, policy: Any, risk_aversion: Any) -> Evaluation:
     if not isinstance(policy, SoftmaxPolicy):
         raise InvalidPolicy(f"policy is {show(policy)}; this needs a SoftmaxPolicy.")
     return evaluate_one(mdp, policy, risk_aversion)
+
+
+def read_derivative(mdp: MDP, policy: Any, risk_aversion: Any) -> Derivative:
+    """Of η in the parameters of a softmax."""
+    evaluation = evaluate_softmax(mdp, policy, risk_aversion)
+    criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
+    features = policy.compact_features
+    if features is not None:
+        features = evaluation.system.convert(features, "features")
+    return Derivative(evaluation, "objective", features)
 
 
 def read_vector(evaluation: Evaluation, values: Any, name: str, entry: str = "one number") -> Array:

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.ordering import is_finite, widened
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
-from mvexact.core.certification import scale_floor
+from mvexact.core.batches import largest_entry
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
@@ -30,14 +29,15 @@ from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.off_policy.behaviour import Behaviour, read_behaviour
 from mvexact.theory.interface import public
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
+from mvexact.theory.sampling.fixed_point import FixedPoint
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
     MAX_STEP_ENTRIES,
     RECURSION_TOLERANCE,
     LinearEstimator,
     Moments,
-    flush_to_zero,
 )
+from mvexact.theory.sampling.rounding import certify_whole, flush_to_zero
 
 
 @public
@@ -102,8 +102,8 @@ def td_moments(
         if episodes is not None:
             raise InvalidArgument("off policy, J must be known; leave out episodes and horizon.")
         behaviour = read_behaviour(mdp, behaviour, evaluation.system)
-    options = {"behaviour": behaviour, "least_norm": read_flag(least_norm, "least_norm")}
-    recursion = CriticRecursion(evaluation, features, initial_coefficients, **options)
+    least_norm = read_flag(least_norm, "least_norm")
+    recursion = CriticRecursion(evaluation, features, initial_coefficients, behaviour, least_norm)
     return recursion.moments(step_size, updates, batch_size, episodes, horizon, tolerance)
 
 
@@ -115,21 +115,22 @@ class CriticRecursion:
         evaluation: Evaluation,
         features: Any,
         initial_coefficients: Any,
-        is_search: bool = False,
-        behaviour: Any = None,
+        behaviour: Array | None = None,
         least_norm: bool = False,
+        *,
+        is_search: bool = False,
     ) -> None:
         mdp, system = evaluation.mdp, evaluation.system
         self._evaluation, self._is_search = evaluation, is_search
-        self._is_tabular, self._least_norm = features is None, least_norm
         self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
-        self._target = (
-            evaluation.transformed_value
-            if self._is_tabular
-            else td_fixed_point(
-                evaluation, features, behaviour=behaviour, least_norm=least_norm
-            ).coefficients
-        )
+        if features is None:
+            self._target = evaluation.transformed_value
+            self._unrounded_target = cache(self._true_values)
+        else:
+            fit = td_fixed_point(evaluation, features, behaviour=behaviour, least_norm=least_norm)
+            self._target = fit.coefficients
+            unrounded = FixedPoint(evaluation, features, behaviour, least_norm)
+            self._unrounded_target = cache(unrounded.coefficients)
         self._start = read_value_coefficients(
             mdp, self._features, initial_coefficients, system=system
         )
@@ -141,7 +142,8 @@ class CriticRecursion:
                 behaviour=behaviour,
             )
         )
-        self._law, self._true_target = cache(EstimateLaw), cache(self._unrounded_target)
+        self._law = cache(EstimateLaw)
+        # The store of squarings for the latest one-step matrix, which the arguments identify.
         self._powers = lru_cache(1)(lambda *_: {} if is_search else None)
 
     def moments(
@@ -185,26 +187,21 @@ class CriticRecursion:
                 powers=self._powers(formulas, step_size, batch_size, known, *centre),
             )
 
+        size = partial(_coefficient_size, self._evaluation, self._features)
         estimator = LinearEstimator(
-            self._evaluation, jump_system, self._target, self._true_target, self._natural_size
+            self._evaluation, jump_system, self._target, self._unrounded_target, size
         )
         return estimator.moments(self._target, tolerance, only_total=self._is_search)
 
-    def _natural_size(self, reward: float, horizon: float) -> float:
-        value = transformed_size(reward, horizon, self._evaluation.risk_aversion)
-        return value / float(abs(self._features).max())
+    def _true_values(self, formulas: Formulas) -> Working:
+        return formulas.process.visible(formulas.transformed_value(self._evaluation.risk_aversion))
 
-    def _unrounded_target(self, formulas: Formulas) -> Working:
-        evaluation, rounded = self._evaluation, formulas.numbers.lift(self._target)
-        if self._is_tabular:
-            return formulas.process.visible(formulas.transformed_value(evaluation.risk_aversion))
-        if not self._least_norm and is_finite(target := self._path(formulas).fixed_point(rounded)):
-            return target
-        # A is singular or ill-conditioned here, so fall back on td_fixed_point's promise.
-        if evaluation.system is not System.FLOAT:
-            return rounded
-        floor = scale_floor(formulas, self._natural_size, from_start=True)
-        return widened(rounded, evaluation.tolerance * max(abs(self._target).max(), floor))
+
+def _coefficient_size(
+    evaluation: Evaluation, features: Array, reward: float, horizon: float
+) -> float:
+    """The natural size of ω."""
+    return transformed_size(reward, horizon, evaluation.risk_aversion) / largest_entry(features)
 
 
 def _first_moments(formulas: Formulas, powers: list[Working], error: Working) -> Working:
@@ -252,15 +249,15 @@ def lstd_covariance(
             mdp, policy, tabular(mdp, seen), risk_aversion
         )
         return frozen(covariance)
-    td_fixed_point(evaluation, features)  # refuses dependent features
+    fixed_point = FixedPoint(evaluation, features)
     features = read_features(mdp, features, evaluation.system)
 
     def formula(formulas: Formulas) -> Working:
         numbers, path = formulas.numbers, _Path(formulas, features, evaluation.risk_aversion)
         steps, flows = path.steps, path.flows
-        target = path.fixed_point(numbers.lift(np.zeros(features.shape[1], dtype=int)))
-        pushes = solve(numbers, path.matrix.T, path.features)[steps.state]
-        noise = (pushes * path.errors(target)[:, None]).T
+        A = product(numbers, path.tests.T * flows, path.slopes)
+        pushes = solve(numbers, A.T, path.features)[steps.state]
+        noise = (pushes * path.errors(fixed_point.coefficients(formulas))[:, None]).T
         ahead = _future_sums(formulas, noise)
         noise = noise + ahead[:, steps.next_state] - ahead[:, steps.state]
         # The draw of a restart adds noise too. At discount 1 it may fall where a run has already
@@ -273,11 +270,9 @@ def lstd_covariance(
         return flush_to_zero(covariance * (1 + restarts * idle))
 
     def size(reward: float, horizon: float) -> float:
-        value = transformed_size(reward, horizon, evaluation.risk_aversion)
-        return prod([value / float(abs(features).max())] * 2)
+        return prod([_coefficient_size(evaluation, features, reward, horizon)] * 2)
 
-    found = evaluation.certify("LSTD's covariance", formula, size, entrywise=False, from_start=True)
-    return frozen(found.result)
+    return certify_whole(evaluation, "LSTD's covariance", formula, size)
 
 
 def _future_sums(formulas: Formulas, noise: Working) -> Working:
@@ -314,10 +309,12 @@ class _Path:
         state, next_state = self.steps.state, self.steps.next_state
         require_entries((len(state), features.shape[1]), "the steps", MAX_STEP_ENTRIES)
         self.features = lift(process.padded(features, 0)) * lift(~formulas.ended[:, None])
-        self.here = self.tests = self.features[state]
+        self.tests = here = self.features[state]
+        """What δ is multiplied by: φ(s), and off policy also π/b."""
         if behaviour is not None:
-            self.tests = self.here * other.ratios[state, self.steps.action][:, None]
-        self.slopes = process.discount * self.features[next_state] - self.here
+            self.tests = here * other.ratios[state, self.steps.action][:, None]
+        self.slopes = process.discount * self.features[next_state] - here
+        """The gradient of δ in ω."""
         self._signal, self._tails = REWARD, lift(0)
         if risk_aversion != 0:
             self._signal = transformed_reward(lift(risk_aversion), formulas.mean_reward)
@@ -336,19 +333,8 @@ class _Path:
         """The long-run share of each step."""
         return visits.default_weights(self._formulas)[self.steps.state] * self.steps.probability
 
-    @lazy
-    def matrix(self) -> Working:
-        """A."""
-        return product(self._formulas.numbers, self.tests.T * self.flows, self.slopes)
-
     def errors(self, coefficients: Working) -> Working:
         return self.rewards + self.slopes @ coefficients
-
-    def fixed_point(self, guess: Working) -> Working:
-        """ω*. The nearer the guess, the less the solve's own error matters."""
-        update = (self.flows * self.errors(guess)) @ self.tests
-        step: Working = solve(self._formulas.numbers, self.matrix.T, update.reshape(1, -1))[0]
-        return guess - step
 
     def sensitivities(self) -> list[Working]:
         """The columns that multiply Δ and Δ² in δ."""

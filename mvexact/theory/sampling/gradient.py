@@ -11,8 +11,7 @@ from itertools import islice
 from typing import Any
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, System, frozen
-from mvexact.core.criteria import criterion_of
+from mvexact.arithmetic.systems import Array, System
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.process import Steps
@@ -22,9 +21,11 @@ from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.linalg.jump_systems import MAX_EXACT_STEPS
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
+from mvexact.solvers.derivatives.sensitivities import Derivative
 from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import evaluate_softmax, read_size
+from mvexact.theory.sampling.arguments import read_derivative, read_size
+from mvexact.theory.sampling.rounding import certify_whole
 
 MAX_HORIZON = 100_000
 MAX_HORIZON_TIMES_STATES = 10**7
@@ -65,7 +66,7 @@ def monte_carlo_gradient_mean(
     >>> monte_carlo_gradient_mean(bandit, SoftmaxPolicy([[[0], [1]]], [0]), horizon=2)
     array([Fraction(3, 16)], dtype=object)
     """
-    evaluation = evaluate_softmax(mdp, policy, risk_aversion)
+    derivative = read_derivative(mdp, policy, risk_aversion)
     horizon = first_horizon = read_size(horizon, "horizon")
     if mean_reward_horizon is not None:
         first_horizon = read_size(mean_reward_horizon, "mean_reward_horizon")
@@ -76,27 +77,24 @@ def monte_carlo_gradient_mean(
                 f"mean_reward_horizon is {first_horizon}, but shared paths have {horizon} steps. "
                 "Leave it out."
             )
-    criterion_of(mdp).require_mean_reward("Ask gradient for quantity='expected_return'")
-    _require_short(evaluation, horizon)
-    features = evaluation.system.convert(policy.features, "features")
-    weight = evaluation.risk_aversion
+    _require_short(derivative.result, horizon)
 
     def formula(formulas: Formulas) -> Working:
-        process, lift = formulas.process, formulas.numbers.lift
+        process, logit_map = formulas.process, derivative.at(formulas).logit_map
+        aversion = formulas.numbers.lift(derivative.result.risk_aversion)
         centre = process.one_minus_discount * start_moments(formulas, 1, first_horizon)[0]
-        credit = _credit(formulas, lift(weight), centre, horizon, shared_episodes)
-        shares = process.visible(formulas.chain.policy * formulas.advantage_of(credit), -2)
-        return process.one_minus_discount * (
-            shares.reshape(-1) @ lift(features.reshape(-1, features.shape[2]))
-        )
+        credit = _credit(formulas, aversion, centre, horizon, shared_episodes)
+        changes = process.visible(formulas.chain.policy * formulas.advantage_of(credit), -2)
+        return process.one_minus_discount * logit_map.pull_back(changes[None])[0]
 
-    def size(reward: float, steps: float) -> float:
-        return transformed_size(reward, steps, weight) * float(abs(features).max())
+    size = partial(gradient_size, derivative)
+    return certify_whole(derivative.result, "the gradient's mean", formula, size)
 
-    found = evaluation.certify(
-        "the gradient's mean", formula, size, entrywise=False, from_start=True
-    )
-    return frozen(found.result)
+
+def gradient_size(derivative: Derivative, reward: float, horizon: float) -> float:
+    """The natural size of a transformed value times a score."""
+    value = transformed_size(reward, horizon, derivative.result.risk_aversion)
+    return value * derivative.feature_size
 
 
 def _credit(

@@ -15,6 +15,7 @@ import numpy as np
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.ordering import is_sharp
 from mvexact.arithmetic.systems import Array, Scalar, frozen
+from mvexact.core.certification import Certified
 from mvexact.core.formulas import Formulas
 from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
@@ -22,7 +23,7 @@ from mvexact.solvers.risk.moments import start_moments
 from mvexact.theory.interface import public
 from mvexact.theory.records import brief
 from mvexact.theory.sampling.arguments import evaluate_one, read_size
-from mvexact.theory.sampling.moments import flush_to_zero
+from mvexact.theory.sampling.rounding import flush_to_zero
 
 _LONGEST_TAIL_FOLLOWED = 2000
 _SHARP = 1e-15
@@ -92,32 +93,42 @@ def mean_reward_moments(
     episodes, horizon = read_size(episodes, "episodes"), read_size(horizon, "horizon")
     law = cache(partial(EstimateLaw, episodes=episodes, horizon=horizon))
 
-    def certified(name: str, degree: int, *order: int) -> Scalar:
+    def certified(name: str, degree: int, entrywise: bool = False) -> Certified:
+        """A field of this degree in the rewards; of a list of moments, that of this order."""
+
         def formula(formulas: Formulas) -> Working:
             found = getattr(law(formulas), name)
-            return flush_to_zero(found[degree] if order else found)
+            return flush_to_zero(found[degree] if name.endswith("moments") else found)
 
         def size(reward: float, _: float) -> float:
             is_central = name in ("episode_moments", "central_moments")
             return prod([min(reward, _reward_range(mdp)) if is_central else reward] * degree)
 
-        found = evaluation.certify(f"Ĵ's {name}", formula, size, entrywise=False, from_start=True)
-        stored: Scalar = found.result
-        return stored
+        certify = evaluation.certify
+        return certify(f"Ĵ's {name}", formula, size, entrywise=entrywise, from_start=True)
 
-    def orders(name: str, *known: int) -> Array:
-        computed = [certified(name, order, order) for order in range(len(known), 5)]
+    # Asking each moment for digits of its own is slow where one is truly 0. As ζ4 ≥ ζ2², that is
+    # worth it if ζ4 lacks them and ζ2 is not 0: then a large mean has cancelled.
+    second, fourth = certified("episode_moments", 2), certified("episode_moments", 4)
+    has_cancelled = bool(fourth.noise and second.result)
+
+    def stored(name: str, degree: int) -> Scalar:
+        result: Scalar = certified(name, degree, entrywise=has_cancelled and degree > 1).result
+        return result
+
+    def orders(name: str, known: list[int]) -> Array:
+        computed = [stored(name, order) for order in range(len(known), 5)]
         return frozen(np.array([*evaluation.system.convert(known, ""), *computed]))
 
     return MeanRewardMoments(
         evaluation.mean_reward,
-        certified("mean", 1),
-        orders("episode_moments", 1, 0),
-        orders("central_moments", 1, 0),
-        orders("error_moments", 1),
-        certified("square_bias", 2),
-        certified("square_variance", 4),
-        certified("square_error", 4),
+        stored("mean", 1),
+        orders("episode_moments", known=[1, 0]),
+        orders("central_moments", known=[1, 0]),
+        orders("error_moments", known=[1]),
+        stored("square_bias", 2),
+        stored("square_variance", 4),
+        stored("square_error", 4),
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.numbers import Numbers, Working
-from mvexact.arithmetic.ordering import is_sharp, magnitudes, middle, radius, widened
+from mvexact.arithmetic.ordering import is_sharp, magnitudes, middle
 from mvexact.arithmetic.systems import Array, Scalar, frozen
 from mvexact.core.certification import NaturalSize, scale_floor
 from mvexact.core.evaluation import Evaluation
@@ -18,6 +18,7 @@ from mvexact.errors import Diverged, Inaccurate
 from mvexact.linalg.interface import Precision
 from mvexact.linalg.jump_systems import JumpSystem
 from mvexact.theory.records import brief
+from mvexact.theory.sampling.rounding import flush_to_zero
 
 RECURSION_TOLERANCE = 1e-9
 MAX_STEP_ENTRIES = 10**7
@@ -157,15 +158,6 @@ class _Unrounded(NamedTuple):
         spread, scale = max(spread, least, _SMALLEST_SCALE), max(scale, _SMALLEST_SCALE)
         second = max(error, _error(self.mean_square_error)) / scale / scale
         return max(_error(self.bias) / scale, second), error / spread / spread
-
-
-def flush_to_zero(working: Working) -> Working:
-    """Floats that cannot be told from 0 become 0, so that no variance comes out negative."""
-    error = radius(working)
-    if not error.any():
-        return working
-    is_noise = (abs(middle(working)) <= error) & np.isfinite(error)
-    return widened(working * ~is_noise, np.where(is_noise, 2 * error, 0))
 
 
 def _least_size(working: Working) -> float:
