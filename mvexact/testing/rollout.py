@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from mvexact.arithmetic.systems import Array, Mask, Scalar, System, as_array, systems_in
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import read_count, read_flag, read_unit_interval
+from mvexact.testing.draws import SEEDS, in_range
 from mvexact.testing.specifications import DISCOUNTS, REWARDS
 from mvexact.testing.steps import Steps, joined
-from mvexact.testing.strategies import SEEDS, read_sizes
+from mvexact.testing.strategies import read_sizes
 
 TRACE_DECAYS = tuple(map(Fraction, ("1/2", "1", "19/20", "1/4", "9/10", "0")))
 ENDS = (*[(False, False)] * 6, *[(True, False), (False, True)] * 2, (True, True))
@@ -162,7 +163,7 @@ def rollouts(
     steps = [st.lists(step, min_size=short[0], max_size=short[-1])] if short else []
     if long:
         end_chances = st.sampled_from((0, 0.005, 0.05, 1))
-        steps.append(st.builds(grown, st.sampled_from(lengths), end_chances, SEEDS))
+        steps.append(st.builds(grown, in_range(lengths), end_chances, SEEDS))
     return st.tuples(
         st.one_of(steps),
         rates(discount, (*DISCOUNTS, 1), "discount"),

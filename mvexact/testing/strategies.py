@@ -19,6 +19,7 @@ from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.table import Outcome
 from mvexact.model.validation import read_choice, read_count, read_discount, read_flag
 from mvexact.testing import hostile, specifications
+from mvexact.testing.draws import SEEDS, digits, in_range
 from mvexact.testing.specifications import (
     ActionSpecification,
     ModelOptions,
@@ -33,10 +34,6 @@ POLICY_KINDS = ("any", "positive", "deterministic", "hostile")
 
 # Hypothesis gives an example about 8 kB of choices, so larger things grow from one seed.
 _DRAWN_STATES, _DRAWN_ACTIONS, _DRAWN_ENTRIES = 8, 4, 256
-# Hypothesis mixes constants from whatever modules are loaded into wide ranges, but not into these.
-SEEDS = st.tuples(*[st.integers(0, 63)] * 4).map(bytes)
-# Digits are private-use characters, which no such constant has.
-_ZERO = 0xE000
 _ACTION_BYTES = 1 + 5 * specifications.MAX_OUTCOMES
 _SWITCH = (False, True, True)
 _ENTRIES = (0, 1, -1, 2, -2, 3)
@@ -171,7 +168,7 @@ def softmax_policies(mdp: MDP, *, max_features: int = 4) -> st.SearchStrategy[So
         )
         return drawn.map(lambda parts: SoftmaxPolicy(*(part.astype(float) for part in parts)))
 
-    return st.sampled_from(read_sizes(1, max_features, "features", 4)).flatmap(of_size)
+    return in_range(read_sizes(1, max_features, "features", 4)).flatmap(of_size)
 
 
 def policy_from(system: System, available: Mask, weights: Array) -> Array:
@@ -214,7 +211,7 @@ def features(
 
     @st.composite
     def matrices(draw: st.DrawFn) -> Array:
-        count = draw(st.sampled_from(counts))
+        count = draw(in_range(counts))
         matrix = draw(arrays(_ENTRIES, (size, count)))
         if independent:
             # Some `count` rows become a product of two triangles with no 0 on their diagonals.
@@ -222,7 +219,7 @@ def features(
             lower = np.tril(square, -1) + np.eye(count, dtype=int)
             upper = np.triu(square) + np.diag(square.diagonal() == 0)
             matrix[:count] = lower @ upper
-            matrix = np.roll(matrix, draw(st.integers(0, size - 1)), axis=0)
+            matrix = np.roll(matrix, draw(in_range(range(size))), axis=0)
         return mdp.system.convert(matrix, "features")
 
     return matrices()
@@ -238,11 +235,9 @@ def arrays(entries: tuple[Scalar, ...], shape: tuple[int, ...]) -> st.SearchStra
 
     if count > _DRAWN_ENTRIES:
         return SEEDS.map(lambda seed: array(Random(seed).choices(entries, k=count)))
-    # A text is one draw, yet each character shrinks on its own. It may be too long, so that it
-    # still serves when the model that sets the shape has shrunk.
-    digits = st.characters(min_codepoint=_ZERO, max_codepoint=_ZERO + len(entries) - 1)
-    texts = st.text(digits, min_size=count, max_size=_DRAWN_ENTRIES)
-    return texts.map(lambda text: array([entries[ord(each) - _ZERO] for each in text[:count]]))
+    # There may be too many, so that they still serve when the model that sets the shape has shrunk.
+    positions = digits(len(entries), count, _DRAWN_ENTRIES)
+    return positions.map(lambda drawn: array([entries[each] for each in drawn[:count]]))
 
 
 def read_sizes(low: int, high: int | None, name: str, usual: int, least: int = 1) -> range:
@@ -265,7 +260,7 @@ def _specifications(states: range, actions: range) -> st.SearchStrategy[ModelSpe
     def seeded(drawn: tuple[int, int, bytes]) -> ModelSpecification:
         return random_specification(Random(drawn[2]), drawn[0], drawn[1])
 
-    large = st.tuples(st.sampled_from(states), st.sampled_from(actions), SEEDS).map(seeded)
+    large = st.tuples(in_range(states), in_range(actions), SEEDS).map(seeded)
     few_states = range(states[0], min(states[-1], _DRAWN_STATES) + 1)
     few_actions = range(actions[0], min(actions[-1], _DRAWN_ACTIONS) + 1)
     if not few_states or not few_actions:
@@ -273,7 +268,7 @@ def _specifications(states: range, actions: range) -> st.SearchStrategy[ModelSpe
     if (few_states, few_actions) != (states, actions):
         return _specifications(few_states, few_actions) | large
     switch = st.sampled_from(_SWITCH)
-    choice = st.binary(min_size=_ACTION_BYTES, max_size=_ACTION_BYTES)
+    choice = digits(256, _ACTION_BYTES, _ACTION_BYTES)
     # Spare choices are drawn too, so that dropping an action disturbs nothing else.
     state = st.tuples(st.sampled_from(specifications.STARTS), *[choice] * actions[-1])
     # Hypothesis favours short lists, so the least length is drawn too; it shrinks like the rest.
@@ -293,7 +288,7 @@ def _specifications(states: range, actions: range) -> st.SearchStrategy[ModelSpe
 
 
 @lru_cache(maxsize=1024)  # most examples are variations of earlier ones
-def _action(code: bytes, n_states: int) -> ActionSpecification:
+def _action(code: tuple[int, ...], n_states: int) -> ActionSpecification:
     """A byte for the offer, and for each outcome one for whether it is there and one per field."""
     remaining = iter(code)
 
@@ -319,7 +314,7 @@ def _hostile_mdps(
         discount = draw(discounts)
         if isinstance(discount, float):  # one of ours; the caller's come as fractions
             discount = min(discount, family.max_discount)
-        offset, length = draw(st.sampled_from(hostile.OFFSETS)), draw(st.sampled_from(sizes))
+        offset, length = draw(st.sampled_from(hostile.OFFSETS)), draw(in_range(sizes))
         specification = draw(_specifications(sizes[:5], actions))
         inputs = hostile.FamilyInputs(options, specification, float(discount), length)
         return hostile.hostile_model(inputs, family, offset)
