@@ -60,6 +60,27 @@ def variance(states: int) -> Comparison:
     return Comparison(work, "NumPy, with no proof", theirs, seconds, None, abs(rough / proved - 1))
 
 
+def recorded(runs: int) -> Comparison:
+    """Half a million steps in episodes of ten. Only ours checks them against the model."""
+    random, states, horizon = np.random.default_rng(0), 20, 10
+    P, R = random.dirichlet(np.ones(states), (states, 3)), random.normal(size=(states, 3))
+    mdp, (target, behaviour) = mv.MDP(P, R, 0.9), random.dirichlet([9] * 3, (2, states))
+    data = mv.sample(mdp, behaviour, steps=500_000 // runs, horizon=horizon, runs=runs)
+
+    def plain() -> float:
+        ratios = (target / behaviour)[data.states, data.actions].reshape(-1, horizon)
+        weighted = ratios.cumprod(axis=1) * data.rewards.reshape(-1, horizon)
+        return (weighted @ 0.9 ** np.arange(horizon)).mean()
+
+    def ours() -> float:
+        return estimators.importance_sampling(mdp, target, behaviour, trajectories=data).mean
+
+    (theirs, rough), (seconds, found) = best_time(plain, 0.3), best_time(ours, 0.3)
+    work = f"importance sampling, {runs:,} × {500_000 // runs:,} recorded steps"
+    return Comparison(work, "NumPy, with no checks", theirs, seconds, None, abs(rough / found - 1))
+
+
 def comparisons() -> Iterator[Comparison]:
     yield from learners()
     yield from map(variance, (15, 1000))
+    yield from map(recorded, (50_000, 1))

@@ -239,6 +239,8 @@ class _Method:
         self.source = sampling.source(mdp, policy)
         self.objective = read_objective(self.source.mdp, risk_aversion, self.source.horizon)
         self.spec, self.data = sampling.read(self.source)
+        if self.data is not None:  # so that they are checked only once
+            self._options["trajectories"] = self.data
         self.spec.require_room(read_state_features(self.source, options.get("features"))[1].width)
 
     def values(self, mdp: MDP, risk_aversion: float, **changed: Any) -> Prediction:

@@ -17,6 +17,7 @@ from mvexact.arithmetic.systems import (
     first_index,
     show,
 )
+from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.tables import ENTRY, NO_START, AliasTable
@@ -30,8 +31,14 @@ _TILTS = np.outer([-1, 1], 2.0 ** np.arange(-10, 5)).reshape(-1, 1)
 _REWARD_TOLERANCE = 2.0**-22  # relative; a log may hold its rewards in float32
 
 
+class _Checked(Trajectories):
+    """What `read_trajectories` gives. An estimator may hand it to others, for the same source."""
+
+
 def read_trajectories(source: Episodes, given: Any) -> Trajectories:
     """A checked copy of shape (runs, steps), in which each run's last step ends an episode."""
+    if isinstance(given, _Checked):
+        return given
     if not isinstance(given, Trajectories):
         raise InvalidArgument(
             f"trajectories is {show(given)}; give Trajectories(states, actions, rewards, "
@@ -44,25 +51,31 @@ def read_trajectories(source: Episodes, given: Any) -> Trajectories:
     counts |= {"actions": mdp.n_actions, "terminated": 2, "truncated": 2}
     columns = {}
     for name in COLUMNS:
-        column = System.FLOAT.convert(as_array(getattr(given, name), name), name)
+        column = as_array(getattr(given, name), name)
+        if name not in counts or column.dtype.kind not in "biu":
+            column = System.FLOAT.convert(column, name)
         if column.shape != shape:
             raise InvalidArgument(f"{name} has shape {column.shape}, but states has {shape}.")
         if name in counts:
             _require_positions(column, name, counts[name])
-            column = column.astype(bool if name in ("terminated", "truncated") else np.int64)
+            kind = bool if name in ("terminated", "truncated") else np.int64
+            column = column.astype(kind, order="C")
         columns[name] = column
     data = Trajectories(**columns, labels=(mdp.states, mdp.actions))
     _require_unbroken(data)
-    _require_possible_actions(source, data)
-    _require_possible_outcomes(source, data)
-    _require_likely_actions(source, data)
+    pairs = data.states * mdp.n_actions + data.actions
+    _require_possible_actions(source, data, pairs)
+    _require_possible_outcomes(source, data, pairs)
+    _require_likely_actions(source, *np.atleast_2d(pairs, data.rewards))
     data.truncated[..., -1] = True
-    data = replace(data, truncated=data.truncated & ~data.terminated)
-    return data[None] if len(shape) == 1 else data
+    data.truncated[data.terminated] = False
+    return _Checked(*np.atleast_2d(*columns.values()), labels=data.labels)
 
 
 def _require_positions(column: Array, name: str, count: int) -> None:
-    wrong = (column < 0) | (column >= count) | (column != np.floor(column))
+    wrong = (column < 0) | (column >= count)
+    if column.dtype.kind == "f":
+        wrong |= column != np.floor(column)
     if wrong.any():
         index = first_index(wrong)
         raise InvalidArgument(
@@ -88,8 +101,8 @@ def _name_step(source: Episodes, data: Trajectories, index: tuple[int, ...]) -> 
     return f"{describe('trajectories', index)} is a step from {source.mdp.name_pair(pair)}"
 
 
-def _require_possible_actions(source: Episodes, data: Trajectories) -> None:
-    impossible = source.policy[data.states, data.actions] == 0
+def _require_possible_actions(source: Episodes, data: Trajectories, pairs: Array) -> None:
+    impossible = (source.policy == 0).take(pairs)
     if impossible.any():
         raise InvalidArgument(
             f"{_name_step(source, data, first_index(impossible))}, which the policy never takes "
@@ -98,21 +111,21 @@ def _require_possible_actions(source: Episodes, data: Trajectories) -> None:
         )
 
 
-def _require_possible_outcomes(source: Episodes, data: Trajectories) -> None:
+def _require_possible_outcomes(source: Episodes, data: Trajectories, pairs: Array) -> None:
     """Look each step up among the model's outcomes. An end's successor does not matter."""
     mdp, table = source.mdp, source.mdp.table
 
-    def keys(pairs: Array, next_states: Array, terminated: Mask) -> Array:
-        successors = np.where(terminated | source.ended[next_states], mdp.n_states, next_states)
-        return np.asarray(pairs * (mdp.n_states + 1) + successors)
+    def successors(next_states: Array, terminated: Mask) -> Array:
+        return np.where(terminated | source.ended.take(next_states), mdp.n_states, next_states)
 
     # NumPy orders complex numbers by their real parts, and then by their imaginary ones.
-    outcomes = keys(table.pairs, table.next_state, table.terminated) + 1j * table.reward
-    outcomes = np.sort(np.append(outcomes, np.inf), kind="stable")
-    steps = keys(data.states * mdp.n_actions + data.actions, data.next_states, data.terminated)
-    slack = _REWARD_TOLERANCE * np.abs(data.rewards)
-    nearest = outcomes[np.searchsorted(outcomes, steps + 1j * (data.rewards - slack))]
-    impossible = (nearest.real != steps) | (nearest.imag > data.rewards + slack)
+    keys = table.pairs * (mdp.n_states + 1) + successors(table.next_state, table.terminated)
+    outcomes = np.sort(keys + 1j * table.reward, kind="stable")
+    steps = pairs * (mdp.n_states + 1) + successors(data.next_states, data.terminated)
+    impossible = np.empty(steps.shape, bool)
+    _find_unlisted(
+        outcomes, table.offsets, *(x.ravel() for x in (pairs, steps, data.rewards, impossible))
+    )
     if impossible.any():
         index = first_index(impossible)
         successor = f"goes on to state {show(mdp.states[data.next_states[index]])}"
@@ -124,7 +137,25 @@ def _require_possible_outcomes(source: Episodes, data: Trajectories) -> None:
         )
 
 
-def _require_likely_actions(source: Episodes, data: Trajectories) -> None:
+@loop
+def _find_unlisted(
+    outcomes: Any, offsets: Any, pairs: Any, keys: Any, rewards: Any, unlisted: Any
+) -> None:
+    """Bisect among the outcomes of each step's own pair, with no branch to mispredict."""
+    for step in range(len(pairs)):
+        key, slack = keys[step], _REWARD_TOLERANCE * abs(rewards[step])
+        least, first = rewards[step] - slack, offsets[pairs[step]]
+        count = offsets[pairs[step] + 1] - first
+        while count > 1:
+            half = count // 2
+            listed = outcomes[first + half - 1]
+            first += half * ((listed.real < key) | ((listed.real == key) & (listed.imag < least)))
+            count -= half
+        listed = outcomes[first]
+        unlisted[step] = listed.real != key or not least <= listed.imag <= rewards[step] + slack
+
+
+def _require_likely_actions(source: Episodes, pairs: Array, rewards: Floats) -> None:
     """Refuse data that some other policy explains overwhelmingly better.
 
     Each test is a likelihood ratio with mean at most 1 under the policy, so by Ville's inequality
@@ -133,22 +164,34 @@ def _require_likely_actions(source: Episodes, data: Trajectories) -> None:
     inequality keeps that mean.
     """
     policy = source.policy / source.policy.sum(axis=1, keepdims=True)
-    pairs, rewards = np.atleast_2d(data.states * policy.shape[1] + data.actions, data.rewards)
-    copies = max(Counter(map(bytes, np.hstack([pairs, rewards]))).values())
-    apart = np.unique(np.arange(len(pairs))[:, None] * policy.size + pairs, return_counts=True)
-    pooled = np.bincount(apart[0] % policy.size, apart[1], policy.size)
+    threshold, runs = math.log(3 / FALSE_ALARM_RATE), len(pairs)
+    copies = _most_copies(pairs, rewards) if runs > 1 else 1
+    pooled = np.bincount(pairs.ravel(), minlength=policy.size)
     taken = np.flatnonzero(pooled)
-    for evidence, finding in (
-        _evidence_by_state(source, policy, *apart, runs=len(pairs)),
+    tests = [
         _evidence_by_state(source, policy, taken, pooled[taken], copies=copies),
         _evidence_by_action(source, policy, pooled.reshape(policy.shape), copies),
-    ):
-        if evidence > math.log(3 / FALSE_ALARM_RATE):
+    ]
+    if runs > 1:
+        # No alternative gives a run's actions a chance above 1, which clears most short runs.
+        surprises = -np.log(np.where(policy > 0, policy, 1)).take(pairs).sum(axis=1)
+        suspects = pairs[surprises - math.log(runs) > threshold]
+        if len(suspects):
+            numbered = np.arange(len(suspects))[:, None] * policy.size + suspects
+            apart = np.unique(numbered, return_counts=True)
+            tests.insert(0, _evidence_by_state(source, policy, *apart, runs=runs))
+    for evidence, finding in tests:
+        if evidence > threshold:
             raise InvalidArgument(
                 f"the trajectories do not follow the policy: {finding}. Give each step once, and "
                 "pass the policy that logged the data: as behaviour=, if it is not the one to "
                 "evaluate."
             )
+
+
+def _most_copies(pairs: Array, rewards: Floats) -> int:
+    runs = np.hstack([pairs, rewards])
+    return max(Counter(runs.view(f"V{runs[0].nbytes}").ravel().tolist()).values())
 
 
 def _evidence_by_state(
@@ -216,15 +259,16 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Arr
         )
     times = np.arange(data.states.size) - (ends + 1 - lengths).repeat(lengths)
     used = (times < (horizon or ENDLESS)) & ~short.repeat(lengths)
-    data.truncated.flat[times + 1 == horizon] = True
-    used = used.reshape(data.states.shape)
-    return data[used], used.sum(axis=1), horizon
+    shape = data.states.shape
+    data = replace(data, truncated=data.truncated | (times + 1 == horizon).reshape(shape))
+    used = used.reshape(shape)
+    return data if used.all() else data[used], used.sum(axis=1), horizon
 
 
 def _require_possible_starts(source: Episodes, data: Trajectories) -> None:
     """For what is an average over the initial distribution."""
     begins = np.roll(data.terminated | data.truncated, 1, axis=-1)
-    impossible = begins & (source.mdp.initial[data.states] == 0)
+    impossible = begins & (source.mdp.initial == 0).take(data.states)
     if impossible.any():
         state = source.mdp.states[data.states[first_index(impossible)]]
         raise InvalidArgument(
@@ -237,9 +281,18 @@ def _require_possible_starts(source: Episodes, data: Trajectories) -> None:
 def replay_table(source: Episodes, data: Trajectories) -> AliasTable:
     """Checked trajectories as a table; run r begins at row r·steps."""
     entries = np.zeros(data.states.size, ENTRY)
-    entries["state"], entries["next_state"] = data.states.ravel(), data.next_states.ravel()
-    entries["action"], entries["reward"] = data.actions.ravel(), data.rewards.ravel()
-    entries["ended"] = (data.terminated | source.ended[data.next_states]).ravel()
-    entries["last"] = entries["ended"] | data.truncated.ravel()
-    entries["threshold"], entries["onward"] = 1, np.arange(1, len(entries) + 1)
+    ended = data.terminated | source.ended.take(data.next_states)
+    columns = data.states, data.actions, data.rewards, data.next_states, ended, data.truncated
+    _fill_entries(entries, tuple(column.ravel() for column in columns))
     return AliasTable(np.arange(len(entries) + 1), entries, NO_START, ratios=source.ratios)
+
+
+@loop
+def _fill_entries(entries: Any, columns: Any) -> None:
+    """In one pass, where NumPy would go through all the entries for each field."""
+    states, actions, rewards, next_states, ended, truncated = columns
+    for step in range(len(entries)):
+        entry = entries[step]
+        entry.state, entry.action, entry.next_state = states[step], actions[step], next_states[step]
+        entry.reward, entry.threshold, entry.onward = rewards[step], 1.0, step + 1
+        entry.ended, entry.last = ended[step], ended[step] or truncated[step]

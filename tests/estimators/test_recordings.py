@@ -166,3 +166,45 @@ def test_a_shared_mean_reward_takes_a_horizon_with_recorded_data(method):
     assert run(trajectories=data, horizon=5).values == pytest.approx(sampled.values, rel=1e-12)
     cut = estimators.monte_carlo_mean_reward(MODEL, POLICY, trajectories=data, horizon=2)
     assert run(trajectories=data, horizon=2).parts["mean_reward"].estimates == cut.estimates
+
+
+@pytest.mark.parametrize(("steps", "is_refused"), [(15, False), (20, True)])
+def test_one_stray_run_among_many_is_refused(steps, is_refused):
+    """Always taking an action of chance 0.1 has a log ratio of 29 or 40; the limit is 35.6."""
+    policy = [[0.9, 0.1]]
+    source, data = Episodes(BANDIT, policy, None), mv.sample(BANDIT, policy, steps=steps, runs=1000)
+    assert accepts(source, data)
+    data.actions[700] = 1
+    assert accepts(source, data) != is_refused
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float32, object])
+@pytest.mark.parametrize("steps", [1, 6])
+def test_columns_of_any_type_and_order_are_read_alike_and_left_unchanged(kind, steps):
+    data = mv.sample(MODEL, POLICY, steps=steps, runs=40)
+    data.truncated[:, -1] = False
+    names = "states", "actions", "next_states", "terminated", "truncated"
+    stored = replace(
+        data, **{name: np.array(getattr(data, name), kind, order="F") for name in names}
+    )
+    run = partial(estimators.direct, estimators.td, MODEL, POLICY, None, 1, step_size=0.1)
+    found = [run(trajectories=each, shared=True).values for each in (data, stored)]
+    assert np.array_equal(*found)
+    assert not data.truncated[:, -1].any() and not stored.truncated[:, -1].any()
+
+
+def test_a_method_checks_its_data_once_and_no_one_else_is_spared(monkeypatch):
+    checks, handed = [], []
+    monkeypatch.setattr(recordings, "_require_unbroken", checks.append)
+
+    def own(data):
+        handed.append(data)
+        return np.zeros(MODEL.n_states)
+
+    data = mv.sample(MODEL, POLICY, steps=50, horizon=5)
+    estimators.factored(own, MODEL, POLICY, None, 1, shared=True, trajectories=data)
+    assert len(checks) == 1
+    with pytest.raises(InvalidArgument, match="no such outcome"):
+        estimators.lstd(
+            MODEL, POLICY, trajectories=replace(handed[0], rewards=data.rewards + 0.123)
+        )
