@@ -63,7 +63,8 @@ def _is_short_in_binary(units: Floats) -> Mask:
     """Like 3·2⁻⁴⁸, which was meant as it is: rounding seldom clears two thirds of the bits."""
     counts = units.astype(np.int64)
     lowest_bit = counts & -counts
-    return _is_whole(units) & (counts > 0) & (counts <= lowest_bit * np.sqrt(lowest_bit))
+    is_short = (counts > 0) & (counts <= lowest_bit * np.sqrt(lowest_bit))
+    return np.asarray(_is_whole(units) & is_short)
 
 
 def step_rounding(chain: PolicyChain) -> Floats:
