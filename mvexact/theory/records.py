@@ -20,6 +20,9 @@ class Certainty(StrEnum):
     UNCONFIRMED = "unconfirmed"
 
 
+SOUND = Certainty.SOUND
+
+
 @dataclass(frozen=True, repr=False)
 class Constant:
     """A number in a bound. A sound one errs only in the direction that loosens the bound.

@@ -11,8 +11,8 @@ from mvexact import theory
 from mvexact.errors import HypothesisFails, NotUnique
 from mvexact.linalg import jump_systems
 from mvexact.theory import Certainty
-from mvexact.theory.prediction.reals import above, below, precisely
-from mvexact.theory.prediction.spectra import least_eigenvalue, singular_value
+from mvexact.theory.reals import above, below, precisely
+from mvexact.theory.spectra import least_eigenvalue, singular_value
 from verify.instances import REFERENCE, SMOOTH_SARSA
 
 

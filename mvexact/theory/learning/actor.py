@@ -13,19 +13,13 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_count
-from mvexact.theory.learning.constants import (
-    Critic,
-    UniformCritic,
-    diameter,
-    transformed_limit,
-)
-from mvexact.theory.learning.mean_reward import estimate_noise
-from mvexact.theory.learning.smoothness import smoothness_of
-from mvexact.theory.prediction.reals import Real, public_bound, real
-from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.records import Bound, Certainty
-from mvexact.theory.sampling.arguments import MAX_TRIALS, evaluate_softmax, read_size
-from mvexact.theory.sampling.mean_reward import mean_reward_moments
+from mvexact.theory.arguments import MAX_TRIALS, evaluate_softmax, read_size
+from mvexact.theory.learning.constants import Critic, UniformCritic
+from mvexact.theory.learning.mean_reward import estimate_noise, exact_estimate_noise
+from mvexact.theory.learning.smoothness import Smoothness, diameter, score_norm_of
+from mvexact.theory.reals import Real, public_bound, real
+from mvexact.theory.records import SOUND, Bound, Certainty
+from mvexact.theory.setting import Setting
 
 _WIDEST_SAMPLED_LOGITS = 30
 
@@ -48,7 +42,7 @@ def actor_bias_bound(
     -------
     $bound
     """
-    critic, score_norm = _at(mdp, policy, features, risk_aversion)
+    critic, score_norm = _read_constants(mdp, policy, features, risk_aversion)
     bias = _bias(critic, score_norm, approximation_error(critic), sharper)
     terms = {"approximation": bias}
     return critic.setting.bound("‖g − ∇η‖²", "proof of Proposition 5.4", terms, sharper)
@@ -81,8 +75,8 @@ def actor_noise_bound(
     -------
     $bound
     """
-    critic, score_norm = _at(mdp, policy, features, risk_aversion)
-    noise = batch_noise(critic, score_norm, sharper) / read_count(batch_size, "batch_size")
+    critic, score_norm = _read_constants(mdp, policy, features, risk_aversion)
+    noise = actor_noise(critic, score_norm, sharper) / read_count(batch_size, "batch_size")
     return critic.setting.bound("E‖v̂ − g‖²", "equation 5.12", {"sampling": noise}, sharper)
 
 
@@ -121,7 +115,7 @@ def gradient_error_bound(
     -------
     $bound
     """
-    critic, score_norm = _at(mdp, policy, features, risk_aversion)
+    critic, score_norm = _read_constants(mdp, policy, features, risk_aversion)
     noise = exact_estimate_noise(critic.setting, episodes, horizon)
     terms = _error_terms(
         critic, score_norm, batch_size, noise, critic_error, approximation_error(critic), sharper
@@ -172,7 +166,7 @@ def actor_critic_bound(
     -------
     $bound
     """
-    smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
+    smoothness = Smoothness(mdp, policy, risk_aversion, sharper)
     setting, R = smoothness.setting, smoothness.setting.reward_limit
     critic = UniformCritic(setting, features)
     noise = estimate_noise(setting, episodes, horizon, sharper)
@@ -181,19 +175,20 @@ def actor_critic_bound(
     errors = _error_terms(
         critic, smoothness.score_norm, batch_size, noise, critic_error, worst, sharper
     )
-    span = 2 * R + setting.risk_aversion * R * R if sharper else 2 * transformed_limit(setting)
+    span = 2 * R + setting.risk_aversion * R * R if sharper else 2 * setting.transformed_limit
     setting.note("α", 1 / (8 * smoothness.gradient))
     terms = {"start": 32 * smoothness.gradient * span / read_count(iterations, "iterations")}
     terms |= {name: 3 * error for name, error in errors.items()}
     return setting.bound("E‖∇η‖²", "Theorem 5.2", terms, sharper)
 
 
-def _at(mdp: MDP, policy: SoftmaxPolicy, features: Any, risk_aversion: Any) -> tuple[Critic, Real]:
+def _read_constants(
+    mdp: MDP, policy: SoftmaxPolicy, features: Any, risk_aversion: Any
+) -> tuple[Critic, Real]:
     """The critic of this very policy, and Cψ."""
-    evaluate_softmax(mdp, policy, risk_aversion)
+    evaluate_softmax(mdp, policy, risk_aversion)  # refuses any other policy
     critic = Critic(Setting(mdp, policy, risk_aversion), features)
-    width = diameter(mdp, mdp.system.convert(policy.features, "features"))
-    return critic, critic.setting.note("Cψ", width)
+    return critic, score_norm_of(critic.setting, policy)
 
 
 def _error_terms(
@@ -208,7 +203,7 @@ def _error_terms(
     error = System.FLOAT.scalar(critic_error, "critic_error")
     if error < 0:
         raise InvalidArgument(f"critic_error is {show(critic_error)}; it must be 0 or more.")
-    noise = batch_noise(critic, score_norm, sharper) / read_count(batch_size, "batch_size")
+    noise = actor_noise(critic, score_norm, sharper) / read_count(batch_size, "batch_size")
     return {
         "sampling": 3 * noise,
         "estimate of J": 6 * score_norm**2 * estimate_noise,
@@ -227,24 +222,12 @@ def _bias(critic: Critic, score_norm: Real, approximation: Real, sharper: bool) 
     return (critic.setting.discount / 4 if sharper else 4) * score_norm**2 * approximation
 
 
-def batch_noise(critic: Critic, score_norm: Real, sharper: bool) -> Real:
+def actor_noise(critic: Critic, score_norm: Real, sharper: bool) -> Real:
     """Equation 5.12, times B."""
     setting = critic.setting
-    largest = transformed_limit(setting) + _slope(critic, sharper) * critic.coefficient_norm
+    largest = setting.transformed_limit + _slope(critic, sharper) * critic.coefficient_norm
     factor = 4 * (1 + setting.discount) if sharper else 8
-    return factor * (score_norm * largest) ** 2 / setting.slack
-
-
-def exact_estimate_noise(setting: Setting, episodes: Any, horizon: Any) -> Real:
-    """ξ_J with the true moments of Ĵ in place of their bounds."""
-    if (episodes is None and horizon is None) or setting.result.risk_aversion == 0:
-        return real(0)
-    moments = mean_reward_moments(
-        setting.mdp, setting.result.policy, episodes=episodes, horizon=horizon
-    )
-    error = setting.note_moment("E(Ĵ − J)²", moments.mean_square_error, 2)
-    square_error = setting.note_moment("E(Ĵ² − J²)²", moments.square_error, 4)
-    return 2 * setting.risk_aversion**2 * (4 * setting.reward_limit**2 * error + square_error)
+    return factor * (score_norm * largest) ** 2 / setting.one_minus_discount
 
 
 def approximation_error(critic: Critic) -> Real:
@@ -264,9 +247,9 @@ def worst_approximation_error(
     if critic.features.shape[1] == mdp.n_states:
         return setting.note("ξ_appr", real(0))
     if not samples:
-        reach = transformed_limit(setting) / setting.slack
-        reach += critic.feature_norm * critic.coefficient_norm
-        return setting.note("ξ_appr", reach**2, Certainty.SOUND)
+        largest_gap = setting.transformed_limit / setting.one_minus_discount
+        largest_gap += critic.feature_norm * critic.coefficient_norm
+        return setting.note("ξ_appr", largest_gap**2, SOUND)
     generator, floating = np.random.default_rng(seed), mdp.floating()
     width = float(diameter(floating, policy.features.astype(float))) or 1
     errors = []

@@ -1,7 +1,7 @@
-"""The constants of the critic and of the softmax policy class (Eldowa 2021, chapter 5).
+"""The constants of the critic (Eldowa 2021, chapter 5).
 
 Each is computed when a bound first asks for it, and is then shown with that bound. The source takes
-Cφ = Cψ = 1; here they stay in the formulas, since a bound applied without them is false.
+Cφ = 1; here it stays in the formulas, since a bound applied without it is false.
 """
 
 from typing import Any
@@ -12,49 +12,17 @@ from mvexact.arithmetic.systems import Array, Floats, System
 from mvexact.errors import HypothesisFails, NotUnique
 from mvexact.lazy import lazy
 from mvexact.model.features import read_features
-from mvexact.model.mdp import MDP
 from mvexact.solvers.approximation import td_fixed_point, td_system
 from mvexact.theory.learning.mixing import Mixing, mixing_of_every_policy, mixing_of_policy
-from mvexact.theory.prediction.reals import Real, below, larger, real, reals
-from mvexact.theory.prediction.setting import Setting, promised_error
-from mvexact.theory.prediction.spectra import least_eigenvalue, singular_value
-from mvexact.theory.records import Certainty
-
-SOUND = Certainty.SOUND
-_ROUNDING = 2.0**-50
-
-
-def largest_norm(vectors: Floats) -> Real:
-    """Of the vectors along the last axis."""
-    norm = float(np.hypot.reduce(vectors, axis=-1, initial=0).max(initial=0))
-    return real(norm, vectors.shape[-1] * _ROUNDING * norm)
-
-
-def diameter(mdp: MDP, features: Array) -> Real:
-    """D: the largest distance between the (S, A, K) features of two actions of one state."""
-    widest = []
-    for action in range(mdp.n_actions):
-        both = mdp.available & mdp.available[:, [action]]
-        gaps = System.FLOAT.convert((features - features[:, [action]])[both], "features")
-        widest.append(largest_norm(gaps))
-    return max(widest, key=float)
-
-
-def transformed_limit(setting: Setting) -> Real:
-    """Rλmax = Rmax + 4λRmax², which bounds |R − λ(R − y)²| for every |y| ≤ Rmax."""
-    R = setting.reward_limit
-    return setting.note("Rλmax", R + 4 * setting.risk_aversion * R * R)
-
-
-def require_continuing(setting: Setting) -> None:
-    table = setting.mdp.table
-    if (ends := table.terminated & setting.taken).any():
-        raise HypothesisFails(
-            "the hypothesis of a continuing task fails: "
-            f"{setting.mdp.name_pair(table.pairs[ends.argmax()])} can end the episode, and the "
-            "stationary distribution then lies outside the model's states. td_moments and "
-            "actor_moments give exact errors for episodic tasks too."
-        )
+from mvexact.theory.reals import Real, below, larger, real, reals
+from mvexact.theory.records import SOUND, Certainty
+from mvexact.theory.setting import Setting, promised_error
+from mvexact.theory.spectra import (
+    ROUNDING_ALLOWANCE,
+    largest_norm,
+    least_eigenvalue,
+    singular_value,
+)
 
 
 class Critic:
@@ -66,7 +34,7 @@ class Critic:
         self.setting, self.mdp = setting, setting.mdp
         self.features = read_features(self.mdp, features)
         self._floats = System.FLOAT.convert(self.features, "features")
-        require_continuing(setting)
+        setting.require_continuing()
 
     @lazy
     def stationary(self) -> Array:
@@ -151,7 +119,7 @@ class Critic:
         state, next_state = np.unique(self._steps[:2], axis=1)
         slopes = float(self.mdp.discount) * self._floats[next_state] - self._floats[state]
         norm = largest_norm(self._norms[state, None] * slopes)
-        return self.setting.note("C_A", norm + self.feature_norm**2 * real(0.0, _ROUNDING))
+        return self.setting.note("C_A", norm + self.feature_norm**2 * real(0.0, ROUNDING_ALLOWANCE))
 
     @lazy
     def step_vector_norm(self) -> Real:
@@ -160,7 +128,8 @@ class Critic:
         penalty = float(self.setting.result.risk_aversion) * (abs(reward) + abs(reward).max()) ** 2
         largest = np.maximum(abs(reward), abs(reward - penalty))
         norm = largest_norm((self._norms[state] * largest)[:, None])
-        return self.setting.note("C_b", norm * real(1.0, (len(self._floats.T) + 8) * _ROUNDING))
+        rounding = (self._floats.shape[1] + 8) * ROUNDING_ALLOWANCE
+        return self.setting.note("C_b", norm * real(1.0, rounding))
 
     @lazy
     def coefficient_norm(self) -> Real:
@@ -182,64 +151,8 @@ class UniformCritic(Critic):
 
     def _curvature(self) -> Real:
         gram = (self._floats.T * self._uniform[1]) @ self._floats
-        error = (self.mdp.n_states + 4) * _ROUNDING * float(gram.max())
-        return 2 * self.setting.slack * least_eigenvalue(gram, error)
+        error = (self.mdp.n_states + 4) * ROUNDING_ALLOWANCE * float(gram.max())
+        return 2 * self.setting.one_minus_discount * least_eigenvalue(gram, error)
 
     def _singular_value(self) -> Real:
         return self.curvature / 2
-
-
-class Smoothness:
-    """How fast things change with a softmax's parameters, anywhere (Lemmas B.1 to B.4)."""
-
-    def __init__(self, setting: Setting, features: Array, sharper: bool) -> None:
-        self.setting, self._sharper = setting, sharper
-        self.score_norm = setting.note("Cψ", diameter(setting.mdp, features))
-
-    @lazy
-    def policy(self) -> Real:
-        """Cπ, in total variation."""
-        return self.setting.note("Cπ", self.score_norm / 4)
-
-    @lazy
-    def occupancy_terms(self) -> dict[str, Real]:
-        return {"policy": self.policy / self.setting.slack}
-
-    @lazy
-    def mean_reward_terms(self) -> dict[str, Real]:
-        setting, occupancy = self.setting, self.total("C_d", self.occupancy_terms)
-        if not self._sharper:
-            R = setting.reward_limit
-            return {"occupancy": 2 * R * occupancy, "policy": 2 * R * self.policy}
-        table = setting.mdp.table
-        rewards = [table.reward.min(), table.reward.max(), *[0] * int(table.terminated.any())]
-        return {"occupancy": (real(max(rewards)) - real(min(rewards))) * occupancy}
-
-    @lazy
-    def action_value_terms(self) -> dict[str, Real]:
-        setting, centre = self.setting, self.total("L_J", self.mean_reward_terms)
-        occupancy = 2 * self.total("C_d", self.occupancy_terms) * transformed_limit(setting)
-        # The first step of Q does not depend on the policy.
-        first = setting.discount if self._sharper else 1
-        moved = 4 * setting.risk_aversion * centre * setting.reward_limit
-        return {
-            "occupancy": first * occupancy / setting.slack,
-            "mean reward": moved / setting.slack,
-        }
-
-    @lazy
-    def gradient_terms(self) -> dict[str, Real]:
-        setting = self.setting
-        largest = transformed_limit(setting) / setting.slack
-        return {
-            "occupancy": 2 * largest * self.score_norm * self.total("C_d", self.occupancy_terms),
-            "action value": self.score_norm * self.total("L_Q", self.action_value_terms),
-            "score": largest * setting.note("Lψ", self.score_norm**2 / 4),
-        }
-
-    @lazy
-    def gradient(self) -> Real:
-        return self.total("L_η", self.gradient_terms)
-
-    def total(self, symbol: str, terms: dict[str, Real]) -> Real:
-        return self.setting.note(symbol, sum(terms.values()), SOUND)

@@ -9,7 +9,7 @@ from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_positive
 from mvexact.theory.learning.constants import Critic, UniformCritic
 from mvexact.theory.learning.mean_reward import estimate_noise
-from mvexact.theory.prediction.reals import (
+from mvexact.theory.reals import (
     Real,
     below,
     exp,
@@ -19,8 +19,8 @@ from mvexact.theory.prediction.reals import (
     real,
     reals,
 )
-from mvexact.theory.prediction.setting import Setting
 from mvexact.theory.records import Bound, Constant
+from mvexact.theory.setting import Setting
 
 
 @public_bound
@@ -123,12 +123,12 @@ def critic_bound(
         )
     start = start_error(critic, initial_coefficients)
     q = exp(interval(-critic.curvature * step / 8).log1p() * updates)
-    lever = critic.feature_norm / critic.singular_value
+    amplification = critic.feature_norm / critic.singular_value
     is_split = not sharper or noise != 0
     terms = {
         "start": (4 if is_split else 1) * start * q,
-        "sampling": batch_noise(critic, step) / (batch_size if is_split else 2 * batch_size),
-        "estimate of J": 2 * (1 + 2 * q) * noise * lever**2,
+        "sampling": critic_noise(critic, step) / (batch_size if is_split else 2 * batch_size),
+        "estimate of J": 2 * (1 + 2 * q) * noise * amplification**2,
     }
     return critic.setting.bound("E‖ω − ω*‖²", "Theorem 5.1", terms, sharper)
 
@@ -144,7 +144,7 @@ def least_batch_size(critic: Critic, step: Real) -> Real:
     return critic.setting.note("M_min", least, critic.setting.constants["K"].certainty)
 
 
-def batch_noise(critic: Critic, step: Real) -> Real:
+def critic_noise(critic: Critic, step: Real) -> Real:
     """The sampling term, times M."""
     return 384 * _noise_size(critic) * _gain(critic, step)
 

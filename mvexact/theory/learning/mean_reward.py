@@ -7,10 +7,11 @@ from typing import Any
 
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.theory.prediction.reals import Real, public_bound, real
-from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.records import Bound, Certainty
+from mvexact.theory.arguments import is_estimated
+from mvexact.theory.reals import Real, public_bound, real
+from mvexact.theory.records import SOUND, Bound
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
+from mvexact.theory.setting import Setting
 
 
 @public_bound
@@ -98,18 +99,36 @@ def square_mse_moment_bound(mdp: MDP, policy: Any = None, *, episodes: int, hori
 
 def estimate_noise(setting: Setting, episodes: Any, horizon: Any, sharper: bool) -> Real:
     """ξ_J ≥ E‖b(Ĵ) − b(J)‖²/Cφ². It is 0 if J is known or plays no part."""
-    if (episodes is None and horizon is None) or setting.result.risk_aversion == 0:
+    if not _estimate_matters(setting, episodes, horizon):
         return real(0)
     error = sum(_error_terms(setting, episodes, horizon, sharper).values())
     square_error = sum(_square_terms(setting, episodes, horizon, sharper).values())
-    noise = 2 * setting.risk_aversion**2 * (4 * setting.reward_limit**2 * error + square_error)
-    return setting.note("ξ_J", noise, Certainty.SOUND)
+    return setting.note("ξ_J", _noise(setting, error, square_error), SOUND)
+
+
+def exact_estimate_noise(setting: Setting, episodes: Any, horizon: Any) -> Real:
+    """ξ_J with the true moments of Ĵ in place of their bounds."""
+    if not _estimate_matters(setting, episodes, horizon):
+        return real(0)
+    moments = mean_reward_moments(
+        setting.mdp, setting.result.policy, episodes=episodes, horizon=horizon
+    )
+    error = setting.note_moment("E(Ĵ − J)²", moments.mean_square_error, 2)
+    return _noise(setting, error, setting.note_moment("E(Ĵ² − J²)²", moments.square_error, 4))
+
+
+def _estimate_matters(setting: Setting, episodes: Any, horizon: Any) -> bool:
+    return is_estimated(episodes, horizon) and setting.result.risk_aversion != 0
+
+
+def _noise(setting: Setting, error: Real, square_error: Real) -> Real:
+    return 2 * setting.risk_aversion**2 * (4 * setting.reward_limit**2 * error + square_error)
 
 
 def _error_terms(setting: Setting, episodes: int, horizon: int, sharper: bool) -> dict[str, Real]:
     R, u, L = setting.reward_limit, setting.tail(horizon), read_count(episodes, "episodes")
-    reach = (1 - u) * R if sharper else R
-    return {"truncation": R * R * u * u, "sampling": reach * reach / L}
+    largest = (1 - u) * R if sharper else R
+    return {"truncation": R * R * u * u, "sampling": largest * largest / L}
 
 
 def _square_terms(setting: Setting, episodes: int, horizon: int, sharper: bool) -> dict[str, Real]:

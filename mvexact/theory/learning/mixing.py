@@ -13,10 +13,11 @@ from scipy.sparse import csr_array
 
 from mvexact.arithmetic.systems import Floats
 from mvexact.core.chain import PolicyChain
+from mvexact.core.horizon import dense_matrix
 from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import HypothesisFails, LimitExceeded
 from mvexact.model.mdp import MDP
-from mvexact.theory.prediction.reals import above, exp, log, real
+from mvexact.theory.reals import above, exp, log, real
 
 MAX_STATES = 500
 _LONGEST_LEAP = 2**32
@@ -33,6 +34,7 @@ class Mixing(NamedTuple):
 
     @property
     def tail(self) -> float:
+        """Σ κρᵗ over t ≥ 1."""
         return self.scale * self.rate / (1 - self.rate)
 
 
@@ -40,11 +42,9 @@ def mixing_of_policy(chain: PolicyChain, stationary: Floats) -> Mixing:
     """If the rows of Pⁿ are within τ < 1 of each other, then ρ = τ^(1/n) works (Dobrushin)."""
     from scipy.spatial.distance import pdist
 
-    numbers, steps, size = chain.numbers, chain.steps, chain.process.size
     _require_small(chain.process.mdp)
-    summed = numbers.scatter(steps.probability, steps.state * size + steps.next_state, size * size)
     count = len(stationary)  # without the hidden state, which a continuing task never enters
-    one_step = numbers.export(summed).astype(float).reshape(size, size)[:count, :count]
+    one_step = chain.numbers.export(dense_matrix(chain)).astype(float)[:count, :count]
     candidates: list[Mixing] = []
     earlier: list[tuple[int, float]] = []
     for time, matrix in _powers(one_step):

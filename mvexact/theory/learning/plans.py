@@ -11,23 +11,24 @@ from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_positive
-from mvexact.theory.learning import actor
-from mvexact.theory.learning.constants import Critic, UniformCritic, transformed_limit
+from mvexact.theory.arguments import MAX_SIZE, evaluate_one
+from mvexact.theory.learning.actor import actor_critic_bound, actor_noise
+from mvexact.theory.learning.constants import Critic, UniformCritic
 from mvexact.theory.learning.critic import (
-    batch_noise,
     critic_bound,
+    critic_noise,
     largest_step_size,
     least_batch_size,
     start_error,
 )
-from mvexact.theory.learning.smoothness import smoothness_of
-from mvexact.theory.prediction.reals import Real, below, ceiling, larger, log, public_bound, real
-from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.learning.mean_reward import exact_estimate_noise
+from mvexact.theory.learning.smoothness import Smoothness
+from mvexact.theory.reals import Real, below, ceiling, larger, log, public_bound, real
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.actor import actor_direction, actor_moments
-from mvexact.theory.sampling.arguments import MAX_SIZE, evaluate_one
 from mvexact.theory.sampling.critic import CriticRecursion
 from mvexact.theory.sampling.moments import Moments
+from mvexact.theory.setting import Setting
 
 _SEARCH_TOLERANCE = 1e-4
 
@@ -146,7 +147,7 @@ def plan_actor_critic(
     SamplePlan
         The `prescribed` sizes, the `bound` at those, the `needed` sizes, and `is_proved`.
     """
-    smoothness = smoothness_of(mdp, policy, risk_aversion, sharper=False)
+    smoothness = Smoothness(mdp, policy, risk_aversion, sharper=False)
     setting, score_norm = smoothness.setting, smoothness.score_norm
     accuracy = read_positive(accuracy, "accuracy")
     if not smoothness.gradient > 0:
@@ -165,11 +166,11 @@ def plan_actor_critic(
         )
     sizes = ActorSizes(
         float(below(1 / (8 * smoothness.gradient))),
-        ceiling(64 * smoothness.gradient * transformed_limit(setting) / share),
-        ceiling(9 * actor.batch_noise(critic, score_norm, sharper=False) / share),
+        ceiling(64 * smoothness.gradient * setting.transformed_limit / share),
+        ceiling(9 * actor_noise(critic, score_norm, sharper=False) / share),
         inner,
     )
-    bound = actor.actor_critic_bound(
+    bound = actor_critic_bound(
         mdp,
         policy,
         features,
@@ -194,17 +195,17 @@ def _critic_sizes(critic: Critic, accuracy: Real, start: Real) -> CriticSizes:
     setting, step_size = critic.setting, float(below(largest_step_size(critic)))
     step, episodes, horizon = real(step_size), None, None
     if setting.result.risk_aversion != 0:
-        lever = critic.feature_norm * setting.risk_aversion * setting.reward_limit**2
-        noise = (lever / critic.singular_value) ** 2 / accuracy
+        scale = critic.feature_norm * setting.risk_aversion * setting.reward_limit**2
+        noise = (scale / critic.singular_value) ** 2 / accuracy
         episodes, horizon = ceiling(576 * noise), _horizon(setting, 192 * noise)
-    batch_size = larger(6 * batch_noise(critic, step) / accuracy, least_batch_size(critic, step))
+    batch_size = larger(6 * critic_noise(critic, step) / accuracy, least_batch_size(critic, step))
     updates = 8 * log(larger(24 * start / accuracy, 2)) / (critic.curvature * step)
     return CriticSizes(step_size, ceiling(updates), ceiling(batch_size), episodes, horizon)
 
 
 def _horizon(setting: Setting, weight: Real) -> int:
     """Enough for weight·γ^(2T) ≤ 1."""
-    return ceiling(log(larger(weight, 1)) / (2 * setting.slack))
+    return ceiling(log(larger(weight, 1)) / (2 * setting.one_minus_discount))
 
 
 def _needed_by_critic(
@@ -251,7 +252,7 @@ def _enough_for_actor(setting: Setting, sizes: CriticSizes, allowed: Real) -> Cr
         return sizes
 
     def fits(episodes: int, horizon: int, share: float) -> bool:
-        return bool(actor.exact_estimate_noise(setting, episodes, horizon) < share * allowed)
+        return bool(exact_estimate_noise(setting, episodes, horizon) < share * allowed)
 
     horizon = max(sizes.horizon, _least(lambda count: fits(MAX_SIZE, count, 0.5), MAX_SIZE))
     episodes = max(sizes.episodes, _least(lambda count: fits(count, horizon, 1), MAX_SIZE))

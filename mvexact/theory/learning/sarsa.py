@@ -18,14 +18,9 @@ from mvexact.model.validation import (
     read_positive,
     read_unit_interval,
 )
-from mvexact.theory.learning.constants import (
-    SOUND,
-    diameter,
-    largest_norm,
-    require_continuing,
-)
 from mvexact.theory.learning.mixing import mixing_of_every_policy
-from mvexact.theory.prediction.reals import (
+from mvexact.theory.learning.smoothness import diameter
+from mvexact.theory.reals import (
     Real,
     above,
     below,
@@ -37,18 +32,17 @@ from mvexact.theory.prediction.reals import (
     public_bound,
     real,
 )
-from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.prediction.spectra import least_eigenvalue
-from mvexact.theory.records import Bound, Certainty, Constant
+from mvexact.theory.records import SOUND, Bound, Certainty, Constant
 from mvexact.theory.sampling.sarsa import (
     SarsaSystem,
     read_pair_features,
     sarsa_fixed_points,
     sarsa_system,
 )
+from mvexact.theory.setting import Setting
+from mvexact.theory.spectra import ROUNDING_ALLOWANCE, largest_norm, least_eigenvalue
 
 _LEAST_RATE = 0.25  # any larger rate is valid too, and the bounds divide by it
-_ROUNDING = 2.0**-50
 _AUTHORS = "Zou, Xu and Liang 2019"
 
 
@@ -119,7 +113,7 @@ def sarsa_decaying_step_bound(
         )
     lag = sarsa.lag(first / (T + 1))
     if sharper:
-        mixing = sarsa.reach * G * (2 * lag * w + 1 / rate)
+        mixing = sarsa.largest_error * G * (2 * lag * w + 1 / rate)
     else:
         mixing = 2 * G * G * (lag * w + w + 1 / rate)
     terms = {
@@ -180,7 +174,7 @@ def sarsa_constant_step_bound(
         )
     distance = largest_norm(start - sarsa.fixed_point) + sarsa.fixed_point_error
     lag = sarsa.lag(step)
-    mixing = (4 * sarsa.reach if sharper else 8 * G) * G / sarsa.rate
+    mixing = (4 * sarsa.largest_error if sharper else 8 * G) * G / sarsa.rate
     terms = {
         "start": exp(-2 * step * w * T) * distance**2,
         "noise and drift": step * sarsa.drift(lag, sharper) / (2 * w),
@@ -188,16 +182,18 @@ def sarsa_constant_step_bound(
     }
     if sharper or not 2 * w <= 1:
         fade = exp(-2 * step * w * max(T - lag, 0))
-        terms["start-up"] = 4 * step * sarsa.reach * G * lag * fade
+        terms["start-up"] = 4 * step * sarsa.largest_error * G * lag * fade
     return sarsa.bound("Theorem 2", terms, sharper)
 
 
 class _Sarsa:
+    """The constants of one problem. docs/theory.md gives their symbols."""
+
     def __init__(
         self, mdp: MDP, features: Any, temperature: Any, radius: Any, exploration: Any
     ) -> None:
         self.setting = setting = Setting(mdp, None)
-        require_continuing(setting)
+        setting.require_continuing()
         mdp, note = mdp.floating(), setting.note
         features = read_pair_features(mdp, features)
         if (longest := largest_norm(features[mdp.available])) > 1:
@@ -207,9 +203,9 @@ class _Sarsa:
             )
         self.radius = real(read_positive(radius, "radius"))
         self.update_norm = note("G", setting.reward_limit + 2 * self.radius, SOUND)
-        softness = 4 * real(read_positive(temperature, "temperature"))
-        greed = 1 - real(read_unit_interval(exploration, "exploration", System.FLOAT))
-        self.policy_slope = note("C", greed * diameter(mdp, features) / softness, SOUND)
+        divisor = real(read_positive(temperature, "temperature"))
+        epsilon = real(read_unit_interval(exploration, "exploration", System.FLOAT))
+        self.policy_slope = note("C", (1 - epsilon) * diameter(mdp, features) / divisor / 4, SOUND)
 
         mixing = mixing_of_every_policy(mdp)[0]
         self.scale = note("κ", real(mixing.scale), SOUND)
@@ -227,7 +223,7 @@ class _Sarsa:
             raise self._outside_the_ball()
         self.fixed_point = points[0].coefficients
         system = sarsa_system(mdp, features, self.fixed_point, **options)
-        self._enclose_fixed_point(system, largest_logit=4 * self.radius / softness)
+        self._enclose_fixed_point(system, largest_logit=self.radius / divisor)
 
     def _enclose_fixed_point(self, system: SarsaSystem, largest_logit: Real) -> None:
         """If w_s > 0 at the θ that was found, then θ* is within ‖ḡ(θ)‖/w_s of it.
@@ -236,7 +232,9 @@ class _Sarsa:
         times as much, and A by 2Λ/G times as much.
         """
         count, G, length = len(self.fixed_point), self.update_norm, largest_norm(self.fixed_point)
-        rounding = (count + self.setting.mdp.n_actions + 8) * _ROUNDING * (1 + largest_logit)
+        rounding = (
+            (count + self.setting.mdp.n_actions + 8) * ROUNDING_ALLOWANCE * (1 + largest_logit)
+        )
         noise = self.sensitivity * rounding + 3 * count * DEFAULT_TOLERANCE * G
         least = least_eigenvalue(
             -(system.matrix + system.matrix.T) / 2, float(above(2 * noise / G))
@@ -249,7 +247,8 @@ class _Sarsa:
                 raise self._outside_the_ball()
             least += real(0.0, float(above(2 * self.coupling * error / G)))
             self.fixed_point_error, certainty = error, SOUND
-        self.reach = self.radius + length + self.fixed_point_error
+        self.largest_error = self.radius + length + self.fixed_point_error
+        """E ≥ ‖θ − θ*‖."""
         self.setting.note("w_l", least, certainty, below)
         self.contraction = self.setting.note("w_s", least - self.coupling, certainty, below)
 
@@ -276,12 +275,12 @@ class _Sarsa:
 
     def drift(self, lag: int, sharper: bool) -> Real:
         """The noise of one step, and the bias from θ moving during τ steps, per unit of α."""
-        G, E = self.update_norm, self.reach
-        turning = self.policy_slope * self.setting.mdp.n_actions * G
+        G, E = self.update_norm, self.largest_error
+        policy_change = self.policy_slope * self.setting.mdp.n_actions * G
         if not sharper:
-            return G * G * (1 + (12 + 2 * self.coupling) * lag + 4 * turning * lag**2)
+            return G * G * (1 + (12 + 2 * self.coupling) * lag + 4 * policy_change * lag**2)
         slope = 2 * G + (3 + self.coupling) * E
-        return G * (G + 2 * slope * lag + E * turning * lag * (lag + 1))
+        return G * (G + 2 * slope * lag + E * policy_change * lag * (lag + 1))
 
     def bound(self, theorem: str, terms: dict[str, Real], sharper: bool) -> Bound:
         source = f"{theorem}; constants derived here"

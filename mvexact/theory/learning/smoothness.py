@@ -6,15 +6,18 @@ Cπ = D/4. The source's C_d is false for κ < 1, so C_d = Cπ/(1 − γ), which 
 
 from typing import Any
 
+from mvexact.arithmetic.systems import Array, System
+from mvexact.core.process import Process
+from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_choice, read_coefficients, read_positive
 from mvexact.solvers.derivatives import gradient
-from mvexact.theory.learning.constants import Smoothness
-from mvexact.theory.prediction.reals import public_bound, real, reals
-from mvexact.theory.prediction.setting import Setting, promised_error
-from mvexact.theory.records import Bound
-from mvexact.theory.sampling.arguments import evaluate_softmax
+from mvexact.theory.arguments import evaluate_softmax
+from mvexact.theory.reals import Real, public_bound, real, reals
+from mvexact.theory.records import SOUND, Bound
+from mvexact.theory.setting import Setting, promised_error
+from mvexact.theory.spectra import largest_norm
 
 _LEMMAS = {
     "occupancy": ("TV(dπ, d'π')", "Lemma B.1", "occupancy_terms"),
@@ -24,11 +27,76 @@ _LEMMAS = {
 }
 
 
-def smoothness_of(mdp: MDP, policy: SoftmaxPolicy, risk_aversion: Any, sharper: bool) -> Smoothness:
-    """For the whole class of the softmax, whatever its parameters."""
-    setting = Setting(mdp, None, risk_aversion)
-    evaluate_softmax(mdp, policy, risk_aversion)
-    return Smoothness(setting, mdp.system.convert(policy.features, "features"), sharper)
+def diameter(mdp: MDP, features: Array) -> Real:
+    """D: the largest distance between the (S, A, K) features of two actions of one state."""
+    widest = []
+    for action in range(mdp.n_actions):
+        both = mdp.available & mdp.available[:, [action]]
+        gaps = System.FLOAT.convert((features - features[:, [action]])[both], "features")
+        widest.append(largest_norm(gaps))
+    return max(widest, key=float)
+
+
+def score_norm_of(setting: Setting, policy: SoftmaxPolicy) -> Real:
+    """Cψ, which holds whatever the softmax's parameters."""
+    features = setting.mdp.system.convert(policy.features, "features")
+    return setting.note("Cψ", diameter(setting.mdp, features))
+
+
+class Smoothness:
+    """How fast things change with a softmax's parameters, anywhere (Lemmas B.1 to B.4)."""
+
+    def __init__(self, mdp: MDP, policy: SoftmaxPolicy, risk_aversion: Any, sharper: bool) -> None:
+        self.setting, self._sharper = Setting(mdp, None, risk_aversion), sharper
+        evaluate_softmax(mdp, policy, risk_aversion)  # refuses any other policy
+        self.score_norm = score_norm_of(self.setting, policy)
+
+    @lazy
+    def policy(self) -> Real:
+        """Cπ, in total variation."""
+        return self.setting.note("Cπ", self.score_norm / 4)
+
+    @lazy
+    def occupancy_terms(self) -> dict[str, Real]:
+        return {"policy": self.policy / self.setting.one_minus_discount}
+
+    @lazy
+    def mean_reward_terms(self) -> dict[str, Real]:
+        setting, occupancy = self.setting, self.total("C_d", self.occupancy_terms)
+        if not self._sharper:
+            R = setting.reward_limit
+            return {"occupancy": 2 * R * occupancy, "policy": 2 * R * self.policy}
+        rewards = Process.of(setting.mdp).table.reward  # with the 0 that follows termination
+        return {"occupancy": (real(rewards.max()) - real(rewards.min())) * occupancy}
+
+    @lazy
+    def action_value_terms(self) -> dict[str, Real]:
+        setting, centre = self.setting, self.total("L_J", self.mean_reward_terms)
+        occupancy = 2 * self.total("C_d", self.occupancy_terms) * setting.transformed_limit
+        # The first step of Q does not depend on the policy.
+        first = setting.discount if self._sharper else 1
+        moved = 4 * setting.risk_aversion * centre * setting.reward_limit
+        return {
+            "occupancy": first * occupancy / setting.one_minus_discount,
+            "mean reward": moved / setting.one_minus_discount,
+        }
+
+    @lazy
+    def gradient_terms(self) -> dict[str, Real]:
+        setting = self.setting
+        largest = setting.transformed_limit / setting.one_minus_discount
+        return {
+            "occupancy": 2 * largest * self.score_norm * self.total("C_d", self.occupancy_terms),
+            "action value": self.score_norm * self.total("L_Q", self.action_value_terms),
+            "score": largest * setting.note("Lψ", self.score_norm**2 / 4),
+        }
+
+    @lazy
+    def gradient(self) -> Real:
+        return self.total("L_η", self.gradient_terms)
+
+    def total(self, symbol: str, terms: dict[str, Real]) -> Real:
+        return self.setting.note(symbol, sum(terms.values()), SOUND)
 
 
 @public_bound
@@ -59,7 +127,7 @@ def lipschitz_bound(
     $bound
     """
     change, source, terms = _LEMMAS[read_choice(quantity, "quantity", list(_LEMMAS))]
-    smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
+    smoothness = Smoothness(mdp, policy, risk_aversion, sharper)
     is_sharper = sharper and quantity != "occupancy"
     return smoothness.setting.bound(
         f"{change}/‖θ − θ'‖", source, getattr(smoothness, terms), is_sharper
@@ -96,7 +164,7 @@ def ascent_bound(
     -------
     $bound
     """
-    smoothness = smoothness_of(mdp, policy, risk_aversion, sharper)
+    smoothness = Smoothness(mdp, policy, risk_aversion, sharper)
     read_positive(step_size, "step_size")
     step = smoothness.setting.read_number(step_size, "step_size")
     v = reals(read_coefficients(direction, (len(policy.parameters),), "direction", mdp.system))

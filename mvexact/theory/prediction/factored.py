@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 from mvexact.arithmetic.systems import Scalar, show
 from mvexact.errors import HypothesisFails, InvalidArgument
 from mvexact.model.mdp import MDP
+from mvexact.theory.arguments import read_vector
 from mvexact.theory.prediction.mean_reward import square_terms
-from mvexact.theory.prediction.reals import Real, above, norm, public_bound, real, reals
-from mvexact.theory.prediction.setting import Setting, normalised
-from mvexact.theory.records import Bound, Certainty, Constant
-from mvexact.theory.sampling.arguments import read_vector
+from mvexact.theory.reals import Real, above, norm, public_bound, real, reals
+from mvexact.theory.records import SOUND, Bound, Constant
+from mvexact.theory.setting import Setting, normalised
 
 ErrorBound: TypeAlias = Callable[[Scalar], Bound | Scalar] | Bound | Scalar
 """ξ(δ), which an error exceeds with probability at most δ; or a number that it never exceeds."""
@@ -57,7 +57,7 @@ def decomposition_bound(
         "value": norm(V - V_hat, weights),
         "cross term": 2 * aversion * norm(V * J - V_hat * J_hat, weights),
         "second moment": aversion * norm(M - M_hat, weights),
-        "squared mean reward": aversion * abs(J * J - J_hat * J_hat) / setting.slack,
+        "squared mean reward": aversion * abs(J * J - J_hat * J_hat) / setting.one_minus_discount,
     }
     return setting.bound("‖V^λ − V̂^λ‖", "(4.3)", terms)
 
@@ -91,7 +91,7 @@ def cross_term_bound(
         )
     errors = setting.truth("value") - reals(read_vector(setting.result, value, "value"))
     terms = {
-        "mean reward": R * abs(setting.truth("mean_reward") - J_hat) / setting.slack,
+        "mean reward": R * abs(setting.truth("mean_reward") - J_hat) / setting.one_minus_discount,
         "value": R * norm(errors, normalised(setting.read_weights(state_weights))),
     }
     return setting.bound("‖JV − ĴV̂‖", "Lemma 4.1", terms)
@@ -135,9 +135,9 @@ def factored_error_bound(
     """
     setting = Setting(mdp, policy, risk_aversion)
     chance = setting.read_failure_probability(failure_probability)
-    share = split(chance, sharper)
+    share = share_of(chance, sharper)
     terms = {
-        **weighed(
+        **value_terms(
             setting,
             _read_error(setting, value_error, "value_error", "ξ_v", share),
             _read_error(setting, second_moment_error, "second_moment_error", "ξ_m", share),
@@ -147,12 +147,12 @@ def factored_error_bound(
     return setting.bound("‖V^λ − V̂^λ‖", "Theorem 4.1", terms, sharper, chance)
 
 
-def split(chance: Scalar, sharper: bool) -> Scalar:
+def share_of(chance: Scalar, sharper: bool) -> Scalar:
     """Each event's share of δ. The sharper form bounds Ĵ and Ĵ² on one event."""
     return chance / (3 if sharper else 4)
 
 
-def weighed(setting: Setting, value_error: Real, second_moment_error: Real) -> dict[str, Real]:
+def value_terms(setting: Setting, value_error: Real, second_moment_error: Real) -> dict[str, Real]:
     """What errors in V̂ and M̂ cost V̂^λ."""
     return {
         "value": (1 + 2 * setting.risk_aversion * setting.reward_limit) * value_error,
@@ -165,13 +165,13 @@ def mean_reward_terms(
 ) -> dict[str, Real]:
     """What the error in Ĵ costs V̂^λ: as much through the cross term as through Ĵ²."""
     terms = square_terms(setting, episodes, horizon, share, sharper)
-    lever = 2 * setting.risk_aversion / setting.slack
-    return {f"Ĵ's {name}": lever * term for name, term in terms.items()}
+    factor = 2 * setting.risk_aversion / setting.one_minus_discount
+    return {f"Ĵ's {name}": factor * term for name, term in terms.items()}
 
 
 def _read_error(setting: Setting, error: ErrorBound, name: str, symbol: str, share: Scalar) -> Real:
     given = error(share) if callable(error) else error
-    certainty = Certainty.SOUND
+    certainty = SOUND
     if isinstance(given, Bound):
         if given.failure_probability > share:
             raise HypothesisFails(

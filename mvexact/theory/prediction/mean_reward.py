@@ -11,10 +11,10 @@ from mvexact.arithmetic.systems import show
 from mvexact.errors import InvalidArgument
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
-from mvexact.theory.prediction.reals import Real, above, log, public_bound, real, root
-from mvexact.theory.prediction.setting import Setting
+from mvexact.theory.reals import Real, above, log, public_bound, real, root
 from mvexact.theory.records import Bound
 from mvexact.theory.sampling.mean_reward import mean_reward_moments
+from mvexact.theory.setting import Setting
 
 
 @public_bound
@@ -43,9 +43,9 @@ def episode_moment_bound(
     if order > 4:
         raise InvalidArgument(f"order is {show(order)}; the bound is known for 2, 3 and 4.")
     R, u = setting.reward_limit, setting.tail(horizon)
-    reach = (1 - u) * R if sharper else R
+    largest = (1 - u) * R if sharper else R
     factor: Real = {2: 1, 3: 4 * root(3) / 9, 4: real(4) / 3}[order]
-    return setting.bound(f"|ζ{order}|", "Lemma 4.2", {"range": factor * reach**order}, sharper)
+    return setting.bound(f"|ζ{order}|", "Lemma 4.2", {"range": factor * largest**order}, sharper)
 
 
 @public_bound

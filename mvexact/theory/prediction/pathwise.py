@@ -8,15 +8,15 @@ from mvexact.arithmetic.systems import Array, as_array, show
 from mvexact.errors import HypothesisFails, InvalidArgument
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
-from mvexact.theory.prediction.factored import mean_reward_terms, split, weighed
+from mvexact.theory.prediction.factored import mean_reward_terms, share_of, value_terms
 from mvexact.theory.prediction.projection import (
     distance_to_span,
     independent_columns,
     smallest_positive_eigenvalue,
 )
-from mvexact.theory.prediction.reals import Real, below, log, public_bound, real, root
-from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.records import Bound, Certainty
+from mvexact.theory.reals import Real, below, log, public_bound, real, root
+from mvexact.theory.records import SOUND, Bound
+from mvexact.theory.setting import Setting
 
 
 @public_bound
@@ -63,22 +63,22 @@ def pathwise_lstd_bound(
     setting = Setting(mdp, policy, risk_aversion)
     columns, counts = read_features(mdp, features), _count_visits(mdp, states)
     chance = setting.read_failure_probability(failure_probability)
-    share = real(split(chance, sharper))
+    share = real(share_of(chance, sharper))
     basis = independent_columns(mdp, features, counts)
     noise = _estimation_error(setting, columns, basis.shape[1], counts, share, sharper)
-    amplification = 1 / root(setting.slack * (1 + setting.discount))
+    amplification = 1 / root(setting.one_minus_discount * (1 + setting.discount))
     distances = (
         setting.note(
             f"‖{symbol} − Π̂{symbol}‖",
             distance_to_span(setting.truth(name), basis, counts),
-            Certainty.SOUND,
+            SOUND,
         )
         for symbol, name in (("V", "value"), ("M", "second_moment_value"))
     )
     R = setting.reward_limit
     terms = {
-        "approximation": amplification * sum(weighed(setting, *distances).values()),
-        "estimation": noise * sum(weighed(setting, R, R * R).values()),
+        "approximation": amplification * sum(value_terms(setting, *distances).values()),
+        "estimation": noise * sum(value_terms(setting, R, R * R).values()),
         **mean_reward_terms(setting, episodes, horizon, share, sharper),
     }
     source = "Theorem 4.2" if sharper else "Theorem 4.2, corrected"
@@ -101,10 +101,10 @@ def _estimation_error(
         return real(0)  # the estimate is 0, and so is the projection of its noise
     size = setting.note("B", real(abs(features).max()))
     eigenvalue = smallest_positive_eigenvalue(features, rank, counts)
-    setting.note("v_N", eigenvalue, Certainty.SOUND, rounded=below)
+    setting.note("v_N", eigenvalue, SOUND, rounded=below)
     span = 2 * gamma if not sharper else gamma if varying is None else 1
     deviation = span * root(2 * log(2 * K / share) / N) + gamma / N
-    return size / setting.slack**2 * root(K / eigenvalue) * deviation
+    return size / setting.one_minus_discount**2 * root(K / eigenvalue) * deviation
 
 
 def _state_with_varying_reward(setting: Setting) -> int | None:

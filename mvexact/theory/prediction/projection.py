@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, System
+from mvexact.arithmetic.systems import Array, System
 from mvexact.errors import Inaccurate
 from mvexact.linalg.dependence import rounding_of
 from mvexact.linalg.rank import pivots
 from mvexact.model.features import read_features
 from mvexact.model.mdp import MDP
-from mvexact.theory.prediction.reals import Real, below, interval, norm, real, reals
-from mvexact.theory.prediction.setting import normalised
-from mvexact.theory.prediction.spectra import singular_value
+from mvexact.theory.reals import Real, below, interval, norm, real, reals
+from mvexact.theory.setting import normalised
+from mvexact.theory.spectra import singular_value
 
 _EPSILON = sys.float_info.epsilon
 
@@ -32,7 +32,8 @@ def distance_to_span(values: Array, features: Array, weights: Array) -> Real:
     """
     kept = weights != 0
     values, shares = values[kept], normalised(weights[kept])
-    columns, roots = _floats(features[kept]), np.sqrt(shares.astype(float))
+    columns = System.FLOAT.convert(features[kept], "features")
+    roots = np.sqrt(shares.astype(float))
     scaled = columns * roots[:, None]
     targets = np.array([float(interval(value)) for value in values])
     if not np.isfinite(targets).all():
@@ -48,7 +49,7 @@ def smallest_positive_eigenvalue(features: Array, rank: int, counts: Array) -> R
     """At most that of the Gram matrix Σ counts(s) φ(s)φ(s)ᵀ / Σ counts, which must not be 0."""
     kept = counts != 0
     rows = features[kept][:, (features[kept] != 0).any(axis=0)]
-    scaled = _floats(rows) * np.sqrt(counts[kept] / counts.sum())[:, None]
+    scaled = System.FLOAT.convert(rows, "features") * np.sqrt(counts[kept] / counts.sum())[:, None]
     least = singular_value(scaled, rank - 1)
     if not least > 0:
         raise Inaccurate(
@@ -56,7 +57,3 @@ def smallest_positive_eigenvalue(features: Array, rank: int, counts: Array) -> R
             "small to compute and the bound would say nothing. Drop or rescale a feature."
         )
     return real(below(least)) ** 2
-
-
-def _floats(features: Array) -> Floats:
-    return System.FLOAT.convert(features, "features")

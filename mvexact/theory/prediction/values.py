@@ -12,11 +12,11 @@ from mvexact.core.signals import REWARD
 from mvexact.errors import HypothesisFails
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count, read_unit_interval
+from mvexact.theory.arguments import read_vector
 from mvexact.theory.prediction.projection import distance_to_span, independent_columns
-from mvexact.theory.prediction.reals import Real, above, power, public_bound, real, root
-from mvexact.theory.prediction.setting import Setting
-from mvexact.theory.records import Bound, Certainty, brief
-from mvexact.theory.sampling.arguments import read_vector
+from mvexact.theory.reals import Real, above, power, public_bound, real, root
+from mvexact.theory.records import SOUND, Bound, brief
+from mvexact.theory.setting import Setting
 
 
 @public_bound
@@ -52,7 +52,9 @@ def residual_bound(mdp: MDP, policy: Any = None, *, value: Any, sweeps: int = 0)
         return formulas.chain.average(process.backup(process.mean_of(REWARD), f)) - f
 
     largest = _largest(setting, "the Bellman residual", residual, abs(estimate).max())
-    terms = {"residual": shrinkage * setting.note("‖Tf − f‖∞", largest) / setting.slack}
+    terms = {
+        "residual": shrinkage * setting.note("‖Tf − f‖∞", largest) / setting.one_minus_discount
+    }
     quantity = f"‖T^{sweeps} f − V‖∞" if sweeps else "‖f − V‖∞"
     return setting.bound(quantity, "Proposition 1.1 and §2.1.5", terms)
 
@@ -72,7 +74,7 @@ def return_variance_bound(mdp: MDP, policy: Any = None) -> Bound:
     """
     setting = Setting(mdp, policy)
     volatility = setting.note("ν²", setting.truth("volatility"))
-    return setting.bound("σ²", "§3.1", {"volatility": volatility / setting.slack**2})
+    return setting.bound("σ²", "§3.1", {"volatility": volatility / setting.one_minus_discount**2})
 
 
 @public_bound
@@ -110,7 +112,7 @@ def td_error_bound(
     decay = real(read_unit_interval(trace_decay, "trace_decay", mdp.system))
     g = setting.discount
     if state_weights is not None and mdp.discount != 0:
-        growth = setting.note("c", _growth(setting, weights), Certainty.SOUND)
+        growth = setting.note("c", _growth(setting, weights), SOUND)
         if not g * g * growth < 1:
             raise HypothesisFails(
                 f"the hypothesis γ²c < 1 fails: one step multiplies a state's weight by c = "
@@ -119,7 +121,7 @@ def td_error_bound(
         g = g * root(growth)
     kappa = setting.note("κ", g * (1 - decay) / (1 - g * decay))
     distance = distance_to_span(setting.truth("transformed_value"), columns, weights)
-    setting.note("‖ΠV − V‖", distance, Certainty.SOUND)
+    setting.note("‖ΠV − V‖", distance, SOUND)
     terms = {"approximation": distance / root((1 - kappa) * (1 + kappa))}
     is_published = state_weights is None and trace_decay == 0
     return setting.bound("‖Φω − V‖", "§2.1.2" if is_published else "§2.1.2, extended", terms)

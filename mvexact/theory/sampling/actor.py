@@ -21,8 +21,8 @@ from mvexact.model.features import read_features, read_value_coefficients, requi
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_distribution, read_positive
+from mvexact.theory.arguments import read_derivative, read_size, read_vector
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import read_derivative, read_size, read_vector
 from mvexact.theory.sampling.fixed_point import FixedPoint
 from mvexact.theory.sampling.gradient import gradient_size
 from mvexact.theory.sampling.moments import (

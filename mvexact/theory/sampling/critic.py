@@ -27,8 +27,8 @@ from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_flag, read_positive
 from mvexact.solvers.approximation import td_fixed_point, visited_states, visits
 from mvexact.solvers.off_policy.behaviour import Behaviour, read_behaviour
+from mvexact.theory.arguments import evaluate_one, is_estimated, read_size
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import evaluate_one, read_size
 from mvexact.theory.sampling.fixed_point import FixedPoint
 from mvexact.theory.sampling.mean_reward import EstimateLaw
 from mvexact.theory.sampling.moments import (
@@ -94,9 +94,7 @@ def td_moments(
     updates, batch_size = read_size(updates, "updates", 0), read_size(batch_size, "batch_size")
     if evaluation.system is not System.SYMBOLIC:
         read_positive(step_size, "step_size")
-    if (episodes is None) != (horizon is None):
-        raise InvalidArgument("episodes and horizon describe Ĵ together; give both, or neither.")
-    if episodes is not None:
+    if is_estimated(episodes, horizon):
         episodes, horizon = read_size(episodes, "episodes"), read_size(horizon, "horizon")
     if behaviour is not None:
         if episodes is not None:

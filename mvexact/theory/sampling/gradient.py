@@ -23,8 +23,8 @@ from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.solvers.derivatives.sensitivities import Derivative
 from mvexact.solvers.risk.moments import start_moments
+from mvexact.theory.arguments import read_derivative, read_size
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import read_derivative, read_size
 from mvexact.theory.sampling.rounding import certify_whole
 
 MAX_HORIZON = 100_000

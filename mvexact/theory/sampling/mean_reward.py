@@ -20,9 +20,9 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.process import Process
 from mvexact.model.mdp import MDP
 from mvexact.solvers.risk.moments import start_moments
+from mvexact.theory.arguments import evaluate_one, read_size
 from mvexact.theory.interface import public
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.arguments import evaluate_one, read_size
 from mvexact.theory.sampling.rounding import flush_to_zero
 
 _LONGEST_TAIL_FOLLOWED = 2000
@@ -137,10 +137,10 @@ class EstimateLaw:
 
     def __init__(self, formulas: Formulas, episodes: int, horizon: int) -> None:
         J, lift = formulas.mean_reward, formulas.numbers.lift
-        slack = formulas.process.one_minus_discount
+        scale = formulas.process.one_minus_discount
         total, central = start_moments(formulas, 4, horizon)
-        self.mean = mean = slack * total
-        self.episode_moments = [slack**order * central[order] for order in range(5)]
+        self.mean = mean = scale * total
+        self.episode_moments = [scale**order * central[order] for order in range(5)]
         _, _, second, third, fourth = self.episode_moments
         share = 1 / lift(episodes)
         self.central_moments = one, _, second, third, fourth = (

@@ -20,8 +20,8 @@ from mvexact.model.policies import read_policy
 from mvexact.model.softmax import SoftmaxPolicy
 from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
 from mvexact.solvers.approximation import td_fixed_point, td_system
+from mvexact.theory.arguments import MAX_TRIALS, read_size
 from mvexact.theory.interface import public
-from mvexact.theory.sampling.arguments import MAX_TRIALS, read_size
 
 _DIFFERENCE_STEP = 1e-5
 _LARGEST_LAST_STEP = 1e-10

@@ -14,9 +14,9 @@ from mvexact.model.features import read_state_weights
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_count
 from mvexact.solvers.approximation import visit_weights
-from mvexact.theory.prediction.reals import Real, above, interval, is_narrow, power, real, reals
-from mvexact.theory.records import Bound, Certainty, Constant
-from mvexact.theory.sampling.arguments import evaluate_one
+from mvexact.theory.arguments import evaluate_one
+from mvexact.theory.reals import Real, above, interval, is_narrow, power, real, reals
+from mvexact.theory.records import SOUND, Bound, Certainty, Constant
 
 
 class Setting:
@@ -38,7 +38,7 @@ class Setting:
         self.discount = real(mdp.unrounded_discount)
         if isinstance(mdp.discount, float):  # so that a float model's constants are all floats
             self.discount = interval(self.discount)
-        self.slack = 1 - self.discount
+        self.one_minus_discount = 1 - self.discount
         self.risk_aversion = real(result.risk_aversion)
         self.constants: dict[str, Constant] = {}
 
@@ -51,7 +51,7 @@ class Setting:
     ) -> Real:
         """Show a constant with the bound, `rounded` to the side on which the bound stays true."""
         if certainty is Certainty.EXACT and not is_narrow(number):
-            certainty = Certainty.SOUND
+            certainty = SOUND
         self.constants[symbol] = Constant(rounded(number), certainty)
         return number
 
@@ -62,13 +62,29 @@ class Setting:
     @property
     def largest_value(self) -> Real:
         """At least the natural size of V^λ."""
-        limits = self.largest_reward, 1 / self.slack, self.risk_aversion
+        limits = self.largest_reward, 1 / self.one_minus_discount, self.risk_aversion
         return real(transformed_size(*(float(interval(each)) for each in limits)))
 
     @property
     def reward_limit(self) -> Real:
         """Rmax, over the rewards that can occur and not over their means."""
         return self.note("Rmax", self.largest_reward)
+
+    @property
+    def transformed_limit(self) -> Real:
+        """Rλmax = Rmax + 4λRmax², which bounds |R − λ(R − y)²| for every |y| ≤ Rmax."""
+        R = self.reward_limit
+        return self.note("Rλmax", R + 4 * self.risk_aversion * R * R)
+
+    def require_continuing(self) -> None:
+        table = self.mdp.table
+        if (ends := table.terminated & self.taken).any():
+            raise HypothesisFails(
+                "the hypothesis of a continuing task fails: "
+                f"{self.mdp.name_pair(table.pairs[ends.argmax()])} can end the episode, and the "
+                "stationary distribution then lies outside the model's states. td_moments and "
+                "actor_moments give exact errors for episodic tasks too."
+            )
 
     def tail(self, horizon: Any) -> Real:
         """u = γ^horizon: the share of the return that truncation drops."""

@@ -58,6 +58,13 @@ def read_vector(evaluation: Evaluation, values: Any, name: str, entry: str = "on
     return stored
 
 
+def is_estimated(episodes: Any, horizon: Any) -> bool:
+    """Whether an estimate Ĵ stands in for J."""
+    if (episodes is None) != (horizon is None):
+        raise InvalidArgument("episodes and horizon describe Ĵ together; give both, or neither.")
+    return episodes is not None
+
+
 def read_size(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:
     """A number of samples, which the formulas must be able to square and divide by in floats."""
     return read_count(value, name, least, most)
