@@ -60,7 +60,7 @@ def test_distributions_of_deep_wells_equal_detailed_balance(seed):
     )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 126])  # a value of 1 beside those of 1e149
 def test_elimination_in_double_double_bounds_every_entry(seed):
     random = np.random.default_rng(seed)
     ups = walks.slopes(random, random.integers(80, 240))

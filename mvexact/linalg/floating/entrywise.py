@@ -43,12 +43,15 @@ class EntrywiseFactors:
         input_error = entry_error + 8 * U2 + _relative_radius(discount) + _relative_radius(leak)
         rounding = (2 * len(factor_columns) + 3 * states) * (4 * longest_row + 48) * U2
         self._error = 2 * (rounding + 2 * states * input_error)
-        horizon = self._substituted(BallArray.of(np.ones(states)).balls, False)[0].max()
-        self._underflow = 4 * float(updates + len(high) + states) * states * TINY * float(horizon)
+        # Underflow changes the matrix, and so each value in proportion to its own episode's length.
+        times = self._substituted(BallArray.of(np.ones(states)).balls, False)[0]
+        self._underflows = 4 * float(updates + len(high) + states) * states * TINY * times
 
     def solve(self, known: BallArray, left: bool) -> BallArray:
         vectors = known.balls.reshape(3, -1, len(self._order))
         solutions = np.zeros(vectors.shape)
+        largest = float(self._underflows.max())
+        underflows = largest if left else self._underflows
         with np.errstate(all="ignore"):
             for index in np.flatnonzero(vectors.any(axis=(0, 2))):
                 spend(2 * len(self._factors[2]) * _SECONDS_PER_UPDATE)
@@ -56,8 +59,8 @@ class EntrywiseFactors:
                 # The inverse has no negative entry, so its error can be put on the input.
                 inflated = (radius + self._error * (np.abs(high) + radius)) * UP
                 x = self._substituted(np.array([high, low, inflated]), left)
-                x[2] += self._underflow * (1 + np.abs(x[0]).max() + x[2].max())
-                x[2] = x[2] * UP if self._underflow < 1e-3 else np.inf
+                x[2] += underflows * (1 + np.abs(x[0]).max() + x[2].max())
+                x[2] = x[2] * UP if largest < 1e-3 else np.inf
                 solutions[:, index] = x
         return BallArray(solutions.reshape(3, -1), known.shape)
 
