@@ -7,7 +7,6 @@ exactly, and the sum is multiplied out and compared with the factor.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from fractions import Fraction
 from itertools import islice
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -18,12 +17,12 @@ from flint import fmpq, fmpq_mat, fmpz_mpoly, fmpz_mpoly_ctx
 from mvexact.arithmetic.exact.functions import common_field, count_terms, parts
 from mvexact.errors import LimitExceeded
 from mvexact.symbolic.facts import Fact, basic_facts, facts_of, further_facts
-from mvexact.symbolic.folding import Folder, product
+from mvexact.symbolic.folding import Folder, number_factors, product, raised
 from mvexact.symbolic.forms import ONE, Form, above_and_below, factors_of
 from mvexact.symbolic.names import gamma, lam
 from mvexact.symbolic.normal_form import NO_CASE, Case, Rewriter
 from mvexact.symbolic.sentences import Sentence, joined, say
-from mvexact.symbolic.terms import Level, Term, as_term
+from mvexact.symbolic.terms import Level, Term
 
 MAX_CANDIDATES = 3000
 MAX_FACTORS = 4
@@ -46,9 +45,8 @@ class _Product(NamedTuple):
 
     def term(self, weight: fmpq) -> Term:
         bases = zip((gamma, 1 - gamma, lam), self.powers, strict=True)
-        factors = [base if n == 1 else base**n for base, n in bases if n]
-        weight *= self.denominator
-        number = [] if weight == 1 else [as_term(Fraction(int(weight.p), int(weight.q)))]
+        factors = [raised(base, n) for base, n in bases if n]
+        number = number_factors(weight * self.denominator)
         return product([*number, *factors, *(fact.term for fact in self.facts)])
 
 

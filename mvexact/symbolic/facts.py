@@ -105,7 +105,7 @@ def facts_of(term: Term) -> Iterator[Fact]:
     if _is_plainly_non_negative(term):
         yield Fact(term, "it is built of squares, absolute values and what is never negative")
     if term.kind in AVERAGES and (root := _root(term.operands[0])) is not None:
-        rooted = Term(term.kind, (root, *term.operands[1:]), index=term.index)
+        rooted = term.applied_to(root)
         square = (1 - discount_of(term)) * rooted**2 if term.kind == "value" else rooted**2
         yield Fact(term - square, "it is a multiple of a variance")
 
@@ -213,7 +213,7 @@ def _triangle_facts(
 
 def _average(like: Term, x: Term) -> Term:
     """The operator of `like` on x, scaled so that it leaves 1 as it is."""
-    applied = Term(like.kind, (x, *like.operands[1:]), index=like.index)
+    applied = like.applied_to(x)
     return (1 - discount_of(like)) * applied if like.kind == "value" else applied
 
 

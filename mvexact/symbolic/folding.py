@@ -77,7 +77,7 @@ class Folder:
             choices = [(unit, self._named(factor / unit, candidates)) for unit in (own, -own, ONE)]
             unit, term = min(choices, key=lambda each: len(str(each[1])))
             scale *= unit**power
-            (above if power > 0 else below).append(_raised(term, abs(power)))
+            (above if power > 0 else below).append(raised(term, abs(power)))
         if above or below:
             options.append(self.times(scale, _quotient(above, below)))
         return self._best(options)
@@ -120,7 +120,7 @@ class Folder:
         for atom, power in sorted(powers, key=lambda each: each[0].level):
             own, term = self.atom(atom)
             scale *= own**power
-            factors.append(_raised(term, power))
+            factors.append(raised(term, power))
         return scale, factors
 
     def _sum(self, pairs: Iterable[tuple[Form, Term | None]]) -> Term:
@@ -138,12 +138,12 @@ class Folder:
             sign = 1 if monomials[0][1] > 0 else -1  # 1 − γ, not γ − 1
             constant *= sign ** abs(power)
             polynomial = _signed_sum(
-                (sign * c < 0, product([*_number(abs(c)), *self._factors(powers)[1]]))
+                (sign * c < 0, product([*number_factors(abs(c)), *self._factors(powers)[1]]))
                 for powers, c in monomials
             )
-            (above if power > 0 else below).append(_raised(polynomial, abs(power)))
-        above = [*_number(abs(constant.p)), *above, *([] if term is None else [term])]
-        return constant < 0, _quotient(above, [*_number(constant.q), *below])
+            (above if power > 0 else below).append(raised(polynomial, abs(power)))
+        above = [*number_factors(abs(constant.p)), *above, *([] if term is None else [term])]
+        return constant < 0, _quotient(above, [*number_factors(constant.q), *below])
 
     def atom(self, atom: Atom) -> tuple[Form, Term]:
         """The atom as a coefficient times a term."""
@@ -185,7 +185,7 @@ class Folder:
         scores = sum(power for atom, power in powers if str(atom.term) == "grad(pi)")
         factors = []
         if scores and "pi" in atoms.scope.positive:
-            factors = [_raised(names.psi, scores)]
+            factors = [raised(names.psi, scores)]
             above, below = above_and_below(monomial / self._rewriter.form(names.psi) ** scores)
         ((powers, scale),) = atoms.terms(above)
         left = dict(powers)
@@ -262,11 +262,12 @@ def _by_name(term: Term) -> Term:
     return next((each for each in known if str(each.definition) == str(term)), term)
 
 
-def _number(number: Form) -> list[Term]:
+def number_factors(number: Form) -> list[Term]:
+    """A constant as factors of a product: none if it is 1."""
     return [] if number == 1 else [as_term(Fraction(str(number)))]
 
 
-def _raised(term: Term, power: int) -> Term:
+def raised(term: Term, power: int) -> Term:
     return term if power == 1 else term**power
 
 

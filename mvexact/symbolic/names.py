@@ -18,7 +18,9 @@ SYMBOLS = {"γ": "gamma", "λ": "lam", "η": "eta", "π": "pi", "ψ": "psi", "�
 SYMBOLS |= {"ν²": "nu2", "σ²": "sigma2", "V^λ": "Vlam", "Q^λ": "Qlam", "A^λ": "Alam"}
 
 
-def _read_index(name: str, text: str) -> Index:
+def _read_index(word: "Quantity | Operator", name: str, text: str) -> Index:
+    if word.index != DEFAULT:
+        raise InvalidArgument(f"{word} has its brackets already; write both in one, as 'b@m'.")
     match = _INDEX.fullmatch(text) if isinstance(text, str) else None
     if not match or not any(match.groups()):
         raise InvalidArgument(
@@ -45,9 +47,7 @@ class Quantity(Term):
     __iter__ = None
 
     def __getitem__(self, text: str) -> "Quantity":
-        if self.index != DEFAULT:
-            raise InvalidArgument(f"{self} has its brackets already; write both in one, as 'b@m'.")
-        return quantity(self.content, _read_index(self.content, text))
+        return quantity(self.content, _read_index(self, self.content, text))
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,7 @@ class Operator:
     index: Index = DEFAULT
 
     def __getitem__(self, text: str) -> "Operator":
-        if self.index != DEFAULT:
-            raise InvalidArgument(f"{self} has its brackets already; write both in one, as 'b@m'.")
-        return replace(self, index=_read_index(self.name, text))
+        return replace(self, index=_read_index(self, self.name, text))
 
     def __call__(self, term: Term | Scalar, discount: Term | Scalar | None = None) -> Term:
         if discount is not None and self.name not in ("value", "mean"):

@@ -187,7 +187,7 @@ def _by_monotonicity(claim: Claim, scope: Scope) -> list[Sentence]:
             inside = (1 - discount_of(like)) * inside
         if like.kind == "start" and inside.level > Level.STATE:
             continue
-        whole = Term(like.kind, (inside, *like.operands[1:]), index=like.index)
+        whole = like.applied_to(inside)
         try:
             steps = proof(Claim(margin, "==", whole), scope)
         except NoProof:

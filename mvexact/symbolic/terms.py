@@ -184,6 +184,10 @@ class Term:
         power = Term("**", (self,), abs(int(number)))
         return power if number >= 0 else 1 / power
 
+    def applied_to(self, operand: "Term") -> "Term":
+        """This term's operator, with its policy, model and discount, on another operand."""
+        return Term(self.kind, (operand, *self.operands[1:]), index=self.index)
+
     def within_limits(self) -> "Term":
         """Itself, unless it is too large for a side of a claim."""
         if self.nodes > MAX_NODES or self.degree > MAX_DEGREE:
