@@ -168,9 +168,9 @@ def test_a_shared_mean_reward_takes_a_horizon_with_recorded_data(method):
     assert run(trajectories=data, horizon=2).parts["mean_reward"].estimates == cut.estimates
 
 
-@pytest.mark.parametrize(("steps", "is_refused"), [(15, False), (20, True)])
+@pytest.mark.parametrize(("steps", "is_refused"), [(17, False), (18, True)])
 def test_one_stray_run_among_many_is_refused(steps, is_refused):
-    """Always taking an action of chance 0.1 has a log ratio of 29 or 40; the limit is 35.6."""
+    """Always taking an action of chance 0.1 has a log ratio of 33.6 or 35.9; the limit is 35.6."""
     policy = [[0.9, 0.1]]
     source, data = Episodes(BANDIT, policy, None), mv.sample(BANDIT, policy, steps=steps, runs=1000)
     assert accepts(source, data)
