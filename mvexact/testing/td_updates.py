@@ -41,6 +41,8 @@ _STEP = (
     "step_size",
 )
 _REGRESSION_STEPS = 50
+_LARGE_REWARD, _SHARE_OF_REWARDS = 1000, 0.02
+"""Large rewards show a clip. They round at their own size, though they may cancel in the mean."""
 
 
 @documented_check
@@ -90,19 +92,20 @@ def check_td_update(
 
     def compare(arguments: Arguments) -> Trial:
         found, expected = _mean_update(arguments, checked)
-        scale = max(1, np.abs(expected).max(), np.abs(arguments["coefficients"]).max())
+        cancelled = _SHARE_OF_REWARDS * arguments["mdp"].table.reward
+        scale = np.abs(np.r_[1, expected, arguments["coefficients"], cancelled]).max()
         return Trial("the mean of new coefficients", arguments, expected, found, tolerance * scale)
 
     def making(mistake: dict[str, Any], trial: Trial) -> Floats:
         return _mean_update(trial.arguments, partial(_update, **mistake))[0]
 
     bugs = [known_bug(cause, partial(making, mistake)) for cause, mistake in _MISTAKES]
-    sources = [
-        strategies.mdps(max_states=states, max_actions=actions, termination=termination).flatmap(
-            _cases
-        )
+    models = [
+        strategies.mdps(max_states=states, max_actions=actions, termination=termination)
         for states, actions in ((1, 1), (2, 1), (3, 2))
     ]
+    models.append(models[0].map(lambda mdp: mdp.map_rewards(lambda paid: _LARGE_REWARD * paid)))
+    sources = [each.flatmap(_cases) for each in models]
     run_check(sources, compare, bugs, examples, seed, lambda *_: _difference(checked, termination))
 
 

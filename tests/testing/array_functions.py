@@ -151,7 +151,10 @@ def retrace(rewards, values, next_values, ratios, terminated, truncated, discoun
         clip = math.inf if bug == "unclipped" else 1
         trace = decay * min(clip, ratios[t if bug == "own ratio" else t + 1])
         if not (terminated[t] or truncated[t]):
-            targets[t] += discount * trace * (targets[t + 1] - values[t + 1])
+            base = next_values[t] if bug == "subtracts the mean" else values[t + 1]
+            targets[t] += discount * trace * (targets[t + 1] - base)
+            if bug == "sarsa":
+                targets[t] += discount * (values[t + 1] - next_values[t])
     return targets
 
 

@@ -13,6 +13,7 @@ from mvexact.testing import (
     check_off_policy_returns,
     check_optimal,
     check_q_target,
+    check_td_update,
     rollouts,
 )
 from tests.testing import array_functions as user
@@ -155,6 +156,29 @@ def test_retrace_has_no_two_clips_to_swap():
     unclipped = partial(user.retrace, bug="unclipped")
     mismatch = failure(check_off_policy_returns, unclipped, "retrace", **SHORT)
     assert mismatch.cause == "a ratio is not clipped"
+
+
+@pytest.mark.parametrize(
+    ("bug", "cause", "factor"),
+    [
+        ("sarsa", "the TD error bootstraps from values[t + 1]", "γ"),
+        ("subtracts the mean", "the trace subtracts next_values[t]", "γℓ"),
+    ],
+)
+def test_retrace_tells_the_next_action_value_from_its_mean(bug, cause, factor):
+    mismatch = failure(check_off_policy_returns, partial(user.retrace, bug=bug), "retrace", **SHORT)
+    assert mismatch.cause.startswith(cause)
+    assert mismatch.difference.startswith(f"−{factor}·next_values[0] + {factor}·values[1] when")
+
+
+def test_a_td_update_that_clips_large_rewards_fails():
+    def update(w, x, reward, next_x, terminated, discount, step_size, limit):
+        target = np.clip(reward, -limit, limit) + discount * next_x @ w * ~terminated
+        return np.float32(w) + np.float32(step_size * (target - x @ w) * x)
+
+    check_td_update(partial(update, limit=np.inf))
+    mismatch = failure(check_td_update, partial(update, limit=100))
+    assert abs(mismatch.arguments["mdp"].table.reward).max() > 100
 
 
 def test_a_float16_buffer_is_named_and_gets_no_false_condition():

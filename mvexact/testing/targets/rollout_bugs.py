@@ -18,7 +18,7 @@ from mvexact.testing.diagnosis import (
     KnownBug,
     known_bug,
 )
-from mvexact.testing.steps import Steps
+from mvexact.testing.steps import Steps, joined
 from mvexact.testing.targets.rollout_truth import OFF_POLICY, Target, shifted
 from mvexact.testing.trials import Trial
 
@@ -67,6 +67,12 @@ def _carrying_the_bootstrap(steps: Steps) -> Steps:
     return steps._replace(rewards=_with_last(steps.rewards, (steps.rewards + carried)[-1]))
 
 
+def _tracing_from_the_mean(steps: Steps) -> Steps:
+    carried = steps.discount * steps.trace_decay * steps.traces * ~steps.ended
+    gaps = _reading_ahead(steps).next_values - steps.next_values
+    return steps._replace(rewards=steps.rewards + carried * gaps)
+
+
 def _decaying_by(steps: Steps, discount: Any) -> Steps:
     """With another discount in the sum than in the TD errors."""
     return steps._replace(next_values=steps.discount * steps.next_values, discount=1)._replace(
@@ -103,7 +109,9 @@ _MISTAKES: dict[str, list[Change]] = {
         lambda s: s._replace(next_values=_with_last(s.next_values, 0))
     ],
     "a truncated step bootstraps from the next episode's first value, not from next_values": [
-        _reading_ahead
+        lambda s: s._replace(
+            next_values=np.where(s.truncated, _reading_ahead(s).next_values, s.next_values)
+        )
     ],
     "a truncated step bootstraps from the state that it left, not from the one that it reached": [
         lambda s: s._replace(next_values=np.where(s.truncated, s.values, s.next_values))
@@ -123,6 +131,15 @@ _TRACE_MISTAKES: dict[str, list[Change]] = {
         lambda s: s._replace(discount=s.trace_decay, trace_decay=s.discount)
     ],
     "the running sum starts at the last next value, and not at 0": [_carrying_the_bootstrap],
+}
+_RETRACE_MISTAKES: dict[str, list[Change]] = {
+    "the TD error bootstraps from values[t + 1], the next action's Q, and not from next_values": [
+        _reading_ahead,
+        lambda s: s._replace(next_values=joined(s.values, s.next_values, s.ended)),
+    ],
+    "the trace subtracts next_values[t], the mean of Q, from the next target, not values[t + 1]": [
+        _tracing_from_the_mean
+    ],
 }
 _BATCH_MISTAKES: dict[str, list[Change]] = {
     "the end of one environment's episode cuts the sums of all": [
@@ -179,6 +196,7 @@ def rollout_bugs(target: Target, is_batched: bool, discount_per_step: bool) -> l
         return target.answer(stream, trial.arguments).reshape(trial.expected.T.shape).T
 
     mistakes = _MISTAKES | (_TRACE_MISTAKES if target.quantity != "n_step_return" else {})
+    mistakes |= _RETRACE_MISTAKES if target.quantity == "retrace" else {}
     mistakes |= _BATCH_MISTAKES if is_batched else {}
     mistakes |= _DISCOUNT_MISTAKES if discount_per_step else {}
     bugs = [

@@ -38,6 +38,18 @@ class RolloutKind:
     fixed: dict[str, float]
     """The discount, trace decay or n, if the function has it built in."""
 
+    @property
+    def has_state_values(self) -> bool:
+        """Retrace's are Q(s, a), which differs from the mean of Q that the step before sees."""
+        return self.quantity != "retrace"
+
+    def consistent(self, case: Arguments) -> Arguments:
+        """With each next state value within an episode equal to the following value."""
+        if not self.has_state_values:
+            return case
+        ended = case["terminated"] | case["truncated"]
+        return case | {"next_values": joined(case["values"], case["next_values"], ended)}
+
     def short_cases(self, random: Generator, examples: int) -> Iterator[Arguments]:
         ends = list(product({False, self.termination}, {False, self.truncation}))
         for length in range(1, min(_PATTERN_STEPS, self.max_steps) + 1):
@@ -101,8 +113,8 @@ class RolloutKind:
             if discount in (0, 1):
                 case["discount"] = np.where(random.random(shape) < 0.5, discount, 0.9)
         if self.quantity == "n_step_return":
-            return consistent(case | {"steps": int(count)} | self.fixed)
-        return consistent(case | {"trace_decay": float(trace_decay)} | self.fixed)
+            return self.consistent(case | {"steps": int(count)} | self.fixed)
+        return self.consistent(case | {"trace_decay": float(trace_decay)} | self.fixed)
 
 
 def draw_rewards(random: Generator, shape: tuple[int, ...], size: float, index: int) -> Array:
@@ -119,9 +131,3 @@ def _ratios(random: Generator, shape: tuple[int, ...]) -> Floats:
     ratios = np.exp(random.normal(-0.15, 0.8, shape).clip(-2.5, 2.5))
     kinds = random.random(shape)
     return np.where(kinds < 0.9, ratios, kinds < 0.98)
-
-
-def consistent(case: Arguments) -> Arguments:
-    """With each next value within an episode equal to the following value."""
-    ended = case["terminated"] | case["truncated"]
-    return case | {"next_values": joined(case["values"], case["next_values"], ended)}

@@ -15,7 +15,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Floats, describe
 from mvexact.testing.calls import UnusableAnswer
 from mvexact.testing.polynomials import AGREEMENT, Formula, monomial, simplest, value_of, write
-from mvexact.testing.targets.rollout_cases import consistent
+from mvexact.testing.targets.rollout_cases import RolloutKind
 from mvexact.testing.targets.subjects import Subject
 from mvexact.testing.trials import Trial
 
@@ -43,7 +43,10 @@ class _NoFormula(Exception):
 class FormulaReader:
     """Probes a function at the latest wrong entry of a failure, keeping its flags."""
 
-    def __init__(self, subject: Subject, failure: Trial, clips: Sequence[float]) -> None:
+    def __init__(
+        self, subject: Subject, kind: RolloutKind, failure: Trial, clips: Sequence[float]
+    ) -> None:
+        self._kind = kind
         self._subject, self._failure, self._case = subject, failure, failure.arguments
         self._clips = sorted({0, 1, *clips, inf})
         wrong = np.argwhere(abs(failure.found - failure.expected) > failure.allowed)
@@ -54,7 +57,7 @@ class FormulaReader:
             _Variable(self._name(argument, at), argument, at)
             for at in np.ndindex(self._ended.shape)
             for argument in ("rewards", "next_values", "values")
-            if argument != "next_values" or self._is_last(at)
+            if argument != "next_values" or self._has_own_next_value(at)
         ]
 
     def difference(self, varied: Collection[str]) -> str | None:
@@ -86,8 +89,9 @@ class FormulaReader:
     def _name(self, argument: str, at: tuple[int, ...]) -> str:
         return describe(argument, at[::-1] if self._subject.transposed else at)
 
-    def _is_last(self, at: tuple[int, ...]) -> bool:
-        return bool(self._ended[at]) or at[0] == len(self._ended) - 1
+    def _has_own_next_value(self, at: tuple[int, ...]) -> bool:
+        is_last = bool(self._ended[at]) or at[0] == len(self._ended) - 1
+        return is_last or not self._kind.has_state_values
 
     def _rates(self, arguments: Sequence[str]) -> Iterator[_Variable]:
         """Shrinking left a rate at 0 or 1 only where the failure needs it, so those stay."""
@@ -116,7 +120,7 @@ class FormulaReader:
         for each, number in numbers.items():
             case[each.argument][each.at] = number
         scalars = {name: float(case[name]) for name in _SYMBOLS if not np.ndim(case.get(name, []))}
-        return self._subject.compare(consistent(case | scalars))
+        return self._subject.compare(self._kind.consistent(case | scalars))
 
     def _gap(self, numbers: dict[_Variable, float]) -> float:
         trial = self._trial(numbers)
@@ -183,7 +187,7 @@ class FormulaReader:
         """With δ[t] in place of a step's reward and values wherever that is shorter."""
         for at in np.ndindex(self._ended.shape):
             reward, later = self._name("rewards", at), self._name("next_values", at)
-            if not self._is_last(at):
+            if not self._has_own_next_value(at):
                 later = self._name("values", (at[0] + 1, *at[1:]))
             where = at if np.ndim(self._case["discount"]) else ()
             symbols = [(v.symbol, 1) for v in rates if (v.argument, v.at) == ("discount", where)]

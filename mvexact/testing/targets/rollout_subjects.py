@@ -16,7 +16,7 @@ from mvexact.testing.options import depth
 from mvexact.testing.steps import Steps
 from mvexact.testing.targets.conditions import flag_condition, number_conditions, rate_conditions
 from mvexact.testing.targets.rollout_bugs import rollout_bugs
-from mvexact.testing.targets.rollout_cases import RolloutKind, consistent
+from mvexact.testing.targets.rollout_cases import RolloutKind
 from mvexact.testing.targets.rollout_formulas import FormulaReader
 from mvexact.testing.targets.rollout_truth import Target
 from mvexact.testing.targets.storage_bugs import storage_bugs
@@ -87,7 +87,9 @@ class RolloutSubject(Subject):
 
     def conditions(self, case: Arguments) -> Iterator[Condition]:
         for condition in self._conditions(case):
-            remove = partial(lambda change, each: consistent(change(each)), condition.remove)
+            remove = partial(
+                lambda change, each: self.kind.consistent(change(each)), condition.remove
+            )
             yield condition._replace(remove=remove)
 
     def _conditions(self, case: Arguments) -> Iterator[Condition]:
@@ -137,7 +139,7 @@ class RolloutSubject(Subject):
         plainest |= {name: [0, 1, -1] for name in Steps._fields[:3]}
         for name in plainest:
             if name in case:
-                yield from map(consistent, plainer_entries(case, name, *plainest[name]))
+                yield from map(self.kind.consistent, plainer_entries(case, name, *plainest[name]))
 
     def difference(self, failure: Trial, trials: Sequence[Trial]) -> str | None:
         """A rate that never varied among the trials may be one that the function has built in."""
@@ -156,7 +158,8 @@ class RolloutSubject(Subject):
         return "It is not linear in the rewards and values: it may clip, normalise or lose digits."
 
     def _reader(self, failure: Trial) -> FormulaReader:
-        return FormulaReader(self, failure, [self.target.weight_clip, self.target.trace_clip])
+        clips = [self.target.weight_clip, self.target.trace_clip]
+        return FormulaReader(self, self.kind, failure, clips)
 
 
 def _would_stall(seconds: dict[int, float], length: int) -> bool:
