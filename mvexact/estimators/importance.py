@@ -51,7 +51,8 @@ def importance_sampling(
     """Estimate the target's expected return within the horizon, from the behaviour's episodes.
 
     `off_policy(...).moments` has the exact variance. In `trajectories`, `horizon` is by default the
-    length at which episodes were truncated, and an unfinished last episode is left out.
+    one length at which episodes were truncated. A run's unfinished last episode is left out,
+    unless it is the only one.
 
     Parameters
     ----------

@@ -41,7 +41,8 @@ def monte_carlo_mean_reward(
     """Estimate J from independent episodes of at most `horizon` steps. The target is J.
 
     Truncation biases it by up to γ^horizon · Rmax. In `trajectories`, `horizon` is by default the
-    length at which episodes were truncated, and an unfinished last episode is left out.
+    one length at which episodes were truncated. A run's unfinished last episode is left out,
+    unless it is the only one.
 
     Parameters
     ----------

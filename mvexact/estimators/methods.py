@@ -263,6 +263,11 @@ class _Method:
             behaviour=self._options.get("behaviour"),
         )
         if not self._shared:
+            if episodes is None and horizon is None:
+                raise InvalidArgument(
+                    "Ĵ has no episodes. Give mean_reward_episodes and mean_reward_horizon to "
+                    "sample its own, or shared=True to use the estimator's."
+                )
             episodes = read_count(episodes, "mean_reward_episodes")
             horizon = read_count(horizon, "mean_reward_horizon")
             seed = independent_seed(spec.seed, 0)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from mvexact.arithmetic.systems import (
 )
 from mvexact.compiled import loop
 from mvexact.errors import InvalidArgument
+from mvexact.model.mdp import MDP
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.tables import ENTRY, NO_START, AliasTable
 from mvexact.simulation.trajectories import COLUMNS, Trajectories
@@ -28,6 +30,8 @@ FALSE_ALARM_RATE = 1e-12
 """How often data that do follow the policy are refused, at most."""
 _TILTS = np.outer([-1, 1], 2.0 ** np.arange(-10, 5)).reshape(-1, 1)
 """Changes in the log-odds of a kind of action."""
+_FLAGS = "terminated", "truncated"
+_OUTCOMES_SHOWN = 4
 _REWARD_TOLERANCE = 2.0**-22  # relative; a log may hold its rewards in float32
 
 
@@ -47,20 +51,14 @@ def read_trajectories(source: Episodes, given: Any) -> Trajectories:
     mdp, shape = source.mdp, as_array(given.states, "states").shape
     if len(shape) not in (1, 2) or 0 in shape:
         raise InvalidArgument(f"states has shape {shape}; it must be (steps,) or (runs, steps).")
-    counts = dict.fromkeys(["states", "next_states"], mdp.n_states)
-    counts |= {"actions": mdp.n_actions, "terminated": 2, "truncated": 2}
-    columns = {}
-    for name in COLUMNS:
-        column = as_array(getattr(given, name), name)
-        if name not in counts or column.dtype.kind not in "biu":
-            column = System.FLOAT.convert(column, name)
-        if column.shape != shape:
-            raise InvalidArgument(f"{name} has shape {column.shape}, but states has {shape}.")
-        if name in counts:
-            _require_positions(column, name, counts[name])
-            kind = bool if name in ("terminated", "truncated") else np.int64
-            column = column.astype(kind, order="C")
-        columns[name] = column
+    counts = {"states": mdp.n_states, "actions": mdp.n_actions, "next_states": mdp.n_states}
+    columns = {name: _read_column(getattr(given, name), name, shape) for name in COLUMNS}
+    for name in _FLAGS:
+        columns[name] = _read_positions(columns[name], name, 2).astype(bool, order="C")
+    if (unnamed := columns["terminated"] & (columns["next_states"] == -1)).any():
+        columns["next_states"] = np.where(unnamed, columns["states"], columns["next_states"])
+    for name, count in counts.items():
+        columns[name] = _read_positions(columns[name], name, count).astype(np.int64, order="C")
     data = Trajectories(**columns, labels=(mdp.states, mdp.actions))
     _require_unbroken(data)
     pairs = data.states * mdp.n_actions + data.actions
@@ -72,16 +70,27 @@ def read_trajectories(source: Episodes, given: Any) -> Trajectories:
     return _Checked(*np.atleast_2d(*columns.values()), labels=data.labels)
 
 
-def _require_positions(column: Array, name: str, count: int) -> None:
+def _read_column(given: Any, name: str, shape: tuple[int, ...]) -> Array:
+    column = as_array(given, name)
+    if name == "rewards" or column.dtype.kind not in "biu":
+        column = System.FLOAT.convert(column, name)
+    if column.shape != shape:
+        raise InvalidArgument(f"{name} has shape {column.shape}, but states has {shape}.")
+    return column
+
+
+def _read_positions(column: Array, name: str, count: int) -> Array:
     wrong = (column < 0) | (column >= count)
     if column.dtype.kind == "f":
         wrong |= column != np.floor(column)
     if wrong.any():
         index = first_index(wrong)
+        allowed = f"a whole number from 0 to {count - 1}: a position, not a label"
         raise InvalidArgument(
-            f"{describe(name, index)} is {column[index]:g}; it must be a whole number from 0 to "
-            f"{count - 1}. States and actions are positions, not labels."
+            f"{describe(name, index)} is {column[index]:g}; it must be "
+            f"{'True or False' if name in _FLAGS else allowed}."
         )
+    return column
 
 
 def _require_unbroken(data: Trajectories) -> None:
@@ -128,13 +137,24 @@ def _require_possible_outcomes(source: Episodes, data: Trajectories, pairs: Arra
     )
     if impossible.any():
         index = first_index(impossible)
-        successor = f"goes on to state {show(mdp.states[data.next_states[index]])}"
-        raise InvalidArgument(
-            f"{_name_step(source, data, index)} that pays {show(data.rewards[index])} and "
-            f"{'terminates' if data.terminated[index] else successor}, but the model has no such "
-            "outcome. Pass the model that produced the data, with each possible reward as an "
-            "outcome; and mark a time limit as truncated, not terminated."
+        logged = data.next_states[index], data.rewards[index], data.terminated[index]
+        listed = slice(*table.offsets[pairs[index] :][:2])
+        known = zip(
+            *(x[listed] for x in (table.next_state, table.reward, table.terminated)), strict=True
         )
+        names = [_name_outcome(mdp, *each) for each in islice(known, _OUTCOMES_SHOWN + 1)]
+        names[_OUTCOMES_SHOWN:] = ["..."] * (len(names) > _OUTCOMES_SHOWN)
+        raise InvalidArgument(
+            f"{_name_step(source, data, index)} that {_name_outcome(mdp, *logged)}, but the model "
+            f"has no such outcome: there it {', or '.join(names)}. Pass the model that produced "
+            "the data, with each possible reward and each termination as an outcome. A time limit "
+            "is a truncation."
+        )
+
+
+def _name_outcome(mdp: MDP, next_state: int, reward: float, terminated: bool) -> str:
+    successor = f"goes on to state {show(mdp.states[next_state])}"
+    return f"pays {show(reward)} and {'terminates' if terminated else successor}"
 
 
 @loop
@@ -241,7 +261,7 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Arr
     """Each run's episodes from the start, all cut at one horizon, without an unfinished last one.
 
     Gives the steps of one run after another, how many each run has, and the horizon. That is the
-    source's, or else the shortest at which an episode was truncated.
+    source's, or else the data's one time limit.
     """
     data = read_trajectories(source, given)
     _require_possible_starts(source, data)
@@ -249,13 +269,20 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Arr
     lengths, cut = np.diff(ends, prepend=-1), data.truncated.ravel()[ends]
     is_last = (ends + 1) % data.states.shape[1] == 0
     is_alone = lengths == data.states.shape[1]
-    limits = lengths[cut & (is_alone | ~is_last)]
-    horizon = source.truncation or (int(limits.min()) if len(limits) else None)
+    is_limit = cut & (is_alone | ~is_last)
+    horizon = source.truncation or (int(lengths.max()) if is_limit.any() else None)
     short = cut & (lengths < (horizon or ENDLESS))
-    if (short & (is_alone | ~is_last)).any():
+    if (early := np.flatnonzero(short & is_limit)).size:
+        # Leaving them out would favour short episodes, and cutting all could lose most of J.
+        episode = early[lengths[early].argmin()]
+        index = tuple(map(int, np.unravel_index(ends[episode], np.shape(given.states))))
+        longer = (
+            f"horizon is {horizon:,}" if source.truncation else f"another has length {horizon:,}"
+        )
         raise InvalidArgument(
-            f"horizon is {horizon}, but an episode was truncated after {limits.min()} steps. "
-            "Lower the horizon, or leave it out."
+            f"{describe('trajectories', index)} truncates an episode of length {lengths[episode]:,}"
+            f", but {longer}. If that is the unfinished end of a log, drop its steps, or give each "
+            f"log as a run of its own. To cut all episodes there, pass horizon={lengths[episode]}."
         )
     times = np.arange(data.states.size) - (ends + 1 - lengths).repeat(lengths)
     used = (times < (horizon or ENDLESS)) & ~short.repeat(lengths)

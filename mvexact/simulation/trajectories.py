@@ -29,7 +29,7 @@ class Trajectories:
     Parameters
     ----------
     states, actions, next_states : array_like
-        Positions in `mdp.states` and `mdp.actions`.
+        Positions in `mdp.states` and `mdp.actions`. A terminated step's next state may be −1.
     rewards : array_like
         What each step paid.
     terminated : array_like

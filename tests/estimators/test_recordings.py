@@ -208,3 +208,46 @@ def test_a_method_checks_its_data_once_and_no_one_else_is_spared(monkeypatch):
         estimators.lstd(
             MODEL, POLICY, trajectories=replace(handed[0], rewards=data.rewards + 0.123)
         )
+
+
+CORRIDOR = mv.MDP.from_outcomes(
+    [[[(1.0, min(state + 1, 4), float(state == 4), state == 4)]] for state in range(5)],
+    0.5,
+    start=0,
+)
+
+
+def corridor_log(*lengths):
+    states = np.concatenate([np.arange(length) for length in lengths])
+    ends = states == 4
+    cut = (np.roll(states, -1) == 0) & ~ends
+    return estimators.Trajectories(
+        states, 0 * states, 1.0 * ends, np.where(ends, -1, states + 1), ends, cut
+    )
+
+
+@pytest.mark.parametrize("lengths", [(5, 2, 5, 2), (5, 2, 4, 4), (4, 2, 4)])
+@pytest.mark.parametrize("horizon", [None, 4])
+def test_the_unfinished_end_of_a_joined_log_is_not_taken_for_a_time_limit(lengths, horizon):
+    options = {"trajectories": corridor_log(*lengths), "horizon": horizon}
+    place = rf"trajectories\[{lengths[0] + 1}\] truncates an episode of length 2.*horizon=2"
+    with pytest.raises(InvalidArgument, match=place):
+        estimators.monte_carlo_mean_reward(CORRIDOR, **options)
+    with pytest.raises(InvalidArgument, match=place):
+        estimators.importance_sampling(CORRIDOR, None, None, **options)
+    assert estimators.monte_carlo_mean_reward(CORRIDOR, **options | {"horizon": 2}).mean == 0
+
+
+def test_a_terminated_step_needs_no_next_state():
+    data = corridor_log(5, 5, 2)
+    assert estimators.monte_carlo_mean_reward(CORRIDOR, trajectories=data).mean == 1 / 32
+    assert data.next_states[4] == -1
+    with pytest.raises(InvalidArgument, match=r"next_states\[4\] is -1"):
+        estimators.td(CORRIDOR, trajectories=replace(data, terminated=0 * data.states), step_size=1)
+
+
+def test_an_impossible_step_is_shown_beside_the_outcomes_of_its_pair():
+    mdp = mv.MDP.from_outcomes([[[(1 / 6, 0, float(paid), paid == 1) for paid in range(6)]]], 0.5)
+    data = estimators.Trajectories([0], [0], [1], [0], [False], [True])
+    with pytest.raises(InvalidArgument, match=r"0, or pays 1.0 and terminates, or .*, or \.\.\."):
+        estimators.lstd(mdp, trajectories=data)

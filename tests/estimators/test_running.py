@@ -250,7 +250,7 @@ DIRECT = partial(estimators.direct, estimators.lstd, MODEL, risk_aversion=1)
         ),
         (partial(DIRECT, steps=9, step_size=1, **CENTRING), InvalidArgument, "takes no step_size"),
         (partial(DIRECT, steps=9, shared="no"), InvalidArgument, "True or False"),
-        (partial(DIRECT, steps=9), InvalidArgument, "mean_reward_episodes is None"),
+        (partial(DIRECT, steps=9), InvalidArgument, "Give mean_reward_episodes.*shared=True"),
         (partial(DIRECT, steps=9, shared=True), InvalidArgument, "whole episodes"),
         (partial(DIRECT, episodes=9, shared=True, **CENTRING), InvalidArgument, "leave out"),
         (
@@ -285,7 +285,7 @@ def test_an_unfinished_last_episode_is_left_out_of_the_mean_reward():
     )
     assert (estimate().estimates.tolist(), estimate().samples.tolist()) == ([7 / 8], [6])
     assert estimate(horizon=2).estimates.tolist() == [3 / 4]
-    with pytest.raises(InvalidArgument, match="horizon is 4, but an episode was truncated"):
+    with pytest.raises(InvalidArgument, match="length 3, but horizon is 4"):
         estimate(horizon=4)
 
 
