@@ -1,7 +1,8 @@
-"""Small errors keep their digits beside large values. The references are worked by hand."""
+"""Small errors keep their digits beside large values."""
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 import mvexact as mv
@@ -34,3 +35,15 @@ def test_a_least_norm_target_is_followed_up_to_fractions():
     found = theory.td_moments(mdp, None, [[2, 2]], step_size=0.125, updates=30, least_norm=True)
     bias = -Fraction(1, 3) * Fraction(1, 4) ** 30
     assert found.bias.tolist() == pytest.approx([bias] * 2, rel=1e-12, abs=0)
+
+
+def test_the_noise_of_an_actor_survives_an_offset_that_its_critic_takes_off():
+    """Features that span all values leave δ the same at any offset."""
+    moves = [[[9, 7, 0], [0, 2, 14]], [[0, 0, 16], [0, 0, 16]], [[9, 0, 7], [16, 0, 0]]]
+    mdp = mv.MDP(np.divide(moves, 16), [[1, 2], [1, -2], [-2, 0]], 1 - 1e-13, start=0)
+    learner = mv.SoftmaxPolicy.tabular(np.zeros((3, 2))), [[1, 2, 1], [1, 2, 1.25], [1, 3, 4]]
+    plain, shifted = (
+        theory.actor_moments(each, *learner, batch_size=2).mean_square_error
+        for each in (mdp, mdp.map_rewards(lambda reward: reward + 1e14))
+    )
+    assert shifted == pytest.approx(plain, rel=1e-9)

@@ -76,7 +76,8 @@ class LinearEstimator:
     def moments(self, centre: Array, tolerance: float, *, only_total: bool = False) -> Moments:
         """Proved if that is affordable, and else estimated; `Inaccurate` if neither will do.
 
-        Unless `only_total`, a covariance far below the squared bias is given digits of its own.
+        Unless `only_total`, a result that is tiny beside the rewards, or a covariance beside the
+        squared bias, goes on up the ladder for digits of its own.
         """
         certify, nearest_miss = self.evaluation.certify, math.inf
         process = certify.formulas.process
@@ -95,7 +96,9 @@ class LinearEstimator:
                     error = max(map(_error, (found.covariance, found.mean_square_error)))
                     stored = found.exported(process.numbers)
                     moments = Moments(self.target, *stored, error if is_proved else None, error)
-                    if only_total or of_covariance <= max(tolerance, _COVARIANCE_TOLERANCE):
+                    has_digits = is_sharp(found.mean_square_error, 2 * tolerance)
+                    has_digits &= of_covariance <= max(tolerance, _COVARIANCE_TOLERANCE)
+                    if only_total or has_digits:
                         return moments
                     acceptable = moments
                     break
@@ -127,9 +130,9 @@ class _Unrounded(NamedTuple):
         part, origin = slice(-len(centre), None), formulas.numbers.lift(centre)
         offset = second[0, part]
         bias = offset + (origin - target)
-        covariance = flush_to_zero(second[part, part] - offset[:, None] * offset)
-        total = (covariance[np.diag_indices(len(centre))] + bias * bias).sum()
-        return _Unrounded(origin + offset, bias, covariance, total)
+        covariance = second[part, part] - offset[:, None] * offset
+        total = flush_to_zero(covariance[np.diag_indices(len(centre))].sum()) + (bias * bias).sum()
+        return _Unrounded(origin + offset, bias, flush_to_zero(covariance), total)
 
     def converted(self, old: Numbers, new: Numbers) -> "_Unrounded":
         if old is new:
