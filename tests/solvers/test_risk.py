@@ -314,6 +314,12 @@ def test_a_mass_reaches_the_level_up_to_the_rounding_of_float32(chance):
     assert quantiles(evaluate(bandit, [[chance, 1 - chance]]), pair[0]) == {-100}
 
 
+@pytest.mark.parametrize("large", ["0.967", "0.934", "0.901", "0.9993", "0.9986"])
+def test_a_float32_that_ends_in_zero_bits_by_chance_keeps_its_slack(large):
+    chances = np.float32([1 - np.float32(large), large]).tolist()
+    assert quantiles(lottery(chances, [-100, 1], False), float(1 - F(large))) == {-100}
+
+
 def test_float32_does_not_move_a_quantile_where_the_law_has_no_jump():
     chances = np.float32([0.4999, 0.5001])
     outcomes = [(p, 0, reward, False) for reward, p in enumerate(chances)]

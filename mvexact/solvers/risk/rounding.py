@@ -1,36 +1,42 @@
 """How far a quantile's inputs may be from the numbers that were meant, as a share of each."""
 
 from fractions import Fraction
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, Mask, System, rounding_in
+from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
 from mvexact.linalg.dependence import DOUBLE_ROUNDING, ROUNDINGS
 
 _KNOWN_COMPLEMENT = 2.0**-10
 """Near 1, float32's rounding is not allowed to blur 1 − x by more than this share."""
-_ENTRIES_EXAMINED, _SHORT_DIGITS, _SIMPLE_DENOMINATOR = 64, 5, 100
+_ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
+_DIGITS_BY_BITS = {20: 5, 12: 4}
+"""A mantissa that goes past so many bits is longer than a decimal of so many digits."""
 
 
 def _was_float32(values: Floats, rows: Array | None) -> bool:
     """Exact numbers, such as 3¹³/4¹³, can have the bits of a float32. A rounded one also shows in a
     row that misses 1, or in entries that stand for short decimals or simple fractions."""
-    if rounding_in(values.ravel()) == DOUBLE_ROUNDING:
+    if (values.astype(np.float32) != values).any():
         return False
-    if values.ndim:
-        totals = values.sum(axis=-1) if rows is None else np.bincount(rows, values)[rows]
-        if (totals != 1).any():
-            return True
-    distinct = (x for x in np.unique(values).tolist() if rounding_in(np.array(x)) > DOUBLE_ROUNDING)
-    verdicts = list(map(_is_rounded_from_simple, islice(distinct, _ENTRIES_EXAMINED)))
-    return 2 * sum(verdicts) >= len(verdicts)
+    mantissas = np.frexp(values)[0]
+    for bits, digits in _DIGITS_BY_BITS.items():
+        if (is_long := ~_is_whole(mantissas * 2.0**bits)).any():
+            long = np.unique(values[is_long])[:_ENTRIES_EXAMINED].tolist()
+            simple = sum(_is_rounded_from_simple(each, digits) for each in long)
+            return 2 * simple >= len(long) or _misses_1(values, rows)
+    return False
 
 
-def _is_rounded_from_simple(single: float) -> bool:
-    simple = f"{single:.{_SHORT_DIGITS}g}", Fraction(single).limit_denominator(_SIMPLE_DENOMINATOR)
+def _misses_1(values: Floats, rows: Array | None) -> bool:
+    totals = values.sum(axis=-1) if rows is None else np.bincount(rows, values)[rows]
+    return bool(values.ndim and (totals != 1).any())
+
+
+def _is_rounded_from_simple(single: float, digits: int) -> bool:
+    simple = f"{single:.{digits}g}", Fraction(single).limit_denominator(_SIMPLE_DENOMINATOR)
     return any(float(np.float32(float(each))) == single for each in simple)
 
 
