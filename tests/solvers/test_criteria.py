@@ -122,6 +122,14 @@ def test_an_impossible_cap_names_one_that_can_be_passed_back():
     assert mv.optimize(coin, max_volatility=least).volatility <= Fraction(least)
 
 
+def test_a_cap_is_met_where_the_volatility_is_flat():
+    """Paying 1 with probability J has ν² = J(1 − J), which peaks at the other action's J = 1/2."""
+    coin = [(0.5, 0, 0.0, False), (0.5, 0, 1.0, False)]
+    mdp = mv.MDP.from_outcomes([[[(1.0, 0, 0.0, False)], coin]], 0.5)
+    best = mv.optimize(mdp, max_volatility=0.25 - 2.0**-44)
+    assert abs(best.mean_reward - (0.5 - 2.0**-22)) <= best.error_bound("mean_reward") < 1e-14
+
+
 def test_a_float_mixture_does_not_pass_the_cap_by_a_rounding():
     """Gambling with probability w has J = 1 + w and ν² = 5w − w², which rise together."""
     gamble = [(0.5, 0, 0.0, False), (0.5, 0, 4.0, False)]

@@ -131,8 +131,10 @@ class _CappedSearch:
         left, right = (planner.candidate(each.actions) for each in edge.ends)
         tolerance = Fraction(planner.tolerance)
         rarity = tolerance * min(self._cap / self._hull.reward_range**2, Fraction(1)) / 2**8
-        for share in [0] * (not self._is_rounded) + [tolerance / 4**k for k in range(7, -1, -1)]:
-            weight = edge.weight_at(self._cap * (1 - share))[0]
+        shares = [0] * (not self._is_rounded) + [tolerance / 4**k for k in range(7, -1, -1)]
+        # Where ν² is flat, each of those costs too much J, so the last try lowers the weight alone.
+        for share, margin in [*((each, Fraction(0)) for each in shares), (Fraction(0), _ROUNDING)]:
+            weight = edge.weight_at(self._cap * (1 - share))[0] * (1 - margin)
             for policy in mixtures(planner, left, right, weight, rarity):
                 yield evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
 
