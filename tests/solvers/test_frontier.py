@@ -144,6 +144,14 @@ def test_an_objective_near_0_keeps_its_digits_beside_a_breakpoint(sure, prize, o
         assert abs(F(front.at(aversion).objective) - best) <= best / 10**12
 
 
+@pytest.mark.parametrize("discount", [0.9999, 1 - 1e-8, 1 - 1e-12])
+def test_a_breakpoint_with_a_wide_bound_gives_the_less_volatile_policy(discount):
+    gamble = [(0.7, 0, 5.0, False), (0.3, 0, 1.0, False)]
+    front = frontier(MDP.from_outcomes([[[(1.0, 0, 0.0, False)], gamble]], discount))
+    assert front.breakpoints == pytest.approx([3.8 / 3.36], rel=1e-14)
+    assert front.at(front.breakpoints[0]).volatility == 0
+
+
 def test_a_breakpoint_is_the_nearest_float_where_that_costs_no_digit():
     gamble = [(0.5, 0, 2.0, False), (0.5, 0, 12.0, False)]
     front = frontier(MDP.from_outcomes([[[(1.0, 0, -0.5, False)], gamble]], 0.5))

@@ -38,7 +38,7 @@ from mvexact.linalg.interface import Precision
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import read_positive
 from mvexact.solvers.control.chords import ChordHull
-from mvexact.solvers.control.frontiers import Frontier, Rivals, Segment
+from mvexact.solvers.control.frontiers import Frontier, Rivals, Segment, objective_scale
 from mvexact.solvers.control.hull import Hull, Vertex
 from mvexact.solvers.control.optimum import require_volatility
 from mvexact.solvers.control.pivots import GainHull, PivotingHull
@@ -160,19 +160,20 @@ class _Envelope:
         return found
 
     def _breakpoint(self, before: Vertex, after: Vertex, tie: Working) -> Scalar:
-        """The stored number nearest to the tie, or the next if `after` is not yet optimal there.
+        """The stored number nearest to the tie, or one above if `after` may not be optimal there.
 
         Beside an η near 0, one rounding of λ can cost more than the tolerance.
         """
-        nearest = self._stored(tie)
+        nearest: Any = self._stored(tie)
         aversion = self._planner.numbers.lift(nearest)
-        if not surely_positive(early := tie - aversion):
+        if (early := limits(tie - aversion)[1]) <= 0:
             return nearest
-        loss = magnitudes(early * (before.volatility - after.volatility))[1]
+        loss = nearest_float(early * magnitudes(before.volatility - after.volatility)[1])
         objective = after.centred_mean + self._hull.offset - aversion * after.volatility
-        if is_negligible(self._planner, *map(nearest_float, (2 * loss, magnitudes(objective)[0]))):
+        scale = objective_scale(objective, self._scales[0], nearest)
+        if is_negligible(self._planner, 2 * loss, scale):
             return nearest
-        return math.nextafter(nearest, math.inf)
+        return math.nextafter(nearest + float(early), math.inf)
 
     def _rivals(self, corners: list[Vertex], kept: list[Vertex]) -> Rivals | None:
         planner, numbers = self._planner, self._planner.numbers

@@ -43,6 +43,12 @@ class Segment:
         return deterministic(self._mdp, self._actions)
 
 
+def objective_scale(objective: Working, collected: float, aversion: float) -> float:
+    """What an error in η is measured against, given the risk-neutral optimum's mean |R|."""
+    floor = SCALE_FLOOR * objective_size(collected, 1, aversion)
+    return max(nearest_float(magnitudes(objective)[0]), floor)
+
+
 class Rivals(NamedTuple):
     """Of a float model, whose breakpoints are rounded: what could beat a segment's policy."""
 
@@ -59,11 +65,10 @@ class Rivals(NamedTuple):
     """The mean |R| of the risk-neutral optimum."""
 
     def scale(self, segment: int, aversion: float) -> float:
-        """What that segment's η is measured against."""
+        """Of that segment's η."""
         own = self.kept[segment]
         penalty = self.volatilities[own] * self.numbers.lift(aversion)
-        size = nearest_float(magnitudes(self.means[own] + self.offset - penalty)[0])
-        return max(size, SCALE_FLOOR * objective_size(self.collected, 1, aversion))
+        return objective_scale(self.means[own] + self.offset - penalty, self.collected, aversion)
 
     def gap(self, segment: int, aversion: float) -> float:
         """How much any policy could add to that segment's η."""
