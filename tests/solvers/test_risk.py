@@ -95,6 +95,7 @@ def test_finite_moments_equal_path_enumeration(seed, horizon, discount):
 
 @given(seeds)
 @example(444482)  # the start is never paid
+@example(6531)  # or only later, at discount 0
 def test_infinite_moments_are_the_limit_and_agree_with_the_variance(seed):
     exact, floats = both(random_model(seed))
     central = risk.return_moments(exact, 3, central=True, per_state=True)

@@ -19,6 +19,7 @@ from mvexact.arithmetic.systems import Array, Scalar, as_array
 from mvexact.core.batches import largest_entry, over_members, over_policies
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.masking import mask_unavailable
+from mvexact.core.precision import SCALE_FLOOR
 from mvexact.core.process import Steps
 from mvexact.errors import InvalidArgument
 from mvexact.linalg.dense import product, solve, solve_tested
@@ -178,7 +179,9 @@ def approximation_errors(
             return numbers.concatenate(parts, axis=1).reshape(-1, *coefficients.shape[:-1])
 
         def size(reward: float, horizon: float) -> float:
-            value = target.natural_size(reward, horizon)
+            # With no rewards, an error of 0 is still rounded at the size of the given terms.
+            terms = largest_entry(history) * largest_entry(inputs.features)
+            value = target.natural_size(reward, horizon) + SCALE_FLOOR * terms
             return value * value
 
         def certified(index: int, name: str) -> Any:

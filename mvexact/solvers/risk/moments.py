@@ -186,7 +186,7 @@ def raw_moments(formulas: Formulas, order: int, horizon: int | None, signal: Sig
     """
     process, numbers = formulas.process, formulas.numbers
     is_stationary = formulas.criterion.steps is None
-    if horizon is None:
+    if horizon is None or (horizon and is_stationary and process.mdp.discount == 0):
         return _for_ever(formulas, order, signal)
     if is_stationary and (tail := process.negligible_tail(horizon)):
         reach = np.float64(2 * np.abs(process.table.reward).max() * process.discounted_horizon)

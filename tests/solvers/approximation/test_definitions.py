@@ -8,7 +8,7 @@ import sympy
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mvexact import evaluate
+from mvexact import MDP, evaluate
 from mvexact.errors import NotUnique, Undefined
 from mvexact.solvers.approximation import (
     approximation_errors,
@@ -166,6 +166,15 @@ def test_floats_match_exact_numbers_without_falling_back_on_them(setting, on_pol
         with without_exact_step():
             found = call(rounded)
         assert np.abs(found - truth).max() <= 1e-12 * max(np.abs(truth).max(), 1e-12)
+
+
+def test_terms_that_cancel_have_no_error_where_nothing_is_paid():
+    result = evaluate(MDP(np.eye(2)[[[0], [0]]], [0.0, 0.0], discount=0.0, start=0))
+    with without_exact_step():
+        found = approximation_errors(
+            result, [[2, -2, 0], [1, -2, 1]], [1] * 3, state_weights=[3, 0]
+        )
+    assert tuple(found) == (0, 0, 0, 0)
 
 
 @given(st.data())
