@@ -51,8 +51,8 @@ def importance_sampling(
     """Estimate the target's expected return within the horizon, from the behaviour's episodes.
 
     `off_policy(...).moments` has the exact variance. In `trajectories`, `horizon` is by default the
-    one length at which episodes were truncated. A run's unfinished last episode is left out,
-    unless it is the only one.
+    one length at which episodes were truncated; pass a time limit that a short log may not show.
+    A run's unfinished last episode is left out, unless it is the only one.
 
     Parameters
     ----------

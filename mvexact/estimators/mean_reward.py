@@ -41,8 +41,8 @@ def monte_carlo_mean_reward(
     """Estimate J from independent episodes of at most `horizon` steps. The target is J.
 
     Truncation biases it by up to γ^horizon · Rmax. In `trajectories`, `horizon` is by default the
-    one length at which episodes were truncated. A run's unfinished last episode is left out,
-    unless it is the only one.
+    one length at which episodes were truncated; pass a time limit that a short log may not show.
+    A run's unfinished last episode is left out, unless it is the only one.
 
     Parameters
     ----------

@@ -271,21 +271,23 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Arr
     is_alone = lengths == data.states.shape[1]
     is_limit = cut & (is_alone | ~is_last)
     horizon = source.truncation or (int(lengths.max()) if is_limit.any() else None)
-    short = cut & (lengths < (horizon or ENDLESS))
-    if (early := np.flatnonzero(short & is_limit)).size:
-        # Leaving them out would favour short episodes, and cutting all could lose most of J.
+    if (early := np.flatnonzero(is_limit & (lengths < (horizon or 0)))).size:
         episode = early[lengths[early].argmin()]
         index = tuple(map(int, np.unravel_index(ends[episode], np.shape(given.states))))
-        longer = (
-            f"horizon is {horizon:,}" if source.truncation else f"another has length {horizon:,}"
-        )
+        longer = "horizon is" if source.truncation else "another has length"
+        apart = " If logs were joined there, average the estimates of each on its own instead."
         raise InvalidArgument(
             f"{describe('trajectories', index)} truncates an episode of length {lengths[episode]:,}"
-            f", but {longer}. If that is the unfinished end of a log, drop its steps, or give each "
-            f"log as a run of its own. To cut all episodes there, pass horizon={lengths[episode]}."
+            f", but {longer} {horizon:,}. To cut all episodes that short, pass "
+            f"horizon={lengths[episode]}.{apart * (not is_last[episode])}"
         )
+    # A run's finished episodes are exchangeable, so their mean is unbiased. Keeping an unfinished
+    # one because it has passed the horizon would favour long ones.
+    is_longest = lengths == lengths.max()
+    is_timed = horizon == lengths.max() or (is_limit & is_longest).any()
+    is_unfinished = cut & ~is_limit & ~(is_longest & is_timed)
     times = np.arange(data.states.size) - (ends + 1 - lengths).repeat(lengths)
-    used = (times < (horizon or ENDLESS)) & ~short.repeat(lengths)
+    used = (times < (horizon or ENDLESS)) & ~is_unfinished.repeat(lengths)
     shape = data.states.shape
     data = replace(data, truncated=data.truncated | (times + 1 == horizon).reshape(shape))
     used = used.reshape(shape)

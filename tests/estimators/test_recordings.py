@@ -251,3 +251,18 @@ def test_an_impossible_step_is_shown_beside_the_outcomes_of_its_pair():
     data = estimators.Trajectories([0], [0], [1], [0], [False], [True])
     with pytest.raises(InvalidArgument, match=r"0, or pays 1.0 and terminates, or .*, or \.\.\."):
         estimators.lstd(mdp, trajectories=data)
+
+
+@pytest.mark.parametrize("limit", [None, 4])
+@pytest.mark.parametrize("horizon", [2, 3, 4])
+def test_short_runs_are_unbiased_at_any_horizon(limit, horizon):
+    """Each step pays 1 and terminates by a fair coin, so all 2⁹ runs are equally likely."""
+    mdp = mv.MDP.from_outcomes([[[(0.5, 0, 1.0, False), (0.5, 0, 1.0, True)]]], 1)
+    ends = np.array(list(product([False, True], repeat=9)))
+    zeros, cut, times = np.zeros(ends.shape), np.zeros_like(ends), 0
+    for step in range(9):
+        cut[:, step] = (times := times + 1) == limit
+        times = times * ~(ends[:, step] | cut[:, step])
+    data = estimators.Trajectories(zeros, zeros, zeros + 1, zeros, ends, cut)
+    found = estimators.importance_sampling(mdp, None, None, trajectories=data, horizon=horizon)
+    assert found.mean == pytest.approx(2 - 2 / 2**horizon, rel=1e-12)
