@@ -222,7 +222,7 @@ def _recorded_episodes(data: Trajectories, states: int) -> tuple[Floats, int | N
         raise Undefined(
             f"one episode was truncated after {horizon} steps and another has {lengths.max()}, but "
             "the target of traces or returns depends on the horizon. Give episodes with one time "
-            "limit, or use td with trace_decay=0."
+            "limit and logs as separate runs, or use td with trace_decay=0."
         )
     return starts / len(ends), horizon
 

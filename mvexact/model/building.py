@@ -47,6 +47,15 @@ def choose_system(dynamics: list[Array], others: list[Any], exact: bool | None) 
     return System.EXACT if exact else System.FLOAT
 
 
+class NarrowTypes(NamedTuple):
+    """The `narrow_type` of each of a model's inputs."""
+
+    probability: type | None = None
+    reward: type | None = None
+    discount: type | None = None
+    initial: type | None = None
+
+
 def narrow_type(given: Any) -> type | None:
     """float32 or float16, if numbers were given in that precision."""
     if given is None or type(given) is float:

@@ -12,6 +12,7 @@ from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
 from mvexact.model.building import (
+    NarrowTypes,
     checked_table,
     end_states_of,
     narrow_type,
@@ -44,8 +45,8 @@ class StoredModel:
     _given_discount: Scalar
     """A `Fraction` if it was given as one, or as text, so that `exact` need not guess it."""
     _labels: tuple[Sequence[Hashable], Sequence[Hashable]]
-    _narrow_types: tuple[type | None, ...] = (None,) * 4
-    """The `narrow_type` of the probabilities, rewards, discount and initial distribution."""
+    narrow_types: NarrowTypes = NarrowTypes()
+    """Which inputs were given as float32 or float16."""
 
     def _build(
         self,
@@ -59,7 +60,7 @@ class StoredModel:
         available: Mask | None = None,
         literal: bool = False,
     ) -> None:
-        vars(self)["_narrow_types"] = tuple(
+        vars(self)["narrow_types"] = NarrowTypes._make(
             narrow_type(given) if system is System.FLOAT else None
             for given in (table.probability, table.reward, discount, initial)
         )
@@ -206,7 +207,7 @@ class StoredModel:
 
     def __getstate__(self) -> dict[str, Any]:
         names = "system", "table", "discount", "_given_discount", "initial_weights", "is_sparse"
-        others = "_labels", "_narrow_types", "actionless", "row_rounding", "grid"
+        others = "_labels", "narrow_types", "actionless", "row_rounding", "grid"
         return {name: getattr(self, name) for name in (*names, *others)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

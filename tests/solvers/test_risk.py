@@ -321,6 +321,15 @@ def test_a_float32_that_ends_in_zero_bits_by_chance_keeps_its_slack(large):
     assert quantiles(lottery(chances, [-100, 1], False), float(1 - F(large))) == {-100}
 
 
+def test_a_model_given_in_float32_needs_no_simple_numbers_to_show_it():
+    chances = np.float32([114, 251]) / np.float32(365)
+    starts = MDP(np.eye(2)[:, None], [-100.0, 1], 0.5, initial=chances)
+    moves = MDP(np.tile(chances, (2, 1, 1)), [[[-100.0, 1]]] * 2, 0.5)
+    for mdp in starts, moves:
+        assert quantiles(evaluate(mdp), 114 / 365) == {-100}
+        assert quantiles(evaluate(mdp), 114.001 / 365) == {1}
+
+
 def test_float32_does_not_move_a_quantile_where_the_law_has_no_jump():
     chances = np.float32([0.4999, 0.5001])
     outcomes = [(p, 0, reward, False) for reward, p in enumerate(chances)]

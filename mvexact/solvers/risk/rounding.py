@@ -7,6 +7,7 @@ import numpy as np
 
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
+from mvexact.core.process import Process
 from mvexact.linalg.dependence import DOUBLE_ROUNDING, ROUNDINGS
 
 _KNOWN_COMPLEMENT = 2.0**-10
@@ -41,7 +42,7 @@ def _is_rounded_from_simple(single: float, digits: int) -> bool:
 
 
 def relative_rounding(
-    stored: Any, system: System, given_as: type = float, rows: Array | None = None
+    stored: Any, system: System, given_as: type | None = None, rows: Array | None = None
 ) -> Floats:
     """For one stored number, or each of some probabilities. Those of an exact model have none.
 
@@ -73,11 +74,17 @@ def _is_short_in_binary(units: Floats) -> Mask:
     return np.asarray(_is_whole(units) & is_short)
 
 
+def start_rounding(process: Process) -> Floats:
+    mdp = process.mdp
+    return relative_rounding(process.initial_weights, mdp.system, mdp.narrow_types.initial)
+
+
 def step_rounding(chain: PolicyChain) -> Floats:
     """For the probability of each of the chain's `steps`."""
     table, mdp = chain.process.table, chain.process.mdp
     if step_rounding not in mdp.derived:  # a time-varying policy asks again at each time
-        outcomes = relative_rounding(table.probability, mdp.system, rows=table.pairs)
+        given_as = mdp.narrow_types.probability
+        outcomes = relative_rounding(table.probability, mdp.system, given_as, table.pairs)
         mdp.derived[step_rounding] = outcomes
     policy = relative_rounding(chain.stored_policy, mdp.system).ravel().repeat(table.counts)
     drawn = chain.played.ravel().repeat(table.counts)

@@ -17,7 +17,7 @@ from mvexact.core.formulas import Formulas
 from mvexact.core.horizon import chain_at, stretches
 from mvexact.lazy import lazy
 from mvexact.solvers.risk.arguments import Level
-from mvexact.solvers.risk.rounding import relative_rounding, step_rounding
+from mvexact.solvers.risk.rounding import relative_rounding, start_rounding, step_rounding
 from mvexact.solvers.risk.timeline import Timeline
 
 
@@ -25,8 +25,9 @@ class StepSlack:
     def __init__(self, result: Evaluation) -> None:
         self._result, formulas = result, result.certify.formulas
         self._of_steps = step_rounding(formulas.chain)
-        self._of_start = relative_rounding(formulas.process.initial_weights, result.system)
-        self._of_discount = float(relative_rounding(result.mdp.discount, result.system))
+        self._of_start = start_rounding(formulas.process)
+        given_as = result.mdp.narrow_types.discount
+        self._of_discount = float(relative_rounding(result.mdp.discount, result.system, given_as))
 
     @lazy
     def _largest(self) -> float:

@@ -19,7 +19,7 @@ from mvexact.lazy import lazy
 from mvexact.linalg.dependence import DOUBLE_ROUNDING
 from mvexact.model.table import offsets_from
 from mvexact.solvers.risk.arguments import Level, read_return_horizon
-from mvexact.solvers.risk.rounding import relative_rounding, step_rounding
+from mvexact.solvers.risk.rounding import start_rounding, step_rounding
 
 U = DOUBLE_ROUNDING
 """The unit roundoff, under the name that it has in error bounds."""
@@ -147,8 +147,7 @@ class Timeline:
 
     @lazy
     def start_rounding(self) -> Floats:
-        weights = self._formulas.process.initial_weights
-        return np.asarray(relative_rounding(weights, self.result.system)[self._starting])
+        return np.asarray(start_rounding(self._formulas.process)[self._starting])
 
     def slack(self, level: Level, steps: int) -> float:
         """How far rounding can move the gap between a level and a mass near it, over some steps."""
