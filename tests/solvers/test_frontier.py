@@ -166,9 +166,11 @@ def test_at_finds_a_policy_between_two_breakpoints_that_count_as_one():
         return [(0.5, 0, mean - spread, False), (0.5, 0, mean + spread, False)]
 
     lead = 2.0**-46
-    front = frontier(MDP.from_outcomes([[coin(0, 0), coin(1 + lead, 1), coin(4, 2)]], 0.5))
-    assert len(front.segments) == 2
-    assert front.at(1).objective == lead
+    for calm in 0, 1:  # the last policy's spread; at λ = 1, its η is 0 either way
+        actions = [coin(calm, calm), coin(4 + lead, 2), coin(9, 3)]
+        front = frontier(MDP.from_outcomes([actions], 0.5))
+        assert len(front.segments) == 2
+        assert front.at(1).objective == lead
 
 
 def idle_or_gamble(*others):
