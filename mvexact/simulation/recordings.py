@@ -278,7 +278,7 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Arr
         apart = " If logs were joined there, average the estimates of each on its own instead."
         raise InvalidArgument(
             f"{describe('trajectories', index)} truncates an episode of length {lengths[episode]:,}"
-            f", but {longer} {horizon:,}. To cut all episodes that short, pass "
+            f", but {longer} {horizon:,}. To cut the episodes of every log there, pass "
             f"horizon={lengths[episode]}.{apart * (not is_last[episode])}"
         )
     # A run's finished episodes are exchangeable, so their mean is unbiased. Keeping an unfinished
