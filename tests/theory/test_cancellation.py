@@ -1,12 +1,14 @@
 """Small errors keep their digits beside large values."""
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
 
 import mvexact as mv
 from mvexact import theory
+from mvexact.errors import Inaccurate
 
 OFFSET = 2.0**33
 COIN = [(0.25, 0, OFFSET, False), (0.75, 0, OFFSET + 4, False)]
@@ -47,3 +49,18 @@ def test_the_noise_of_an_actor_survives_an_offset_that_its_critic_takes_off():
         for each in (mdp, mdp.map_rewards(lambda reward: reward + 1e14))
     )
     assert shifted == pytest.approx(plain, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("offset", "spread"), [(1e4, 1), (1e14, 0), (1e14, 1), (2.0**26, 2.0**-20)]
+)
+def test_noise_that_rounding_hides_along_dependent_features_is_refused(offset, spread):
+    """The value's error moves 5/16 of the way to the noise, so E‖ω − ω*‖² tends to spread²/27."""
+    coin = [(0.5, 0, offset - spread, False), (0.5, 0, offset + spread, False)]
+    problem = mv.MDP.from_outcomes([[coin]], 0.0), None, [[1.0, 2.0]]
+    run = partial(theory.td_moments, *problem, step_size=1 / 16, updates=2000, least_norm=True)
+    if 0 < spread < offset / 1e13:
+        with pytest.raises(Inaccurate):
+            run()
+    else:
+        assert run().mean_square_error == pytest.approx(spread**2 / 27, rel=1e-9, abs=1e-30)

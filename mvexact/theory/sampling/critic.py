@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.ordering import magnitudes
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.core.batches import largest_entry
 from mvexact.core.evaluation import Evaluation
@@ -21,6 +22,7 @@ from mvexact.core.signals import REWARD, transformed_reward
 from mvexact.errors import InvalidArgument
 from mvexact.lazy import lazy
 from mvexact.linalg.dense import product, solve
+from mvexact.linalg.interface import Precision
 from mvexact.linalg.jump_systems import JumpSystem, Schedule
 from mvexact.model.features import read_features, read_value_coefficients, require_entries, tabular
 from mvexact.model.mdp import MDP
@@ -38,6 +40,8 @@ from mvexact.theory.sampling.moments import (
     Moments,
 )
 from mvexact.theory.sampling.rounding import certify_whole, flush_to_zero
+
+_ROUNDING = 2.0**-50
 
 
 @public
@@ -119,7 +123,7 @@ class CriticRecursion:
         is_search: bool = False,
     ) -> None:
         mdp, system = evaluation.mdp, evaluation.system
-        self._evaluation, self._is_search = evaluation, is_search
+        self._evaluation, self._is_search, self._least_norm = evaluation, is_search, least_norm
         self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
         if features is None:
             self._target = evaluation.transformed_value
@@ -185,11 +189,24 @@ class CriticRecursion:
                 powers=self._powers(formulas, step_size, batch_size, known, *centre),
             )
 
-        size = partial(_coefficient_size, self._evaluation, self._features)
         estimator = LinearEstimator(
-            self._evaluation, jump_system, self._target, self._unrounded_target, size
+            self._evaluation, jump_system, self._target, self._unrounded_target, self._error_size
         )
         return estimator.moments(self._target, tolerance, only_total=self._is_search)
+
+    def _error_size(self, reward: float, horizon: float) -> float:
+        """The natural size of ω − ω*.
+
+        No update fades rounding along dependent features, where it could hide noise that is small
+        beside the values. So there the size is that of the TD errors, if those pass a rounding.
+        """
+        size = _coefficient_size(self._evaluation, self._features, reward, horizon)
+        if not self._least_norm:
+            return size
+        formulas = self._evaluation.certify.at(Precision.EXTENDED)
+        errors = self._path(formulas).errors(self._unrounded_target(formulas))
+        noise = float(magnitudes(errors)[0].max()) / largest_entry(self._features)
+        return noise if _ROUNDING * size < noise < size else size
 
     def _true_values(self, formulas: Formulas) -> Working:
         return formulas.process.visible(formulas.transformed_value(self._evaluation.risk_aversion))
