@@ -17,6 +17,7 @@ from mvexact.model.features import tabular
 from mvexact.model.greedy import EpsilonGreedyPolicy
 from mvexact.model.mdp import MDP
 from mvexact.simulation.episodes import Episodes, truncated_distributions
+from mvexact.simulation.recordings import episodes_in
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.solvers.approximation import best_fit, td_fixed_point, visited_states
 from mvexact.solvers.approximation.fixed_points import fitted
@@ -213,10 +214,9 @@ def solution(
 
 def _recorded_episodes(data: Trajectories, states: int) -> tuple[Floats, int | None]:
     """How often episodes began in each state, and after how many steps they were truncated."""
-    ends = np.flatnonzero(data.terminated | data.truncated)
-    lengths = np.diff(ends, prepend=-1)
+    ends, lengths, is_truncated, is_last = episodes_in(data)
     starts = np.bincount(data.states.ravel()[ends + 1 - lengths], minlength=states)
-    cut = data.truncated.ravel()[ends] & ((ends + 1) % data.states.shape[1] != 0)
+    cut = is_truncated & ~is_last
     horizon = int(lengths[cut].min()) if cut.any() else None
     if horizon is not None and lengths.max() > horizon:
         raise Undefined(

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -138,12 +137,13 @@ def _require_possible_outcomes(source: Episodes, data: Trajectories, pairs: Arra
     if impossible.any():
         index = first_index(impossible)
         logged = data.next_states[index], data.rewards[index], data.terminated[index]
-        listed = slice(*table.offsets[pairs[index] :][:2])
-        known = zip(
-            *(x[listed] for x in (table.next_state, table.reward, table.terminated)), strict=True
-        )
-        names = [_name_outcome(mdp, *each) for each in islice(known, _OUTCOMES_SHOWN + 1)]
-        names[_OUTCOMES_SHOWN:] = ["..."] * (len(names) > _OUTCOMES_SHOWN)
+        listed = range(table.offsets[pairs[index]], table.offsets[pairs[index] + 1])
+        names = [
+            _name_outcome(mdp, table.next_state[each], table.reward[each], table.terminated[each])
+            for each in listed[:_OUTCOMES_SHOWN]
+        ]
+        if len(listed) > _OUTCOMES_SHOWN:
+            names.append("...")
         raise InvalidArgument(
             f"{_name_step(source, data, index)} that {_name_outcome(mdp, *logged)}, but the model "
             f"has no such outcome: there it {', or '.join(names)}. Pass the model that produced "
@@ -257,6 +257,13 @@ def _evidence_by_action(
     )
 
 
+def episodes_in(data: Trajectories) -> tuple[Array, Array, Mask, Mask]:
+    """Each checked episode's flat end, its length, if it is truncated, and if it ends a run."""
+    ends = np.flatnonzero(data.terminated | data.truncated)
+    is_last = (ends + 1) % data.states.shape[1] == 0
+    return ends, np.diff(ends, prepend=-1), data.truncated.ravel()[ends], is_last
+
+
 def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Array, int | None]:
     """Each run's episodes from the start, all cut at one horizon, without an unfinished last one.
 
@@ -265,9 +272,7 @@ def read_whole_episodes(source: Episodes, given: Any) -> tuple[Trajectories, Arr
     """
     data = read_trajectories(source, given)
     _require_possible_starts(source, data)
-    ends = np.flatnonzero(data.terminated | data.truncated)
-    lengths, cut = np.diff(ends, prepend=-1), data.truncated.ravel()[ends]
-    is_last = (ends + 1) % data.states.shape[1] == 0
+    ends, lengths, cut, is_last = episodes_in(data)
     is_alone = lengths == data.states.shape[1]
     is_limit = cut & (is_alone | ~is_last)
     horizon = source.truncation or (int(lengths.max()) if is_limit.any() else None)

@@ -27,13 +27,17 @@ class Steps(NamedTuple):
     def ended(self) -> Mask:
         return self.terminated | self.truncated
 
+    def carried(self) -> Array:
+        """The share of the next step's sum that each step takes over."""
+        return np.asarray(self.discount * self.trace_decay * self.traces * ~self.ended)
+
     def targets(self) -> Array:
         return np.asarray(self.rewards + self.discount * self.next_values * ~self.terminated)
 
     def advantages(self) -> Array:
         """The weighted TD errors, added up to the end of the episode or of the rollout."""
         sums = np.asarray(self.weights * (self.targets() - self.values))
-        carried = self.discount * self.trace_decay * self.traces * ~self.ended
+        carried = self.carried()
         span = 1  # each sum holds this many steps so far
         while span < len(sums):
             sums[:-span] = sums[:-span] + carried[:-span] * sums[span:]

@@ -68,9 +68,8 @@ def _carrying_the_bootstrap(steps: Steps) -> Steps:
 
 
 def _tracing_from_the_mean(steps: Steps) -> Steps:
-    carried = steps.discount * steps.trace_decay * steps.traces * ~steps.ended
     gaps = _reading_ahead(steps).next_values - steps.next_values
-    return steps._replace(rewards=steps.rewards + carried * gaps)
+    return steps._replace(rewards=steps.rewards + steps.carried() * gaps)
 
 
 def _decaying_by(steps: Steps, discount: Any) -> Steps:

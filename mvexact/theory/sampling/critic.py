@@ -40,8 +40,7 @@ from mvexact.theory.sampling.moments import (
     Moments,
 )
 from mvexact.theory.sampling.rounding import certify_whole, flush_to_zero
-
-_ROUNDING = 2.0**-50
+from mvexact.theory.spectra import ROUNDING_ALLOWANCE
 
 
 @public
@@ -206,7 +205,7 @@ class CriticRecursion:
         formulas = self._evaluation.certify.at(Precision.EXTENDED)
         errors = self._path(formulas).errors(self._unrounded_target(formulas))
         noise = float(magnitudes(errors)[0].max()) / largest_entry(self._features)
-        return noise if _ROUNDING * size < noise < size else size
+        return noise if ROUNDING_ALLOWANCE * size < noise < size else size
 
     def _true_values(self, formulas: Formulas) -> Working:
         return formulas.process.visible(formulas.transformed_value(self._evaluation.risk_aversion))
