@@ -39,7 +39,7 @@ from mvexact.lazy import lazy
 from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
-from mvexact.model.time_varying import TimeVaryingPolicy, read_time_varying
+from mvexact.model.time_varying import TimeVaryingPolicy, narrow_type_of_policy, read_time_varying
 from mvexact.model.validation import read_choice, read_horizon, read_positive, read_risk_aversion
 
 # Matrix entries in one run of a batch. Large arrays get huge pages, which halves the set-up time.
@@ -85,7 +85,7 @@ def evaluate(
     """
     require_model(mdp)
     system = System.SYMBOLIC if has_symbols(risk_aversion) else mdp.system
-    kind = Evaluation
+    kind, given = Evaluation, policy
     if isinstance(policy, TimeVaryingPolicy):
         horizon = _horizon_of(policy, horizon)
         read_criterion(mdp, horizon, criterion, system)  # refuses before the rules are read
@@ -105,6 +105,7 @@ def evaluate(
         system,
         read_positive(tolerance, "tolerance"),
         read_criterion(mdp, horizon, criterion, system),
+        narrow_type_of_policy(given),
     )
 
 
@@ -248,10 +249,13 @@ class Evaluation:
         system: System,
         tolerance: float,
         criterion: Criterion | None = None,
+        narrow_type: type | None = None,
     ) -> None:
         """Takes checked, stored arguments; call `evaluate` instead."""
         self.mdp, self.risk_aversion = mdp, risk_aversion
         self.policy: Array = policy
+        self.narrow_type = narrow_type
+        """float32 or float16, if the policy was given in that precision."""
         self.system, self.tolerance = system, tolerance
         self.certify = self._certifier(policy, criterion)
         self._results: dict[str, Certified] = {}
@@ -277,8 +281,8 @@ class Evaluation:
 
     def _arguments(self, policy: Array) -> tuple[Any, ...]:
         """Those of an evaluation like this one, for that policy."""
-        criterion = self.certify.criterion
-        return self.mdp, policy, self.risk_aversion, self.system, self.tolerance, criterion
+        settings = self.system, self.tolerance, self.certify.criterion, self.narrow_type
+        return self.mdp, policy, self.risk_aversion, *settings
 
     def error_bound(self, name: str) -> Any:
         """A guaranteed bound on the largest absolute error of a quantity.

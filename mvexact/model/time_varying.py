@@ -9,6 +9,8 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
+from mvexact.model.building import narrow_type
+from mvexact.model.labelled import is_dict
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import NonStationaryPolicy, read_policy
 from mvexact.model.validation import masked_entries, reported_as
@@ -156,6 +158,20 @@ def read_time_varying(
         return TimeVaryingActions.of(mdp, np.array(rules), system), system
     whole = [read_policy(mdp, rule, system) if rule.ndim == 1 else rule for rule in rules]
     return TimeVaryingPolicy(np.array(whole)), system
+
+
+def narrow_type_of_policy(policy: Any) -> type | None:
+    """The `narrow_type` of a valid policy as it was given, or of any of its rules or entries."""
+    if isinstance(policy, TimeVaryingActions):
+        return None
+    if isinstance(policy, TimeVaryingPolicy):
+        parts = (policy[time] for time in range(len(policy)))
+    elif is_dict(policy):
+        kinds = dict, list, np.ndarray, np.floating  # the rest are labels or plain numbers
+        parts = (each for each in policy.values() if isinstance(each, kinds))
+    else:
+        return narrow_type(policy)
+    return next(filter(None, map(narrow_type_of_policy, parts)), None)
 
 
 def as_positions(actions: Array, mdp: MDP) -> Array:

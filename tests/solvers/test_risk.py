@@ -14,7 +14,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import mvexact as mv
-from mvexact import MDP, evaluate
+from mvexact import MDP, TimeVaryingPolicy, evaluate
 from mvexact.arithmetic.floating.ball_arrays import BallArray
 from mvexact.core import certification
 from mvexact.errors import Inaccurate, InvalidArgument, LimitExceeded, Undefined
@@ -328,6 +328,17 @@ def test_a_model_given_in_float32_needs_no_simple_numbers_to_show_it():
     for mdp in starts, moves:
         assert quantiles(evaluate(mdp), 114 / 365) == {-100}
         assert quantiles(evaluate(mdp), 114.001 / 365) == {1}
+
+
+def test_a_policy_given_in_float32_needs_no_simple_numbers_to_show_it():
+    rule, bandit = (
+        np.float32([[114, 251]]) / np.float32(365),
+        MDP([[[1.0], [1.0]]], [[-100, 1]], 0.5),
+    )
+    forms = rule, list(rule), {0: dict(enumerate(rule[0]))}, TimeVaryingPolicy([rule] * 2)
+    for result in *(evaluate(bandit, each) for each in forms), evaluate(bandit, [rule] * 2)[1]:
+        assert quantiles(pickle.loads(pickle.dumps(result)), 114 / 365) == {-100}
+        assert quantiles(result, 114.001 / 365) == {1}
 
 
 def test_float32_does_not_move_a_quantile_where_the_law_has_no_jump():

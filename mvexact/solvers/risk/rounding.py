@@ -79,13 +79,15 @@ def start_rounding(process: Process) -> Floats:
     return relative_rounding(process.initial_weights, mdp.system, mdp.narrow_types.initial)
 
 
-def step_rounding(chain: PolicyChain) -> Floats:
+def step_rounding(chain: PolicyChain, policy_type: type | None) -> Floats:
     """For the probability of each of the chain's `steps`."""
     table, mdp = chain.process.table, chain.process.mdp
     if step_rounding not in mdp.derived:  # a time-varying policy asks again at each time
         given_as = mdp.narrow_types.probability
         outcomes = relative_rounding(table.probability, mdp.system, given_as, table.pairs)
         mdp.derived[step_rounding] = outcomes
-    policy = relative_rounding(chain.stored_policy, mdp.system).ravel().repeat(table.counts)
+    policy = relative_rounding(chain.stored_policy, mdp.system, policy_type)
     drawn = chain.played.ravel().repeat(table.counts)
-    return np.asarray(np.maximum(policy, mdp.derived[step_rounding])[drawn])
+    return np.asarray(
+        np.maximum(policy.ravel().repeat(table.counts), mdp.derived[step_rounding])[drawn]
+    )

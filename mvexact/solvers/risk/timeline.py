@@ -39,7 +39,10 @@ def distinct(numbers: Array, bound: int) -> tuple[Array, Array]:
 class Moves:
     """The outcomes that one decision rule can draw in some states, which are numbered afresh."""
 
-    def __init__(self, chain: PolicyChain, states: Mask, rewards: Array) -> None:
+    def __init__(
+        self, chain: PolicyChain, states: Mask, rewards: Array, policy_type: type | None
+    ) -> None:
+        self._policy_type = policy_type
         self._chain, steps, positions = chain, chain.steps, np.cumsum(states) - 1
         self._kept = kept = states[steps.state]
         self.state: Array = positions[steps.state[kept]]
@@ -57,7 +60,7 @@ class Moves:
     @lazy
     def rounding(self) -> Floats:
         """How far each chance may be from the one that was meant, as a share of it."""
-        return np.asarray(step_rounding(self._chain)[self._kept])
+        return np.asarray(step_rounding(self._chain, self._policy_type)[self._kept])
 
     def leaving(self, states: Array) -> tuple[Array, Array]:
         """All the moves out of a list of states: each one's place in that list, and its own."""
@@ -122,7 +125,7 @@ class Timeline:
 
         @lru_cache(maxsize=_OUTCOMES_KEPT // (len(table.reward) + 100) + 4)
         def moves_of(formulas: Formulas, time: int) -> Moves:
-            return Moves(chain_at(formulas, time), reachable, rewards)
+            return Moves(chain_at(formulas, time), reachable, rewards, result.narrow_type)
 
         self._moves_of = moves_of
         self._path_errors: dict[int, Floats] = {}
