@@ -33,7 +33,7 @@ Place: TypeAlias = str | Callable[[tuple[int, ...]], str]
 
 MAX_DIGITS = 4000
 MAX_SIMPLE_DENOMINATOR = 10_000
-NARROW_FLOATS = np.float16, np.float32
+_FLOATS = float, np.float64, np.float32, np.float16
 _ALL_DIGITS = Context(prec=28)
 _NUMBER = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE](?P<exponent>[+-]?\d+))?)")
 
@@ -60,7 +60,7 @@ class System(Enum):
             _require_no_labels(values, name, array.ndim)
         if array.dtype == object:
             kinds = set(map(type, array.flat))
-            if self is System.FLOAT and kinds <= {float}:
+            if self is System.FLOAT and kinds.issubset(_FLOATS):
                 return self.convert(array.astype(float), place)
             if self is not System.EXACT:
                 return self._convert_each(array, place, literal)
@@ -87,8 +87,8 @@ class System(Enum):
             if self is System.FLOAT:
                 return _to_float(number)
             if isinstance(number, float):
-                given = value if isinstance(value, NARROW_FLOATS) else number
-                number = Fraction(number) if literal else rationalize(given)
+                given_as = narrow_type(value) or float
+                number = Fraction(number) if literal else rationalize(given_as(number))
             if self is System.SYMBOLIC:
                 return _to_expression(number)
             if not isinstance(number, Fraction):
@@ -138,13 +138,33 @@ def as_array(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO" or _was_promoted(values, array):
-            array = np.array(values, dtype=object)
+            array = as_objects(values)
     except (ValueError, TypeError):
         raise InvalidArgument(
             f"{name} is not a rectangular array of numbers: {show(values)}. "
             "Give every row the same length."
         ) from None
     return array
+
+
+def as_objects(values: Any) -> Array:
+    """An array of objects in which narrow floats keep their type, as they do not in NumPy's own."""
+    if not narrow_type(values):
+        return np.array(values, dtype=object)
+    if isinstance(values, list | tuple):
+        return np.array([as_objects(x)[()] if hasattr(x, "__len__") else x for x in values], object)
+    if is_pandas(values) and values.ndim == 2:
+        return as_objects([column for _, column in values.items()]).T
+    array = np.asarray(values)
+    return np.fromiter(array.flat, object, array.size).reshape(array.shape)
+
+
+def narrow_type(values: Any) -> type | None:
+    """float32 or float16, if any of these numbers has that type."""
+    if values is None or type(values) is float:
+        return None
+    kinds = _types_in(values)
+    return np.float32 if np.float32 in kinds else np.float16 if np.float16 in kinds else None
 
 
 def is_pandas(values: Any) -> bool:
@@ -166,20 +186,40 @@ def _require_no_labels(values: Any, name: str, dimensions: int) -> None:
 
 
 def _was_promoted(values: Any, array: Array) -> bool:
-    """Whether NumPy made float64 of a list's narrow floats, or of integers that it may not hold."""
-    if array.dtype != np.float64 or not isinstance(values, list | tuple):
+    """Whether NumPy widened narrow floats, or made float64 of integers that it may not hold."""
+    if array.dtype.char not in "dO" or not (isinstance(values, list | tuple) or is_pandas(values)):
         return False
     kinds = _types_in(values)
-    has_integers = any(issubclass(kind, Integral) for kind in kinds)
+    has_integers = array.dtype != object and any(issubclass(kind, Integral) for kind in kinds)
     is_rounded = has_integers and bool((abs(array) >= 2**53).any())
-    return is_rounded or not kinds.isdisjoint(NARROW_FLOATS)
+    return is_rounded or np.float32 in kinds or np.float16 in kinds
 
 
 def _types_in(values: Any) -> set[type]:
-    if not isinstance(values, list | tuple):
-        return {np.asarray(values).dtype.type}
+    """Of the numbers in nested lists, arrays, frames and tensors."""
+    if isinstance(values, np.ndarray | np.generic):
+        if values.dtype != object:
+            return {values.dtype.type}
+        values = values.ravel().tolist()
+    elif is_pandas(values) and values.ndim == 2:
+        return set(map(_entry_type, set(values.dtypes)))
+    elif not isinstance(values, list | tuple):
+        return {_entry_type(values.dtype) if hasattr(values, "dtype") else type(values)}
     kinds: set[type] = set(map(type, values))
-    return kinds if kinds <= {float, int, np.float64} else set().union(*map(_types_in, values))
+    if kinds.issubset(_FLOATS) or not any(map(_holds_numbers, kinds)):
+        return kinds
+    return set().union(*map(_types_in, values))
+
+
+def _holds_numbers(kind: type) -> bool:
+    is_array = hasattr(kind, "dtype") and not issubclass(kind, np.generic)
+    return is_array or issubclass(kind, list | tuple) or hasattr(kind, "dtypes")
+
+
+def _entry_type(dtype: Any) -> type:
+    """For a dtype of NumPy, pandas or PyTorch."""
+    name = str(getattr(dtype, "numpy_dtype", dtype)).removeprefix("torch.")
+    return np.sctypeDict.get(name, object)
 
 
 def systems_in(values: Any) -> set[System]:
@@ -245,35 +285,6 @@ def rationalize(number: float | np.floating[Any]) -> Fraction:
     if simple and abs(simple - binary) <= 4 * Fraction(abs(float(np.spacing(number)))):
         return Fraction(simple)
     return Fraction(decimal)
-
-
-def rounding_in(floats: Array) -> float:
-    """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
-
-    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
-    holds exactly are no evidence.
-
-    >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
-    (True, True)
-    """
-    return 2.0**-24 if _long_singles(np.reshape(floats, (-1, 1))).any() else 2.0**-53
-
-
-def roundings_by_column(matrix: Floats) -> Floats:
-    """`rounding_in` each column, where most entries must be long: a power of k/64 has a few."""
-    is_single = 2 * _long_singles(matrix).sum(axis=0) > (matrix != 0).sum(axis=0)
-    return np.where(is_single, 2.0**-24, 2.0**-53)
-
-
-def _long_singles(matrix: Array) -> Mask:
-    """The mantissas that go past bit 20, in the columns where all end by bit 24."""
-    matrix = np.asarray(matrix, dtype=np.float64)
-    bits = matrix.view(np.int64)
-    is_narrow = np.bitwise_or.reduce(bits) & (2**29 - 1) == 0
-    if not is_narrow.any():
-        return np.zeros(matrix.shape, dtype=bool)
-    is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
-    return np.asarray(is_narrow & (bits & (2**33 - 1) != 0) & ~is_whole)
 
 
 def provably(compare: Callable[[Any], Any], stored: Array) -> Mask:

@@ -38,8 +38,8 @@ from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError
 from mvexact.lazy import lazy
 from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.policies import read_policy
-from mvexact.model.time_varying import TimeVaryingPolicy, narrow_type_of_policy, read_time_varying
+from mvexact.model.policies import read_policy_and_type
+from mvexact.model.time_varying import TimeVaryingPolicy, read_time_varying
 from mvexact.model.validation import read_choice, read_horizon, read_positive, read_risk_aversion
 
 # Matrix entries in one run of a batch. Large arrays get huge pages, which halves the set-up time.
@@ -85,13 +85,13 @@ def evaluate(
     """
     require_model(mdp)
     system = System.SYMBOLIC if has_symbols(risk_aversion) else mdp.system
-    kind, given = Evaluation, policy
+    kind = Evaluation
     if isinstance(policy, TimeVaryingPolicy):
         horizon = _horizon_of(policy, horizon)
         read_criterion(mdp, horizon, criterion, system)  # refuses before the rules are read
-        policy, system = read_time_varying(mdp, policy, system)
+        policy, system, given_as = read_time_varying(mdp, policy, system)
     else:
-        policy = read_policy(mdp, policy, system, batch=True)
+        policy, given_as = read_policy_and_type(mdp, policy, system, batch=True)
         if policy.dtype == object and has_symbols(policy):
             system = System.SYMBOLIC
         if policy.ndim == 3:
@@ -105,7 +105,7 @@ def evaluate(
         system,
         read_positive(tolerance, "tolerance"),
         read_criterion(mdp, horizon, criterion, system),
-        narrow_type_of_policy(given),
+        given_as,
     )
 
 

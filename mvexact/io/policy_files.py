@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, has_symbols, show
+from mvexact.arithmetic.narrow_floats import narrowed
+from mvexact.arithmetic.systems import Array, System, frozen, has_symbols, show
 from mvexact.docstrings import documented
 from mvexact.errors import InvalidFile, InvalidPolicy
 from mvexact.io.atomic import PathLike, open_atomically, read_path, write_text
@@ -15,7 +16,7 @@ from mvexact.io.plain import require_summable, to_plain, to_readable
 from mvexact.io.policy_csv import policy_csv, read_policy_csv
 from mvexact.io.reading import blamed_on, is_json, read_text, require_readable
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.policies import read_policy
+from mvexact.model.policies import read_policy, read_policy_and_type
 from mvexact.model.time_varying import TimeVaryingActions, TimeVaryingPolicy, read_time_varying
 from mvexact.model.validation import list_labels
 
@@ -38,7 +39,8 @@ def load_policy(path: PathLike, mdp: MDP) -> Any:
     Returns
     -------
     ndarray or TimeVaryingPolicy
-        (S, A) probabilities in the model's number system, or those of each time.
+        (S, A) probabilities in the model's number system, or those of each time. A float32 array
+        stays float32 for a float model.
     """
     require_model(mdp, "load_policy(path, mdp)")
     file = read_path(path)
@@ -49,8 +51,10 @@ def load_policy(path: PathLike, mdp: MDP) -> Any:
             text = read_text(file, "policies from CSV, JSON and .npy files")
             policy = _read_json(mdp, text) if is_json(file, text) else read_policy_csv(mdp, text)
         if isinstance(policy, TimeVaryingPolicy):
-            return read_time_varying(mdp, policy, mdp.system)[0]
-        return read_policy(mdp, policy)
+            checked, system, given_as = read_time_varying(mdp, policy, mdp.system)
+            return policy if given_as and system is System.FLOAT else checked
+        stored, given_as = read_policy_and_type(mdp, policy, mdp.system)
+        return frozen(narrowed(stored, given_as)) if mdp.system is System.FLOAT else stored
 
 
 @documented

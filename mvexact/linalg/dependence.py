@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING, rounding_in, roundings_by_column
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import middle
 from mvexact.arithmetic.systems import (
@@ -19,13 +20,10 @@ from mvexact.arithmetic.systems import (
     Mask,
     System,
     as_array,
-    rounding_in,
-    roundings_by_column,
     systems_in,
 )
 from mvexact.errors import Inaccurate, NotUnique
 
-DOUBLE_ROUNDING = 2.0**-53
 ROUNDINGS = 16
 """How many roundings an input may have been through: users compute most of theirs."""
 _TINY = float(np.finfo(float).tiny)

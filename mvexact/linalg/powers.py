@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import middle, radius, with_radius
 from mvexact.linalg.dense import product
-from mvexact.linalg.dependence import DOUBLE_ROUNDING
 
 _MAX_KEPT_ENTRIES = 2**25
 _SQUARINGS_BETWEEN_KEPT = 4

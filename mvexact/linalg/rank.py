@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING
 from mvexact.arithmetic.numbers import Numbers
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.linalg.dense import solve
-from mvexact.linalg.dependence import DOUBLE_ROUNDING, dependent_columns, refuse_noise, relations
+from mvexact.linalg.dependence import dependent_columns, refuse_noise, relations
 
 _PRIMES = 2_038_074_743, 1_898_979_371  # a product of two residues fits 63 bits
 _LOWEST_EXPONENT = -1073

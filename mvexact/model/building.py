@@ -56,26 +56,6 @@ class NarrowTypes(NamedTuple):
     initial: type | None = None
 
 
-def narrow_type(given: Any) -> type | None:
-    """float32 or float16, if numbers were given in that precision."""
-    if given is None or type(given) is float:
-        return None
-    array = as_array(given, "the input")
-    types = set(map(type, array.flat)) if array.dtype == object else (array.dtype.type,)
-    return np.float32 if np.float32 in types else np.float16 if np.float16 in types else None
-
-
-def narrowed(stored: Any, kind: type | None) -> Any:
-    """Stored floats in the `narrow_type` that they were given in, each unless that changes it."""
-    if kind is None:
-        return stored
-    with np.errstate(over="ignore"):
-        narrow: Array = np.asarray(stored).astype(kind)
-    if (narrow == np.asarray(stored)).all():
-        return narrow[()]
-    return np.fromiter((x if x == y else y for x, y in zip(narrow, stored, strict=True)), object)
-
-
 def read_discounts(given: Any, system: System, literal: bool) -> tuple[Scalar, Scalar]:
     """The discount in the model's system, and with all the digits that it was given with."""
     discount = read_discount(given, system, literal=literal)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, is_pandas, show
+from mvexact.arithmetic.systems import Array, as_array, is_pandas, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import is_hashable, list_labels
 
@@ -30,7 +30,7 @@ def by_label(
     if values is None or type(values) is np.ndarray:
         return values
     if is_pandas(values):
-        array = values.to_numpy()
+        array = as_array(values, name)
         for axis, (given, wanted) in enumerate(zip(values.axes, axes, strict=False)):
             if wanted is not None:
                 place = f"the {'columns' if axis else 'index'} of {name}"

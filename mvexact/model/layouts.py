@@ -5,9 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Mask, System, as_array, first_index, show
+from mvexact.arithmetic.systems import (
+    Array,
+    Mask,
+    System,
+    as_array,
+    as_objects,
+    first_index,
+    narrow_type,
+    show,
+)
 from mvexact.errors import InvalidModel
-from mvexact.model.building import narrow_type
 from mvexact.model.table import OutcomeTable, offsets_from, require_size
 from mvexact.model.validation import masked_entries
 
@@ -117,7 +125,7 @@ def read_termination(termination: Any, allowed: Mask) -> Array | None:
             f"action, in shape {allowed.shape} or ({allowed.size},)."
         )
     masked_entries(termination, "termination", allowed.reshape(ends.shape))
-    ends = ends.astype(int if ends.dtype == bool else ends.dtype).ravel()
+    ends = ends.astype(np.int8 if ends.dtype == bool else ends.dtype).ravel()
     ends[~allowed.ravel()] = 0
     return ends
 
@@ -132,10 +140,12 @@ def with_termination(
     reward = np.zeros(len(pairs), table.reward.dtype)
     if not is_scipy_sparse(rewards) and rewards.ndim < 3:
         reward = _outcome_rewards(rewards, allowed, counts, state, system)
-    are_plain = {table.probability.dtype.kind, ends.dtype.kind} <= set("biuf")
-    kind = np.result_type(table.probability, ends) if are_plain else object
-    kept = table.probability.astype(kind, copy=False), *table.columns[1:]
-    added: tuple[Any, ...] = ends[pairs], state, reward, True
+    going, ending = table.probability, ends[pairs]
+    kind = np.result_type(going, ending)
+    if narrow_type([going, ending]) not in (None, kind.type):
+        going, ending, kind = as_objects(going), as_objects(ending), np.dtype(object)
+    kept = going.astype(kind, copy=False), *table.columns[1:]
+    added: tuple[Any, ...] = ending, state, reward, True
     columns = (
         np.insert(column, table.offsets[pairs + 1], entries)
         for column, entries in zip(kept, added, strict=True)

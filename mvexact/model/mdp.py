@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, has_symbols, show
+from mvexact.arithmetic.narrow_floats import narrowed
+from mvexact.arithmetic.systems import Array, System, as_array, has_symbols, show
 from mvexact.errors import InvalidArgument, InvalidModel
 from mvexact.model import layouts
 from mvexact.model.building import (
     choose_system,
     initial_in_order,
-    narrowed,
     read_grid,
 )
 from mvexact.model.chains import CHAIN_DISCOUNT, chain_arrays, chain_outcomes
@@ -86,7 +86,8 @@ class MDP(StoredModel):
             array = layouts.array_or_sparse(transitions, "transitions")
             states, actions = _read_labels(states, actions, layouts.model_shape(array))
             if holds_pandas(transitions):
-                array = np.array(by_label(transitions, "transitions", states, actions, states))
+                ordered = by_label(transitions, "transitions", states, actions, states)
+                array = as_array(ordered, "transitions")
             rewards = by_label(rewards, "rewards", states, actions, states)
             paid = layouts.array_or_sparse(rewards, "rewards")
             available = by_label(available, "available", states, actions)

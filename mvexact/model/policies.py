@@ -14,6 +14,7 @@ from mvexact.arithmetic.systems import (
     frozen,
     has_symbols,
     is_pandas,
+    narrow_type,
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
@@ -45,20 +46,30 @@ def read_policy(
     available action. Symbols make the result symbolic. Float rows stay as given, and may miss 1 by
     rounding.
     """
+    return read_policy_and_type(mdp, policy, system or mdp.system, batch=batch)[0]
+
+
+def read_policy_and_type(
+    mdp: MDP, policy: Any, system: System, *, batch: bool = False
+) -> tuple[Array, type | None]:
+    """`read_policy`, and the `narrow_type` that the probabilities were given in."""
+    if policy is None:
+        weights = system.convert(mdp.available, "policy")
+        weights /= weights.sum(axis=1, keepdims=True)
+        return frozen(weights), None
+    literal = isinstance(policy, ParametricPolicy)
     try:
-        return frozen(_probabilities(mdp, policy, system or mdp.system, batch))
+        given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
+        array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
+        return frozen(_probabilities(mdp, given, array, system, batch, literal)), narrow_type(array)
     except InvalidArgument as error:
         raise InvalidPolicy(str(error)) from None
 
 
-def _probabilities(mdp: MDP, policy: Any, system: System, batch: bool) -> Array:
-    if policy is None:
-        weights = system.convert(mdp.available, "policy")
-        weights /= weights.sum(axis=1, keepdims=True)
-        return weights
-    literal = isinstance(policy, ParametricPolicy)
-    given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
-    array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
+def _probabilities(
+    mdp: MDP, given: Any, array: Array, system: System, batch: bool, literal: bool
+) -> Array:
+    """`array` is what was `given`, in the model's order."""
     shape = mdp.table.shape
     if array.shape == shape[:1] or (batch and _is_batch_of_positions(array, shape)):
         masked_entries(given, "policy")
@@ -108,7 +119,8 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
             "evaluate(..., horizon=), or pass policy[t] for the rule of one step."
         )
     if is_pandas(policy) and len(policy) < mdp.n_states and policy.index.is_unique:
-        policy = policy.to_dict() if policy.ndim == 1 else policy.to_dict("index")
+        rows = by_label(policy, "policy", None, mdp.actions, fill=0)
+        policy = dict(zip(policy.index, rows, strict=True))
     if is_dict(policy):
         entries = list(policy.values())
         default = getattr(policy, "default_factory", None)

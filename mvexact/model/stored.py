@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
-from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen, narrow_type
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
@@ -15,7 +15,6 @@ from mvexact.model.building import (
     NarrowTypes,
     checked_table,
     end_states_of,
-    narrow_type,
     read_discounts,
     read_initial,
 )

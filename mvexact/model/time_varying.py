@@ -9,10 +9,8 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
-from mvexact.model.building import narrow_type
-from mvexact.model.labelled import is_dict
 from mvexact.model.mdp import MDP
-from mvexact.model.policies import NonStationaryPolicy, read_policy
+from mvexact.model.policies import NonStationaryPolicy, read_policy, read_policy_and_type
 from mvexact.model.validation import masked_entries, reported_as
 
 
@@ -82,10 +80,7 @@ class TimeVaryingPolicy(NonStationaryPolicy):
         ndarray
             (S, A).
         """
-        try:
-            return read_policy(mdp, self[time], system)
-        except InvalidPolicy as error:
-            raise InvalidPolicy(f"at time {time}, {error}") from None
+        return _read_rule(mdp, self, time, system or mdp.system)[0]
 
     def action_probabilities(self, mdp: MDP) -> Array:
         """π_t(a|s) on a model.
@@ -144,34 +139,32 @@ class TimeVaryingActions(TimeVaryingPolicy):
 
 def read_time_varying(
     mdp: MDP, policy: TimeVaryingPolicy, system: System
-) -> tuple[TimeVaryingPolicy, System]:
-    """With each rule checked and (S, A); and its numbers, which symbols in a rule make symbolic."""
+) -> tuple[TimeVaryingPolicy, System, type | None]:
+    """With each rule checked and (S, A); its numbers, which symbols in a rule make symbolic; and
+    the `narrow_type` that any rule was given in."""
     rules: list[Array] = []
+    given_as = None
     for time in range(len(policy)):
-        rule = policy.rule(mdp, time, system)
+        rule, kind = _read_rule(mdp, policy, time, system)
         if system is not System.SYMBOLIC and rule.dtype == object and has_symbols(rule):
             return read_time_varying(mdp, policy, System.SYMBOLIC)
         played = rule != 0
         is_deterministic = np.count_nonzero(played) == len(rule)
         rules.append(as_positions(played.argmax(axis=1), mdp) if is_deterministic else rule)
+        given_as = given_as or kind
     if all(rule.ndim == 1 for rule in rules):
-        return TimeVaryingActions.of(mdp, np.array(rules), system), system
+        return TimeVaryingActions.of(mdp, np.array(rules), system), system, None
     whole = [read_policy(mdp, rule, system) if rule.ndim == 1 else rule for rule in rules]
-    return TimeVaryingPolicy(np.array(whole)), system
+    return TimeVaryingPolicy(np.array(whole)), system, given_as
 
 
-def narrow_type_of_policy(policy: Any) -> type | None:
-    """The `narrow_type` of a valid policy as it was given, or of any of its rules or entries."""
-    if isinstance(policy, TimeVaryingActions):
-        return None
-    if isinstance(policy, TimeVaryingPolicy):
-        parts = (policy[time] for time in range(len(policy)))
-    elif is_dict(policy):
-        kinds = dict, list, np.ndarray, np.floating  # the rest are labels or plain numbers
-        parts = (each for each in policy.values() if isinstance(each, kinds))
-    else:
-        return narrow_type(policy)
-    return next(filter(None, map(narrow_type_of_policy, parts)), None)
+def _read_rule(
+    mdp: MDP, policy: TimeVaryingPolicy, time: int, system: System
+) -> tuple[Array, type | None]:
+    try:
+        return read_policy_and_type(mdp, policy[time], system)
+    except InvalidPolicy as error:
+        raise InvalidPolicy(f"at time {time}, {error}") from None
 
 
 def as_positions(actions: Array, mdp: MDP) -> Array:

@@ -4,7 +4,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from mvexact.arithmetic.systems import System, rationalize, rounding_in
+from mvexact.arithmetic.narrow_floats import rounding_in
+from mvexact.arithmetic.systems import System, rationalize
 from mvexact.errors import InvalidArgument
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, show
+from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, narrow_type, show
 from mvexact.core.evaluation import Evaluation
 from mvexact.errors import InvalidArgument, Undefined
 from mvexact.model.validation import read_count
@@ -70,7 +70,7 @@ def _read_level(level: Any, system: System) -> Level:
             f"level is {show(level)}; it must be above 0 and at most 1, "
             "such as 0.05 for the worst 5%."
         )
-    return Level(converted, float(relative_rounding(converted, system, type(level))))
+    return Level(converted, float(relative_rounding(converted, system, narrow_type(level))))
 
 
 def read_power(order: Any, system: System) -> Scalar:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
@@ -16,7 +17,6 @@ from mvexact.core.horizon import chain_at, stretches
 from mvexact.core.structure import Structure
 from mvexact.errors import Undefined
 from mvexact.lazy import lazy
-from mvexact.linalg.dependence import DOUBLE_ROUNDING
 from mvexact.model.table import offsets_from
 from mvexact.solvers.risk.arguments import Level, read_return_horizon
 from mvexact.solvers.risk.rounding import start_rounding, step_rounding

@@ -1,0 +1,93 @@
+"""Stored float64 numbers that were once float32: how to tell them, and how to get them back."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from mvexact.arithmetic.systems import Array, Floats, Mask, as_objects
+
+SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
+_ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
+_DIGITS_BY_BITS = {20: 5, 12: 4}
+"""A mantissa that goes past so many bits is longer than a decimal of so many digits."""
+
+
+def narrowed(stored: Any, kind: type | None) -> Any:
+    """Stored floats in the `narrow_type` that they were given in, each unless that changes it."""
+    if kind is None:
+        return stored
+    with np.errstate(over="ignore"):
+        narrow: Array = np.asarray(stored).astype(kind)
+    if (narrow == np.asarray(stored)).all():
+        return narrow[()]
+    return np.where(narrow == stored, as_objects(narrow), stored)
+
+
+def rounding_in(floats: Array) -> float:
+    """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
+
+    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
+    holds exactly are no evidence.
+
+    >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
+    (True, True)
+    """
+    was_single = _long_singles(np.reshape(floats, (-1, 1))).any()
+    return SINGLE_ROUNDING if was_single else DOUBLE_ROUNDING
+
+
+def roundings_by_column(matrix: Floats) -> Floats:
+    """`rounding_in` each column, where most entries must be long: a power of k/64 has a few."""
+    is_single = 2 * _long_singles(matrix).sum(axis=0) > (matrix != 0).sum(axis=0)
+    return np.where(is_single, SINGLE_ROUNDING, DOUBLE_ROUNDING)
+
+
+def _long_singles(matrix: Array) -> Mask:
+    """The mantissas that go past bit 20, in the columns where all end by bit 24."""
+    matrix = np.asarray(matrix, dtype=np.float64)
+    is_narrow = ~_goes_past_bit(24, np.bitwise_or.reduce(matrix.view(np.int64)))
+    if not is_narrow.any():
+        return np.zeros(matrix.shape, dtype=bool)
+    is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
+    return np.asarray(is_narrow & _goes_past_bit(20, matrix) & ~is_whole)
+
+
+def _goes_past_bit(count: int, floats: Array) -> Mask:
+    """Where a mantissa needs more bits than these. Those of a float32 end by bit 24."""
+    return np.asarray(floats.view(np.int64) & (2 ** (53 - count) - 1) != 0)
+
+
+def probability_roundings(values: Floats, given_as: type | None, rows: Array | None) -> Floats:
+    """The relative size of one rounding in each probability, of the `narrow_type` `given_as`.
+
+    Distributions lie along the last axis, unless `rows` says to which each entry belongs.
+    """
+    is_typed = given_as is np.float32
+    is_single = ~_goes_past_bit(24, values) if is_typed else _in_widened_rows(values, rows)
+    return np.where(is_single, SINGLE_ROUNDING, DOUBLE_ROUNDING)
+
+
+def _in_widened_rows(values: Floats, rows: Array | None) -> Mask:
+    """Exact numbers, such as 3¹³/4¹³, can have the bits of a float32. A rounded one also shows in a
+    row that misses 1, or in entries that stand for short decimals or simple fractions."""
+    could_be = _row_sums(_goes_past_bit(24, values), rows) == 0
+    for bits, digits in _DIGITS_BY_BITS.items():
+        if (is_long := could_be & _goes_past_bit(bits, values)).any():
+            long = np.unique(values[is_long])[:_ENTRIES_EXAMINED].tolist()
+            simple = sum(_is_rounded_from_simple(each, digits) for each in long)
+            misses_1 = values.ndim > 0 and (could_be & (_row_sums(values, rows) != 1)).any()
+            return np.asarray(could_be & (2 * simple >= len(long) or misses_1))
+    return np.zeros(values.shape, dtype=bool)
+
+
+def _row_sums(values: Array, rows: Array | None) -> Array:
+    """For each entry, that of its row."""
+    if rows is not None:
+        return np.asarray(np.bincount(rows, values)[rows])
+    return np.asarray(values.sum(axis=-1, keepdims=True) if values.ndim else values)
+
+
+def _is_rounded_from_simple(single: float, digits: int) -> bool:
+    simple = f"{single:.{digits}g}", Fraction(single).limit_denominator(_SIMPLE_DENOMINATOR)
+    return any(float(np.float32(float(each))) == single for each in simple)
