@@ -19,6 +19,8 @@ from mvexact.testing.strategies import mdps
 Models: TypeAlias = MDP | Iterable[MDP] | st.SearchStrategy[MDP] | None
 
 DEFAULT_TOLERANCE = 1e-4
+SHARE_OF_TERMS = 0.02
+"""A sum rounds at the size of its terms, which may cancel. So much of them counts as its scale."""
 # Sound stopping rules divide by the discount, and most libraries refuse 0.
 USUAL_DISCOUNTS = st.sampled_from([discount for discount in DISCOUNTS if discount])
 SMALL = {"max_states": 2, "max_actions": 2}

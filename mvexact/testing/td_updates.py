@@ -20,6 +20,7 @@ from mvexact.testing.diagnosis import (
 )
 from mvexact.testing.options import (
     DEFAULT_TOLERANCE,
+    SHARE_OF_TERMS,
     documented_check,
     read_tolerance,
     require_function,
@@ -41,8 +42,8 @@ _STEP = (
     "step_size",
 )
 _REGRESSION_STEPS = 50
-_LARGE_REWARD, _SHARE_OF_REWARDS = 1000, 0.02
-"""Large rewards show a clip. They round at their own size, though they may cancel in the mean."""
+_LARGE_REWARD = 1000
+"""Large rewards show a clip."""
 
 
 @documented_check
@@ -92,7 +93,7 @@ def check_td_update(
 
     def compare(arguments: Arguments) -> Trial:
         found, expected = _mean_update(arguments, checked)
-        cancelled = _SHARE_OF_REWARDS * arguments["mdp"].table.reward
+        cancelled = SHARE_OF_TERMS * arguments["mdp"].table.reward
         scale = np.abs(np.r_[1, expected, arguments["coefficients"], cancelled]).max()
         return Trial("the mean of new coefficients", arguments, expected, found, tolerance * scale)
 

@@ -12,7 +12,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Floats
 from mvexact.model.validation import read_count
 from mvexact.testing.diagnosis import KnownBug
-from mvexact.testing.options import depth
+from mvexact.testing.options import SHARE_OF_TERMS, depth
 from mvexact.testing.steps import Steps
 from mvexact.testing.targets.conditions import flag_condition, number_conditions, rate_conditions
 from mvexact.testing.targets.rollout_bugs import rollout_bugs
@@ -31,8 +31,6 @@ _RATIO_CONDITIONS: list[tuple[str, str, Callable[[Floats], Floats]]] = [
 ]
 _SLOWEST_CALL, _STEEPEST_GROWTH = 0.4, 1.5
 """A call of more seconds is left out, if time grows by a higher power of the length."""
-_SHARE_OF_TERMS = 0.02
-"""Long sums and large ratios round at the size of their terms, which may cancel."""
 
 
 class RolloutSubject(Subject):
@@ -78,7 +76,7 @@ class RolloutSubject(Subject):
         scale = max(each.max() for each in (abs(expected), rewards, values, next_values))
         if "ratios" in case:
             terms = Steps(rewards, -values, next_values, *steps[3:]).advantages()
-            scale = max(scale, _SHARE_OF_TERMS * terms.max())
+            scale = max(scale, SHARE_OF_TERMS * terms.max())
         return expected, float(scale) or 1.0
 
     def bugs(self) -> list[KnownBug]:
