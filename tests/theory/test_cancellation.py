@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from flint import arb, arb_mat, ctx
 
 import mvexact as mv
 from mvexact import theory
@@ -52,15 +53,84 @@ def test_the_noise_of_an_actor_survives_an_offset_that_its_critic_takes_off():
 
 
 @pytest.mark.parametrize(
-    ("offset", "spread"), [(1e4, 1), (1e14, 0), (1e14, 1), (2.0**26, 2.0**-20)]
+    ("offset", "spread"), [(1e4, 1), (1e14, 0), (1e14, 1), (1e14, 2.0**-6), (2.0**26, 2.0**-20)]
 )
-def test_noise_that_rounding_hides_along_dependent_features_is_refused(offset, spread):
-    """The value's error moves 5/16 of the way to the noise, so E‖ω − ω*‖² tends to spread²/27."""
+@pytest.mark.parametrize("across", [0, 8])
+def test_noise_survives_an_offset_along_dependent_features(offset, spread, across):
+    """The value's error moves 5/16 of the way to the noise, so its variance tends to 5·spread²/27.
+
+    What starts across the features stays there.
+    """
     coin = [(0.5, 0, offset - spread, False), (0.5, 0, offset + spread, False)]
-    problem = mv.MDP.from_outcomes([[coin]], 0.0), None, [[1.0, 2.0]]
-    run = partial(theory.td_moments, *problem, step_size=1 / 16, updates=2000, least_norm=True)
-    if 0 < spread < offset / 1e13:
-        with pytest.raises(Inaccurate):
-            run()
-    else:
-        assert run().mean_square_error == pytest.approx(spread**2 / 27, rel=1e-9, abs=1e-30)
+    problem, start = (
+        (mv.MDP.from_outcomes([[coin]], 0.0), None, [[1.0, 2.0]]),
+        [2 * across, -across],
+    )
+    found = theory.td_moments(
+        *problem, step_size=1 / 16, updates=2000, least_norm=True, initial_coefficients=start
+    )
+    close = partial(pytest.approx, rel=1e-9, abs=1e-30)
+    assert found.mean_square_error == close(spread**2 / 27 + 5 * across**2)
+    assert found.covariance == close(np.array([[1, 2], [2, 4]]) * spread**2 / 135)
+    assert found.bias == pytest.approx(start, abs=1e-9 * spread)
+
+
+def covariance_in_300_bits(moves, rewards, discount, features, step_size, updates):
+    """From a power of the matrix that moves E[z ⊗ z; state], for z = (1, ω) and a uniform start."""
+    states, size, balls = len(moves), features.shape[1] + 1, np.vectorize(arb, otypes=[object])
+    with ctx.workprec(300):
+        features, step = balls(features), np.empty((states, size**2, states, size**2), object)
+        for here, there in np.ndindex(states, states):
+            error = np.r_[rewards[here, 0, there], discount * features[there] - features[here]]
+            update = np.eye(size) + step_size * np.outer(np.r_[0, features[here]], error)
+            step[there, :, here] = moves[here, 0, there] * np.kron(update, update)
+        start = arb_mat([[int(at % size**2 == 0)] for at in range(states * size**2)])
+        end = arb_mat(step.reshape(states * size**2, -1).tolist()) ** updates * start / states
+        second = np.array(end.entries()).reshape(states, size, size).sum(axis=0)
+        return (second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])).astype(float)
+
+
+def with_dependent_features(states, mixture):
+    random = np.random.default_rng(states)
+    moves = (random.multinomial(32 - states, [1 / states] * states, (states, 1)) + 1) / 32
+    features = np.c_[np.ones(states), np.linspace(-1, 1, states)]
+    features = np.c_[features[:, :1] * 3, features, features @ mixture]
+    return moves, random.integers(-4, 5, moves.shape) / 8, features
+
+
+@pytest.mark.parametrize(("states", "mixture"), [(3, [2, -1]), (3, [0.3, 0.7]), (11, [0.3, 0.7])])
+def test_features_that_are_dependent_up_to_rounding_are_followed_as_stored(states, mixture):
+    """Three states are followed in double-double, and eleven in plain floats."""
+    moves, rewards, features = with_dependent_features(states, mixture)
+    mdp, sizes = mv.MDP(moves, rewards + 1e12, 0.5), {"step_size": 1 / 16, "updates": 2**14}
+    found = theory.td_moments(mdp, None, features, least_norm=True, **sizes)
+    expected = covariance_in_300_bits(moves, rewards + 1e12, 0.5, features, **sizes)
+    assert found.covariance == pytest.approx(expected, abs=1e-9 * expected.trace())
+
+
+def test_an_offset_in_the_span_leaves_the_limit_of_batches():
+    moves, rewards, features = with_dependent_features(3, [2, -1])
+    sizes = {"step_size": 1 / 16, "updates": 10**6, "batch_size": 2, "least_norm": True}
+    plain, shifted = (
+        theory.td_moments(mv.MDP(moves, rewards + offset, 0.5), None, features, **sizes)
+        for offset in (0, 1e14)
+    )
+    assert shifted.covariance == pytest.approx(plain.covariance, abs=2e-9 * plain.mean_square_error)
+
+
+def test_noise_that_loses_digits_between_nearly_equal_features_is_refused():
+    """They are independent, but the error across them is too slow to fade its rounding."""
+    moves, rewards = np.full((2, 1, 2), 0.5), np.array([[[1e14 - 1, 1e14 + 1]]] * 2)
+    features, sizes = 1 + 2.0**-36 * np.eye(2), {"step_size": 1 / 8, "updates": 5000}
+    run = partial(theory.td_moments, mv.MDP(moves, rewards, 0.0), None, features, **sizes)
+    with pytest.raises(Inaccurate, match="Pass tolerance="):
+        run()
+    expected = covariance_in_300_bits(moves, rewards, 0, features, **sizes)
+    assert run(tolerance=1e-5).covariance == pytest.approx(expected, rel=2e-5)
+
+
+def test_a_bias_that_is_all_rounding_is_given_as_0():
+    mdp = mv.MDP([[[1.0]]], [1.0], 0.7)
+    found = theory.td_moments(mdp, step_size=0.5, updates=10**5)
+    assert found.bias.tolist() == [0]
+    assert found.mean_square_error == 0 < found.error_bound < 1e-40

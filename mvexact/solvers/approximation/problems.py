@@ -131,7 +131,7 @@ class Problem:
         if not read_flag(least_norm, "least_norm"):
             raise self._ambiguity(found, entries)
         mixtures = rank.row_space(self.result.system, found, self.rows.T[entries])
-        return Span(self.rows, entries, mixtures)
+        return Span(self.rows, entries, mixtures, found.columns)
 
     def _ambiguity(self, found: rank.Pivots, entries: Mask) -> NotUnique:
         count, space = len(self.rows), self.space
@@ -155,10 +155,15 @@ class Problem:
 
 
 class Span:
-    """Independent combinations of the features: all of them, or some `mixtures` of them."""
+    """Independent combinations of the features: all of them, or some `mixtures` of them.
 
-    def __init__(self, rows: Array, entries: Mask, mixtures: Array | None = None) -> None:
-        self._rows, self.entries, self.mixtures = rows, entries, mixtures
+    Those are the identity in the `pivots`, the columns of the features that give all the others.
+    """
+
+    def __init__(
+        self, rows: Array, entries: Mask, mixtures: Array | None = None, pivots: Array | None = None
+    ) -> None:
+        self._rows, self.entries, self.mixtures, self.pivots = rows, entries, mixtures, pivots
         self._bases: dict[Space, Basis] = {}
         self.rank = len(rows if mixtures is None else mixtures)
         self.is_square = bool(self.rank == entries.sum())

@@ -30,6 +30,7 @@ from mvexact.theory.sampling.moments import (
     RECURSION_TOLERANCE,
     LinearEstimator,
     Moments,
+    Recursion,
 )
 from mvexact.theory.sampling.rounding import certify_whole
 
@@ -107,9 +108,9 @@ def actor_moments(
     if first_distribution is not None:
         first = read_vector(evaluation, first_distribution, "first_distribution", "a probability")
         first = read_distribution(first, evaluation.system, "first_distribution")
-    jump_system = partial(actor.jump_system, first, batch_size, restart_in_td_error)
+    recursion = Recursion(partial(actor.jump_system, first, batch_size, restart_in_td_error))
     target = certify_whole(evaluation, "the gradient", actor.gradient, actor.natural_size)
-    estimator = LinearEstimator(evaluation, jump_system, target, actor.gradient, actor.natural_size)
+    estimator = LinearEstimator(evaluation, [recursion], target, actor.gradient, actor.natural_size)
     return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
 

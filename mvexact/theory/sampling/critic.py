@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.numbers import Working
+from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import magnitudes
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
 from mvexact.core.batches import largest_entry
@@ -38,9 +38,9 @@ from mvexact.theory.sampling.moments import (
     RECURSION_TOLERANCE,
     LinearEstimator,
     Moments,
+    Recursion,
 )
 from mvexact.theory.sampling.rounding import certify_whole, flush_to_zero
-from mvexact.theory.spectra import ROUNDING_ALLOWANCE
 
 
 @public
@@ -122,7 +122,8 @@ class CriticRecursion:
         is_search: bool = False,
     ) -> None:
         mdp, system = evaluation.mdp, evaluation.system
-        self._evaluation, self._is_search, self._least_norm = evaluation, is_search, least_norm
+        self._evaluation, self._is_search = evaluation, is_search
+        self._axes: list[Array | None] = [None]
         self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
         if features is None:
             self._target = evaluation.transformed_value
@@ -132,6 +133,8 @@ class CriticRecursion:
             self._target = fit.coefficients
             unrounded = FixedPoint(evaluation, features, behaviour, least_norm)
             self._unrounded_target = cache(unrounded.coefficients)
+            if (axes := unrounded.axes()) is not None:
+                self._axes.append(axes)  # second, since it is denser and widens a proved bound
         self._start = read_value_coefficients(
             mdp, self._features, initial_coefficients, system=system
         )
@@ -158,7 +161,7 @@ class CriticRecursion:
     ) -> Moments:
         step_size = self._evaluation.system.scalar(step_size, "step_size")
 
-        def jump_system(formulas: Formulas, centre: Array) -> JumpSystem:
+        def jump_system(axes: Array | None, formulas: Formulas, centre: Array) -> JumpSystem:
             """z is (1, Δ, Δ², ω − centre), and in a batch also the ω − centre at its start."""
             numbers, initial = formulas.numbers, formulas.process.initial
             path = self._path(formulas)
@@ -167,7 +170,10 @@ class CriticRecursion:
             if episodes is not None and self._evaluation.risk_aversion != 0:
                 pulls += path.sensitivities()
                 powers = self._law(formulas, episodes, horizon).error_moments
-            known, push = len(pulls), lift(step_size) / batch_size * path.tests
+            tests, slopes, error = path.tests, path.slopes, lift(self._start) - lift(centre)
+            if axes is not None:
+                tests, slopes, error = _along(numbers, lift(axes), tests, slopes, error)
+            known, push = len(pulls), lift(step_size) / batch_size * tests
             pushes = [lift(np.zeros((len(steps.state), known), dtype=int)), push]
             schedule = Schedule(updates, 1, np.arange(known + count))
             if batch_size > 1:
@@ -182,30 +188,25 @@ class CriticRecursion:
                 steps.probability,
                 restart=initial,
                 push=numbers.concatenate(pushes, 1),
-                pull=numbers.concatenate([*pulls, path.slopes], 1),
+                pull=numbers.concatenate([*pulls, slopes], 1),
                 first_state=initial,
-                first_moments=_first_moments(formulas, powers, lift(self._start) - lift(centre)),
-                powers=self._powers(formulas, step_size, batch_size, known, *centre),
+                first_moments=_first_moments(formulas, powers, error),
+                powers=self._powers(formulas, step_size, batch_size, known, axes is None, *centre),
             )
 
+        recursions = [Recursion(partial(jump_system, axes), axes) for axes in self._axes]
         estimator = LinearEstimator(
-            self._evaluation, jump_system, self._target, self._unrounded_target, self._error_size
+            self._evaluation, recursions, self._target, self._unrounded_target, self._error_size
         )
         return estimator.moments(self._target, tolerance, only_total=self._is_search)
 
     def _error_size(self, reward: float, horizon: float) -> float:
-        """The natural size of ω − ω*.
-
-        No update fades rounding along dependent features, where it could hide noise that is small
-        beside the values. So there the size is that of the TD errors, if those pass a rounding.
-        """
+        """The natural size of ω − ω*: that of the TD errors at ω*, unless they may all be 0."""
         size = _coefficient_size(self._evaluation, self._features, reward, horizon)
-        if not self._least_norm:
-            return size
         formulas = self._evaluation.certify.at(Precision.EXTENDED)
         errors = self._path(formulas).errors(self._unrounded_target(formulas))
-        noise = float(magnitudes(errors)[0].max()) / largest_entry(self._features)
-        return noise if ROUNDING_ALLOWANCE * size < noise < size else size
+        noise = float(magnitudes(errors)[0].max()) / (largest_entry(self._features) or 1)
+        return min(noise, size) or size
 
     def _true_values(self, formulas: Formulas) -> Working:
         return formulas.process.visible(formulas.transformed_value(self._evaluation.risk_aversion))
@@ -216,6 +217,19 @@ def _coefficient_size(
 ) -> float:
     """The natural size of ω."""
     return transformed_size(reward, horizon, evaluation.risk_aversion) / largest_entry(features)
+
+
+def _along(
+    numbers: Numbers, axes: Working, tests: Working, slopes: Working, error: Working
+) -> tuple[Working, Working, Working]:
+    """In the coordinates x with ω − centre = x @ axes.
+
+    No update fades rounding across the features' span. So what lies there gets entries of its own,
+    which a large error within the span never enters.
+    """
+    inverse = numbers.lift(2 * np.eye(len(axes), dtype=int)) - axes  # as (axes − I)² is 0
+    moved = flush_to_zero(product(numbers, tests, inverse))
+    return moved, product(numbers, slopes, axes.T), error @ inverse
 
 
 def _first_moments(formulas: Formulas, powers: list[Working], error: Working) -> Working:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array
 from mvexact.core.evaluation import Evaluation
@@ -38,6 +40,17 @@ class FixedPoint:
         """Φω*, with 0 at the hidden state."""
         coordinates, basis = self._solve(formulas)
         return (coordinates @ basis.vectors)[0]
+
+    def axes(self) -> Array | None:
+        """(K, K): the identity, but with the features' span in the rows of the independent ones.
+
+        It is None if all are independent.
+        """
+        if self._span.mixtures is None:
+            return None
+        axes = np.eye(self._span.mixtures.shape[1], dtype=self._span.mixtures.dtype)
+        axes[self._span.pivots] = self._span.mixtures
+        return axes
 
     def _solve(self, formulas: Formulas) -> tuple[Working, Basis]:
         space = self._problem.space_of(formulas)

@@ -14,7 +14,7 @@ from mvexact.core.certification import NaturalSize, scale_floor
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.precision import SCALE_FLOOR, Undecided, escalate
-from mvexact.errors import Diverged, Inaccurate
+from mvexact.errors import Diverged, Inaccurate, LimitExceeded
 from mvexact.linalg.interface import Precision
 from mvexact.linalg.jump_systems import JumpSystem
 from mvexact.theory.records import brief
@@ -62,13 +62,21 @@ class Moments:
         return f"<Moments of {len(self.target)} coefficients: {shown}>"
 
 
-@dataclass(frozen=True)
-class LinearEstimator:
-    """An estimate that is the last kept entries of a jump system's z, plus a centre."""
+class Recursion(NamedTuple):
+    """An estimate as a centre plus x @ axes, for the last kept entries x of a jump system's z."""
 
-    evaluation: Evaluation
     jump_system: Callable[[Formulas, Array], JumpSystem]
     """For a stored centre. Any gives the same moments, but one near the mean cancels least."""
+    axes: Array | None = None
+    """None stands for the identity."""
+
+
+@dataclass(frozen=True)
+class LinearEstimator:
+    """Its recursions differ only in rounding. Each is followed if those before it lack digits."""
+
+    evaluation: Evaluation
+    recursions: list[Recursion]
     target: Array
     unrounded_target: Callable[[Formulas], Working]
     natural_size: NaturalSize
@@ -79,19 +87,22 @@ class LinearEstimator:
         Unless `only_total`, a result that is tiny beside the rewards, or a covariance beside the
         squared bias, goes on up the ladder for digits of its own.
         """
-        certify, nearest_miss = self.evaluation.certify, math.inf
+        certify, mean, nearest_miss = self.evaluation.certify, centre, math.inf
         process = certify.formulas.process
 
-        def attempt(precision: Precision) -> Moments:
-            nonlocal centre, nearest_miss
-            formulas, acceptable = certify.at(precision), None
-            for second, is_proved in self.jump_system(formulas, centre).second_moments(tolerance):
-                found = _Unrounded.of(formulas, second, centre, self.unrounded_target(formulas))
+        def follow(recursion: Recursion, formulas: Formulas) -> Moments:
+            nonlocal mean, nearest_miss
+            system, target = (
+                recursion.jump_system(formulas, centre),
+                self.unrounded_target(formulas),
+            )
+            for second, is_proved in system.second_moments(tolerance):
+                found = _Unrounded.of(formulas, second, centre, recursion.axes, target)
                 found = found.converted(formulas.numbers, process.numbers)
                 if is_proved and all(is_sharp(each, 0) for each in found):
                     return Moments(self.target, *found.exported(process.numbers), 0, 0)
                 overall, of_covariance = found.relative_errors(tolerance, self._floor)
-                nearest_miss = min(nearest_miss, overall)
+                mean, nearest_miss = process.numbers.export(found.mean), min(nearest_miss, overall)
                 if overall <= tolerance:
                     error = max(map(_error, (found.covariance, found.mean_square_error)))
                     stored = found.exported(process.numbers)
@@ -100,10 +111,23 @@ class LinearEstimator:
                     has_digits &= of_covariance <= max(tolerance, _COVARIANCE_TOLERANCE)
                     if only_total or has_digits:
                         return moments
-                    acceptable = moments
-                    break
-            centre = process.numbers.export(found.mean)
-            raise Undecided(acceptable)
+                    raise Undecided(moments)
+            raise Undecided
+
+        def attempt(precision: Precision) -> Moments:
+            nonlocal centre
+            acceptable: list[Moments] = []
+            for recursion in self.recursions:
+                try:
+                    return follow(recursion, certify.at(precision))
+                except Undecided as doubt:
+                    if doubt.acceptable is not None:
+                        acceptable.append(doubt.acceptable)
+                except LimitExceeded:
+                    if not acceptable:
+                        raise
+            centre = mean
+            raise Undecided(min(acceptable, key=lambda each: each.error_estimate, default=None))
 
         # The recursion is too long to repeat for a few more digits, so it starts high.
         with np.errstate(all="ignore"):
@@ -126,11 +150,16 @@ class _Unrounded(NamedTuple):
     mean_square_error: Working
 
     @staticmethod
-    def of(formulas: Formulas, second: Working, centre: Array, target: Working) -> "_Unrounded":
+    def of(
+        formulas: Formulas, second: Working, centre: Array, axes: Array | None, target: Working
+    ) -> "_Unrounded":
         part, origin = slice(-len(centre), None), formulas.numbers.lift(centre)
         offset = second[0, part]
-        bias = offset + (origin - target)
         covariance = second[part, part] - offset[:, None] * offset
+        if axes is not None:
+            change = formulas.numbers.lift(axes)
+            offset, covariance = offset @ change, change.T @ covariance @ change
+        bias = flush_to_zero(offset + (origin - target))
         total = flush_to_zero(covariance[np.diag_indices(len(centre))].sum()) + (bias * bias).sum()
         return _Unrounded(origin + offset, bias, flush_to_zero(covariance), total)
 
