@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array
+from mvexact.arithmetic.systems import Array, System
 from mvexact.core.endings import end_components
 from mvexact.core.horizon import FiniteHorizon
 from mvexact.core.planning import Candidate, Planner
+from mvexact.model.mdp import MDP
 from mvexact.model.time_varying import TimeVaryingPolicy
 
 
@@ -78,6 +79,15 @@ def hybrids(planner: Planner, first: Array, second: Array) -> Iterator[Array]:
         is_used = np.isin(components, components[structure.closed & structure.reachable])
         yield np.where(is_used, other, own)
         yield np.where(structure.closed & structure.reachable, other, own)
+
+
+def settling_like(candidate: Candidate) -> MDP:
+    """The model in which the states where this policy settles offer only its actions."""
+    mdp, structure = candidate.evaluation.mdp, candidate.formulas.chain.structure
+    offered = candidate.played | ~(structure.closed & structure.reachable)[:, None]
+    table = mdp.table.select(offered[: mdp.n_states].ravel().repeat(mdp.table.counts))
+    exact = mdp.system is System.EXACT
+    return MDP.from_outcomes(table, mdp.discount, mdp.initial_weights, exact=exact)
 
 
 def _uniform(planner: Planner, actions: Array) -> Array:

@@ -88,6 +88,17 @@ def test_an_average_cap_that_needs_one_coin_toss_says_so():
         mv.optimize(mv.MDP.from_outcomes(table, 1, start=0), max_volatility="19/4", **AVERAGE)
 
 
+@pytest.mark.parametrize("exact", [False, True])
+def test_an_average_cap_whose_coin_can_be_tossed_on_the_way(exact):
+    """A run that reaches state 1 with chance p and stays has J = p, and ν² = 2p − p²."""
+    start = [[(1, 1, 0, False)], [("1/2", 1, 0, False), ("1/2", 0, 0, True)]]
+    gamble = [[("1/2", 1, 0, False), ("1/2", 1, 2, False)], [(1, 1, 0, True)]]
+    mdp = mv.MDP.from_outcomes([start, gamble], 1, start=0, exact=exact)
+    best = mv.optimize(mdp, max_volatility="99/100", **AVERAGE)
+    assert best.mean_reward == pytest.approx(0.9, 1e-12)
+    assert best.policy.astype(float) == pytest.approx(np.array([[0.8, 0.2], [1, 0]]), abs=1e-11)
+
+
 def moves(table, **options):
     rows = [[[(1, to, paid, False)] for to, paid in row] for row in table]
     return mv.MDP.from_outcomes(rows, 1, **options)

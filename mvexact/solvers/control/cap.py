@@ -6,14 +6,16 @@ feasible end. So from the largest J down, the optimum is just before the first f
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
+from itertools import chain
 from math import inf, isqrt, nextafter
 from typing import Any
 
 from mvexact.arithmetic.systems import System, show
 from mvexact.core.evaluation import Evaluation, attach_gaps, evaluate
-from mvexact.core.mixtures import hybrids, mixtures
+from mvexact.core.mixtures import hybrids, mixtures, settling_like
 from mvexact.core.planning import Planner
 from mvexact.core.precision import Undecided, fraction_of
 from mvexact.errors import Undefined
@@ -34,7 +36,7 @@ class _CappedSearch:
         self._is_rounded = planner.mdp.system is System.FLOAT
         self._generous_cap = cap * (1 + _ROUNDING * self._is_rounded)
 
-    def optimum(self) -> Evaluation:
+    def optimum(self, may_restrict: bool = True) -> Evaluation:
         passed: list[Point] = []
         for point in self._hull.points(self._is_all_too_volatile, self._cap):
             if self._is_feasible(point):
@@ -52,7 +54,8 @@ class _CappedSearch:
         weight = edge.weight_at(max(self._cap, edge.left_volatility) + self._margin(edge))[1]
         ceiling = point.mean + weight * edge.run + sum(each.errors[0] for each in edge.ends)
         offset, error = fraction_of(self._hull.offset)
-        return self._on(edge, ceiling + offset + error + Fraction(self._hull.errors_from_ties[0]))
+        ceiling += offset + error + Fraction(self._hull.errors_from_ties[0])
+        return self._on(edge, ceiling, may_restrict)
 
     def _stored(self, number: Fraction) -> object:
         return self._planner.mdp.system.scalar(number, "max_volatility")
@@ -98,18 +101,19 @@ class _CappedSearch:
         )
         return least - slack - self._hidden > self._generous_cap
 
-    def _on(self, edge: "_Edge", ceiling: Fraction) -> Evaluation:
+    def _on(self, edge: "_Edge", ceiling: Fraction, may_restrict: bool) -> Evaluation:
         """The best policy on the edge, given that no feasible J is above `ceiling`."""
         planner = self._planner
         if edge.left_volatility >= self._cap or edge.run <= 0:
             left = planner.candidate(edge.ends[0].actions)
             return self._proved(left.evaluation, ceiling) or self._refuse(ceiling, None)
-        attempts = []
-        for part in self._parts(edge):
-            for result in self._mixtures(part):
-                if self._meets_cap(result) and (best := self._proved(result, ceiling)):
-                    return best
-                attempts.append(result)
+        attempts, mixed = [], chain.from_iterable(map(self._mixtures, self._parts(edge)))
+        for policy in chain(mixed, self._restricted_optima(edge) if may_restrict else ()):
+            options = planner.criterion.keywords
+            result = evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
+            if self._meets_cap(result) and (best := self._proved(result, ceiling)):
+                return best
+            attempts.append(result)
         return self._refuse(
             ceiling, min(attempts, key=lambda x: abs(Fraction(x.mean_reward) - ceiling))
         )
@@ -125,9 +129,18 @@ class _CappedSearch:
                 if part.run > 0:
                     yield part
 
-    def _mixtures(self, edge: "_Edge") -> Iterator[Evaluation]:
+    def _restricted_optima(self, edge: "_Edge") -> Iterator[Any]:
+        """The best policies that never leave where one end settles, and so choose on the way."""
+        planner = self._planner
+        for end in edge.ends if planner.criterion.kind == "average" else ():
+            model = settling_like(planner.candidate(end.actions))
+            within = type(planner)(model, planner.precision, planner.tolerance, planner.criterion)
+            with suppress(Undefined, Undecided):
+                yield _CappedSearch(within, self._cap).optimum(may_restrict=False).policy
+
+    def _mixtures(self, edge: "_Edge") -> Iterator[Any]:
         """Rounding and rare moves change ν² a little, so they aim ever further below the cap."""
-        planner, options = self._planner, self._planner.criterion.keywords
+        planner = self._planner
         left, right = (planner.candidate(each.actions) for each in edge.ends)
         tolerance = Fraction(planner.tolerance)
         rarity = tolerance * min(self._cap / self._hull.reward_range**2, Fraction(1)) / 2**8
@@ -135,8 +148,7 @@ class _CappedSearch:
         # Where ν² is flat, each of those costs too much J, so the last try lowers the weight alone.
         for share, margin in [*((each, Fraction(0)) for each in shares), (Fraction(0), _ROUNDING)]:
             weight = edge.weight_at(self._cap * (1 - share))[0] * (1 - margin)
-            for policy in mixtures(planner, left, right, weight, rarity):
-                yield evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
+            yield from mixtures(planner, left, right, weight, rarity)
 
     def _meets_cap(self, mixture: Evaluation) -> bool:
         """A ν² that only rounds to the cap could buy a J above the best, outside the bound."""
