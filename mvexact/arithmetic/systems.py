@@ -12,6 +12,8 @@ from collections.abc import Callable
 from decimal import Context, Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import cache
+from itertools import chain
 from numbers import Integral, Rational, Real
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -33,7 +35,7 @@ Place: TypeAlias = str | Callable[[tuple[int, ...]], str]
 
 MAX_DIGITS = 4000
 MAX_SIMPLE_DENOMINATOR = 10_000
-_FLOATS = float, np.float64, np.float32, np.float16
+_FLOATS = {float, np.float64, np.float32, np.float16}
 _ALL_DIGITS = Context(prec=28)
 _NUMBER = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE](?P<exponent>[+-]?\d+))?)")
 
@@ -60,7 +62,7 @@ class System(Enum):
             _require_no_labels(values, name, array.ndim)
         if array.dtype == object:
             kinds = set(map(type, array.flat))
-            if self is System.FLOAT and kinds.issubset(_FLOATS):
+            if self is System.FLOAT and kinds <= _FLOATS:
                 return self.convert(array.astype(float), place)
             if self is not System.EXACT:
                 return self._convert_each(array, place, literal)
@@ -206,11 +208,12 @@ def _types_in(values: Any) -> set[type]:
     elif not isinstance(values, list | tuple):
         return {_entry_type(values.dtype) if hasattr(values, "dtype") else type(values)}
     kinds: set[type] = set(map(type, values))
-    if kinds.issubset(_FLOATS) or not any(map(_holds_numbers, kinds)):
-        return kinds
-    return set().union(*map(_types_in, values))
+    if kinds and kinds <= {list, tuple}:
+        return _types_in(list(chain.from_iterable(values)))
+    return set().union(*map(_types_in, values)) if any(map(_holds_numbers, kinds)) else kinds
 
 
+@cache
 def _holds_numbers(kind: type) -> bool:
     is_array = hasattr(kind, "dtype") and not issubclass(kind, np.generic)
     return is_array or issubclass(kind, list | tuple) or hasattr(kind, "dtypes")
