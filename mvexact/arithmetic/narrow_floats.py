@@ -1,11 +1,12 @@
-"""Stored float64 numbers that were once float32: how to tell them, and how to get them back."""
+"""Stored floats that were once float32: how to tell them, and how to get them back."""
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, Mask, as_objects
+from mvexact.arithmetic.containers import as_objects, narrow_type
+from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
 _ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
@@ -13,15 +14,36 @@ _DIGITS_BY_BITS = {20: 5, 12: 4}
 """A mantissa that goes past so many bits is longer than a decimal of so many digits."""
 
 
-def narrowed(stored: Any, kind: type | None) -> Any:
-    """Stored floats in the `narrow_type` that they were given in, each unless that changes it."""
-    if kind is None:
+class NarrowNumbers(NamedTuple):
+    """Which of some stored floats were given as float32, or as float16."""
+
+    kind: type
+    values: Floats | None = None
+    """Those that were, distinct and in order; None if all were."""
+
+    def among(self, stored: Floats) -> Mask:
+        if self.values is None:
+            return np.asarray(stored.astype(self.kind) == stored)
+        return np.asarray(self.values.take(self.values.searchsorted(stored), mode="clip") == stored)
+
+
+def narrow_numbers(given: Any, system: System) -> NarrowNumbers | None:
+    """None if there are none, or if the system stores no floats."""
+    if system is not System.FLOAT or not (kind := narrow_type(given)):
+        return None
+    if (array := as_array(given, "the input")).dtype != object:
+        return NarrowNumbers(kind)
+    narrow = [each for each in array.flat if type(each) in (np.float32, np.float16)]
+    return NarrowNumbers(kind, np.unique(np.array(narrow)).astype(float))
+
+
+def narrowed(stored: Any, narrow: NarrowNumbers | None) -> Any:
+    """Stored floats, each in the type that it was given in."""
+    if narrow is None:
         return stored
-    with np.errstate(over="ignore"):
-        narrow: Array = np.asarray(stored).astype(kind)
-    if (narrow == np.asarray(stored)).all():
-        return narrow[()]
-    return np.where(narrow == stored, as_objects(narrow), stored)
+    was_narrow = narrow.among(stored := np.asarray(stored))
+    numbers: Array = np.where(was_narrow, stored, 0).astype(narrow.kind)
+    return numbers[()] if was_narrow.all() else np.where(was_narrow, as_objects(numbers), stored)
 
 
 def rounding_in(floats: Array) -> float:
@@ -58,20 +80,26 @@ def _goes_past_bit(count: int, floats: Array) -> Mask:
     return np.asarray(floats.view(np.int64) & (2 ** (53 - count) - 1) != 0)
 
 
-def probability_roundings(values: Floats, given_as: type | None, rows: Array | None) -> Floats:
-    """The relative size of one rounding in each probability, of the `narrow_type` `given_as`.
+def probability_roundings(
+    values: Floats, narrow: NarrowNumbers | None, rows: Array | None
+) -> Floats:
+    """The relative size of one rounding in each probability, by its type or else by its bits.
 
     Distributions lie along the last axis, unless `rows` says to which each entry belongs.
     """
-    is_typed = given_as is np.float32
-    is_single = ~_goes_past_bit(24, values) if is_typed else _in_widened_rows(values, rows)
+    is_single = np.zeros(values.shape, dtype=bool)
+    if narrow and narrow.kind is np.float32:
+        is_single = narrow.among(values)
+    if not is_single.all():
+        is_single = is_single | _in_widened_rows(values, ~is_single, rows)
     return np.where(is_single, SINGLE_ROUNDING, DOUBLE_ROUNDING)
 
 
-def _in_widened_rows(values: Floats, rows: Array | None) -> Mask:
+def _in_widened_rows(values: Floats, is_double: Mask, rows: Array | None) -> Mask:
     """Exact numbers, such as 3¹³/4¹³, can have the bits of a float32. A rounded one also shows in a
     row that misses 1, or in entries that stand for short decimals or simple fractions."""
-    could_be = _row_sums(_goes_past_bit(24, values), rows) == 0
+    could_be = _row_sums(is_double & _goes_past_bit(min(_DIGITS_BY_BITS), values), rows) > 0
+    could_be &= _row_sums(_goes_past_bit(24, values), rows) == 0
     for bits, digits in _DIGITS_BY_BITS.items():
         if (is_long := could_be & _goes_past_bit(bits, values)).any():
             long = np.unique(values[is_long])[:_ENTRIES_EXAMINED].tolist()

@@ -12,14 +12,13 @@ from collections.abc import Callable
 from decimal import Context, Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cache
-from itertools import chain
 from numbers import Integral, Rational, Real
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mvexact.arithmetic.containers import is_pandas, narrow_type, unpacked, unwrapped
 from mvexact.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -138,40 +137,12 @@ def _shared(fractions: Array) -> Array:
 def as_array(values: Any, name: str) -> Array:
     """An array of real numbers or of objects, with no entry changed. It may not be a copy."""
     try:
-        array = np.asarray(values)
-        if array.dtype.kind not in "biufO" or _was_promoted(values, array):
-            array = as_objects(values)
-    except (ValueError, TypeError):
-        raise InvalidArgument(
-            f"{name} is not a rectangular array of numbers: {show(values)}. "
-            "Give every row the same length."
-        ) from None
-    return array
-
-
-def as_objects(values: Any) -> Array:
-    """An array of objects in which narrow floats keep their type, as they do not in NumPy's own."""
-    if not narrow_type(values):
-        return np.array(values, dtype=object)
-    if isinstance(values, list | tuple):
-        return np.array([as_objects(x)[()] if hasattr(x, "__len__") else x for x in values], object)
-    if is_pandas(values) and values.ndim == 2:
-        return as_objects([column for _, column in values.items()]).T
-    array = np.asarray(values)
-    return np.fromiter(array.flat, object, array.size).reshape(array.shape)
-
-
-def narrow_type(values: Any) -> type | None:
-    """float32 or float16, if any of these numbers has that type."""
-    if values is None or type(values) is float:
-        return None
-    kinds = _types_in(values)
-    return np.float32 if np.float32 in kinds else np.float16 if np.float16 in kinds else None
-
-
-def is_pandas(values: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(values, pandas.Series | pandas.DataFrame)
+        return unpacked(values)
+    except ValueError:
+        fault, way_out = "is not a rectangular array of numbers", "Give every row the same length"
+    except (TypeError, RuntimeError) as error:
+        fault, way_out = f"cannot be made an array ({error})", "Give a NumPy array or a list"
+    raise InvalidArgument(f"{name} {fault}: {show(values)}. {way_out}.")
 
 
 def _require_no_labels(values: Any, name: str, dimensions: int) -> None:
@@ -185,44 +156,6 @@ def _require_no_labels(values: Any, name: str, dimensions: int) -> None:
                     f"{name} has the labels {show(labels)}, which cannot be matched here. "
                     "Put it in order, and pass .to_numpy() to go by position."
                 )
-
-
-def _was_promoted(values: Any, array: Array) -> bool:
-    """Whether NumPy widened narrow floats, or made float64 of integers that it may not hold."""
-    if array.dtype.char not in "dO" or not (isinstance(values, list | tuple) or is_pandas(values)):
-        return False
-    kinds = _types_in(values)
-    has_integers = array.dtype != object and any(issubclass(kind, Integral) for kind in kinds)
-    is_rounded = has_integers and bool((abs(array) >= 2**53).any())
-    return is_rounded or np.float32 in kinds or np.float16 in kinds
-
-
-def _types_in(values: Any) -> set[type]:
-    """Of the numbers in nested lists, arrays, frames and tensors."""
-    if isinstance(values, np.ndarray | np.generic):
-        if values.dtype != object:
-            return {values.dtype.type}
-        values = values.ravel().tolist()
-    elif is_pandas(values) and values.ndim == 2:
-        return set(map(_entry_type, set(values.dtypes)))
-    elif not isinstance(values, list | tuple):
-        return {_entry_type(values.dtype) if hasattr(values, "dtype") else type(values)}
-    kinds: set[type] = set(map(type, values))
-    if kinds and kinds <= {list, tuple}:
-        return _types_in(list(chain.from_iterable(values)))
-    return set().union(*map(_types_in, values)) if any(map(_holds_numbers, kinds)) else kinds
-
-
-@cache
-def _holds_numbers(kind: type) -> bool:
-    is_array = hasattr(kind, "dtype") and not issubclass(kind, np.generic)
-    return is_array or issubclass(kind, list | tuple) or hasattr(kind, "dtypes")
-
-
-def _entry_type(dtype: Any) -> type:
-    """For a dtype of NumPy, pandas or PyTorch."""
-    name = str(getattr(dtype, "numpy_dtype", dtype)).removeprefix("torch.")
-    return np.sctypeDict.get(name, object)
 
 
 def systems_in(values: Any) -> set[System]:
@@ -353,8 +286,8 @@ def _read(value: Any) -> Any:
         return _read(float(value))
     if value is np.ma.masked:
         raise ValueError("give a number in its place")
-    if getattr(value, "shape", None) == () and hasattr(value, "item") and np.isrealobj(value):
-        return _read(value.item())
+    if (number := unwrapped(value)) is not value:
+        return _read(number)
     raise ValueError('it must be a real number, a string such as "9/10" or a SymPy expression')
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.narrow_floats import NarrowNumbers
 from mvexact.arithmetic.ordering import Grade
 from mvexact.arithmetic.systems import Array, Scalar, System, as_array, frozen, has_symbols, show
 from mvexact.core.certification import Certified, Certifier
@@ -38,7 +39,7 @@ from mvexact.errors import InvalidArgument, InvalidPolicy, MvexactError
 from mvexact.lazy import lazy
 from mvexact.model.frames import frame
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.policies import read_policy_and_type
+from mvexact.model.policies import read_policy_and_precision
 from mvexact.model.time_varying import TimeVaryingPolicy, read_time_varying
 from mvexact.model.validation import read_choice, read_horizon, read_positive, read_risk_aversion
 
@@ -89,9 +90,9 @@ def evaluate(
     if isinstance(policy, TimeVaryingPolicy):
         horizon = _horizon_of(policy, horizon)
         read_criterion(mdp, horizon, criterion, system)  # refuses before the rules are read
-        policy, system, given_as = read_time_varying(mdp, policy, system)
+        policy, system, narrow = read_time_varying(mdp, policy, system)
     else:
-        policy, given_as = read_policy_and_type(mdp, policy, system, batch=True)
+        policy, narrow = read_policy_and_precision(mdp, policy, system, batch=True)
         if policy.dtype == object and has_symbols(policy):
             system = System.SYMBOLIC
         if policy.ndim == 3:
@@ -105,7 +106,7 @@ def evaluate(
         system,
         read_positive(tolerance, "tolerance"),
         read_criterion(mdp, horizon, criterion, system),
-        given_as,
+        narrow,
     )
 
 
@@ -249,13 +250,13 @@ class Evaluation:
         system: System,
         tolerance: float,
         criterion: Criterion | None = None,
-        narrow_type: type | None = None,
+        narrow_policy: NarrowNumbers | None = None,
     ) -> None:
         """Takes checked, stored arguments; call `evaluate` instead."""
         self.mdp, self.risk_aversion = mdp, risk_aversion
         self.policy: Array = policy
-        self.narrow_type = narrow_type
-        """float32 or float16, if the policy was given in that precision."""
+        self.narrow_policy = narrow_policy
+        """Which of the policy's probabilities were given as float32 or float16."""
         self.system, self.tolerance = system, tolerance
         self.certify = self._certifier(policy, criterion)
         self._results: dict[str, Certified] = {}
@@ -281,7 +282,7 @@ class Evaluation:
 
     def _arguments(self, policy: Array) -> tuple[Any, ...]:
         """Those of an evaluation like this one, for that policy."""
-        settings = self.system, self.tolerance, self.certify.criterion, self.narrow_type
+        settings = self.system, self.tolerance, self.certify.criterion, self.narrow_policy
         return self.mdp, policy, self.risk_aversion, *settings
 
     def error_bound(self, name: str) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import as_array, is_pandas, show
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.systems import as_array, show
 from mvexact.errors import InvalidModel
 from mvexact.model.docstrings import documented
 from mvexact.model.labelled import by_label, is_dict

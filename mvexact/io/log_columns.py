@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Mask, as_array, is_pandas, show
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.systems import Array, Mask, as_array, show
 from mvexact.errors import InvalidModel
 from mvexact.io.cells import flag_in
 from mvexact.io.columns import ColumnChoice

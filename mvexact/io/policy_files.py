@@ -16,7 +16,7 @@ from mvexact.io.plain import require_summable, to_plain, to_readable
 from mvexact.io.policy_csv import policy_csv, read_policy_csv
 from mvexact.io.reading import blamed_on, is_json, read_text, require_readable
 from mvexact.model.mdp import MDP, require_model
-from mvexact.model.policies import read_policy, read_policy_and_type
+from mvexact.model.policies import read_policy, read_policy_and_precision
 from mvexact.model.time_varying import TimeVaryingActions, TimeVaryingPolicy, read_time_varying
 from mvexact.model.validation import list_labels
 
@@ -51,10 +51,9 @@ def load_policy(path: PathLike, mdp: MDP) -> Any:
             text = read_text(file, "policies from CSV, JSON and .npy files")
             policy = _read_json(mdp, text) if is_json(file, text) else read_policy_csv(mdp, text)
         if isinstance(policy, TimeVaryingPolicy):
-            checked, system, given_as = read_time_varying(mdp, policy, mdp.system)
-            return policy if given_as and system is System.FLOAT else checked
-        stored, given_as = read_policy_and_type(mdp, policy, mdp.system)
-        return frozen(narrowed(stored, given_as)) if mdp.system is System.FLOAT else stored
+            checked, _, narrow = read_time_varying(mdp, policy, mdp.system)
+            return policy if narrow else checked
+        return frozen(narrowed(*read_policy_and_precision(mdp, policy, mdp.system)))
 
 
 @documented

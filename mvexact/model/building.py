@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.narrow_floats import NarrowNumbers
 from mvexact.arithmetic.systems import (
     Array,
     Mask,
@@ -47,13 +48,13 @@ def choose_system(dynamics: list[Array], others: list[Any], exact: bool | None) 
     return System.EXACT if exact else System.FLOAT
 
 
-class NarrowTypes(NamedTuple):
-    """The `narrow_type` of each of a model's inputs."""
+class NarrowInputs(NamedTuple):
+    """The `narrow_numbers` of each of a model's inputs."""
 
-    probability: type | None = None
-    reward: type | None = None
-    discount: type | None = None
-    initial: type | None = None
+    probability: NarrowNumbers | None = None
+    reward: NarrowNumbers | None = None
+    discount: NarrowNumbers | None = None
+    initial: NarrowNumbers | None = None
 
 
 def read_discounts(given: Any, system: System, literal: bool) -> tuple[Scalar, Scalar]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, is_pandas, show
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.systems import Array, show
 from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label, is_dict, positions_among
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, as_array, is_pandas, show
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.systems import Array, as_array, show
 from mvexact.errors import InvalidModel, LimitExceeded
 from mvexact.model.labelled import is_dict
 from mvexact.model.nested import read_outcome

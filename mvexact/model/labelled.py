@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, as_array, is_pandas, show
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.systems import Array, as_array, show
 from mvexact.errors import InvalidArgument
 from mvexact.model.validation import is_hashable, list_labels
 

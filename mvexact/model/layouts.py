@@ -5,16 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import (
-    Array,
-    Mask,
-    System,
-    as_array,
-    as_objects,
-    first_index,
-    narrow_type,
-    show,
-)
+from mvexact.arithmetic.containers import as_objects, narrow_type
+from mvexact.arithmetic.systems import Array, Mask, System, as_array, first_index, show
 from mvexact.errors import InvalidModel
 from mvexact.model.table import OutcomeTable, offsets_from, require_size
 from mvexact.model.validation import masked_entries

@@ -442,7 +442,7 @@ class MDP(StoredModel):
     ) -> "MDP":
         table = self.given_table
         own = table.probability, table.reward, self._given_discount, self.initial_weights
-        probability, own_reward, own_discount, own_initial = map(narrowed, own, self.narrow_types)
+        probability, own_reward, own_discount, own_initial = map(narrowed, own, self.narrow_inputs)
         reward = own_reward if reward is None else reward
         table = replace(table, probability=probability, reward=reward)
         discount = own_discount if discount is None else discount

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.narrow_floats import NarrowNumbers, narrow_numbers
 from mvexact.arithmetic.systems import (
     Array,
     System,
@@ -13,12 +15,11 @@ from mvexact.arithmetic.systems import (
     first_index,
     frozen,
     has_symbols,
-    is_pandas,
-    narrow_type,
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.model.labelled import by_label, is_dict, order_of, positions_among
+from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import list_labels, masked_entries, read_distribution
 
@@ -46,13 +47,13 @@ def read_policy(
     available action. Symbols make the result symbolic. Float rows stay as given, and may miss 1 by
     rounding.
     """
-    return read_policy_and_type(mdp, policy, system or mdp.system, batch=batch)[0]
+    return read_policy_and_precision(mdp, policy, system or mdp.system, batch=batch)[0]
 
 
-def read_policy_and_type(
+def read_policy_and_precision(
     mdp: MDP, policy: Any, system: System, *, batch: bool = False
-) -> tuple[Array, type | None]:
-    """`read_policy`, and the `narrow_type` that the probabilities were given in."""
+) -> tuple[Array, NarrowNumbers | None]:
+    """`read_policy`, and which probabilities were given in a narrow type."""
     if policy is None:
         weights = system.convert(mdp.available, "policy")
         weights /= weights.sum(axis=1, keepdims=True)
@@ -61,7 +62,8 @@ def read_policy_and_type(
     try:
         given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
         array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
-        return frozen(_probabilities(mdp, given, array, system, batch, literal)), narrow_type(array)
+        stored = frozen(_probabilities(mdp, given, array, system, batch, literal))
+        return stored, narrow_numbers(array, system)
     except InvalidArgument as error:
         raise InvalidPolicy(str(error)) from None
 
@@ -113,6 +115,8 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
     """A dict or a function as an array, and so a pandas object that leaves states out."""
     if isinstance(policy, np.ndarray):
         return policy
+    if is_scipy_sparse(policy):
+        return policy.toarray()
     if isinstance(policy, NonStationaryPolicy):
         raise InvalidPolicy(
             "policy depends on the time, and this needs one that does not. Use "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
+from mvexact.arithmetic.containers import is_pandas
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import middle, radius
 from mvexact.arithmetic.systems import (
@@ -16,7 +17,6 @@ from mvexact.arithmetic.systems import (
     as_array,
     frozen,
     has_symbols,
-    is_pandas,
     systems_in,
 )
 from mvexact.errors import InvalidPolicy

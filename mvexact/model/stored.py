@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
-from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen, narrow_type
+from mvexact.arithmetic.narrow_floats import narrow_numbers
+from mvexact.arithmetic.systems import Array, Mask, Scalar, System, frozen
 from mvexact.errors import LimitExceeded
 from mvexact.lazy import lazy
 from mvexact.linalg.backends import transitions_of
 from mvexact.model.building import (
-    NarrowTypes,
+    NarrowInputs,
     checked_table,
     end_states_of,
     read_discounts,
@@ -44,7 +45,7 @@ class StoredModel:
     _given_discount: Scalar
     """A `Fraction` if it was given as one, or as text, so that `exact` need not guess it."""
     _labels: tuple[Sequence[Hashable], Sequence[Hashable]]
-    narrow_types: NarrowTypes = NarrowTypes()
+    narrow_inputs: NarrowInputs = NarrowInputs()
     """Which inputs were given as float32 or float16."""
 
     def _build(
@@ -59,8 +60,8 @@ class StoredModel:
         available: Mask | None = None,
         literal: bool = False,
     ) -> None:
-        vars(self)["narrow_types"] = NarrowTypes._make(
-            narrow_type(given) if system is System.FLOAT else None
+        vars(self)["narrow_inputs"] = NarrowInputs._make(
+            narrow_numbers(given, system)
             for given in (table.probability, table.reward, discount, initial)
         )
         discount, given_discount = read_discounts(discount, system, literal)
@@ -206,7 +207,7 @@ class StoredModel:
 
     def __getstate__(self) -> dict[str, Any]:
         names = "system", "table", "discount", "_given_discount", "initial_weights", "is_sparse"
-        others = "_labels", "narrow_types", "actionless", "row_rounding", "grid"
+        others = "_labels", "narrow_inputs", "actionless", "row_rounding", "grid"
         return {name: getattr(self, name) for name in (*names, *others)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

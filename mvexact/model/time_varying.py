@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mvexact.arithmetic.narrow_floats import NarrowNumbers
 from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols
 from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
-from mvexact.model.policies import NonStationaryPolicy, read_policy, read_policy_and_type
+from mvexact.model.policies import NonStationaryPolicy, read_policy, read_policy_and_precision
 from mvexact.model.validation import masked_entries, reported_as
 
 
@@ -139,30 +140,32 @@ class TimeVaryingActions(TimeVaryingPolicy):
 
 def read_time_varying(
     mdp: MDP, policy: TimeVaryingPolicy, system: System
-) -> tuple[TimeVaryingPolicy, System, type | None]:
+) -> tuple[TimeVaryingPolicy, System, NarrowNumbers | None]:
     """With each rule checked and (S, A); its numbers, which symbols in a rule make symbolic; and
-    the `narrow_type` that any rule was given in."""
+    which probabilities were given as float32."""
     rules: list[Array] = []
-    given_as = None
+    singles: list[Array] = []
     for time in range(len(policy)):
-        rule, kind = _read_rule(mdp, policy, time, system)
+        rule, narrow = _read_rule(mdp, policy, time, system)
         if system is not System.SYMBOLIC and rule.dtype == object and has_symbols(rule):
             return read_time_varying(mdp, policy, System.SYMBOLIC)
         played = rule != 0
         is_deterministic = np.count_nonzero(played) == len(rule)
         rules.append(as_positions(played.argmax(axis=1), mdp) if is_deterministic else rule)
-        given_as = given_as or kind
+        if narrow and narrow.kind is np.float32 and not is_deterministic:
+            singles.append(rule[narrow.among(rule)])
     if all(rule.ndim == 1 for rule in rules):
         return TimeVaryingActions.of(mdp, np.array(rules), system), system, None
     whole = [read_policy(mdp, rule, system) if rule.ndim == 1 else rule for rule in rules]
-    return TimeVaryingPolicy(np.array(whole)), system, given_as
+    narrow = NarrowNumbers(np.float32, np.unique(np.concatenate(singles))) if singles else None
+    return TimeVaryingPolicy(np.array(whole)), system, narrow
 
 
 def _read_rule(
     mdp: MDP, policy: TimeVaryingPolicy, time: int, system: System
-) -> tuple[Array, type | None]:
+) -> tuple[Array, NarrowNumbers | None]:
     try:
-        return read_policy_and_type(mdp, policy[time], system)
+        return read_policy_and_precision(mdp, policy[time], system)
     except InvalidPolicy as error:
         raise InvalidPolicy(f"at time {time}, {error}") from None
 

@@ -118,7 +118,7 @@ def require_unit_sums(
         gaps = np.array([1 if has_symbols(x) else float(min(abs(x - 1), 1)) for x in totals])
     if offsets is None:
         offsets = np.arange(0, given.size + 1, given.shape[-1])
-    given = given.reshape(-1)
+    given = as_array(given, "the probabilities").reshape(-1)
 
     def refusal(row: int, way_out: str | None) -> InvalidArgument:
         index = tuple(map(int, np.unravel_index(row, sums.shape)))

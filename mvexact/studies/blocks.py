@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, is_pandas, show
+from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.systems import Array, show
 from mvexact.core.criteria import criterion_of
 from mvexact.errors import InvalidArgument
 from mvexact.estimators import Estimate, LearnedPolicy

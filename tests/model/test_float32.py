@@ -11,12 +11,14 @@ from scipy.sparse import csr_array
 
 import mvexact as mv
 from mvexact import MDP, TimeVaryingPolicy, evaluate, risk
+from mvexact.errors import InvalidPolicy
 
 COUNTS = np.array([2260, 2513, 1614])
 DOUBLES = COUNTS / COUNTS.sum()
 ROW = np.float32(COUNTS) / np.float32(COUNTS.sum())
 """It sums to 1 and stands for nothing simple, so its bits do not tell. Its masses fall short."""
 LEVEL, REWARDS = 4773 / 6387, [0.0, 1, 2]
+PAID = np.tile(REWARDS, (3, 1))
 
 
 class Tensor:
@@ -52,6 +54,7 @@ ROWS = {
 POLICIES = {
     "array": lambda row: np.array([row] * 3),
     "tensor": lambda row: Tensor([row] * 3),
+    "sparse": lambda row: csr_array(np.array([row] * 3)),
     "DataFrame": lambda row: pd.DataFrame(np.array([row] * 3)).iloc[::-1, ::-1],
     "nullable DataFrame": lambda row: pd.DataFrame(np.array([row] * 3), dtype="Float32"),
     "DataFrame without the end": lambda row: pd.DataFrame(np.array([row] * 2)),
@@ -115,6 +118,61 @@ def test_a_float64_row_gets_no_slack_from_its_neighbour(unused):
     assert risk.reward_quantile(result, [LEVEL, LEVEL * (1 + 1e-12)]).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("mass", [301 / 1024, 0.75**10, Fraction(1229, 4096)])
+def test_a_row_that_float32_could_hold_gets_no_slack_from_one_that_it_does(mass):
+    short, levels = [0, mass, 1 - mass], [mass, mass * (1 + 1e-12)]
+    moves = MDP([[ROW], [short], [short]], PAID[:, None], 0.5, start=1)
+    over_time = TimeVaryingPolicy([np.array([short] * 3), [short, short, ROW]])
+    for result in evaluate(bandit(), [short, short, ROW]), evaluate(bandit(), over_time):
+        assert risk.reward_quantile(result, levels).tolist() == [1, 2]
+    assert risk.reward_quantile(evaluate(moves.replace()), levels).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_exact_reads_each_number_in_its_own_precision(form):
+    rewards = form([[1 + 2.0**-20, np.float32(0.1)]])
+    mdp = MDP([[[1.0], [1.0]]], rewards, 0.5).replace(discount=0.25)
+    assert mdp.exact().table.reward.tolist() == [Fraction("1.0000009536743164"), Fraction(1, 10)]
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.uint64])
+@pytest.mark.parametrize("other", [0.5, np.float32(0.5), -1])
+def test_an_integer_in_a_frame_is_not_changed_by_its_neighbours(kind, other):
+    frame = pd.DataFrame({0: [kind(2**53 + 1)], 1: [other]})
+    mdp = MDP([[[1], [1]]], frame, "1/2", exact=True if other > 0 else None)
+    assert mdp.table.reward.tolist() == [2**53 + 1, other]
+
+
+def test_tensors_may_miss_1_by_their_rounding():
+    row = np.float32([0.1, 0.2, 0.7])
+    outcomes = [
+        (chance, 0, int(paid), False) for chance, paid in zip(Tensor(row), REWARDS, strict=True)
+    ]
+    for result in (
+        evaluate(bandit(), lambda _: Tensor(row)),
+        evaluate(MDP.from_outcomes([[outcomes]], 0.5)),
+    ):
+        assert result.mean_reward == pytest.approx(1.6, 1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["Float32", "Float64", object, None])
+def test_only_an_end_state_may_have_missing_probabilities(dtype):
+    form = partial(pd.DataFrame, dtype=dtype) if dtype else list
+    known, missing = [0.25, 0.25, 0.5], [pd.NA] * 3
+    assert evaluate(bandit(), form([known, known, missing])).mean_reward == 1.25
+    with pytest.raises(InvalidPolicy, match=r"policy\[1, 0\] is nan"):
+        evaluate(bandit(), form([known, missing, known]))
+
+
+def test_a_tensor_that_refuses_to_be_an_array_is_quoted():
+    class Attached(Tensor):
+        def __array__(self, dtype=None, copy=None):
+            raise RuntimeError("detach it first")
+
+    with pytest.raises(InvalidPolicy, match=r"policy cannot be made an array \(detach it first\)"):
+        evaluate(bandit(), Attached([ROW] * 3))
+
+
 def test_a_widened_row_keeps_its_slack_beside_float64():
     widened = np.float32([0.7, 0.2, 0.1]).tolist()
     assert_jumps_at(0.9, evaluate(bandit(), [widened, widened, DOUBLES]))
@@ -137,7 +195,6 @@ def test_a_start_and_a_level_keep_the_type(form):
     assert risk.reward_quantile(evaluate(stays(DOUBLES)), above.item()) == 2
 
 
-PAID = np.tile(REWARDS, (3, 1))
 OUTCOMES = [(chance, 0, reward, False) for chance, reward in zip(ROW, REWARDS, strict=True)]
 MODELS = {
     "rows of two types": lambda: MDP([[ROW], [ROW], [DOUBLES]], PAID[:, None], 0.5),

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, narrow_type, show
+from mvexact.arithmetic.narrow_floats import narrow_numbers
+from mvexact.arithmetic.systems import Scalar, System, as_array, frozen, show
 from mvexact.core.evaluation import Evaluation
 from mvexact.errors import InvalidArgument, Undefined
 from mvexact.model.validation import read_count
@@ -70,7 +71,8 @@ def _read_level(level: Any, system: System) -> Level:
             f"level is {show(level)}; it must be above 0 and at most 1, "
             "such as 0.05 for the worst 5%."
         )
-    return Level(converted, float(relative_rounding(converted, system, narrow_type(level))))
+    rounding = relative_rounding(converted, system, narrow_numbers(level, system))
+    return Level(converted, float(rounding))
 
 
 def read_power(order: Any, system: System) -> Scalar:

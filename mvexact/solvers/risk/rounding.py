@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING, probability_roundings
+from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING, NarrowNumbers, probability_roundings
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
 from mvexact.core.process import Process
@@ -15,13 +15,13 @@ _KNOWN_COMPLEMENT = 2.0**-10
 
 
 def relative_rounding(
-    stored: Any, system: System, given_as: type | None = None, rows: Array | None = None
+    stored: Any, system: System, narrow: NarrowNumbers | None = None, rows: Array | None = None
 ) -> Floats:
     """For one stored number, or each of some probabilities. Those of an exact model have none."""
     if system is not System.FLOAT:
         return np.zeros(np.shape(stored))
     values = np.asarray(stored, dtype=float)
-    unit = probability_roundings(values, given_as, rows)
+    unit = probability_roundings(values, narrow, rows)
     own = np.minimum(2 * unit, np.abs(1 - values) * _KNOWN_COMPLEMENT)
     # Computed as 1 − x, a number is a whole multiple of the rounding of x, and inherits it.
     is_complement = _is_whole(values / unit) & (values > ROUNDINGS * unit) & (values < 0.5)
@@ -46,17 +46,17 @@ def _is_short_in_binary(units: Floats) -> Mask:
 
 def start_rounding(process: Process) -> Floats:
     mdp = process.mdp
-    return relative_rounding(process.initial_weights, mdp.system, mdp.narrow_types.initial)
+    return relative_rounding(process.initial_weights, mdp.system, mdp.narrow_inputs.initial)
 
 
-def step_rounding(chain: PolicyChain, policy_type: type | None) -> Floats:
+def step_rounding(chain: PolicyChain, narrow_policy: NarrowNumbers | None) -> Floats:
     """For the probability of each of the chain's `steps`."""
     table, mdp = chain.process.table, chain.process.mdp
     if step_rounding not in mdp.derived:  # a time-varying policy asks again at each time
-        given_as = mdp.narrow_types.probability
-        outcomes = relative_rounding(table.probability, mdp.system, given_as, table.pairs)
+        narrow = mdp.narrow_inputs.probability
+        outcomes = relative_rounding(table.probability, mdp.system, narrow, table.pairs)
         mdp.derived[step_rounding] = outcomes
-    policy = relative_rounding(chain.stored_policy, mdp.system, policy_type)
+    policy = relative_rounding(chain.stored_policy, mdp.system, narrow_policy)
     drawn = chain.played.ravel().repeat(table.counts)
     return np.asarray(
         np.maximum(policy.ravel().repeat(table.counts), mdp.derived[step_rounding])[drawn]

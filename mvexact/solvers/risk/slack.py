@@ -24,16 +24,16 @@ from mvexact.solvers.risk.timeline import Timeline
 class StepSlack:
     def __init__(self, result: Evaluation) -> None:
         self._result, formulas = result, result.certify.formulas
-        self._of_steps = step_rounding(formulas.chain, result.narrow_type)
+        self._of_steps = step_rounding(formulas.chain, result.narrow_policy)
         self._of_start = start_rounding(formulas.process)
-        given_as = result.mdp.narrow_types.discount
-        self._of_discount = float(relative_rounding(result.mdp.discount, result.system, given_as))
+        narrow = result.mdp.narrow_inputs.discount
+        self._of_discount = float(relative_rounding(result.mdp.discount, result.system, narrow))
 
     @lazy
     def _largest(self) -> float:
         result, formulas = self._result, self._result.certify.formulas
         times = [each.start for each in stretches(formulas, result.horizon or 1)[1:]]
-        later = (step_rounding(chain_at(formulas, t), result.narrow_type).max() for t in times)
+        later = (step_rounding(chain_at(formulas, t), result.narrow_policy).max() for t in times)
         return float(max(self._of_steps.max(), self._of_start.max(), self._of_discount, *later))
 
     def bound(self, formulas: Formulas, level: Level) -> Working:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING
+from mvexact.arithmetic.narrow_floats import DOUBLE_ROUNDING, NarrowNumbers
 from mvexact.arithmetic.numbers import Working
 from mvexact.arithmetic.systems import Array, Floats, Mask, System
 from mvexact.core.chain import PolicyChain
@@ -40,9 +40,9 @@ class Moves:
     """The outcomes that one decision rule can draw in some states, which are numbered afresh."""
 
     def __init__(
-        self, chain: PolicyChain, states: Mask, rewards: Array, policy_type: type | None
+        self, chain: PolicyChain, states: Mask, rewards: Array, narrow_policy: NarrowNumbers | None
     ) -> None:
-        self._policy_type = policy_type
+        self._narrow_policy = narrow_policy
         self._chain, steps, positions = chain, chain.steps, np.cumsum(states) - 1
         self._kept = kept = states[steps.state]
         self.state: Array = positions[steps.state[kept]]
@@ -60,7 +60,7 @@ class Moves:
     @lazy
     def rounding(self) -> Floats:
         """How far each chance may be from the one that was meant, as a share of it."""
-        return np.asarray(step_rounding(self._chain, self._policy_type)[self._kept])
+        return np.asarray(step_rounding(self._chain, self._narrow_policy)[self._kept])
 
     def leaving(self, states: Array) -> tuple[Array, Array]:
         """All the moves out of a list of states: each one's place in that list, and its own."""
@@ -125,7 +125,7 @@ class Timeline:
 
         @lru_cache(maxsize=_OUTCOMES_KEPT // (len(table.reward) + 100) + 4)
         def moves_of(formulas: Formulas, time: int) -> Moves:
-            return Moves(chain_at(formulas, time), reachable, rewards, result.narrow_type)
+            return Moves(chain_at(formulas, time), reachable, rewards, result.narrow_policy)
 
         self._moves_of = moves_of
         self._path_errors: dict[int, Floats] = {}
