@@ -129,6 +129,33 @@ def test_noise_that_loses_digits_between_nearly_equal_features_is_refused():
     assert run(tolerance=1e-5).covariance == pytest.approx(expected, rel=2e-5)
 
 
+@pytest.mark.parametrize("risk_aversion", [0, 2.0**-10])
+@pytest.mark.parametrize("offset", [1e3, 1e12])
+def test_a_target_that_floats_know_poorly_is_taken_from_fractions(offset, risk_aversion):
+    """Dependent features of mixed scale cost ω* most of the digits of double-double."""
+    moves, rewards, _ = with_dependent_features(3, [0, 0])
+    features = np.array([[0.1, 0.25, -5e3], [0.1, 0.125, 2.5e3], [0.1, 0.125, 2.5e3]])
+    mdp, fractions = mv.MDP(moves, rewards + offset, 1 - 2.0**-13), np.vectorize(Fraction)
+    exact = mv.evaluate(mdp.exact(literal=True), None, risk_aversion)
+    target = mv.td_fixed_point(exact, fractions(features), least_norm=True).coefficients
+    sizes = {"step_size": 4e-9, "updates": 10**5, "initial_coefficients": target.astype(float)}
+    found = theory.td_moments(mdp, None, features, risk_aversion, least_norm=True, **sizes)
+    assert found.error_bound < 1e-9 * found.mean_square_error
+    # The features leave this direction alone, so the rounding of the start stays in it.
+    across = np.cross(*fractions(features[:2])) / Fraction(750)
+    stays = float(across @ (fractions(sizes["initial_coefficients"]) - target))
+    assert across @ found.bias == pytest.approx(stays, abs=1e-9 * found.mean_square_error**0.5)
+
+
+def test_without_rewards_an_error_that_has_faded_is_judged_against_the_start():
+    moves, features = with_dependent_features(3, [0, 0])[0], [[1, -5, -5], [1, 1, 1], [1, -3, -3]]
+    sizes = {"step_size": 0.01, "updates": 10**6, "initial_coefficients": 1}
+    found = theory.td_moments(
+        mv.MDP(moves, [0.0] * 3, 0.9), None, features, least_norm=True, **sizes
+    )
+    assert found.mean_square_error == 0 < found.error_bound < 1e-21
+
+
 def test_a_bias_that_is_all_rounding_is_given_as_0():
     mdp = mv.MDP([[[1.0]]], [1.0], 0.7)
     found = theory.td_moments(mdp, step_size=0.5, updates=10**5)

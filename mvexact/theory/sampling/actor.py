@@ -32,7 +32,7 @@ from mvexact.theory.sampling.moments import (
     Moments,
     Recursion,
 )
-from mvexact.theory.sampling.rounding import certify_whole
+from mvexact.theory.sampling.rounding import Unrounded, certify_whole
 
 
 @public
@@ -110,7 +110,8 @@ def actor_moments(
         first = read_distribution(first, evaluation.system, "first_distribution")
     recursion = Recursion(partial(actor.jump_system, first, batch_size, restart_in_td_error))
     target = certify_whole(evaluation, "the gradient", actor.gradient, actor.natural_size)
-    estimator = LinearEstimator(evaluation, [recursion], target, actor.gradient, actor.natural_size)
+    unrounded = Unrounded(evaluation, actor.gradient)
+    estimator = LinearEstimator(evaluation, [recursion], target, unrounded, actor.natural_size)
     return estimator.moments(actor.direction(restart_in_td_error), tolerance)
 
 

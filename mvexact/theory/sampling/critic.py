@@ -40,7 +40,10 @@ from mvexact.theory.sampling.moments import (
     Moments,
     Recursion,
 )
-from mvexact.theory.sampling.rounding import certify_whole, flush_to_zero
+from mvexact.theory.sampling.rounding import Unrounded, certify_whole, flush_to_zero
+
+_NO_NOISE = 1e-20
+"""TD errors that may be 0 count as 0 below this share of the values, far under any input's ulp."""
 
 
 @public
@@ -127,13 +130,13 @@ class CriticRecursion:
         self._features = read_features(mdp, tabular(mdp) if features is None else features, system)
         if features is None:
             self._target = evaluation.transformed_value
-            self._unrounded_target = cache(self._true_values)
+            self._unrounded_target = Unrounded(evaluation, self._true_values)
         else:
             fit = td_fixed_point(evaluation, features, behaviour=behaviour, least_norm=least_norm)
             self._target = fit.coefficients
-            unrounded = FixedPoint(evaluation, features, behaviour, least_norm)
-            self._unrounded_target = cache(unrounded.coefficients)
-            if (axes := unrounded.axes()) is not None:
+            fixed_point = FixedPoint(evaluation, features, behaviour, least_norm)
+            self._unrounded_target = Unrounded(evaluation, fixed_point.coefficients)
+            if (axes := fixed_point.axes()) is not None:
                 self._axes.append(axes)  # second, since it is denser and widens a proved bound
         self._start = read_value_coefficients(
             mdp, self._features, initial_coefficients, system=system
@@ -201,12 +204,20 @@ class CriticRecursion:
         return estimator.moments(self._target, tolerance, only_total=self._is_search)
 
     def _error_size(self, reward: float, horizon: float) -> float:
-        """The natural size of ω − ω*: that of the TD errors at ω*, unless they may all be 0."""
+        """The natural size of ω − ω*: that of the TD errors at ω*, unless they are all 0."""
         size = _coefficient_size(self._evaluation, self._features, reward, horizon)
-        formulas = self._evaluation.certify.at(Precision.EXTENDED)
-        errors = self._path(formulas).errors(self._unrounded_target(formulas))
-        noise = float(magnitudes(errors)[0].max()) / (largest_entry(self._features) or 1)
-        return min(noise, size) or size
+        formulas, target = self._evaluation.certify.at(Precision.EXTENDED), self._unrounded_target
+
+        def noise(coefficients: Working) -> list[float]:
+            bounds = magnitudes(self._path(formulas).errors(coefficients))
+            return [float(each.max()) / (largest_entry(self._features) or 1) for each in bounds]
+
+        least, most = noise(target.at(formulas))
+        if not least:
+            least, most = noise(target.sharpest)
+        if least or most > _NO_NOISE * size:
+            return min(least or most, size)
+        return max(size, largest_entry(self._start))
 
     def _true_values(self, formulas: Formulas) -> Working:
         return formulas.process.visible(formulas.transformed_value(self._evaluation.risk_aversion))

@@ -1,4 +1,4 @@
-"""The critic's fixed point in working numbers: an error can be far smaller than its rounding."""
+"""The critic's fixed point in working numbers."""
 
 from typing import Any
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mvexact.arithmetic.numbers import Numbers, Working
-from mvexact.arithmetic.ordering import is_sharp, magnitudes, middle
+from mvexact.arithmetic.ordering import is_sharp, magnitudes, middle, radius
 from mvexact.arithmetic.systems import Array, Scalar, frozen
 from mvexact.core.certification import NaturalSize, scale_floor
 from mvexact.core.evaluation import Evaluation
@@ -18,12 +19,13 @@ from mvexact.errors import Diverged, Inaccurate, LimitExceeded
 from mvexact.linalg.interface import Precision
 from mvexact.linalg.jump_systems import JumpSystem
 from mvexact.theory.records import brief
-from mvexact.theory.sampling.rounding import flush_to_zero
+from mvexact.theory.sampling.rounding import Unrounded, flush_to_zero
 
 RECURSION_TOLERANCE = 1e-9
 MAX_STEP_ENTRIES = 10**7
 _COVARIANCE_TOLERANCE = 1e-6
 """A covariance with fewer digits of its own is computed again, around the mean."""
+_TARGET_MARGIN = 16
 _SMALLEST_SCALE = 1e-140
 """Below this, a square loses digits to underflow."""
 
@@ -78,7 +80,7 @@ class LinearEstimator:
     evaluation: Evaluation
     recursions: list[Recursion]
     target: Array
-    unrounded_target: Callable[[Formulas], Working]
+    unrounded_target: Unrounded
     natural_size: NaturalSize
 
     def moments(self, centre: Array, tolerance: float, *, only_total: bool = False) -> Moments:
@@ -92,12 +94,12 @@ class LinearEstimator:
 
         def follow(recursion: Recursion, formulas: Formulas) -> Moments:
             nonlocal mean, nearest_miss
-            system, target = (
-                recursion.jump_system(formulas, centre),
-                self.unrounded_target(formulas),
-            )
+            target = self.unrounded_target.at(formulas)
+            system = recursion.jump_system(formulas, centre)
             for second, is_proved in system.second_moments(tolerance):
-                found = _Unrounded.of(formulas, second, centre, recursion.axes, target)
+                around = partial(_WorkingMoments.of, formulas, second, centre, recursion.axes)
+                if (found := around(target)).is_blurred_by(target, tolerance):
+                    found = around(self.unrounded_target.sharpest)
                 found = found.converted(formulas.numbers, process.numbers)
                 if is_proved and all(is_sharp(each, 0) for each in found):
                     return Moments(self.target, *found.exported(process.numbers), 0, 0)
@@ -141,7 +143,7 @@ class LinearEstimator:
         return scale_floor(formulas, self.natural_size, from_start=True) / math.sqrt(SCALE_FLOOR)
 
 
-class _Unrounded(NamedTuple):
+class _WorkingMoments(NamedTuple):
     """The fields of `Moments`, in working numbers."""
 
     mean: Working
@@ -152,7 +154,7 @@ class _Unrounded(NamedTuple):
     @staticmethod
     def of(
         formulas: Formulas, second: Working, centre: Array, axes: Array | None, target: Working
-    ) -> "_Unrounded":
+    ) -> "_WorkingMoments":
         part, origin = slice(-len(centre), None), formulas.numbers.lift(centre)
         offset = second[0, part]
         covariance = second[part, part] - offset[:, None] * offset
@@ -161,12 +163,19 @@ class _Unrounded(NamedTuple):
             offset, covariance = offset @ change, change.T @ covariance @ change
         bias = flush_to_zero(offset + (origin - target))
         total = flush_to_zero(covariance[np.diag_indices(len(centre))].sum()) + (bias * bias).sum()
-        return _Unrounded(origin + offset, bias, flush_to_zero(covariance), total)
+        return _WorkingMoments(
+            origin + offset, bias, flush_to_zero(covariance), flush_to_zero(total)
+        )
 
-    def converted(self, old: Numbers, new: Numbers) -> "_Unrounded":
+    def is_blurred_by(self, target: Working, tolerance: float) -> bool:
+        """Whether the target's own error could take much of the tolerance. Exact ones have none."""
+        error = _TARGET_MARGIN * radius(target).max()
+        return bool(error and error > tolerance * _least_size(self.mean_square_error) ** 0.5)
+
+    def converted(self, old: Numbers, new: Numbers) -> "_WorkingMoments":
         if old is new:
             return self
-        return _Unrounded(*(new.lift(np.asarray(old.export(each), object)) for each in self))
+        return _WorkingMoments(*(new.lift(np.asarray(old.export(each), object)) for each in self))
 
     def exported(self, numbers: Numbers) -> tuple[Array, Array, Array, Scalar]:
         mean, bias, covariance, total = map(numbers.export, self)
@@ -198,7 +207,7 @@ def _least_size(working: Working) -> float:
 
 def _error(working: Working) -> float:
     """The largest error of an entry, once it is rounded."""
-    return float(magnitudes(working - middle(working))[1].max())
+    return abs(float(magnitudes(working - middle(working))[1].max()))
 
 
 def _refusal(error: float, tolerance: float) -> Inaccurate:

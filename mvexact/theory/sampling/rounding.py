@@ -1,6 +1,6 @@
 """How the float results of this package are rounded."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from mvexact.arithmetic.ordering import middle, radius, widened
 from mvexact.arithmetic.systems import Array, frozen
 from mvexact.core.certification import Formula, NaturalSize
 from mvexact.core.evaluation import Evaluation
+from mvexact.core.precision import Undecided, escalate
+from mvexact.errors import Inaccurate
+from mvexact.lazy import lazy
+from mvexact.linalg.interface import Precision
 
 
 def certify_whole(
@@ -24,6 +28,26 @@ def certify_whole(
     if found.noise and found.noise > evaluation.tolerance * abs(found.result).max():
         found = certify(entrywise=True)
     return frozen(found.result)
+
+
+class Unrounded:
+    """A target in working numbers: an error from it can be far smaller than its rounding."""
+
+    def __init__(self, evaluation: Evaluation, formula: Formula) -> None:
+        self._certify, self.at = evaluation.certify, cache(formula)
+
+    @lazy
+    def sharpest(self) -> Working:
+        """As balls, which come from fractions if that is quick. For a float model only."""
+        process = self._certify.formulas.process
+
+        def attempt(precision: Precision) -> Working:
+            formulas = self._certify.at(precision)
+            if precision is not Precision.EXACT:
+                raise Undecided(self.at(formulas))
+            return process.numbers.lift(formulas.numbers.export(self.at(formulas)))
+
+        return escalate(process, attempt, Inaccurate, Precision.EXTENDED)
 
 
 def flush_to_zero(working: Working) -> Working:
