@@ -156,6 +156,12 @@ def test_without_rewards_an_error_that_has_faded_is_judged_against_the_start():
     assert found.mean_square_error == 0 < found.error_bound < 1e-21
 
 
+def test_a_known_bias_stays_in_a_mean_square_error_whose_covariance_is_all_rounding():
+    mdp, error = mv.MDP([[[1.0]]], [1.0], 0.25), Fraction(4, 3) * Fraction(125, 128) ** 2450
+    found = theory.td_moments(mdp, step_size=1 / 32, updates=2450)
+    assert found.error_bound > found.mean_square_error == pytest.approx(error**2, rel=1e-4, abs=0)
+
+
 def test_a_bias_that_is_all_rounding_is_given_as_0():
     mdp = mv.MDP([[[1.0]]], [1.0], 0.7)
     found = theory.td_moments(mdp, step_size=0.5, updates=10**5)

@@ -163,9 +163,7 @@ class _WorkingMoments(NamedTuple):
             offset, covariance = offset @ change, change.T @ covariance @ change
         bias = flush_to_zero(offset + (origin - target))
         total = flush_to_zero(covariance[np.diag_indices(len(centre))].sum()) + (bias * bias).sum()
-        return _WorkingMoments(
-            origin + offset, bias, flush_to_zero(covariance), flush_to_zero(total)
-        )
+        return _WorkingMoments(origin + offset, bias, flush_to_zero(covariance), total)
 
     def is_blurred_by(self, target: Working, tolerance: float) -> bool:
         """Whether the target's own error could take much of the tolerance. Exact ones have none."""
