@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_NARROW = np.float32, np.float16
+
 
 def is_pandas(values: Any) -> bool:
     pandas = sys.modules.get("pandas")
@@ -19,11 +21,13 @@ def unpacked(values: Any) -> NDArray[Any]:
     """An array of real numbers if one type holds them all, and else of `unwrapped` objects."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
-    if _is_frame(values) and _lacks_one_type(values):
-        return unpacked([np.asarray(column) for _, column in values.items()]).T
+    if _is_frame(values) and not _has_one_plain_type(values):
+        return unpacked([unpacked(column) for _, column in values.items()]).T
     array = np.asarray(values)
-    if array.dtype.kind not in "biufO" or _was_promoted(values, array):
+    if array.dtype.kind not in "biufO":
         array = as_objects(values)
+    elif array.dtype.char in "dO" and not isinstance(values, np.ndarray):
+        array = _unpromoted(values, array)
     kinds = set(map(type, array.flat)) if array.dtype == object else ()
     if not (wrappers := set(filter(_may_wrap, kinds))):
         return array
@@ -32,12 +36,13 @@ def unpacked(values: Any) -> NDArray[Any]:
 
 
 def as_objects(values: Any) -> NDArray[Any]:
-    """An array of objects in which narrow floats keep their type, as they do not in NumPy's own."""
+    """An array of objects in which narrow floats and times keep their type, unlike in NumPy's."""
     if isinstance(values, list | tuple):
         rows = [as_objects(each)[()] if _holds_numbers(type(each)) else each for each in values]
         return np.array(rows, dtype=object)
     values = unpacked(values) if _is_frame(values) else values
-    if not narrow_type(values):
+    is_time = isinstance(values, np.ndarray) and values.dtype.kind in "mM"
+    if not narrow_type(values) and not is_time:
         return np.array(values, dtype=object)
     array = np.asarray(values)
     return np.fromiter(array.flat, object, array.size).reshape(array.shape)
@@ -47,10 +52,20 @@ def unwrapped(value: Any) -> Any:
     """The number in a tensor or an array without axes, and NaN for pandas' NA."""
     if "pandas" in sys.modules and value is sys.modules["pandas"].NA:
         return math.nan
-    if getattr(value, "shape", None) != () or not hasattr(value, "item") or value is np.ma.masked:
+    has_one_number = getattr(value, "shape", None) == () and hasattr(value, "item")
+    if not has_one_number or isinstance(value, np.generic) or value is np.ma.masked:
         return value
     kind = narrow_type(value)
     return kind(value.item()) if kind else value.item()
+
+
+def mask_in(values: Any) -> Any:
+    """The mask of a masked array, or of those in a list."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "__len__"):
+        masks = list(map(mask_in, values))
+        if any(mask is not np.ma.nomask for mask in masks):
+            return np.array(np.broadcast_arrays(*masks))
+    return values.mask if isinstance(values, np.ma.MaskedArray) else np.ma.nomask
 
 
 def narrow_type(values: Any) -> type | None:
@@ -58,28 +73,29 @@ def narrow_type(values: Any) -> type | None:
     if values is None or type(values) is float:
         return None
     kinds = _types_in(values)
-    return np.float32 if np.float32 in kinds else np.float16 if np.float16 in kinds else None
+    return next((kind for kind in _NARROW if kind in kinds), None)
 
 
 def _is_frame(values: Any) -> bool:
     return is_pandas(values) and values.ndim == 2
 
 
-def _lacks_one_type(frame: Any) -> bool:
-    """Whether its columns differ in type, or have one that NumPy does not know."""
+def _has_one_plain_type(frame: Any) -> bool:
     dtypes = set(frame.dtypes)
-    return len(dtypes) > 1 or not all(isinstance(each, np.dtype) for each in dtypes)
+    return len(dtypes) <= 1 and all(isinstance(x, np.dtype) and x.kind in "biufO" for x in dtypes)
 
 
-def _was_promoted(values: Any, array: NDArray[Any]) -> bool:
-    """Whether NumPy widened a list's narrow floats, or made floats of integers that need not be."""
-    if array.dtype.char not in "dO" or not isinstance(values, list | tuple):
-        return False
-    kinds = _types_in(values)
+def _unpromoted(values: Any, array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy's array of float64 or objects, unless that widened narrow floats or lost integers."""
+    kinds, is_list = _types_in(values), isinstance(values, list | tuple)
     integers = {kind for kind in kinds if issubclass(kind, Integral)}
-    if integers and array.dtype != object and (integers == kinds or (abs(array) >= 2**53).any()):
-        return True
-    return np.float32 in kinds or np.float16 in kinds
+    if array.dtype == object or not integers:
+        return as_objects(values) if is_list and kinds.intersection(_NARROW) else array
+    others, largest = kinds - integers, np.nanmax(abs(array), initial=0)
+    if others == {np.float32} and largest <= 2**24:  # which holds those integers too
+        return array.astype(np.float32)
+    is_changed = largest >= 2**53 or others.intersection(_NARROW) or (is_list and not others)
+    return as_objects(values) if is_changed else array
 
 
 def _types_in(values: Any) -> set[type]:

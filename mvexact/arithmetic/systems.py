@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 import numpy as np
 from numpy.typing import NDArray
 
-from mvexact.arithmetic.containers import is_pandas, narrow_type, unpacked, unwrapped
+from mvexact.arithmetic.containers import is_pandas, mask_in, narrow_type, unpacked, unwrapped
 from mvexact.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -134,15 +134,36 @@ def _shared(fractions: Array) -> Array:
     return map_objects(lambda each: known.setdefault(each.as_integer_ratio(), each), fractions)
 
 
-def as_array(values: Any, name: str) -> Array:
-    """An array of real numbers or of objects, with no entry changed. It may not be a copy."""
+def as_array(values: Any, name: str, *, drops_mask: bool = False) -> Array:
+    """An array of real numbers or of objects, with no entry changed. It may not be a copy.
+
+    A masked entry is refused, unless the caller `drops_mask` and sees to `masked_entries` itself.
+    """
     try:
-        return unpacked(values)
+        array = unpacked(values)
     except ValueError:
         fault, way_out = "is not a rectangular array of numbers", "Give every row the same length"
     except (TypeError, RuntimeError) as error:
         fault, way_out = f"cannot be made an array ({error})", "Give a NumPy array or a list"
+    else:
+        if array is not values and not drops_mask:
+            masked_entries(values, name)
+        return array
     raise InvalidArgument(f"{name} {fault}: {show(values)}. {way_out}.")
+
+
+def masked_entries(values: Any, name: str, needed: Mask | bool = True) -> Mask:
+    """The mask, which conversion to an array drops. An entry that is `needed` must not have one."""
+    mask: Mask = mask_in(values)
+    if np.count_nonzero(mask) and (mask & needed).any():
+        ruling_out = (
+            "" if needed is True else ", or rule its action out with the model's available="
+        )
+        raise InvalidArgument(
+            f"{describe(name, first_index(mask & needed))} is masked. "
+            f"Give it a number with .filled(){ruling_out}."
+        )
+    return mask
 
 
 def _require_no_labels(values: Any, name: str, dimensions: int) -> None:
@@ -164,7 +185,7 @@ def systems_in(values: Any) -> set[System]:
         return {System.FLOAT}
     if type(values) is int:
         return set()
-    array = as_array(values, "the input")
+    array = as_array(values, "the input", drops_mask=True)
     if array.dtype != object:
         return {System.FLOAT} if array.dtype.kind == "f" else set()
     found = set()
@@ -274,6 +295,8 @@ def _read(value: Any) -> Any:
         if not math.isfinite(value):
             raise ValueError("it must be a finite number")
         return float(value)
+    if isinstance(value, np.timedelta64):  # which passes for an integer
+        raise ValueError("it is a span of time; divide it by a unit")
     if isinstance(value, Integral | np.bool_):
         return Fraction(int(value))
     if isinstance(value, Rational):

@@ -23,7 +23,12 @@ from mvexact.estimators.task import divergence_limit
 from mvexact.model.features import read_features
 from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import read_coefficients, read_positive, read_unit_interval
+from mvexact.model.validation import (
+    read_coefficients,
+    read_positive,
+    read_unit_interval,
+    without_mask,
+)
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.runner import Job, Learner, RunSpec, repeated, run_job, scratch
 from mvexact.simulation.tables import action_table, choose
@@ -162,7 +167,7 @@ def linear_sarsa(
         (runs, K) coefficients.
     """
     source = Episodes(mdp, None, None)
-    model, shape = source.mdp, as_array(features, "features").shape
+    model, shape = source.mdp, as_array(features, "features", drops_mask=True).shape
     if shape[:-1] != model.table.shape:
         raise InvalidArgument(
             f"features has shape {shape}; it must be ({model.n_states}, {model.n_actions}, K). "
@@ -227,6 +232,7 @@ def _learn_table(
 ) -> Estimate:
     mdp, shape = source.mdp, source.mdp.table.shape
     initial_values = by_label(initial_values, "initial_values", mdp.states, mdp.actions)
+    initial_values = without_mask(initial_values, "initial_values", mdp.available)
     initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
     lasting = 0 if config.off_policy or config.exploration.power else config.exploration.initial
     live = _live_pairs(source)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.containers import is_pandas
-from mvexact.arithmetic.systems import as_array, show
+from mvexact.arithmetic.systems import as_array, masked_entries, show
 from mvexact.errors import InvalidModel
 from mvexact.model.docstrings import documented
-from mvexact.model.labelled import by_label, is_dict
+from mvexact.model.labelled import by_label, holds_pandas, is_dict
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse, repeats_an_entry
 from mvexact.model.mdp import MDP
 from mvexact.model.table import require_size
-from mvexact.model.validation import masked_entries, reported_as
+from mvexact.model.validation import reported_as
 
 
 @documented
@@ -131,7 +131,10 @@ def _holds_matrices(value: Any) -> bool:
     is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
     if not is_list or is_scipy_sparse(value) or is_pandas(value) or not len(value):
         return False
-    return is_scipy_sparse(value[0]) or as_array(value[0], "the first matrix").ndim == 2
+    return (
+        is_scipy_sparse(value[0])
+        or as_array(value[0], "the first matrix", drops_mask=True).ndim == 2
+    )
 
 
 def _state_first(matrices: Any, name: str, labels: list[Hashable] | None) -> Any:
@@ -149,7 +152,7 @@ def _state_first(matrices: Any, name: str, labels: list[Hashable] | None) -> Any
     masked_entries(matrices, name)
     order = labels or range(states)
     listed = [
-        by_label(given, name, order, order) if is_pandas(given) else matrix
+        by_label(given, name, order, order) if holds_pandas(given, 1) else matrix
         for given, matrix in zip(matrices, listed, strict=True)
     ]
     if not any(map(is_scipy_sparse, listed)):

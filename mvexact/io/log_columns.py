@@ -25,7 +25,6 @@ from mvexact.model.table import distinct_codes, sorted_codes
 from mvexact.model.validation import (
     in_natural_order,
     is_hashable,
-    masked_entries,
 )
 
 _TRAJECTORY_FIELDS = "states", "actions", "rewards", "next_states", "terminated"
@@ -74,9 +73,10 @@ def log_from_columns(table: Any, choice: ColumnChoice) -> Log:
     columns = choice.positions(names, f"the table, with the columns {show(names)},")
     known = {x: given[at][1] for x, at in columns.items() if isinstance(given[at][1], _Positions)}
     read = {role: _column(*given[at]) for role, at in columns.items()}
-    rows = len(read["state"])
+    if not (rows := len(read["state"])):
+        raise InvalidModel("the table has no rows. Give it one for each step.")
     for role, column in read.items():
-        if len(column) != rows or not rows:
+        if len(column) != rows:
             raise InvalidModel(
                 f"the column {show(names[columns[role]])} has {len(column):,} rows, and "
                 f"{show(names[columns['state']])} {rows:,}. Give each an entry for every step."
@@ -100,6 +100,10 @@ def log_from_columns(table: Any, choice: ColumnChoice) -> Log:
 
     def labelled(*roles: str) -> tuple[list[Any], Array]:
         kind = None if len({read[role].dtype for role in roles}) == 1 else object
+        for role in roles if kind else ():
+            if read[role].dtype.kind == "f":
+                way_out = "a float rounds so large an id. Use pandas' Int64, which may have gaps"
+                refuse(role, abs(read[role]) >= 2**53, way_out)
         values, codes = distinct_entries(np.concatenate([read[role] for role in roles], dtype=kind))
         codes = codes.reshape(len(roles), rows)
         if len(roles) == 2:
@@ -136,8 +140,7 @@ def _column(name: str, values: Any) -> Array:
     if not isinstance(values, list | tuple | range | deque) and not getattr(values, "ndim", 0):
         raise InvalidModel(f"the column {show(name)} is {show(values)}; give a list or an array.")
     if hasattr(values, "__array__"):
-        masked_entries(values, f"the column {show(name)}")
-        array = as_array(np.asarray(values), name)
+        array = as_array(values, f"the column {show(name)}")
         array = array[:, 0] if array.shape[1:] == (1,) else array
         if array.ndim == 1 and array.dtype != object:
             return array

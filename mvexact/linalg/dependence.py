@@ -38,7 +38,9 @@ _SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 1000, 4
 def rounding_of(given: Any) -> float:
     """The relative size of one rounding in an array as the user gave it; 0 if it has no floats."""
     array = as_array(given, "features")
-    return rounding_in(array) if systems_in(array) - {System.EXACT} == {System.FLOAT} else 0.0
+    if systems_in(array) - {System.EXACT} != {System.FLOAT}:
+        return 0.0
+    return rounding_in(System.FLOAT.convert(array, "features") if array.dtype == object else array)
 
 
 def dependent_columns(matrix: Floats, origins: Floats | None, rounding: float) -> Mask:

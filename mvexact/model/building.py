@@ -24,7 +24,6 @@ from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label
 from mvexact.model.table import OutcomeTable, mask_of, offsets_from
 from mvexact.model.validation import (
-    masked_entries,
     name_pair,
     position_of,
     read_count,
@@ -192,7 +191,6 @@ def read_initial(
         initial = np.arange(len(states)) == position_of(start, states, "start")
     elif initial is None:
         return frozen(np.full(len(states), system.scalar(1, "") / len(states)))
-    masked_entries(initial, "initial")
     initial = as_array(initial, "initial")
     if initial.shape != (len(states),):
         raise InvalidModel(

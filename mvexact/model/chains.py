@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.containers import is_pandas
-from mvexact.arithmetic.systems import Array, show
+from mvexact.arithmetic.systems import Array, masked_entries, show
 from mvexact.errors import InvalidModel
 from mvexact.model.labelled import by_label, is_dict, positions_among
 from mvexact.model.layouts import array_or_sparse, is_scipy_sparse
 from mvexact.model.table import OutcomeTable, offsets_from
-from mvexact.model.validation import masked_entries, read_labels
+from mvexact.model.validation import read_labels
 
 CHAIN_DISCOUNT = 0.9
 

@@ -20,6 +20,7 @@ from mvexact.model.validation import (
     read_flag,
     read_positive,
     require_non_negative,
+    without_mask,
 )
 
 __all__ = ["aggregation", "gaussian", "per_action", "polynomial", "tabular"]
@@ -220,9 +221,11 @@ def read_features(
     if is_scipy_sparse(features):
         require_entries(features.shape, "features")
         features = features.toarray()
-    array = as_array(by_label(features, "features", mdp.states), "features")
-    if array.ndim == 3 and holds_pandas(features):
-        array = np.array(by_label(features, "features", mdp.states, mdp.actions, None))
+    axes: list[Any] = [mdp.states]
+    if holds_pandas(features):
+        axes += [mdp.actions, None][3 - as_array(features, "features").ndim :]
+    features = without_mask(by_label(features, "features", *axes), "features", mdp.available, 1)
+    array = as_array(features, "features")
     shape, array = array.shape, _as_columns(array)
     allowed = _row_shapes(mdp, pairs)
     if array.shape[:-1] not in allowed or not array.size:
@@ -263,6 +266,7 @@ def read_state_weights(
 ) -> Array:
     """Read-only (S,) weights, not yet divided by their sum; with `pairs`, also (S, A)."""
     state_weights = by_label(state_weights, "state_weights", mdp.states, mdp.actions)
+    state_weights = without_mask(state_weights, "state_weights", mdp.available)
     weights = (system or mdp.system).convert(state_weights, "state_weights")
     allowed = _row_shapes(mdp, pairs)
     if weights.shape not in allowed:

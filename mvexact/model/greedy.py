@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, System, as_array, frozen, has_symbols, show
+from mvexact.arithmetic.systems import (
+    Array,
+    System,
+    as_array,
+    frozen,
+    has_symbols,
+    masked_entries,
+    show,
+)
 from mvexact.errors import InvalidPolicy
 from mvexact.model.docstrings import documented
 from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import ParametricPolicy
-from mvexact.model.validation import masked_entries, read_choice, read_unit_interval, reported_as
+from mvexact.model.validation import read_choice, read_unit_interval, reported_as
 
 
 class EpsilonGreedyPolicy(ParametricPolicy):
@@ -35,7 +43,9 @@ class EpsilonGreedyPolicy(ParametricPolicy):
 
     def __init__(self, action_values: Any, epsilon: Any, *, ties: str = "first") -> None:
         with reported_as(InvalidPolicy):
-            self.action_values = frozen(as_array(action_values, "action_values").copy())
+            self.action_values = frozen(
+                as_array(action_values, "action_values", drops_mask=True).copy()
+            )
             self._labelled = deepcopy(action_values) if holds_pandas(action_values) else None
             self._masked = masked_entries(action_values, "action_values", False).copy()
             self.ties = read_choice(ties, "ties", ["first", "share"])

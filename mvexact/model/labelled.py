@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ from mvexact.model.validation import is_hashable, list_labels
 
 def holds_pandas(values: Any, depth: int = 2) -> bool:
     """Whether this is a pandas object, or lists nested up to `depth` deep hold one."""
-    if depth > 0 and isinstance(values, list | tuple) and "pandas" in sys.modules:
-        return any(holds_pandas(row, depth - 1) for row in values)
-    return is_pandas(values)
+    if depth <= 0 or not isinstance(values, list | tuple) or "pandas" not in sys.modules:
+        return is_pandas(values)
+    one_of_each_type = dict(zip(map(type, values), values, strict=True)).values()
+    rows = (row for row in values if isinstance(row, list | tuple)) if depth > 1 else ()
+    inner = list(chain.from_iterable(rows))
+    return any(map(is_pandas, one_of_each_type)) or (bool(inner) and holds_pandas(inner, depth - 1))
 
 
 def by_label(
@@ -45,11 +49,23 @@ def by_label(
         order = order_of(list(values), axes[0], f"the keys of {name}", fill is None)
         return [rows[at] if at >= 0 else fill for at in order.tolist()]
     if holds_pandas(values, len(axes) - 1):
+        if axes[-1] is None:
+            _require_same_columns(values, name)
         return [
             by_label(row, name, *(axes if getattr(row, "ndim", 0) >= len(axes) else axes[1:]))
             for row in values
         ]
     return values
+
+
+def _require_same_columns(rows: Sequence[Any], name: str) -> None:
+    """An axis that the model has no labels for goes by position, so its labels must agree."""
+    columns = [row.axes[-1] for row in rows if is_pandas(row)]
+    if other := next((list(each) for each in columns if not each.equals(columns[0])), None):
+        raise InvalidArgument(
+            f"the rows of {name} have the labels {show(list(columns[0]))} and {show(other)}. "
+            "Give each the same labels in the same order."
+        )
 
 
 def is_dict(values: Any) -> bool:

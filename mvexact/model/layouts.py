@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.containers import as_objects, narrow_type
-from mvexact.arithmetic.systems import Array, Mask, System, as_array, first_index, show
+from mvexact.arithmetic.systems import (
+    Array,
+    Mask,
+    System,
+    as_array,
+    first_index,
+    masked_entries,
+    show,
+)
 from mvexact.errors import InvalidModel
 from mvexact.model.table import OutcomeTable, offsets_from, require_size
-from mvexact.model.validation import masked_entries
 
 
 def is_scipy_sparse(value: Any) -> bool:
@@ -18,7 +25,7 @@ def is_scipy_sparse(value: Any) -> bool:
 
 
 def array_or_sparse(values: Any, name: str) -> Any:
-    return values if is_scipy_sparse(values) else as_array(values, name)
+    return values if is_scipy_sparse(values) else as_array(values, name, drops_mask=True)
 
 
 def entry_sample(values: Any) -> Array:
@@ -97,7 +104,6 @@ def read_available(available: Any, shape: tuple[int, int]) -> Mask:
     if available is None:
         return np.ones(shape, dtype=bool)
     mask = as_array(available, "available")
-    masked_entries(available, "available")
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise InvalidModel(
             f"available is {show(available)}, of shape {mask.shape}; "
@@ -110,7 +116,7 @@ def read_termination(termination: Any, allowed: Mask) -> Array | None:
     """One probability for each state and action, flat; 0 for an unavailable action."""
     if termination is None:
         return None
-    ends = as_array(termination, "termination")
+    ends = as_array(termination, "termination", drops_mask=True)
     if ends.shape not in (allowed.shape, (allowed.size,), (allowed.size, 1)):
         raise InvalidModel(
             f"termination has shape {ends.shape}; it must hold a probability for each state and "
@@ -158,7 +164,8 @@ def _outcome_rewards(
             f"rewards has shape {rewards.shape}; it must be {shapes[0]}, {shapes[1]} or "
             f"{shapes[2]}, or sparse and shaped as the sparse transitions."
         )
-    if rewards.ndim == 1 and (unpaid := (rewards != 0) & ~allowed.any(axis=1)).any():
+    may_be_unpaid = rewards.ndim == 1 and (is_idle := ~allowed.any(axis=1)).any()
+    if may_be_unpaid and (unpaid := is_idle & (system.convert(rewards, "rewards") != 0)).any():
         raise InvalidModel(
             f"rewards[{unpaid.argmax()}] is {show(rewards[unpaid.argmax()])}, but that state has "
             "no action, so it would never be paid. Pay it on the way in, as (S, A, S) rewards."

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mvexact.arithmetic.narrow_floats import narrowed
-from mvexact.arithmetic.systems import Array, System, as_array, has_symbols, show
+from mvexact.arithmetic.systems import Array, System, as_array, has_symbols, masked_entries, show
 from mvexact.errors import InvalidArgument, InvalidModel
 from mvexact.model import layouts
 from mvexact.model.building import (
@@ -26,7 +26,6 @@ from mvexact.model.printing import model_code, model_summary
 from mvexact.model.stored import StoredModel
 from mvexact.model.table import OutcomeTable
 from mvexact.model.validation import (
-    masked_entries,
     name_pair,
     read_count,
     read_flag,
@@ -87,7 +86,7 @@ class MDP(StoredModel):
             states, actions = _read_labels(states, actions, layouts.model_shape(array))
             if holds_pandas(transitions):
                 ordered = by_label(transitions, "transitions", states, actions, states)
-                array = as_array(ordered, "transitions")
+                array = as_array(ordered, "transitions", drops_mask=True)
             rewards = by_label(rewards, "rewards", states, actions, states)
             paid = layouts.array_or_sparse(rewards, "rewards")
             available = by_label(available, "available", states, actions)

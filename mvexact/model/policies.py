@@ -15,13 +15,14 @@ from mvexact.arithmetic.systems import (
     first_index,
     frozen,
     has_symbols,
+    masked_entries,
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
-from mvexact.model.labelled import by_label, is_dict, order_of, positions_among
+from mvexact.model.labelled import by_label, holds_pandas, is_dict, order_of, positions_among
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import list_labels, masked_entries, read_distribution
+from mvexact.model.validation import list_labels, read_distribution
 
 
 class ParametricPolicy(ABC):
@@ -61,11 +62,17 @@ def read_policy_and_precision(
     literal = isinstance(policy, ParametricPolicy)
     try:
         given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
-        array = as_array(by_label(given, "policy", mdp.states, mdp.actions), "policy")
+        array = _in_order(mdp, given)
         stored = frozen(_probabilities(mdp, given, array, system, batch, literal))
         return stored, narrow_numbers(array, system)
     except InvalidArgument as error:
         raise InvalidPolicy(str(error)) from None
+
+
+def _in_order(mdp: MDP, given: Any) -> Array:
+    is_batch = holds_pandas(given) and as_array(given, "policy", drops_mask=True).ndim == 3
+    ordered = by_label(given, "policy", *[None] * is_batch, mdp.states, mdp.actions)
+    return as_array(ordered, "policy", drops_mask=True)
 
 
 def _probabilities(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvexact.arithmetic.backends import numbers_of
-from mvexact.arithmetic.containers import is_pandas
+from mvexact.arithmetic.containers import is_pandas, mask_in
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import middle, radius
 from mvexact.arithmetic.systems import (
@@ -27,7 +27,7 @@ from mvexact.model.labelled import by_label, holds_pandas
 from mvexact.model.logits import logit_map
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import ParametricPolicy, read_policy
-from mvexact.model.validation import reported_as
+from mvexact.model.validation import reported_as, without_mask
 
 _VANISHING_GAP = -800
 _LARGEST_LOGIT_ERROR = 2.0**-50
@@ -58,7 +58,7 @@ class SoftmaxPolicy(ParametricPolicy):
     compact_features: Array | None
     """The features as given: (S, A, K), or (S, F) if per action, or None if tabular."""
     _labelled: tuple[tuple[str, Any, tuple[str, ...]], ...] = ()
-    """Each pandas argument: its name, a copy, and the model's labels along its axes."""
+    """Each pandas or masked argument: its name, a copy, and the model's labels along its axes."""
 
     def __init__(self, features: Any, parameters: Any) -> None:
         stored = _read(
@@ -120,18 +120,20 @@ class SoftmaxPolicy(ParametricPolicy):
         return policy
 
     def _noted(self, name: str, given: Any, *axes: str) -> Array:
-        """The bare entries. Their labels are kept, to be checked against each model."""
-        if holds_pandas(given):
-            self._labelled += ((name, deepcopy(given), axes),)
+        """The bare entries. Their labels and mask are kept, to be checked against each model."""
         with reported_as(InvalidPolicy):
-            return as_array(given, name)
+            array = as_array(given, name, drops_mask=axes == ("states", "actions"))
+        if holds_pandas(given) or np.any(mask_in(given)):
+            self._labelled += ((name, deepcopy(given), axes),)
+        return array
 
     def _require_model_order(self, mdp: MDP) -> None:
         for name, given, axes in self._labelled:
             labels = [getattr(mdp, axis) for axis in axes] + [None] * (np.ndim(given) - len(axes))
             with reported_as(InvalidPolicy):
-                ordered = by_label(given, name, *labels)
-            if not np.array_equal(ordered, given):
+                bare = without_mask(given, name, mdp.available, np.ndim(given) - 2)
+                ordered, bare = (as_array(x, name) for x in (by_label(bare, name, *labels), bare))
+            if not np.array_equal(ordered, bare):
                 raise InvalidPolicy(
                     f"the labels of {name} are not in the model's order, and parameters go by "
                     f"position. Reindex it by {' and '.join(f'mdp.{axis}' for axis in axes)}."

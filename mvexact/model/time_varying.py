@@ -12,7 +12,7 @@ from mvexact.errors import InvalidPolicy
 from mvexact.lazy import lazy
 from mvexact.model.mdp import MDP
 from mvexact.model.policies import NonStationaryPolicy, read_policy, read_policy_and_precision
-from mvexact.model.validation import masked_entries, reported_as
+from mvexact.model.validation import reported_as
 
 
 class TimeVaryingPolicy(NonStationaryPolicy):
@@ -42,7 +42,6 @@ class TimeVaryingPolicy(NonStationaryPolicy):
             self._rules = deepcopy(probabilities)
         else:
             with reported_as(InvalidPolicy):
-                masked_entries(probabilities, "probabilities")
                 array = as_array(probabilities, "probabilities")
             if array.ndim not in (2, 3):
                 raise InvalidPolicy(

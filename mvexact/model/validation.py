@@ -24,6 +24,7 @@ from mvexact.arithmetic.systems import (
     describe,
     first_index,
     has_symbols,
+    masked_entries,
     provably,
     show,
 )
@@ -54,23 +55,11 @@ def require_non_negative(probabilities: Array, place: Place) -> None:
         )
 
 
-def masked_entries(values: Any, name: str, needed: Mask | bool = True) -> Mask:
-    """The mask, which conversion to an array drops. An entry that is `needed` must not have one."""
-    mask: Mask = _mask_of(values)
-    if np.count_nonzero(mask) and (mask & needed).any():
-        raise InvalidArgument(
-            f"{describe(name, first_index(mask & needed))} is masked. Give it a number with "
-            ".filled(), or rule its action out with the model's available=."
-        )
-    return mask
-
-
-def _mask_of(values: Any) -> Any:
-    if isinstance(values, list | tuple) and values and hasattr(values[0], "__len__"):
-        masks = list(map(_mask_of, values))
-        if any(mask is not np.ma.nomask for mask in masks):
-            return np.array(np.broadcast_arrays(*masks))
-    return values.mask if isinstance(values, np.ma.MaskedArray) else np.ma.nomask
+def without_mask(values: Any, name: str, available: Mask, trailing: int = 0) -> Any:
+    """Entries may be masked at unavailable actions, whose axis has `trailing` more after it."""
+    array, needed = as_array(values, name, drops_mask=True), available[(..., *[None] * trailing)]
+    is_by_action = array.shape[-needed.ndim : array.ndim - trailing] == available.shape
+    return array if masked_entries(values, name, needed if is_by_action else True).any() else values
 
 
 class RoundedFraction(Fraction):

@@ -114,7 +114,7 @@ def save(figure: "Figure", path: PathLike) -> None:
 
 def floats(values: Any, name: str = "the values") -> Floats:
     """Numbers of any system as floats. NaN and masked entries leave a gap."""
-    array = as_array(values, name)
+    array = as_array(values, name, drops_mask=True)
     if np.ma.is_masked(values):
         return np.where(values.mask, np.nan, floats(values.filled(0), name))
     if array.dtype != object:

@@ -90,7 +90,7 @@ def values(
         draw(projected, {"linestyle": "--"}, color="black", label="projection", zorder=4)
         exact.append(projected)
     if estimates is not None:
-        leading = [None] * (as_array(estimates, "estimates").ndim - 1)
+        leading = [None] * (as_array(estimates, "estimates", drops_mask=True).ndim - 1)
         estimates = by_label(estimates, "estimates", *leading, result.mdp.states)
         rows = np.atleast_2d(floats(estimates, "estimates"))
         if rows.shape[1:] != truth.shape:

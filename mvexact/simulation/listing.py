@@ -15,6 +15,7 @@ from mvexact.arithmetic.systems import (
     System,
     as_array,
     frozen,
+    masked_entries,
     show,
     systems_in,
 )
@@ -27,7 +28,7 @@ from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
 from mvexact.model.table import offsets_from
-from mvexact.model.validation import masked_entries, read_count, read_horizon
+from mvexact.model.validation import read_count, read_horizon
 from mvexact.progress import progress
 from mvexact.simulation.trajectories import Trajectories
 from mvexact.solvers.off_policy import MeanAndVariance
@@ -94,7 +95,7 @@ def expectation(
 
 def _read_answer(answer: Any, earlier: list[Array], total: int) -> Array:
     """A copy, since a function may reuse its buffer."""
-    array = np.array(as_array(answer, "what fn returned"))
+    array = np.array(as_array(answer, "what fn returned", drops_mask=True))
     if masked_entries(answer, "what fn returned", needed=False).any():
         raise InvalidArgument(
             "fn returned masked entries, which have no mean. Give them a number with .filled(), or "

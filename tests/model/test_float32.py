@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from scipy.stats import binom
 
 import mvexact as mv
 from mvexact import MDP, TimeVaryingPolicy, evaluate, risk
@@ -171,6 +172,13 @@ def test_a_tensor_that_refuses_to_be_an_array_is_quoted():
 
     with pytest.raises(InvalidPolicy, match=r"policy cannot be made an array \(detach it first\)"):
         evaluate(bandit(), Attached([ROW] * 3))
+
+
+def test_the_slack_of_a_return_grows_with_the_root_of_the_horizon():
+    """The number of 1s among 400 tosses, whose chance of a 1 was meant to be 3/10."""
+    coin, level = MDP([[[1.0], [1.0]]], [[1, 0]], 1), float(binom.cdf(120, 400, 0.3))
+    result = evaluate(coin, np.float32([[0.3, 0.7]]), horizon=400)
+    assert risk.return_quantile(result, [level, level + 3e-6]).tolist() == [120, 121]
 
 
 def test_a_widened_row_keeps_its_slack_beside_float64():

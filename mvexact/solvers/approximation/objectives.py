@@ -25,7 +25,7 @@ from mvexact.errors import InvalidArgument
 from mvexact.linalg.dense import product, solve, solve_tested
 from mvexact.model.features import MAX_MATRIX_ENTRIES, by_feature, require_entries
 from mvexact.model.labelled import by_label
-from mvexact.model.validation import read_choice
+from mvexact.model.validation import read_choice, without_mask
 from mvexact.solvers.approximation.docstrings import documented
 from mvexact.solvers.approximation.fixed_points import LinearFit, fitted, fixed_point, linear_fit
 from mvexact.solvers.approximation.problems import Problem, Span, read_problem
@@ -252,9 +252,9 @@ def project(
     """
     result, inputs = read_problem(result, features, state_weights, values)
     mdp, shape = result.mdp, inputs.features.shape[:-1]
-    leading = [None] * (as_array(values, "values").ndim - len(shape))
+    leading = [None] * (as_array(values, "values", drops_mask=True).ndim - len(shape))
     values = by_label(values, "values", *leading, *(mdp.states, mdp.actions)[: len(shape)])
-    values = result.system.convert(values, "values")
+    values = result.system.convert(without_mask(values, "values", mdp.available), "values")
     if values.shape[-len(shape) :] != shape or not values.size:
         raise InvalidArgument(f"values has shape {values.shape}; it must end in {shape}.")
     size = largest_entry(values)

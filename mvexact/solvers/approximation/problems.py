@@ -42,7 +42,9 @@ def read_problem(
 ) -> tuple[Evaluation, Inputs]:
     """The evaluation, features and weights, checked and in one number system."""
     is_sparse = is_scipy_sparse(features)
-    entries = features.tocoo().data if is_sparse else as_array(features, "features")
+    entries = (
+        features.tocoo().data if is_sparse else as_array(features, "features", drops_mask=True)
+    )
     if len(shape := features.shape if is_sparse else entries.shape) > 1:
         require_entries(shape[-1:] * 2, "the matrix A", MAX_MATRIX_ENTRIES)
     result = read_evaluation(result, entries, state_weights, *others)

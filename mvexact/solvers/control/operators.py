@@ -19,6 +19,7 @@ from mvexact.errors import InvalidArgument
 from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
+from mvexact.model.validation import without_mask
 
 documented = documenter(
     values="""
@@ -82,9 +83,8 @@ def bellman_optimality(mdp: MDP, values: Any) -> Array:
 
 def read_values(result: Evaluation, values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
     """Stored values of one of these shapes, with the hidden state's."""
-    stored = result.system.convert(
-        by_label(values, name, result.mdp.states, result.mdp.actions), name
-    )
+    values = by_label(values, name, result.mdp.states, result.mdp.actions)
+    stored = result.system.convert(without_mask(values, name, result.mdp.available), name)
     if stored.shape not in shapes:
         raise InvalidArgument(
             f"{name} has shape {stored.shape}; give {' or '.join(map(str, shapes))} numbers."

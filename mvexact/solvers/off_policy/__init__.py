@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvexact.arithmetic.numbers import Working
-from mvexact.arithmetic.systems import Array, System, as_array, frozen
+from mvexact.arithmetic.systems import Array, System, as_array, frozen, masked_entries
 from mvexact.core.batches import read_evaluation
 from mvexact.core.choice import MAX_HORIZON
 from mvexact.core.evaluation import Evaluation, evaluate
@@ -21,7 +21,7 @@ from mvexact.lazy import lazy
 from mvexact.model.labelled import by_label
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.policies import read_policy
-from mvexact.model.validation import masked_entries, read_choice, read_horizon
+from mvexact.model.validation import read_choice, read_horizon
 from mvexact.solvers.off_policy.behaviour import Behaviour, read_behaviour
 from mvexact.solvers.off_policy.doubly_robust import DoublyRobust
 from mvexact.solvers.off_policy.ordinary import Ordinary
@@ -234,7 +234,7 @@ def read_control_values(mdp: MDP, estimator: Any, action_values: Any, system: Sy
             '"doubly_robust".'
         )
     given = by_label(action_values, "action_values", mdp.states, mdp.actions)
-    values = as_array(given, "action_values")
+    values = as_array(given, "action_values", drops_mask=True)
     if values.shape != mdp.table.shape:
         raise InvalidArgument(
             f"action_values has shape {values.shape}; give {mdp.table.shape}, one for each state "

@@ -75,13 +75,14 @@ class Moves:
 
     @lazy
     def path_errors(self) -> Floats:
-        """What each move adds to three errors of a path's mass. A sure move adds nothing.
+        """What each move adds to four errors of a path's mass. A sure move adds nothing.
 
-        They are that of the float product, and the inputs' own as a share and as an amount.
+        They are that of the float product, and the inputs' own as a share, an amount and a square.
         """
         counts, own = np.diff(self.starts)[self.state], self.rounding
         means = self.mean(own)[self.state]
-        return np.asarray(np.stack([4 * U * (counts + 4), own + means, means]) * (counts > 1))
+        errors = 4 * U * (counts + 4), own + means, means, self.mean(own * own)[self.state]
+        return np.asarray(np.stack(errors) * (counts > 1))
 
 
 class Timeline:
@@ -158,19 +159,22 @@ class Timeline:
             return 0.0
         if steps not in self._path_errors:
             self._path_errors[steps] = self._worst_path_errors(steps)
-        products, relative, absolute = self._path_errors[steps]
+        products, relative, absolute, square = self._path_errors[steps]
         mass = float(min(level.value, 1 - level.value))
         start = self.start_rounding
-        inputs = min(mass * (relative + 2 * start.max()), absolute + self.initial @ start)
+        # By Cauchy-Schwarz: the squares of what the steps tell of an event add up to its variance.
+        by_variance = math.sqrt(mass * (1 - mass) * (square + self.initial @ start**2))
+        linear = min(mass * (relative + 2 * start.max()), absolute + self.initial @ start)
+        inputs = min(linear, by_variance)
         own = level.rounding * level.value
         return float(mass * (products + 4 * U * (len(start) + 8)) + inputs + own)
 
     def _worst_path_errors(self, steps: int) -> Floats:
-        states, errors = self.first_states, np.zeros((3, len(self.first_states)))
+        states, errors = self.first_states, np.zeros((4, len(self.first_states)))
         for moves in map(self.moves, range(steps)):
             source, move = moves.leaving(states)
             states, merged = distinct(moves.next_state[move], self.size)
-            earlier, errors = errors, np.zeros((3, len(states)))
+            earlier, errors = errors, np.zeros((4, len(states)))
             for worst, before, added in zip(errors, earlier, moves.path_errors, strict=True):
                 np.maximum.at(worst, merged, before[source] + added[move])
         return np.asarray(errors.max(axis=1))
