@@ -9,6 +9,7 @@ from mvexact.arithmetic.containers import as_objects, narrow_type
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
+_SHORT_FRACTION = 2.0**-10
 _ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
 _DIGITS_BY_BITS = {20: 5, 12: 4}
 """A mantissa that goes past so many bits is longer than a decimal of so many digits."""
@@ -49,8 +50,8 @@ def narrowed(stored: Any, narrow: NarrowNumbers | None) -> Any:
 def rounding_in(floats: Array) -> float:
     """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
 
-    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
-    holds exactly are no evidence.
+    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers are no
+    evidence, and in float64 nor are short binary fractions: 2020.5² is exact, and fills 24 bits.
 
     >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
     (True, True)
@@ -67,12 +68,15 @@ def roundings_by_column(matrix: Floats) -> Floats:
 
 def _long_singles(matrix: Array) -> Mask:
     """The mantissas that go past bit 20, in the columns where all end by bit 24."""
+    grain, largest = (1, 2**24) if matrix.dtype == np.float32 else (_SHORT_FRACTION, 2**53)
     matrix = np.asarray(matrix, dtype=np.float64)
     is_narrow = ~_goes_past_bit(24, np.bitwise_or.reduce(matrix.view(np.int64)))
     if not is_narrow.any():
         return np.zeros(matrix.shape, dtype=bool)
-    is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
-    return np.asarray(is_narrow & _goes_past_bit(20, matrix) & ~is_whole)
+    is_long = is_narrow & _goes_past_bit(20, matrix)
+    long = matrix[is_long]
+    is_long[is_long] = (np.fmod(long, grain) != 0) | (np.abs(long) > largest)
+    return np.asarray(is_long)
 
 
 def _goes_past_bit(count: int, floats: Array) -> Mask:

@@ -381,6 +381,14 @@ def test_errors_advise_only_arguments_that_the_function_takes(mdp, features, adv
         assert not re.search("least_norm|state_weights", str(raised.value))
 
 
+def test_a_symbolic_step_size_makes_the_moments_symbolic():
+    """Two updates on rewards 1 ± 1: the bias is −(1 − α)², and the variance α²(1 + (1 − α)²)."""
+    coin = mv.MDP.from_outcomes([[[(0.5, 0, 0, False), (0.5, 0, 2, False)]]], discount=0)
+    found = theory.td_moments(coin, step_size=(step := sympy.Symbol("alpha")), updates=2)
+    expected = (1 - step) ** 4 + step**2 * (1 + (1 - step) ** 2)
+    assert sympy.expand(found.mean_square_error - expected) == 0
+
+
 def test_dependent_features_on_baird_get_advice_that_can_be_followed():
     mdp, features = mv.examples.baird(), mv.examples.baird_features()
     with pytest.raises(NotUnique, match=r"rank 7\..* or pass least_norm=True"):

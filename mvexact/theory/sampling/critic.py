@@ -14,7 +14,7 @@ import numpy as np
 from mvexact.arithmetic.numbers import Numbers, Working
 from mvexact.arithmetic.ordering import magnitudes
 from mvexact.arithmetic.systems import Array, Scalar, System, frozen
-from mvexact.core.batches import largest_entry
+from mvexact.core.batches import largest_entry, read_evaluation
 from mvexact.core.evaluation import Evaluation
 from mvexact.core.formulas import Formulas
 from mvexact.core.quantities import transformed_size
@@ -95,7 +95,7 @@ def td_moments(
     >>> moments.bias, moments.mean_square_error
     (array([Fraction(-1, 4)], dtype=object), Fraction(3, 8))
     """
-    evaluation = evaluate_one(mdp, policy, risk_aversion)
+    evaluation = read_evaluation(evaluate_one(mdp, policy, risk_aversion), step_size)
     tolerance = read_positive(tolerance, "tolerance")
     updates, batch_size = read_size(updates, "updates", 0), read_size(batch_size, "batch_size")
     if evaluation.system is not System.SYMBOLIC:

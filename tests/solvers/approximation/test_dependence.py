@@ -68,6 +68,15 @@ def test_least_norm_is_refused_if_it_would_lose_a_real_direction():
         mv.td_fixed_point(RESULT, basis, least_norm=True)
 
 
+@pytest.mark.parametrize(
+    "basis", [np.c_[ONES, N + 1950.5, (N + 1950.5) ** 2], np.c_[ONES, N + 4e6 + 0.5]]
+)
+def test_exact_float64_that_fills_a_float32_is_judged_as_float64(basis):
+    exact = mv.td_fixed_point(mv.evaluate(WALK.exact(literal=True), POLICY), literally(basis))
+    found = mv.td_fixed_point(RESULT, basis, least_norm=True)
+    assert relative_error(found.coefficients, exact.coefficients.astype(float)) < 1e-11
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_float32_is_recognised_after_a_copy(exact):
     mdp, basis = mv.examples.chain_walk(exact=exact), np.c_[ONES, shares(4, dtype="f4")]
