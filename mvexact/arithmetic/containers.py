@@ -53,7 +53,7 @@ def unwrapped(value: Any) -> Any:
     if "pandas" in sys.modules and value is sys.modules["pandas"].NA:
         return math.nan
     has_one_number = getattr(value, "shape", None) == () and hasattr(value, "item")
-    if not has_one_number or isinstance(value, np.generic) or value is np.ma.masked:
+    if not has_one_number or isinstance(value, np.generic) or np.ma.is_masked(value):
         return value
     kind = narrow_type(value)
     return kind(value.item()) if kind else value.item()

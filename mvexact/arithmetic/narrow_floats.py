@@ -9,7 +9,7 @@ from mvexact.arithmetic.containers import as_objects, narrow_type
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
-_SHORT_FRACTION = 2.0**-10
+_SHORT_FRACTION = 1 / 16
 _ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
 _DIGITS_BY_BITS = {20: 5, 12: 4}
 """A mantissa that goes past so many bits is longer than a decimal of so many digits."""
@@ -50,13 +50,15 @@ def narrowed(stored: Any, narrow: NarrowNumbers | None) -> Any:
 def rounding_in(floats: Array) -> float:
     """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
 
-    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers are no
-    evidence, and in float64 nor are short binary fractions: 2020.5² is exact, and fills 24 bits.
+    They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
+    holds exactly are no evidence, nor are they plus one short fraction, as the (n + ½)² are.
 
     >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
     (True, True)
     """
-    was_single = _long_singles(np.reshape(floats, (-1, 1))).any()
+    matrix = np.asarray(floats, dtype=np.float64)
+    matrix = matrix.reshape(-1, matrix.shape[-1] if matrix.ndim > 1 else 1)
+    was_single = _fit_float32(matrix).all() and _long_singles(matrix).any()
     return SINGLE_ROUNDING if was_single else DOUBLE_ROUNDING
 
 
@@ -66,17 +68,21 @@ def roundings_by_column(matrix: Floats) -> Floats:
     return np.where(is_single, SINGLE_ROUNDING, DOUBLE_ROUNDING)
 
 
-def _long_singles(matrix: Array) -> Mask:
-    """The mantissas that go past bit 20, in the columns where all end by bit 24."""
-    grain, largest = (1, 2**24) if matrix.dtype == np.float32 else (_SHORT_FRACTION, 2**53)
-    matrix = np.asarray(matrix, dtype=np.float64)
-    is_narrow = ~_goes_past_bit(24, np.bitwise_or.reduce(matrix.view(np.int64)))
-    if not is_narrow.any():
+def _fit_float32(matrix: Floats) -> Mask:
+    """The columns in which every mantissa ends by bit 24."""
+    return ~_goes_past_bit(24, np.bitwise_or.reduce(matrix.view(np.int64)))
+
+
+def _long_singles(matrix: Floats) -> Mask:
+    """The mantissas that go past bit 20, in the columns that fit float32 and need not be exact."""
+    if not (is_narrow := _fit_float32(matrix)).any():
         return np.zeros(matrix.shape, dtype=bool)
-    is_long = is_narrow & _goes_past_bit(20, matrix)
-    long = matrix[is_long]
-    is_long[is_long] = (np.fmod(long, grain) != 0) | (np.abs(long) > largest)
-    return np.asarray(is_long)
+    if not (is_long := is_narrow & _goes_past_bit(20, matrix)).any():
+        return np.asarray(is_long)
+    parts = np.abs(matrix - np.rint(matrix))
+    shared = parts.max(axis=0)
+    is_shifted = ((parts == shared) | (matrix == 0)).all(axis=0) & (shared % _SHORT_FRACTION == 0)
+    return np.asarray(is_long & ~(((parts == 0) | is_shifted) & (np.abs(matrix) <= 2**24)))
 
 
 def _goes_past_bit(count: int, floats: Array) -> Mask:

@@ -161,7 +161,7 @@ def masked_entries(values: Any, name: str, needed: Mask | bool = True) -> Mask:
         )
         raise InvalidArgument(
             f"{describe(name, first_index(mask & needed))} is masked. "
-            f"Give it a number with .filled(){ruling_out}."
+            f"Give it a number with .filled(0){ruling_out}."
         )
     return mask
 
@@ -307,7 +307,7 @@ def _read(value: Any) -> Any:
         return value
     if isinstance(value, Real):
         return _read(float(value))
-    if value is np.ma.masked:
+    if np.ma.is_masked(value):
         raise ValueError("give a number in its place")
     if (number := unwrapped(value)) is not value:
         return _read(number)

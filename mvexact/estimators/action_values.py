@@ -27,7 +27,6 @@ from mvexact.model.validation import (
     read_coefficients,
     read_positive,
     read_unit_interval,
-    without_mask,
 )
 from mvexact.simulation.episodes import Episodes
 from mvexact.simulation.runner import Job, Learner, RunSpec, repeated, run_job, scratch
@@ -181,7 +180,9 @@ def linear_sarsa(
         read_positive(radius, "radius"),
     )
     rows = rows_of(features.reshape(-1, shape[-1]), _live_pairs(source).ravel())
-    initial = read_coefficients(initial_coefficients, shape[-1:], "initial_coefficients")
+    initial = read_coefficients(
+        initial_coefficients, shape[-1:], "initial_coefficients", model.available
+    )
     target = partial(
         targets.sarsa_fixed_point,
         model,
@@ -232,8 +233,9 @@ def _learn_table(
 ) -> Estimate:
     mdp, shape = source.mdp, source.mdp.table.shape
     initial_values = by_label(initial_values, "initial_values", mdp.states, mdp.actions)
-    initial_values = without_mask(initial_values, "initial_values", mdp.available)
-    initial = read_coefficients(initial_values, shape, "initial_values").reshape(shape)
+    initial = read_coefficients(initial_values, shape, "initial_values", mdp.available).reshape(
+        shape
+    )
     lasting = 0 if config.off_policy or config.exploration.power else config.exploration.initial
     live = _live_pairs(source)
     rows, initial = rows_of(None, live.ravel()), np.where(live, initial, 0)

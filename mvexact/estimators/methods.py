@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats, System, show
+from mvexact.arithmetic.systems import Array, Floats, System, masked_entries, show
 from mvexact.errors import Diverged, InvalidArgument
 from mvexact.estimators import targets
 from mvexact.estimators.gradient_td import tdc
@@ -316,6 +316,7 @@ def _run_custom(
 
 def _read_values(found: Any, mdp: MDP, run: int) -> Floats:
     found = by_label(found, "the estimator's values", mdp.states)
+    masked_entries(found, "the estimator's values")
     try:
         values = np.asarray(found, dtype=float)
     except (TypeError, ValueError):

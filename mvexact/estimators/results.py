@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mvexact.arithmetic.systems import Array, Floats
+from mvexact.arithmetic.systems import Array, Floats, masked_entries
 from mvexact.errors import NotUnique, Undefined
 from mvexact.lazy import lazy
 from mvexact.model.frames import frame
@@ -119,6 +119,7 @@ class Prediction(Estimate):
         """
         if self.features is None:
             return coefficients
+        masked_entries(coefficients, "coefficients")
         require_room(
             np.size(coefficients) // self.features.shape[1] * len(self.features), "the values"
         )

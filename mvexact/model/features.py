@@ -258,7 +258,9 @@ def read_value_coefficients(
 ) -> Array:
     """One stored number for each of (S, K) features, or for each state if they are None."""
     shape = (mdp.n_states,) if features is None else features.shape[1:]
-    return read_coefficients(by_feature(mdp, features, given, name), shape, name, system)
+    return read_coefficients(
+        by_feature(mdp, features, given, name), shape, name, mdp.available, system
+    )
 
 
 def read_state_weights(

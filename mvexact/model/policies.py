@@ -22,7 +22,7 @@ from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.model.labelled import by_label, holds_pandas, is_dict, order_of, positions_among
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import list_labels, read_distribution
+from mvexact.model.validation import list_labels, read_distribution, without_mask
 
 
 class ParametricPolicy(ABC):
@@ -62,11 +62,21 @@ def read_policy_and_precision(
     literal = isinstance(policy, ParametricPolicy)
     try:
         given = policy.action_probabilities(mdp) if literal else _without_labels(mdp, policy)
+        if batch and _is_batch_of_series(given, mdp.table.shape):
+            given = np.array([read_policy(mdp, each, system) for each in given])
         array = _in_order(mdp, given)
         stored = frozen(_probabilities(mdp, given, array, system, batch, literal))
         return stored, narrow_numbers(array, system)
     except InvalidArgument as error:
         raise InvalidPolicy(str(error)) from None
+
+
+def _is_batch_of_series(given: Any, shape: tuple[int, int]) -> bool:
+    """Each with an action for each state, unless they may be the rows of one policy."""
+    if not isinstance(given, list | tuple) or not holds_pandas(given, 1):
+        return False
+    found = as_array(given, "policy", drops_mask=True).shape
+    return found[1:] == shape[:1] and found != shape
 
 
 def _in_order(mdp: MDP, given: Any) -> Array:
@@ -157,6 +167,9 @@ def _from_choices(mdp: MDP, choices: list[Any]) -> Array:
         choice = choices[at]
         if is_pandas(choice):
             choice = by_label(choice, f"policy at state {show(mdp.states[at])}", actions, fill=0)
+        elif np.ma.is_masked(choice):
+            place = f"policy at state {show(mdp.states[at])}"
+            choice = without_mask(choice, place, mdp.available[at : at + 1])
         is_row = isinstance(choice, list | tuple) or getattr(choice, "ndim", 0) == 1
         if isinstance(choice, Mapping):
             entries += ((at, action, chance) for action, chance in choice.items())

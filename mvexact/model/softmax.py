@@ -1,6 +1,8 @@
 """Softmax policies: π(a|s) ∝ exp(θ·x(s, a)) over the available actions."""
 
+from collections.abc import Mapping
 from copy import copy, deepcopy
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,9 @@ class SoftmaxPolicy(ParametricPolicy):
     compact_features: Array | None
     """The features as given: (S, A, K), or (S, F) if per action, or None if tabular."""
     _labelled: tuple[tuple[str, Any, tuple[str, ...]], ...] = ()
-    """Each pandas or masked argument: its name, a copy, and the model's labels along its axes."""
+    """Each pandas argument: its name, a copy, and the model's labels along its axes."""
+    _masked: Mapping[str, Any] = MappingProxyType({})
+    """The mask of each masked argument, to be checked against each model's available actions."""
 
     def __init__(self, features: Any, parameters: Any) -> None:
         stored = _read(
@@ -120,20 +124,30 @@ class SoftmaxPolicy(ParametricPolicy):
         return policy
 
     def _noted(self, name: str, given: Any, *axes: str) -> Array:
-        """The bare entries. Their labels and mask are kept, to be checked against each model."""
-        with reported_as(InvalidPolicy):
-            array = as_array(given, name, drops_mask=axes == ("states", "actions"))
-        if holds_pandas(given) or np.any(mask_in(given)):
+        """The bare entries. Their labels are kept, to be checked against each model."""
+        if holds_pandas(given):
             self._labelled += ((name, deepcopy(given), axes),)
-        return array
+        with reported_as(InvalidPolicy):
+            return as_array(self._unmasked(name, given) if "actions" in axes else given, name)
 
-    def _require_model_order(self, mdp: MDP) -> None:
+    def _unmasked(self, name: str, given: Any) -> Any:
+        """With 0 under the mask."""
+        self._masked = {key: each for key, each in self._masked.items() if key != name}
+        if not np.any(mask := mask_in(given)):
+            return given
+        self._masked = {**self._masked, name: np.ma.array(np.zeros(mask.shape), mask=mask.copy())}
+        return np.where(mask, 0, np.asarray(given))
+
+    def _require_fit(self, mdp: MDP) -> None:
+        """Its labels must be in the model's order, and its masks at unavailable actions."""
+        for name, masked in self._masked.items():
+            with reported_as(InvalidPolicy):
+                without_mask(masked, name, mdp.available, int(name == "features"))
         for name, given, axes in self._labelled:
             labels = [getattr(mdp, axis) for axis in axes] + [None] * (np.ndim(given) - len(axes))
             with reported_as(InvalidPolicy):
-                bare = without_mask(given, name, mdp.available, np.ndim(given) - 2)
-                ordered, bare = (as_array(x, name) for x in (by_label(bare, name, *labels), bare))
-            if not np.array_equal(ordered, bare):
+                ordered = by_label(given, name, *labels)
+            if not np.array_equal(as_array(ordered, name), as_array(given, name)):
                 raise InvalidPolicy(
                     f"the labels of {name} are not in the model's order, and parameters go by "
                     f"position. Reindex it by {' and '.join(f'mdp.{axis}' for axis in axes)}."
@@ -143,7 +157,9 @@ class SoftmaxPolicy(ParametricPolicy):
         self, features: Array | None, shape: tuple[int, ...], count: int, parameters: Any
     ) -> None:
         self.compact_features, self._shape = features, shape
-        self.parameters = _read(parameters, "parameters", f"({count},)", 1, 2)
+        self.parameters = _read(
+            self._unmasked("parameters", parameters), "parameters", f"({count},)", 1, 2
+        )
         if self.parameters.shape[-1] != count:
             raise InvalidPolicy(
                 f"parameters has shape {self.parameters.shape}; give a flat vector of {count}, "
@@ -196,7 +212,7 @@ class SoftmaxPolicy(ParametricPolicy):
                 f"the softmax policy is for {self._shape[0]} states and {self._shape[1]} actions, "
                 f"but the model has {mdp.n_states} and {mdp.n_actions}."
             )
-        self._require_model_order(mdp)
+        self._require_fit(mdp)
         shape = self.parameters.shape[:-1] + self._shape
         if has_symbols(self.compact_features, self.parameters):
             return _symbolic_softmax(self._logits(mdp, System.SYMBOLIC), mdp).reshape(shape)

@@ -40,6 +40,8 @@ class TimeVaryingPolicy(NonStationaryPolicy):
             self._rules = probabilities
         elif isinstance(probabilities, list | tuple):
             self._rules = deepcopy(probabilities)
+        elif np.ma.is_masked(probabilities) and probabilities.ndim == 3:
+            self._rules = probabilities.copy()  # only a model can say what may be masked
         else:
             with reported_as(InvalidPolicy):
                 array = as_array(probabilities, "probabilities")

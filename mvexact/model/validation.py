@@ -56,10 +56,18 @@ def require_non_negative(probabilities: Array, place: Place) -> None:
 
 
 def without_mask(values: Any, name: str, available: Mask, trailing: int = 0) -> Any:
-    """Entries may be masked at unavailable actions, whose axis has `trailing` more after it."""
-    array, needed = as_array(values, name, drops_mask=True), available[(..., *[None] * trailing)]
-    is_by_action = array.shape[-needed.ndim : array.ndim - trailing] == available.shape
-    return array if masked_entries(values, name, needed if is_by_action else True).any() else values
+    """With 0 for masked entries, which only unavailable actions may have.
+
+    The states and actions are two axes or one flat one, with `trailing` more after them.
+    """
+    array = as_array(values, name, drops_mask=True)
+    leading = array.shape[: max(array.ndim - trailing, 0)]
+    needed: Mask | bool = True
+    for pairs in available.ravel(), available:
+        if leading[-pairs.ndim :] == pairs.shape:
+            needed = pairs.reshape(pairs.shape + (1,) * trailing)
+    masked = masked_entries(values, name, needed)
+    return np.where(masked, 0, array) if masked.any() else values
 
 
 class RoundedFraction(Fraction):
@@ -237,10 +245,12 @@ def read_choice(value: Any, name: str, choices: Sequence[str]) -> str:
 
 
 def read_coefficients(
-    given: Any, shape: tuple[int, ...], name: str, system: System = System.FLOAT
+    given: Any, shape: tuple[int, ...], name: str, available: Mask, system: System = System.FLOAT
 ) -> Array:
     """A flat stored array; one number stands for all of them, and None for 0."""
-    coefficients = system.convert(0 if given is None else given, name)
+    coefficients = system.convert(
+        0 if given is None else without_mask(given, name, available), name
+    )
     if coefficients.shape not in ((), shape):
         each = f", one for each of the {shape[0]} features" if len(shape) == 1 else ""
         raise InvalidArgument(

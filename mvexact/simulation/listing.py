@@ -98,8 +98,8 @@ def _read_answer(answer: Any, earlier: list[Array], total: int) -> Array:
     array = np.array(as_array(answer, "what fn returned", drops_mask=True))
     if masked_entries(answer, "what fn returned", needed=False).any():
         raise InvalidArgument(
-            "fn returned masked entries, which have no mean. Give them a number with .filled(), or "
-            "leave them out."
+            "fn returned masked entries, which have no mean. Give them a number with .filled(0), "
+            "or leave them out."
         )
     if not earlier and array.size * total > MAX_STEPS:
         raise LimitExceeded(

@@ -84,8 +84,13 @@ def _plain(result: Any) -> Any:
     return list(map(_plain, result)) if isinstance(result, list) else result
 
 
-def read_answer(result: Any, *shapes: tuple[int, ...], compared: Mask | None = None) -> Floats:
-    """Finite floats in one of these shapes, with 0 wherever they are not `compared`."""
+def read_answer(
+    result: Any, *shapes: tuple[int, ...], compared: Mask | None = None, masked: Mask | None = None
+) -> Floats:
+    """Finite floats in one of these shapes, with 0 wherever they are not `compared`.
+
+    An entry may be masked, which makes it 0, where `masked` says so.
+    """
     wanted = " or ".join(f"shape {shape}" if shape else "one number" for shape in shapes)
     advice = ""
     if isinstance(result, tuple) and result and np.array(result[0], dtype=object).shape in shapes:
@@ -94,6 +99,8 @@ def read_answer(result: Any, *shapes: tuple[int, ...], compared: Mask | None = N
         entries = np.array(result, dtype=object)
         if compared is not None and entries.shape == compared.shape:
             entries[~compared] = 0  # may have been masked, NaN or infinite
+        if masked is not None and entries.shape[-2:] == masked.shape:
+            entries[masked & (entries == None)] = 0  # noqa: E711
         found = np.array([float(entry) for entry in entries.flat]).reshape(entries.shape)
     except (TypeError, ValueError, OverflowError):
         raise UnusableAnswer(

@@ -13,6 +13,11 @@ MODEL = MDP(MOVES, [[1, 2], [3, 5]], 0.5, states="xy", actions="lr")
 LACKING = MDP(MOVES, [[1, 2], [3, 5]], 0.5, available=[[1, 1], [1, 0]])
 RESULT = evaluate(MODEL)
 
+
+def normalised(weights):
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 BY_ACTION = {
     "values": lambda mdp, x: mv.bellman_expectation(mdp, None, x),
     "logits": lambda mdp, x: evaluate(mdp, SoftmaxPolicy.tabular(x)).value,
@@ -21,6 +26,17 @@ BY_ACTION = {
     "weights": lambda mdp, x: (
         mv.td_fixed_point(evaluate(mdp), np.ones((2, 2, 1)), state_weights=x).coefficients
     ),
+    "parameters": lambda mdp, x: (
+        evaluate(mdp, SoftmaxPolicy.tabular(np.zeros((2, 2))).with_parameters(x.ravel())).value
+    ),
+    "scores": lambda mdp, x: mv.gradient(mdp, None, scores=x[..., None]),
+    "coefficients": lambda mdp, x: (
+        mv.approximation_errors(evaluate(mdp), np.eye(4).reshape(2, 2, 4), x.ravel()).value
+    ),
+    "rows of a policy": lambda mdp, x: (
+        evaluate(mdp, dict(zip(mdp.states, normalised(x), strict=True))).value
+    ),
+    "rules in time": lambda mdp, x: evaluate(mdp, mv.TimeVaryingPolicy(normalised(x)[None])).value,
     "projected values": lambda mdp, x: mv.project(evaluate(mdp), np.ones((2, 2, 1)), x),
     "initial values": lambda mdp, x: (
         mv.estimators.q_learning(
@@ -35,7 +51,13 @@ OTHERS = {
     "values": lambda x: mv.bellman_expectation(MODEL, None, x),
     "levels": lambda x: mv.risk.reward_quantile(RESULT, x),
     "risk aversions": lambda x: evaluate(MODEL, None, x),
-    "parameters": lambda x: SoftmaxPolicy(np.ones((2, 2, 2)), x),
+    "parameters": lambda x: evaluate(MODEL, SoftmaxPolicy(np.ones((2, 2, 2)), x)),
+    "an estimator's values": lambda x: mv.estimators.direct(
+        lambda _: x, MODEL, None, None, 0.1, steps=5, mean_reward_episodes=2, mean_reward_horizon=2
+    ),
+    "a prediction's coefficients": lambda x: mv.estimators.td(
+        MODEL, None, np.eye(2), steps=5, step_size=0.1
+    ).values_of(x),
     "coefficients": lambda x: mv.theory.td_moments(
         MODEL, step_size=0.1, updates=1, initial_coefficients=x
     ),
@@ -44,16 +66,16 @@ OTHERS = {
 
 @pytest.mark.parametrize("call", BY_ACTION.values(), ids=BY_ACTION)
 def test_only_an_unavailable_action_may_be_masked(call):
-    given = evaluate(LACKING).action_value
+    given = np.exp(evaluate(LACKING).action_value)  # which leaves 1 under the mask
     assert np.array_equal(call(LACKING, given), call(LACKING, given.filled(0)))
-    with pytest.raises(InvalidArgument, match=r"\[1, 1(, 0)?\] is masked"):
+    with pytest.raises(InvalidArgument, match=r"(\[1, 1(, 0)?\]|\[3\]|state .y.\[1\]) is masked"):
         call(MODEL, given)
 
 
 @pytest.mark.parametrize("call", OTHERS.values(), ids=OTHERS)
 def test_a_mask_is_refused_where_there_are_no_actions(call):
     with pytest.raises(
-        InvalidArgument, match=r"1\] is masked. Give it a number with .filled\(\)\."
+        InvalidArgument, match=r"1\] is masked. Give it a number with .filled\(0\)\."
     ):
         call(np.ma.array([0.5, 0.25], mask=[0, 1]))
 
@@ -61,6 +83,28 @@ def test_a_mask_is_refused_where_there_are_no_actions(call):
 def test_features_are_not_taken_for_actions_by_their_count():
     with pytest.raises(InvalidArgument, match=r"features\[1, 1\] is masked"):
         mv.td_fixed_point(evaluate(LACKING), evaluate(LACKING).action_value)
+
+
+def test_a_masked_number_without_axes_is_refused():
+    with pytest.raises(InvalidArgument, match="give a number in its place"):
+        MODEL.map_rewards(lambda reward: np.ma.masked_less(reward, 2))
+
+
+def test_a_check_takes_a_policy_that_is_masked_where_it_has_no_choice():
+    def greedy(mdp):
+        values = mv.optimize(mdp).action_value
+        return normalised(values == values.max(axis=1, keepdims=True))
+
+    mv.testing.check_optimal(greedy, models=[LACKING])
+    with pytest.raises(mv.testing.Mismatch):
+        mv.testing.check_optimal(lambda _: greedy(LACKING), models=[MODEL])
+
+
+def test_each_series_in_a_batch_goes_by_the_states():
+    mdp = MDP(np.eye(3)[[[0, 1], [1, 2], [2, 0]]], [1, 2, 3], 0.5, states=[2, 0, 1], actions="lr")
+    policy = pd.Series(["l", "r", "r"], index=[0, 1, 2])
+    for each in policy, policy.map({"l": 0, "r": 1}):
+        assert evaluate(mdp, [each, each]).policy.argmax(axis=2).tolist() == [[1, 0, 1]] * 2
 
 
 def test_rows_go_by_label_at_any_depth():

@@ -154,6 +154,7 @@ def approximation_errors(
     )
     offset, count = result.system.scalar(offset, "offset"), inputs.features.shape[-1]
     coefficients = by_feature(result.mdp, inputs.features, coefficients, "coefficients")
+    coefficients = without_mask(coefficients, "coefficients", result.mdp.available)
     coefficients = result.system.convert(coefficients, "coefficients")
     if coefficients.shape[-1:] != (count,) or not coefficients.size:
         raise InvalidArgument(

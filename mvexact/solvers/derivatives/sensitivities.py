@@ -21,7 +21,7 @@ from mvexact.lazy import lazy
 from mvexact.model.logits import LogitMap, logit_map
 from mvexact.model.mdp import MDP
 from mvexact.model.softmax import SoftmaxPolicy
-from mvexact.model.validation import read_choice
+from mvexact.model.validation import read_choice, without_mask
 
 DIFFERENTIABLE = "objective", "mean_reward", "expected_return", "volatility"
 
@@ -35,6 +35,7 @@ def read_scored_policy(
     result = evaluate(mdp, policy, risk_aversion, tolerance=tolerance)
     result = read_evaluation(result, scores, *others)
     if scores is not None:
+        scores = without_mask(scores, "scores", result.mdp.available, 1)
         scores = result.system.convert(scores, "scores")
         if scores.shape[:-1] != mdp.table.shape or not scores.size:
             raise InvalidArgument(

@@ -167,7 +167,11 @@ def ascent_bound(
     smoothness = Smoothness(mdp, policy, risk_aversion, sharper)
     read_positive(step_size, "step_size")
     step = smoothness.setting.read_number(step_size, "step_size")
-    v = reals(read_coefficients(direction, (len(policy.parameters),), "direction", mdp.system))
+    v = reals(
+        read_coefficients(
+            direction, (len(policy.parameters),), "direction", mdp.available, mdp.system
+        )
+    )
     stored = gradient(mdp, policy, risk_aversion)
     size = smoothness.setting.largest_value * real(float(abs(policy.features).max()))
     slope = reals(stored, promised_error(stored, 2 * size))

@@ -86,7 +86,9 @@ def sarsa_system(
     array([[Fraction(-1, 1)]], dtype=object)
     """
     features, system = read_pair_features(mdp, features), mdp.system
-    coefficients = read_coefficients(coefficients, (features.shape[2],), "coefficients", system)
+    coefficients = read_coefficients(
+        coefficients, (features.shape[2],), "coefficients", mdp.available, system
+    )
     read_positive(temperature, "temperature")
     share = read_unit_interval(exploration, "exploration", system)
     softmax = SoftmaxPolicy(features, coefficients / system.scalar(temperature, "temperature"))

@@ -77,6 +77,15 @@ def test_exact_float64_that_fills_a_float32_is_judged_as_float64(basis):
     assert relative_error(found.coefficients, exact.coefficients.astype(float)) < 1e-11
 
 
+@pytest.mark.parametrize("scale", [1e4, 1e6, 4e6, 1e8])
+def test_large_float32_is_recognised_after_a_copy(scale):
+    amounts = np.float32(np.random.default_rng(1).uniform(scale, 2 * scale, (len(N), 2)))
+    basis = np.c_[amounts, amounts.sum(axis=1)]
+    for given in basis, basis.astype(float), mv.features.per_action(WALK, basis):
+        with pytest.raises(NotUnique, match=r"Drop columns \{2"):
+            mv.td_fixed_point(mv.evaluate(WALK), given)
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_float32_is_recognised_after_a_copy(exact):
     mdp, basis = mv.examples.chain_walk(exact=exact), np.c_[ONES, shares(4, dtype="f4")]
