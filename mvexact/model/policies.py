@@ -22,7 +22,7 @@ from mvexact.errors import InvalidArgument, InvalidPolicy
 from mvexact.model.labelled import by_label, holds_pandas, is_dict, order_of, positions_among
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP
-from mvexact.model.validation import list_labels, read_distribution, without_mask
+from mvexact.model.validation import is_hashable, list_labels, read_distribution, without_mask
 
 
 class ParametricPolicy(ABC):
@@ -82,7 +82,11 @@ def _is_batch_of_series(given: Any, shape: tuple[int, int]) -> bool:
 def _in_order(mdp: MDP, given: Any) -> Array:
     is_batch = holds_pandas(given) and as_array(given, "policy", drops_mask=True).ndim == 3
     ordered = by_label(given, "policy", *[None] * is_batch, mdp.states, mdp.actions)
-    return as_array(ordered, "policy", drops_mask=True)
+    array = as_array(ordered, "policy", drops_mask=True)
+    holds_rows = array.dtype == object and array.shape == (mdp.n_states,)
+    if holds_rows and not is_hashable(tuple(array)):
+        return _from_choices(mdp, array.tolist())
+    return array
 
 
 def _probabilities(

@@ -30,6 +30,9 @@ BY_ACTION = {
         evaluate(mdp, SoftmaxPolicy.tabular(np.zeros((2, 2))).with_parameters(x.ravel())).value
     ),
     "scores": lambda mdp, x: mv.gradient(mdp, None, scores=x[..., None]),
+    "score gradients": lambda mdp, x: mv.hessian(
+        mdp, None, scores=np.ones((2, 2, 1)), score_gradients=x[..., None, None]
+    ),
     "coefficients": lambda mdp, x: (
         mv.approximation_errors(evaluate(mdp), np.eye(4).reshape(2, 2, 4), x.ravel()).value
     ),
@@ -68,7 +71,7 @@ OTHERS = {
 def test_only_an_unavailable_action_may_be_masked(call):
     given = np.exp(evaluate(LACKING).action_value)  # which leaves 1 under the mask
     assert np.array_equal(call(LACKING, given), call(LACKING, given.filled(0)))
-    with pytest.raises(InvalidArgument, match=r"(\[1, 1(, 0)?\]|\[3\]|state .y.\[1\]) is masked"):
+    with pytest.raises(InvalidArgument, match=r"(\[1, 1(, 0)*\]|\[3\]|state .y.\[1\]) is masked"):
         call(MODEL, given)
 
 
@@ -105,6 +108,12 @@ def test_each_series_in_a_batch_goes_by_the_states():
     policy = pd.Series(["l", "r", "r"], index=[0, 1, 2])
     for each in policy, policy.map({"l": 0, "r": 1}):
         assert evaluate(mdp, [each, each]).policy.argmax(axis=2).tolist() == [[1, 0, 1]] * 2
+
+
+@pytest.mark.parametrize("rows", [[np.array([0.25, 0.75]), "l"], [{"r": 0.75, "l": 0.25}, [1, 0]]])
+def test_a_series_may_hold_rows(rows):
+    policy = pd.Series(rows, index=["y", "x"])
+    assert evaluate(MODEL, policy).policy.tolist() == [[1, 0], [0.25, 0.75]]
 
 
 def test_rows_go_by_label_at_any_depth():

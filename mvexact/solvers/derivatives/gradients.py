@@ -20,6 +20,7 @@ from mvexact.core.precision import DEFAULT_TOLERANCE
 from mvexact.errors import InvalidArgument
 from mvexact.model.features import MAX_MATRIX_ENTRIES, require_entries
 from mvexact.model.mdp import MDP
+from mvexact.model.validation import without_mask
 from mvexact.solvers.derivatives.docstrings import documented
 from mvexact.solvers.derivatives.sensitivities import Derivative, Sensitivity, read_scored_policy
 
@@ -154,6 +155,7 @@ def hessian(
 def _read_curvatures(result: Evaluation, scores: Array, score_gradients: Any) -> Array | None:
     if score_gradients is None:
         return None
+    score_gradients = without_mask(score_gradients, "score_gradients", result.mdp.available, 2)
     curvatures, shape = result.system.convert(score_gradients, "score_gradients"), scores.shape
     if curvatures.shape == () and curvatures == 0:
         return None
