@@ -21,7 +21,9 @@ def unpacked(values: Any) -> NDArray[Any]:
     """An array of real numbers if one type holds them all, and else of `unwrapped` objects."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
-    if _is_frame(values) and not _has_one_plain_type(values):
+    if _is_frame(values):
+        if _has_one_plain_type(values):
+            return unpacked(values.to_numpy())
         return unpacked([unpacked(column) for _, column in values.items()]).T
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
@@ -81,7 +83,7 @@ def _is_frame(values: Any) -> bool:
 
 
 def _has_one_plain_type(frame: Any) -> bool:
-    dtypes = set(frame.dtypes)
+    dtypes = set(frame.dtypes.to_numpy())
     return len(dtypes) <= 1 and all(isinstance(x, np.dtype) and x.kind in "biufO" for x in dtypes)
 
 

@@ -9,7 +9,7 @@ from mvexact.arithmetic.containers import as_objects, narrow_type
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
-_SHORT_FRACTION = 1 / 16
+_HIGHEST_DEGREE = 8
 _ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
 _DIGITS_BY_BITS = {20: 5, 12: 4}
 """A mantissa that goes past so many bits is longer than a decimal of so many digits."""
@@ -51,7 +51,7 @@ def rounding_in(floats: Array) -> float:
     """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
 
     They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
-    holds exactly are no evidence, nor are they plus one short fraction, as the (n + ½)² are.
+    holds exactly are no evidence, nor is a column of exact powers, such as the (n + ½)².
 
     >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
     (True, True)
@@ -77,12 +77,24 @@ def _long_singles(matrix: Floats) -> Mask:
     """The mantissas that go past bit 20, in the columns that fit float32 and need not be exact."""
     if not (is_narrow := _fit_float32(matrix)).any():
         return np.zeros(matrix.shape, dtype=bool)
-    if not (is_long := is_narrow & _goes_past_bit(20, matrix)).any():
-        return np.asarray(is_long)
-    parts = np.abs(matrix - np.rint(matrix))
-    shared = parts.max(axis=0)
-    is_shifted = ((parts == shared) | (matrix == 0)).all(axis=0) & (shared % _SHORT_FRACTION == 0)
-    return np.asarray(is_long & ~(((parts == 0) | is_shifted) & (np.abs(matrix) <= 2**24)))
+    is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
+    is_long = is_narrow & _goes_past_bit(20, matrix) & ~is_whole
+    for column in np.flatnonzero(is_long.any(axis=0)):
+        is_long[:, column] &= not _is_polynomial(matrix[:, column])
+    return np.asarray(is_long)
+
+
+def _is_polynomial(column: Floats) -> bool:
+    """Whether its distinct values are exactly those of a polynomial on an even grid.
+
+    Then their differences of some order vanish. 0 may be such a value, or only fill a block.
+    """
+    distinct = np.unique(column)[:_ENTRIES_EXAMINED]
+    for values in distinct, distinct[distinct != 0]:
+        order = min(len(values) - 2, _HIGHEST_DEGREE + 1)
+        if order > 1 and not np.diff(values, order).any():
+            return True
+    return False
 
 
 def _goes_past_bit(count: int, floats: Array) -> Mask:

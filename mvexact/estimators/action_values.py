@@ -181,7 +181,7 @@ def linear_sarsa(
     )
     rows = rows_of(features.reshape(-1, shape[-1]), _live_pairs(source).ravel())
     initial = read_coefficients(
-        initial_coefficients, shape[-1:], "initial_coefficients", model.available
+        initial_coefficients, shape[-1:], "initial_coefficients", model.given_available
     )
     target = partial(
         targets.sarsa_fixed_point,
@@ -233,9 +233,9 @@ def _learn_table(
 ) -> Estimate:
     mdp, shape = source.mdp, source.mdp.table.shape
     initial_values = by_label(initial_values, "initial_values", mdp.states, mdp.actions)
-    initial = read_coefficients(initial_values, shape, "initial_values", mdp.available).reshape(
-        shape
-    )
+    initial = read_coefficients(
+        initial_values, shape, "initial_values", mdp.given_available
+    ).reshape(shape)
     lasting = 0 if config.off_policy or config.exploration.power else config.exploration.initial
     live = _live_pairs(source)
     rows, initial = rows_of(None, live.ravel()), np.where(live, initial, 0)

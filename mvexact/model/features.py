@@ -224,7 +224,9 @@ def read_features(
     axes: list[Any] = [mdp.states]
     if holds_pandas(features):
         axes += [mdp.actions, None][3 - as_array(features, "features").ndim :]
-    features = without_mask(by_label(features, "features", *axes), "features", mdp.available, 1)
+    features = without_mask(
+        by_label(features, "features", *axes), "features", mdp.given_available, 1
+    )
     array = as_array(features, "features")
     shape, array = array.shape, _as_columns(array)
     allowed = _row_shapes(mdp, pairs)
@@ -259,7 +261,7 @@ def read_value_coefficients(
     """One stored number for each of (S, K) features, or for each state if they are None."""
     shape = (mdp.n_states,) if features is None else features.shape[1:]
     return read_coefficients(
-        by_feature(mdp, features, given, name), shape, name, mdp.available, system
+        by_feature(mdp, features, given, name), shape, name, mdp.given_available, system
     )
 
 
@@ -268,7 +270,7 @@ def read_state_weights(
 ) -> Array:
     """Read-only (S,) weights, not yet divided by their sum; with `pairs`, also (S, A)."""
     state_weights = by_label(state_weights, "state_weights", mdp.states, mdp.actions)
-    state_weights = without_mask(state_weights, "state_weights", mdp.available)
+    state_weights = without_mask(state_weights, "state_weights", mdp.given_available)
     weights = (system or mdp.system).convert(state_weights, "state_weights")
     allowed = _row_shapes(mdp, pairs)
     if weights.shape not in allowed:

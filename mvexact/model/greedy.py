@@ -89,8 +89,10 @@ class EpsilonGreedyPolicy(ParametricPolicy):
                 f"action_values has shape {values.shape}; the model needs {available.shape}."
             )
         own_system = System.FLOAT if values.dtype.kind == "f" else System.EXACT
-        masked_entries(np.ma.array(values, mask=self._masked), "action_values", available)
-        values = own_system.convert(np.where(available, values, 0), "action_values", literal=True)
+        masked_entries(np.ma.array(values, mask=self._masked), "action_values", mdp.given_available)
+        values = own_system.convert(
+            np.where(mdp.given_available, values, 0), "action_values", literal=True
+        )
         best = available & (values == np.where(available, values, values.min()).max(1)[:, None])
         return np.asarray(best if self.ties == "share" else best & (best.cumsum(axis=1) == 1))
 

@@ -80,7 +80,8 @@ def _is_batch_of_series(given: Any, shape: tuple[int, int]) -> bool:
 
 
 def _in_order(mdp: MDP, given: Any) -> Array:
-    is_batch = holds_pandas(given) and as_array(given, "policy", drops_mask=True).ndim == 3
+    is_nested = not is_pandas(given) and holds_pandas(given)
+    is_batch = is_nested and as_array(given, "policy", drops_mask=True).ndim == 3
     ordered = by_label(given, "policy", *[None] * is_batch, mdp.states, mdp.actions)
     array = as_array(ordered, "policy", drops_mask=True)
     holds_rows = array.dtype == object and array.shape == (mdp.n_states,)
@@ -105,7 +106,7 @@ def _probabilities(
             f"policy has shape {array.shape}; give {shape[:1]} action positions or {shape} "
             f"probabilities{', or a batch of either' if batch else ''}."
         )
-    if (masked := masked_entries(given, "policy", mdp.available)).any():
+    if (masked := masked_entries(given, "policy", mdp.given_available)).any():
         array = np.where(masked, 0, array)
     if has_symbols(array):
         system = System.SYMBOLIC
@@ -173,7 +174,7 @@ def _from_choices(mdp: MDP, choices: list[Any]) -> Array:
             choice = by_label(choice, f"policy at state {show(mdp.states[at])}", actions, fill=0)
         elif np.ma.is_masked(choice):
             place = f"policy at state {show(mdp.states[at])}"
-            choice = without_mask(choice, place, mdp.available[at : at + 1])
+            choice = without_mask(choice, place, mdp.given_available[at : at + 1])
         is_row = isinstance(choice, list | tuple) or getattr(choice, "ndim", 0) == 1
         if isinstance(choice, Mapping):
             entries += ((at, action, chance) for action, chance in choice.items())

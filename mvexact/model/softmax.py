@@ -142,7 +142,7 @@ class SoftmaxPolicy(ParametricPolicy):
         """Its labels must be in the model's order, and its masks at unavailable actions."""
         for name, masked in self._masked.items():
             with reported_as(InvalidPolicy):
-                without_mask(masked, name, mdp.available, int(name == "features"))
+                without_mask(masked, name, mdp.given_available, int(name == "features"))
         for name, given, axes in self._labelled:
             labels = [getattr(mdp, axis) for axis in axes] + [None] * (np.ndim(given) - len(axes))
             with reported_as(InvalidPolicy):

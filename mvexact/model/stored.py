@@ -124,6 +124,11 @@ class StoredModel:
         return self.table.select(~self.actionless[self.table.origins]) if has_stays else self.table
 
     @lazy
+    def given_available(self) -> Mask:
+        """`available` without the stays of the `actionless` states."""
+        return frozen(self.available & ~self.actionless[:, None])
+
+    @lazy
     def end_states(self) -> Mask:
         """(S,): the states that only stay and pay 0, or that only terminated outcomes enter."""
         return frozen(end_states_of(self.table, self.initial_weights != 0))

@@ -153,7 +153,7 @@ def read_optimum(result: object, mdp: MDP, quantity: str, horizon: int | None = 
     times = () if horizon is None else (horizon,)
     if isinstance(result, TimeVaryingPolicy):
         result = result.probabilities
-    policy = read_answer(result, (*times, shape[0]), (*times, *shape), masked=~mdp.available)
+    policy = read_answer(result, (*times, shape[0]), (*times, *shape), masked=~mdp.given_available)
     try:
         TimeVaryingPolicy(policy).action_probabilities(mdp) if times else read_policy(mdp, policy)
     except InvalidPolicy as error:

@@ -15,7 +15,7 @@ RESULT = evaluate(MODEL)
 
 
 def normalised(weights):
-    return weights / weights.sum(axis=1, keepdims=True)
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
 
 
 BY_ACTION = {
@@ -73,6 +73,13 @@ def test_only_an_unavailable_action_may_be_masked(call):
     assert np.array_equal(call(LACKING, given), call(LACKING, given.filled(0)))
     with pytest.raises(InvalidArgument, match=r"(\[1, 1(, 0)*\]|\[3\]|state .y.\[1\]) is masked"):
         call(MODEL, given)
+
+
+@pytest.mark.parametrize("call", BY_ACTION.values(), ids=BY_ACTION)
+def test_a_state_that_was_given_no_action_may_be_all_masked(call):
+    ending = MDP([[[1.0, 0]] * 2] * 2, [[1, 2], [0, 0]], 0.5, start=0, available=[[1, 1], [0, 0]])
+    given = np.ma.array([[1.0, 3], [np.nan, np.nan]], mask=[[0, 0], [1, 1]])
+    assert np.array_equal(call(ending, given), call(ending, given.filled(0)))
 
 
 @pytest.mark.parametrize("call", OTHERS.values(), ids=OTHERS)

@@ -154,7 +154,7 @@ def approximation_errors(
     )
     offset, count = result.system.scalar(offset, "offset"), inputs.features.shape[-1]
     coefficients = by_feature(result.mdp, inputs.features, coefficients, "coefficients")
-    coefficients = without_mask(coefficients, "coefficients", result.mdp.available)
+    coefficients = without_mask(coefficients, "coefficients", result.mdp.given_available)
     coefficients = result.system.convert(coefficients, "coefficients")
     if coefficients.shape[-1:] != (count,) or not coefficients.size:
         raise InvalidArgument(
@@ -255,7 +255,7 @@ def project(
     mdp, shape = result.mdp, inputs.features.shape[:-1]
     leading = [None] * (as_array(values, "values", drops_mask=True).ndim - len(shape))
     values = by_label(values, "values", *leading, *(mdp.states, mdp.actions)[: len(shape)])
-    values = result.system.convert(without_mask(values, "values", mdp.available), "values")
+    values = result.system.convert(without_mask(values, "values", mdp.given_available), "values")
     if values.shape[-len(shape) :] != shape or not values.size:
         raise InvalidArgument(f"values has shape {values.shape}; it must end in {shape}.")
     size = largest_entry(values)

@@ -84,7 +84,7 @@ def bellman_optimality(mdp: MDP, values: Any) -> Array:
 def read_values(result: Evaluation, values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
     """Stored values of one of these shapes, with the hidden state's."""
     values = by_label(values, name, result.mdp.states, result.mdp.actions)
-    stored = result.system.convert(without_mask(values, name, result.mdp.available), name)
+    stored = result.system.convert(without_mask(values, name, result.mdp.given_available), name)
     if stored.shape not in shapes:
         raise InvalidArgument(
             f"{name} has shape {stored.shape}; give {' or '.join(map(str, shapes))} numbers."

@@ -155,7 +155,9 @@ def hessian(
 def _read_curvatures(result: Evaluation, scores: Array, score_gradients: Any) -> Array | None:
     if score_gradients is None:
         return None
-    score_gradients = without_mask(score_gradients, "score_gradients", result.mdp.available, 2)
+    score_gradients = without_mask(
+        score_gradients, "score_gradients", result.mdp.given_available, 2
+    )
     curvatures, shape = result.system.convert(score_gradients, "score_gradients"), scores.shape
     if curvatures.shape == () and curvatures == 0:
         return None

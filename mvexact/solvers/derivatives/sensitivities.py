@@ -35,7 +35,7 @@ def read_scored_policy(
     result = evaluate(mdp, policy, risk_aversion, tolerance=tolerance)
     result = read_evaluation(result, scores, *others)
     if scores is not None:
-        scores = without_mask(scores, "scores", result.mdp.available, 1)
+        scores = without_mask(scores, "scores", result.mdp.given_available, 1)
         scores = result.system.convert(scores, "scores")
         if scores.shape[:-1] != mdp.table.shape or not scores.size:
             raise InvalidArgument(

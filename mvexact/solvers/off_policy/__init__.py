@@ -240,5 +240,5 @@ def read_control_values(mdp: MDP, estimator: Any, action_values: Any, system: Sy
             f"action_values has shape {values.shape}; give {mdp.table.shape}, one for each state "
             "and action."
         )
-    masked_entries(given, "action_values", mdp.available)
-    return system.convert(np.where(mdp.available, values, 0), "action_values")
+    masked = masked_entries(given, "action_values", mdp.given_available)
+    return system.convert(np.where(mdp.available & ~masked, values, 0), "action_values")

@@ -167,7 +167,9 @@ def sarsa_constant_step_bound(
             f"{float(1 / (2 * w)):.6g}. Lower it."
         )
     count = len(sarsa.fixed_point)
-    start = read_coefficients(initial_coefficients, (count,), "initial_coefficients", mdp.available)
+    start = read_coefficients(
+        initial_coefficients, (count,), "initial_coefficients", mdp.given_available
+    )
     if largest_norm(start) > sarsa.radius:
         raise HypothesisFails(
             f"the hypothesis ‖θ_0‖ ≤ R fails: initial_coefficients lie outside the radius {radius}."

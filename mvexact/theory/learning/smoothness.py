@@ -169,7 +169,7 @@ def ascent_bound(
     step = smoothness.setting.read_number(step_size, "step_size")
     v = reals(
         read_coefficients(
-            direction, (len(policy.parameters),), "direction", mdp.available, mdp.system
+            direction, (len(policy.parameters),), "direction", mdp.given_available, mdp.system
         )
     )
     stored = gradient(mdp, policy, risk_aversion)

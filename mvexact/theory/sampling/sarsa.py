@@ -87,7 +87,7 @@ def sarsa_system(
     """
     features, system = read_pair_features(mdp, features), mdp.system
     coefficients = read_coefficients(
-        coefficients, (features.shape[2],), "coefficients", mdp.available, system
+        coefficients, (features.shape[2],), "coefficients", mdp.given_available, system
     )
     read_positive(temperature, "temperature")
     share = read_unit_interval(exploration, "exploration", system)

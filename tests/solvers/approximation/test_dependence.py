@@ -69,7 +69,15 @@ def test_least_norm_is_refused_if_it_would_lose_a_real_direction():
 
 
 @pytest.mark.parametrize(
-    "basis", [np.c_[ONES, N + 1950.5, (N + 1950.5) ** 2], np.c_[ONES, N + 4e6 + 0.5]]
+    "basis",
+    [
+        np.vander(N + 1950.5, 3),
+        np.vander(100 + N / 2, 4),
+        np.vander((N[::-1] + 4000) / 4096, 3),
+        np.c_[ONES, N + 4e6 + 0.5],
+        np.c_[ONES, 1 + N * 2.0**-20],
+        np.c_[N / 4, ONES, 1e8 * (1 + N) ** 2],
+    ],
 )
 def test_exact_float64_that_fills_a_float32_is_judged_as_float64(basis):
     exact = mv.td_fixed_point(mv.evaluate(WALK.exact(literal=True), POLICY), literally(basis))
