@@ -85,6 +85,12 @@ def test_exact_float64_that_fills_a_float32_is_judged_as_float64(basis):
     assert relative_error(found.coefficients, exact.coefficients.astype(float)) < 1e-11
 
 
+def test_neighbouring_float32_are_noise_and_no_grid():
+    noise = np.float32(0.7) + np.float32(N % 5) * np.spacing(np.float32(0.7))
+    with pytest.raises(NotUnique, match=r"Drop columns \{1\}"):
+        mv.td_fixed_point(RESULT, np.c_[ONES, noise])
+
+
 @pytest.mark.parametrize("scale", [1e4, 1e6, 4e6, 1e8])
 def test_large_float32_is_recognised_after_a_copy(scale):
     amounts = np.float32(np.random.default_rng(1).uniform(scale, 2 * scale, (len(N), 2)))
