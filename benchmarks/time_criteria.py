@@ -67,7 +67,7 @@ def average(name, mdp, with_storm=False) -> Comparison:
         peers["Storm"] = best_time(long_run_query(mdp), budget=0.5)
     peer = min(peers, key=lambda each: peers[each][0])
     seconds, gain = peers[peer]
-    errors = (abs(each / truth - 1) for each in (gain, found))
+    errors = (abs(float(each) / truth - 1) for each in (gain, found))
     return Comparison(f"average-reward optimum, {name}", peer, seconds, ours, 2, *errors)
 
 
