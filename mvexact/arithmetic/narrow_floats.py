@@ -89,7 +89,7 @@ def _is_polynomial(column: Floats) -> bool:
 
     Then their differences of some order vanish. 0 may be such a value, or only fill a block.
     """
-    distinct = np.unique(column)[:_ENTRIES_EXAMINED]
+    distinct = np.unique(column)
     filled = distinct[distinct != 0]
     if len(filled) and np.ptp(filled) < 2 * SINGLE_ROUNDING * len(filled) * abs(filled[0]):
         return False  # neighbouring floats are an even grid too, but they are noise

@@ -85,7 +85,8 @@ def _in_order(mdp: MDP, given: Any) -> Array:
     ordered = by_label(given, "policy", *[None] * is_batch, mdp.states, mdp.actions)
     array = as_array(ordered, "policy", drops_mask=True)
     holds_rows = array.dtype == object and array.shape == (mdp.n_states,)
-    if holds_rows and not is_hashable(tuple(array)):
+    may_be_batch = isinstance(given, list | tuple)  # a dict in a list could be a whole policy
+    if holds_rows and not may_be_batch and not is_hashable(tuple(array)):
         return _from_choices(mdp, array.tolist())
     return array
 

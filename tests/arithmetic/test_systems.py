@@ -49,6 +49,12 @@ def test_a_number_outside_the_range_of_floats_is_not_rounded_away(text):
         System.FLOAT.scalar(text, "reward")
 
 
+def test_powers_that_float32_holds_exactly_only_at_first_are_float32():
+    cubes = (np.arange(2000) / 8) ** 3
+    assert rounding_in(cubes[:250]) == 2**-53
+    assert rounding_in(cubes.astype(np.float32)) == 2**-24
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_float32_is_told_from_the_values(scale):
     doubles = np.random.default_rng(0).normal(size=(5, 3)) * scale

@@ -123,6 +123,11 @@ def test_a_series_may_hold_rows(rows):
     assert evaluate(MODEL, policy).policy.tolist() == [[1, 0], [0.25, 0.75]]
 
 
+def test_a_list_of_dicts_is_not_taken_for_rows():
+    with pytest.raises(InvalidArgument, match=r"policy\[0\] is"):
+        evaluate(MDP(MOVES, [1, 2], 0.5), [{0: 0, 1: 1}, {0: 1, 1: 0}])
+
+
 def test_rows_go_by_label_at_any_depth():
     policy = [pd.Series({"r": 0.9, "l": 0.1})] * 2
     assert evaluate(MODEL, [policy]).policy.tolist() == [[[0.1, 0.9]] * 2]
