@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_NARROW = np.float32, np.float16
+NARROW_FLOATS = np.float32, np.float16
 
 
 def is_pandas(values: Any) -> bool:
@@ -75,7 +75,7 @@ def narrow_type(values: Any) -> type | None:
     if values is None or type(values) is float:
         return None
     kinds = _types_in(values)
-    return next((kind for kind in _NARROW if kind in kinds), None)
+    return next((kind for kind in NARROW_FLOATS if kind in kinds), None)
 
 
 def _is_frame(values: Any) -> bool:
@@ -92,11 +92,11 @@ def _unpromoted(values: Any, array: NDArray[Any]) -> NDArray[Any]:
     kinds, is_list = _types_in(values), isinstance(values, list | tuple)
     integers = {kind for kind in kinds if issubclass(kind, Integral)}
     if array.dtype == object or not integers:
-        return as_objects(values) if is_list and kinds.intersection(_NARROW) else array
+        return as_objects(values) if is_list and kinds.intersection(NARROW_FLOATS) else array
     others, largest = kinds - integers, np.nanmax(abs(array), initial=0)
     if others == {np.float32} and largest <= 2**24:  # which holds those integers too
         return array.astype(np.float32)
-    is_changed = largest >= 2**53 or others.intersection(_NARROW) or (is_list and not others)
+    is_changed = largest >= 2**53 or others.intersection(NARROW_FLOATS) or (is_list and not others)
     return as_objects(values) if is_changed else array
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvexact.arithmetic.containers import as_objects, narrow_type
+from mvexact.arithmetic.containers import NARROW_FLOATS, as_objects, narrow_type
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
@@ -34,7 +34,7 @@ def narrow_numbers(given: Any, system: System) -> NarrowNumbers | None:
         return None
     if (array := as_array(given, "the input")).dtype != object:
         return NarrowNumbers(kind)
-    narrow = [each for each in array.flat if type(each) in (np.float32, np.float16)]
+    narrow = [each for each in array.flat if type(each) in NARROW_FLOATS]
     return NarrowNumbers(kind, np.unique(np.array(narrow)).astype(float))
 
 

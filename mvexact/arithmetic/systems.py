@@ -18,7 +18,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 import numpy as np
 from numpy.typing import NDArray
 
-from mvexact.arithmetic.containers import is_pandas, mask_in, narrow_type, unpacked, unwrapped
+from mvexact.arithmetic.containers import (
+    NARROW_FLOATS,
+    is_pandas,
+    mask_in,
+    narrow_type,
+    unpacked,
+    unwrapped,
+)
 from mvexact.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -34,7 +41,7 @@ Place: TypeAlias = str | Callable[[tuple[int, ...]], str]
 
 MAX_DIGITS = 4000
 MAX_SIMPLE_DENOMINATOR = 10_000
-_FLOATS = {float, np.float64, np.float32, np.float16}
+_FLOATS = {float, np.float64, *NARROW_FLOATS}
 _ALL_DIGITS = Context(prec=28)
 _NUMBER = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE](?P<exponent>[+-]?\d+))?)")
 

@@ -11,7 +11,7 @@ import numpy as np
 from mvexact.arithmetic.systems import Array, Floats, System, as_array, frozen, show
 from mvexact.errors import InvalidArgument, LimitExceeded
 from mvexact.model.docstrings import documented
-from mvexact.model.labelled import by_label, holds_pandas
+from mvexact.model.labelled import by_label, holds_pandas, lists_pandas
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP, require_model
 from mvexact.model.validation import (
@@ -222,7 +222,7 @@ def read_features(
         require_entries(features.shape, "features")
         features = features.toarray()
     axes: list[Any] = [mdp.states]
-    if holds_pandas(features):
+    if lists_pandas(features):
         axes += [mdp.actions, None][3 - as_array(features, "features").ndim :]
     features = without_mask(
         by_label(features, "features", *axes), "features", mdp.given_available, 1

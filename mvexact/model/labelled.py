@@ -23,6 +23,11 @@ def holds_pandas(values: Any, depth: int = 2) -> bool:
     return any(map(is_pandas, one_of_each_type)) or (bool(inner) and holds_pandas(inner, depth - 1))
 
 
+def lists_pandas(values: Any, depth: int = 2) -> bool:
+    """Whether this is a list that `holds_pandas`."""
+    return isinstance(values, list | tuple) and holds_pandas(values, depth)
+
+
 def by_label(
     values: Any, name: str, *axes: Sequence[Hashable] | None, fill: int | None = None
 ) -> Any:

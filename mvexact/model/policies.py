@@ -19,7 +19,7 @@ from mvexact.arithmetic.systems import (
     show,
 )
 from mvexact.errors import InvalidArgument, InvalidPolicy
-from mvexact.model.labelled import by_label, holds_pandas, is_dict, order_of, positions_among
+from mvexact.model.labelled import by_label, is_dict, lists_pandas, order_of, positions_among
 from mvexact.model.layouts import is_scipy_sparse
 from mvexact.model.mdp import MDP
 from mvexact.model.validation import is_hashable, list_labels, read_distribution, without_mask
@@ -73,15 +73,14 @@ def read_policy_and_precision(
 
 def _is_batch_of_series(given: Any, shape: tuple[int, int]) -> bool:
     """Each with an action for each state, unless they may be the rows of one policy."""
-    if not isinstance(given, list | tuple) or not holds_pandas(given, 1):
+    if not lists_pandas(given, 1):
         return False
     found = as_array(given, "policy", drops_mask=True).shape
     return found[1:] == shape[:1] and found != shape
 
 
 def _in_order(mdp: MDP, given: Any) -> Array:
-    is_nested = not is_pandas(given) and holds_pandas(given)
-    is_batch = is_nested and as_array(given, "policy", drops_mask=True).ndim == 3
+    is_batch = lists_pandas(given) and as_array(given, "policy", drops_mask=True).ndim == 3
     ordered = by_label(given, "policy", *[None] * is_batch, mdp.states, mdp.actions)
     array = as_array(ordered, "policy", drops_mask=True)
     holds_rows = array.dtype == object and array.shape == (mdp.n_states,)

@@ -60,6 +60,8 @@ def without_mask(values: Any, name: str, available: Mask, trailing: int = 0) -> 
 
     The states and actions are two axes or one flat one, with `trailing` more after them.
     """
+    if not isinstance(values, list | tuple | np.ma.MaskedArray):
+        return values
     array = as_array(values, name, drops_mask=True)
     leading = array.shape[: max(array.ndim - trailing, 0)]
     needed: Mask | bool = True

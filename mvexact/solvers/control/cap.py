@@ -108,8 +108,8 @@ class _CappedSearch:
             left = planner.candidate(edge.ends[0].actions)
             return self._proved(left.evaluation, ceiling) or self._refuse(ceiling, None)
         attempts, mixed = [], chain.from_iterable(map(self._mixtures, self._parts(edge)))
+        options = planner.criterion.keywords
         for policy in chain(mixed, self._restricted_optima(edge) if may_restrict else ()):
-            options = planner.criterion.keywords
             result = evaluate(planner.mdp, policy, tolerance=planner.tolerance, **options)
             if self._meets_cap(result) and (best := self._proved(result, ceiling)):
                 return best
