@@ -9,7 +9,7 @@ from mvexact.arithmetic.containers import NARROW_FLOATS, as_objects, narrow_type
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
-_HIGHEST_DEGREE = 8
+_DEGREES, _FEWEST_STEPS, _BITS_OF_A_STEP = (2, 3, 5, 7), 4, 4
 _ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
 _DIGITS_BY_BITS = {20: 5, 12: 4}
 """A mantissa that goes past so many bits is longer than a decimal of so many digits."""
@@ -51,7 +51,7 @@ def rounding_in(floats: Array) -> float:
     """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
 
     They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
-    holds exactly are no evidence, nor is a column of exact powers, such as the (n + ½)².
+    holds exactly are no evidence, nor is a column such as the n + ½, or their exact powers.
 
     >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
     (True, True)
@@ -80,24 +80,27 @@ def _long_singles(matrix: Floats) -> Mask:
     is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
     is_long = is_narrow & _goes_past_bit(20, matrix) & ~is_whole
     for column in np.flatnonzero(is_long.any(axis=0)):
-        is_long[:, column] &= not _is_polynomial(matrix[:, column])
+        distinct = np.unique(matrix[matrix[:, column] != 0, column])  # 0 may only fill a block
+        is_long[:, column] &= not (_is_exact_power(distinct) or _is_even_grid(distinct))
     return np.asarray(is_long)
 
 
-def _is_polynomial(column: Floats) -> bool:
-    """Whether its distinct values are exactly those of a polynomial on an even grid.
+def _is_exact_power(distinct: Floats) -> bool:
+    """Whether the largest, which would be the first to be rounded, are powers of short numbers."""
+    sizes = np.sort(np.abs(distinct))[-_ENTRIES_EXAMINED:]
+    with np.errstate(over="ignore"):
+        roots = ((sizes ** (1 / degree)).astype(np.float32).astype(float) for degree in _DEGREES)
+        powers = (np.prod([x] * degree, axis=0) for x, degree in zip(roots, _DEGREES, strict=True))
+        return any((each == sizes).all() for each in powers)
 
-    Then their differences of some order vanish. 0 may be such a value, or only fill a block.
-    """
-    distinct = np.unique(column)
-    filled = distinct[distinct != 0]
-    if len(filled) and np.ptp(filled) < 2 * SINGLE_ROUNDING * len(filled) * abs(filled[0]):
-        return False  # neighbouring floats are an even grid too, but they are noise
-    for values in distinct, filled:
-        order = min(len(values) - 2, _HIGHEST_DEGREE + 1)
-        if order > 1 and not np.diff(values, order).any():
-            return True
-    return False
+
+def _is_even_grid(distinct: Floats) -> bool:
+    """Rounding leaves one line in n with equal steps too, but with long ones, or of one ulp."""
+    steps = np.diff(distinct)
+    if len(steps) < _FEWEST_STEPS or (steps != steps[0]).any():
+        return False
+    is_noise = steps[0] <= 2 * SINGLE_ROUNDING * np.abs(distinct).max()
+    return not (is_noise or _goes_past_bit(_BITS_OF_A_STEP, steps).any())
 
 
 def _goes_past_bit(count: int, floats: Array) -> Mask:

@@ -55,6 +55,14 @@ def test_powers_that_float32_holds_exactly_only_at_first_are_float32():
     assert rounding_in(cubes.astype(np.float32)) == 2**-24
 
 
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("count", [4, 5, 6, 8, 20])
+def test_a_rounded_multiple_is_float32_though_its_differences_may_be_equal(count, power):
+    grid = np.arange(100, 100 + count, dtype=np.float32) ** power
+    for slope in np.float32(np.arange(1, 100, 2) / 101):
+        assert rounding_in(np.c_[grid, grid * slope]) == 2**-24
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_float32_is_told_from_the_values(scale):
     doubles = np.random.default_rng(0).normal(size=(5, 3)) * scale
