@@ -9,7 +9,7 @@ from mvexact.arithmetic.containers import NARROW_FLOATS, as_objects, narrow_type
 from mvexact.arithmetic.systems import Array, Floats, Mask, System, as_array
 
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 2.0**-24, 2.0**-53
-_DEGREES, _FEWEST_STEPS, _BITS_OF_A_STEP = (2, 3, 5, 7), 4, 4
+_DEGREES, _FEWEST_STEPS, _BITS_OF_A_STEP, _PARTS_OF_A_STEP = (2, 3, 5, 7), 4, 4, 4
 _ENTRIES_EXAMINED, _SIMPLE_DENOMINATOR = 64, 100
 _DIGITS_BY_BITS = {20: 5, 12: 4}
 """A mantissa that goes past so many bits is longer than a decimal of so many digits."""
@@ -51,7 +51,7 @@ def rounding_in(floats: Array) -> float:
     """The relative size of one rounding: 2⁻²⁴ if these values were once float32, and else 2⁻⁵³.
 
     They were if every mantissa ends by bit 24 and one goes past bit 20. Whole numbers that float32
-    holds exactly are no evidence, nor is a column such as the n + ½, or their exact powers.
+    holds exactly are no evidence, nor are columns that are all like n + ½ or its exact powers.
 
     >>> rounding_in(np.r_[1.0, np.float32(0.1)]) == 2**-24, rounding_in(np.r_[1.0, 0.1]) == 2**-53
     (True, True)
@@ -77,12 +77,13 @@ def _long_singles(matrix: Floats) -> Mask:
     """The mantissas that go past bit 20, in the columns that fit float32 and need not be exact."""
     if not (is_narrow := _fit_float32(matrix)).any():
         return np.zeros(matrix.shape, dtype=bool)
+    is_long = is_narrow & _goes_past_bit(20, matrix)
+    # 0 may only fill a block. One column that may be rounded leaves them all in doubt.
+    filled = (np.unique(column[column != 0]) for column in matrix.T[is_long.any(axis=0)])
+    if all(_is_exact_power(each) or _is_even_grid(each) for each in filled):
+        return np.zeros(matrix.shape, dtype=bool)
     is_whole = (matrix == np.rint(matrix)) & (np.abs(matrix) <= 2**24)
-    is_long = is_narrow & _goes_past_bit(20, matrix) & ~is_whole
-    for column in np.flatnonzero(is_long.any(axis=0)):
-        distinct = np.unique(matrix[matrix[:, column] != 0, column])  # 0 may only fill a block
-        is_long[:, column] &= not (_is_exact_power(distinct) or _is_even_grid(distinct))
-    return np.asarray(is_long)
+    return np.asarray(is_long & ~is_whole)
 
 
 def _is_exact_power(distinct: Floats) -> bool:
@@ -95,12 +96,13 @@ def _is_exact_power(distinct: Floats) -> bool:
 
 
 def _is_even_grid(distinct: Floats) -> bool:
-    """Rounding leaves one line in n with equal steps too, but with long ones, or of one ulp."""
+    """Rounding leaves one line in n with equal steps too, but its step or offset is long."""
     steps = np.diff(distinct)
     if len(steps) < _FEWEST_STEPS or (steps != steps[0]).any():
         return False
     is_noise = steps[0] <= 2 * SINGLE_ROUNDING * np.abs(distinct).max()
-    return not (is_noise or _goes_past_bit(_BITS_OF_A_STEP, steps).any())
+    is_offset_short = distinct[0] % (steps[0] / _PARTS_OF_A_STEP) == 0
+    return bool(is_offset_short and not (is_noise or _goes_past_bit(_BITS_OF_A_STEP, steps).any()))
 
 
 def _goes_past_bit(count: int, floats: Array) -> Mask:

@@ -85,6 +85,13 @@ def test_exact_float64_that_fills_a_float32_is_judged_as_float64(basis):
     assert relative_error(found.coefficients, exact.coefficients.astype(float)) < 1e-11
 
 
+@pytest.mark.parametrize("column", [np.float32(N) + np.float32(273.15), np.float32(N + 100.5) ** 3])
+@pytest.mark.parametrize("factor", [3, 10])
+def test_a_grid_or_a_power_does_not_hide_its_rounded_multiple(column, factor):
+    with pytest.raises(NotUnique, match=r"Drop columns \{1\}"):
+        mv.td_fixed_point(RESULT, np.c_[column, np.float32(factor) * column])
+
+
 def test_neighbouring_float32_are_noise_and_no_grid():
     noise = np.float32(0.7) + np.float32(N % 5) * np.spacing(np.float32(0.7))
     with pytest.raises(NotUnique, match=r"Drop columns \{1\}"):
